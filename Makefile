@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable .
+
+.PHONY: demo test lint bench-setup
+
+demo: $(VENV)/.base
+	$(BIN)/hedgerow demo
+
+test: lint
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: $(VENV)/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench-setup: $(VENV)/.test
+	$(INSTALL) --group bench
+
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet uv
+
+$(VENV)/.base: pyproject.toml | $(BIN)/uv
+	$(INSTALL)
+	touch $@
+
+$(VENV)/.test: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --group test --group lint
+	touch $@

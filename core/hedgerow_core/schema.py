@@ -1,0 +1,77 @@
+"""What is public about a table, and the private rows that it describes."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, Self, TypeAlias
+
+import attrs
+import numpy as np
+
+from hedgerow_core.arrays import Array, Floats, Ints, Singles
+
+Label: TypeAlias = str | int | float | bool
+
+
+@attrs.frozen
+class Column:
+    """A number with its bounds, or a category with its values. Either may be undeclared until it is bought."""
+
+    name: str
+    kind: Literal["number", "category"] = "number"
+    min: float | None = None
+    max: float | None = None
+    integer: bool = False
+    categories: tuple[Label, ...] | None = None
+    found: bool = False  # bought from the budget, so rare categories and far values are left out
+
+    @property
+    def declared(self) -> bool:
+        return self.categories is not None if self.kind == "category" else None not in (self.min, self.max)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The range of a declared column's encoded values. A category is encoded as its position."""
+        if self.categories is not None:
+            return 0, max(len(self.categories) - 1, 0)
+        assert self.min is not None and self.max is not None, f"{self.name} is not declared"
+        return self.min, self.max
+
+
+@attrs.frozen
+class Schema:
+    """The columns that a model reads. `context` gives, by role, the further columns that a calibrator needs."""
+
+    features: tuple[Column, ...]
+    target: Column
+    user: str | None = None
+    context: dict[str, tuple[Column, ...]] = attrs.Factory(dict)
+
+    @property
+    def classes(self) -> tuple[Label, ...] | None:
+        return self.target.categories
+
+
+@attrs.frozen(eq=False)
+class Rows:
+    """A block of private rows, encoded under a schema. Only backends and statistics see one."""
+
+    features: Singles  # (N, F), NaN where missing
+    target: Floats  # (N,) class positions or values. Calibration sees them unclipped, and NaN for a class not found
+    user: Array  # (N,) uint64 ids; without a user column, each row's position in the whole table
+    context: dict[str, Array] = attrs.Factory(dict)
+    labels: dict[str, Sequence[Label]] = attrs.Factory(dict)  # what the codes of each undeclared category stand for
+    starts: Ints | None = None  # where each user's rows start, then N; None if each row is a user
+    cache: dict[object, Any] = attrs.field(init=False, factory=dict)  # work that statistics keep between releases
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    def take(self, index: Array | slice) -> Self:
+        context = {role: values[index] for role, values in self.context.items()}
+        return type(self)(self.features[index], self.target[index], self.user[index], context, self.labels)
+
+    def user_sizes(self) -> Ints:
+        """For each row, how many rows its user has."""
+        if self.starts is None:
+            return np.ones(len(self), np.int64)
+        sizes = np.diff(self.starts)
+        return np.repeat(sizes, sizes)

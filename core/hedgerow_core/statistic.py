@@ -1,0 +1,64 @@
+"""The one kind of question that may be put to private rows: a sum with a bound on each user's part."""
+
+import math
+from typing import Protocol
+
+import attrs
+import numpy as np
+
+from hedgerow_core.arrays import Array, Floats, Ints
+from hedgerow_core.schema import Rows
+
+
+@attrs.frozen(eq=False)
+class Layout:
+    """The public shape of a sum, (nodes, all cells, width), and the most that one user may add to it."""
+
+    bound: float  # on the L2 norm of a user's values; they count once for each entry of `cells`
+    width: int = 1
+    nodes: int = 1
+    cells: tuple[int, ...] = ()  # the sizes of histograms that lie side by side in each node
+    resolution: int = 2**16  # fixed-point steps in `bound`
+    strategy: Ints | None = None  # release this matrix times the cells (the matrix mechanism, Li et al. 2015)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.nodes, sum(self.cells) or 1, self.width
+
+    @property
+    def sensitivity(self) -> float:
+        """How far one user can move the released integers in L2 norm. One extra step covers float error."""
+        histograms = len(self.cells) or 1
+        if self.strategy is None:
+            return (self.resolution + 1) * math.sqrt(histograms)
+        return (self.resolution + 1) * histograms * float(np.linalg.norm(self.strategy, axis=0).max())
+
+
+@attrs.frozen(eq=False)
+class Contribution:
+    """What each row adds, and where. Mark a reused array read-only, and the work done on it is reused too."""
+
+    values: Array  # (N, width)
+    node: Array | None = None  # (N,); -1 leaves the row out
+    cells: Array | None = None  # (N, len(layout.cells)) unsigned: the row's cell in each histogram
+
+
+class Statistic(Protocol):
+    """What each user contributes to a sum. A user's contribution may depend on that user's rows alone."""
+
+    def layout(self) -> Layout: ...
+
+    def contribute(self, rows: Rows) -> Contribution: ...
+
+
+@attrs.frozen(eq=False)
+class Answer:
+    """A noisy sum, as `steps` of size `unit`, and the standard deviation of each entry's noise."""
+
+    steps: Ints
+    unit: float
+    sigma: float
+
+    @property
+    def total(self) -> Floats:
+        return self.steps * self.unit

@@ -1,0 +1,1 @@
+"""Every algorithm that ships with hedgerow, one folder per kind."""

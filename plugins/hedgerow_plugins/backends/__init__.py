@@ -1,0 +1,9 @@
+"""Where rows live and sums are computed."""
+
+from hedgerow_core import Plugins, hookimpl
+from hedgerow_plugins.backends.local import Local
+
+
+@hookimpl
+def hedgerow_backends() -> Plugins:
+    return {"local": Local}

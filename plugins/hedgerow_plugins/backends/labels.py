@@ -1,0 +1,33 @@
+"""Counting the users who hold each label of an undeclared category."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+
+from hedgerow_core import Floats, Label, Poll, Rows, Schema, Tally
+from hedgerow_plugins.kernels.coins import keyed_hashes
+
+
+def tally(rows: Rows, poll: Poll, schema: Schema) -> Tally:
+    """Under privacy one row speaks for each user, picked by a hash of their id."""
+    codes = _codes(rows, poll.column, schema)
+    if poll.release.noise_multiplier and rows.starts is not None:
+        firsts, sizes = rows.starts[:-1], np.diff(rows.starts).astype(np.uint64)
+        codes = codes[firsts + (keyed_hashes(rows.user[firsts], np.uint64(0), np.uint64(0)) % sizes).astype(np.int64)]
+    held, counts = np.unique(codes[~np.isnan(codes)].astype(np.int64), return_counts=True)
+    return Tally(tuple(counts.tolist()), tuple(rows.labels[poll.column][code] for code in held.tolist()))
+
+
+def join_tallies(tallies: Iterable[Tally]) -> Tally:
+    counts: Counter[Label] = Counter()
+    tallies = list(tallies)
+    for part in tallies:
+        counts.update(dict(zip(part.labels, part.counts, strict=True)))
+    return Tally(tuple(counts.values()), tuple(counts), all(part.noisy for part in tallies))
+
+
+def _codes(rows: Rows, name: str, schema: Schema) -> Floats:
+    columns = {column.name: rows.features[:, j] for j, column in enumerate(schema.features)}
+    columns |= {each[0].name: rows.context[role] for role, each in schema.context.items() if len(each) == 1}
+    return (columns | {schema.target.name: rows.target})[name]

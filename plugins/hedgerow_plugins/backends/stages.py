@@ -1,0 +1,43 @@
+"""From a table's rows to each stage's blocks of whole users."""
+
+from itertools import pairwise
+
+import attrs
+import numpy as np
+
+from hedgerow_core import Column, Rows, Setting, Stage
+from hedgerow_plugins.kernels.coins import toss
+from hedgerow_plugins.kernels.threads import slices
+
+
+def split_stages(rows: Rows, setting: Setting) -> dict[Stage, Rows]:
+    """Toss each user's coin, and put each user's rows side by side."""
+    target = setting.schema.target
+    if setting.schema.user is not None:
+        rows = rows.take(np.argsort(rows.user, kind="stable"))
+    if not setting.holdout:
+        return {"train": _trainable(rows, target), "calibrate": rows.take(slice(0))}
+    if setting.holdout == 1:
+        return {"train": rows.take(slice(0)), "calibrate": rows}
+    calibrates = toss(rows.user, setting.split.derive("split"), setting.holdout)
+    return {"train": _trainable(rows.take(~calibrates), target), "calibrate": rows.take(calibrates)}
+
+
+def cut_blocks(rows: Rows, by_user: bool, least: int, threads: int | None) -> list[Rows]:
+    """A block per thread, of rows from `split_stages`. No user is cut in two."""
+    parts = slices(len(rows), least, threads)
+    if not by_user or not len(rows):
+        return [rows.take(part) for part in parts]
+    starts = np.flatnonzero(np.r_[True, rows.user[1:] != rows.user[:-1], True])
+    cuts = np.unique(np.searchsorted(starts, [0, *(part.stop for part in parts)]))
+    return [
+        attrs.evolve(rows.take(slice(starts[first], starts[last])), starts=starts[first : last + 1] - starts[first])
+        for first, last in pairwise(cuts)
+    ]
+
+
+def _trainable(rows: Rows, target: Column) -> Rows:
+    """Only training may ignore rare classes and far values: coverage is promised for the true ones."""
+    if (unknown := np.isnan(rows.target)).any():
+        rows = rows.take(~unknown)
+    return attrs.evolve(rows, target=np.clip(rows.target, *target.bounds)) if target.declared else rows

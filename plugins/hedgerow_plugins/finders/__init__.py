@@ -1,0 +1,1 @@
+"""How undeclared ranges and categories are bought."""

@@ -1,0 +1,38 @@
+"""How a loop becomes a kernel."""
+
+import contextlib
+import functools
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, release the GIL, and keep the machine code on disk."""
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    # With nowhere to write, numba refuses to cache, and each process compiles for itself.
+    with contextlib.suppress(RuntimeError):
+        compiled.enable_caching()
+    return cast(Function, compiled)
+
+
+@functools.cache
+def _announce() -> None:
+    logging.getLogger("hedgerow").warning("hedgerow is compiling its kernels; later runs reuse them.")
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    def on_start(self, compilation: Any) -> None:
+        if compilation.data["dispatcher"].py_func.__module__.startswith("hedgerow_plugins."):
+            _announce()
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

@@ -1,0 +1,31 @@
+"""A noisy metric after each tree."""
+
+import numpy as np
+
+from hedgerow_core import Census, Forest, HedgerowError, Loss, Population, Schedule
+from hedgerow_plugins.growers.cohorts import allot
+from hedgerow_plugins.schedules.layers import Layer
+from hedgerow_plugins.statistics.fit import Fit
+
+
+def validate(
+    forest: Forest, loss: Loss, cohort: Schedule, depth: int, population: Population, census: Census
+) -> tuple[float, ...]:
+    """Accuracy or mean absolute error, for the rest of the budget. A tree whose cohort is 0 gets NaN.
+
+    Trees that add to different outputs in turn count as one.
+    """
+    ends = [end for end, tree in enumerate(forest.trees, 1) if tree.output + tree.value.shape[1] == len(forest.base)]
+    sizes = [Layer(tree, 0, depth).value(cohort, 0) for tree in range(len(ends))]
+    if any(not size >= 0 for size in sizes):
+        raise HedgerowError("model.validation_cohort must not be negative")
+    asked = [tree for tree, size in enumerate(sizes) if size]
+    shares = allot(population, census.users, population.remaining, [("validation", 1.0, sizes[tree]) for tree in asked])
+    reach = None if population.schema.classes is not None else 6 * census.spread
+    fits = [Fit(Forest(forest.base, forest.trees[: ends[tree]]), loss, reach) for tree in asked]
+    metrics = np.full(len(ends), np.nan)
+    for tree, answer in zip(asked, population.ask_all(list(zip(fits, shares, strict=True))), strict=True):
+        wrong, right = np.maximum(answer.total.ravel(), 0)
+        error = wrong / (wrong + right) if wrong + right else np.nan
+        metrics[tree] = 1 - error if reach is None else error * reach
+    return tuple(metrics.tolist())

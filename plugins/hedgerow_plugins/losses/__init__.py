@@ -1,0 +1,10 @@
+"""Gradients and links."""
+
+from hedgerow_core import Plugins, hookimpl
+from hedgerow_plugins.losses.classes import Logistic, Softmax
+from hedgerow_plugins.losses.values import Squared
+
+
+@hookimpl
+def hedgerow_losses() -> Plugins:
+    return {"logistic": Logistic, "softmax": Softmax, "squared": Squared}

@@ -1,0 +1,64 @@
+"""The Gaussian mechanism, accounted exactly."""
+
+import functools
+import math
+from collections import Counter
+from collections.abc import Sequence
+from statistics import NormalDist
+
+import attrs
+import numpy as np
+from randomgen import ChaCha
+
+from hedgerow_core import Ints
+from hedgerow_plugins.mechanisms.profiles import gaussian_delta, last_true, sampled_excess
+
+
+@attrs.frozen
+class Gaussian:
+    """Gaussian noise, rounded to integers.
+
+    A release with noise multiplier z costs mu^2 = 1 / z^2, and costs add up exactly (Gaussian DP: Dong, Roth and Su
+    2022), also when they are chosen adaptively (Smith and Thakurta 2022).
+    """
+
+    def capacity(self, epsilon: float, delta: float) -> float:
+        return _largest_mu(epsilon, delta) ** 2
+
+    def epsilon(self, cost: float, delta: float) -> float:
+        return last_true(lambda epsilon: gaussian_delta(math.sqrt(cost), epsilon) > delta, 1e-12, 1e9)
+
+    def noise_multiplier(self, cost: float) -> float:
+        return 1 / math.sqrt(cost)
+
+    def plan(self, costs: Sequence[float], rates: Sequence[float], delta: float) -> list[float]:
+        """The least noise at which the whole plan leaks no more than one Gaussian release of the summed cost.
+
+        That holds at every epsilon, but for `delta`, so the plan composes with adaptive releases like any other.
+        """
+        steps = Counter(zip(costs, rates, strict=True))
+
+        def multiplier(cost: float, rate: float, boost: float) -> float:
+            # Inverts mu^2 = rate^2 (exp(1 / z^2) - 1), the limit of many sampled releases (Bu et al. 2020).
+            return 1 / math.sqrt(cost if rate == 1 else max(cost, math.log1p(boost * cost / rate**2)))
+
+        def safe(boost: float) -> bool:
+            sampled = {(multiplier(*step, boost), step[1]): count for step, count in steps.items() if step[1] < 1}
+            mu = math.sqrt(sum(cost * count for (cost, rate), count in steps.items() if rate < 1))
+            return not sampled or sampled_excess(sampled, mu) <= delta
+
+        # At the low end sampling earns nothing, which is always safe.
+        boost = last_true(safe, min(rates) ** 2, 1.0, steps=12)
+        return [multiplier(cost, rate, boost) for cost, rate in zip(costs, rates, strict=True)]
+
+    def tail(self, delta: float) -> float:
+        return -NormalDist().inv_cdf(delta)
+
+    def noise(self, shape: tuple[int, ...], scale: float, key: bytes) -> Ints:
+        generator = np.random.Generator(ChaCha(key=int.from_bytes(key), rounds=8))
+        return np.rint(generator.normal(0.0, scale, shape)).astype(np.int64)
+
+
+@functools.lru_cache
+def _largest_mu(epsilon: float, delta: float) -> float:
+    return last_true(lambda mu: gaussian_delta(mu, epsilon) <= delta, 1e-12, 1e6)

@@ -1,0 +1,23 @@
+"""A hyperparameter's value at this tree and layer."""
+
+from hedgerow_core import Plugins, hookimpl
+from hedgerow_plugins.schedules.layers import (
+    ClippingBound,
+    ComputeSecondOrderGradients,
+    Constant,
+    LinearCohortSize,
+    TrainCohortSize,
+    ValidationCohortSize,
+)
+
+
+@hookimpl
+def hedgerow_schedules() -> Plugins:
+    return {
+        "constant": Constant,
+        "linear": LinearCohortSize,
+        "power": TrainCohortSize,
+        "decay": ClippingBound,
+        "at_root": ValidationCohortSize,
+        "at_leaves": ComputeSecondOrderGradients,
+    }

@@ -1,0 +1,77 @@
+"""Counts and means."""
+
+import attrs
+import numpy as np
+
+from hedgerow_core import Contribution, Floats, Layout, Rows
+from hedgerow_plugins.kernels.coins import toss
+from hedgerow_plugins.trees.grid import Grid
+
+SIZES = np.array([1, 2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 45, 64, 128, 256, 512, 1024])
+
+
+def row_weights(rows: Rows, cap: float) -> Floats:
+    """A user with more than `cap` rows weighs as much as `cap`. This ignores outcomes, so it cannot favour any."""
+    return np.minimum(1.0, cap / rows.user_sizes())
+
+
+@attrs.frozen
+class UserSizes:
+    """How many users have up to SIZES[0] rows, up to SIZES[1], and so on. The last count takes all the rest."""
+
+    def layout(self) -> Layout:
+        return Layout(bound=1.0, nodes=len(SIZES))
+
+    def contribute(self, rows: Rows) -> Contribution:
+        sizes = rows.user_sizes()
+        return Contribution(1 / sizes[:, None], np.searchsorted(SIZES[:-1], sizes))
+
+
+@attrs.frozen
+class ClassCounts:
+    """The rows of each class."""
+
+    classes: int
+    row_cap: float
+
+    def layout(self) -> Layout:
+        return Layout(bound=self.row_cap, nodes=self.classes)
+
+    def contribute(self, rows: Rows) -> Contribution:
+        return Contribution(row_weights(rows, self.row_cap)[:, None], rows.target.astype(np.int32))
+
+
+@attrs.frozen
+class TargetSums:
+    """Each row's weight in three parts: how far above `centre` and how far below, up to one `reach`, and the rest."""
+
+    centre: float
+    reach: float
+    row_cap: float
+
+    def layout(self) -> Layout:
+        return Layout(bound=self.row_cap, width=3, resolution=2**28)
+
+    def contribute(self, rows: Rows) -> Contribution:
+        offset = np.clip((rows.target - self.centre) / self.reach, -1, 1)
+        parts = np.stack([np.maximum(offset, 0), np.maximum(-offset, 0), 1 - np.abs(offset)], axis=1)
+        return Contribution(parts * row_weights(rows, self.row_cap)[:, None])
+
+
+@attrs.frozen
+class BinCounts:
+    """Users in each bin of some features, each spread over their rows. A public hash picks a `sample` of them."""
+
+    features: tuple[int, ...]
+    grid: Grid
+    sample: float = 1.0
+
+    def layout(self) -> Layout:
+        return Layout(bound=1.0, cells=self.grid.cells)
+
+    def contribute(self, rows: Rows) -> Contribution:
+        picked = toss(rows.user, bytes(16), self.sample) if self.sample < 1 else np.ones(len(rows), np.bool_)
+        bins = self.grid.bins(rows.features[picked][:, self.features])
+        cells = np.zeros((len(rows), len(self.features)), bins.dtype)
+        cells[picked] = bins.T
+        return Contribution(1 / rows.user_sizes()[:, None], picked.astype(np.int32) - 1, cells)

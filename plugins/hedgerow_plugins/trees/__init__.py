@@ -1,0 +1,1 @@
+"""Trees: their bins, their predictions, and the objects that they grow as."""

@@ -1,0 +1,46 @@
+"""The bins of each feature."""
+
+import functools
+from collections.abc import Sequence
+from typing import Self
+
+import attrs
+import numpy as np
+
+from hedgerow_core import Array, HedgerowError, Ints, Singles
+from hedgerow_plugins.kernels.binning import find_bins
+
+
+@attrs.frozen(eq=False)
+class Grid:
+    """Feature j's increasing edges are edges[starts[j]:starts[j + 1]].
+
+    Bin b holds the values up to edge b. One more holds those above the last edge, and the last bin missing values.
+    """
+
+    edges: Singles
+    starts: Ints
+
+    @classmethod
+    def of(cls, edges: Sequence[Array]) -> Self:
+        return cls(np.concatenate([[], *edges]).astype(np.float32), np.cumsum([0, *map(len, edges)], dtype=np.int64))
+
+    def __getitem__(self, feature: int) -> Singles:
+        return self.edges[self.starts[feature] : self.starts[feature + 1]]
+
+    @functools.cached_property
+    def cells(self) -> tuple[int, ...]:
+        """How many bins each feature has."""
+        return tuple((np.diff(self.starts) + 2).tolist())
+
+    @functools.cached_property
+    def key(self) -> tuple[bytes, bytes]:
+        return self.edges.tobytes(), self.starts.tobytes()
+
+    def bins(self, features: Singles) -> Array:
+        """(F, N) bins of (N, F) values."""
+        if features.shape[1] != len(self.cells):
+            raise HedgerowError(f"a grid of {len(self.cells)} features cannot bin {features.shape[1]}")
+        bins = np.empty(features.shape[::-1], np.uint8 if max(self.cells, default=0) <= 256 else np.uint16)
+        find_bins(np.ascontiguousarray(features), self.edges, self.starts, bins)
+        return bins

@@ -1,0 +1,62 @@
+"""Many trees in one set of arrays, checked and ready for the kernels."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hedgerow_core import Array, Floats, HedgerowError, Singles, Tree
+from hedgerow_plugins.kernels.traversal import add_leaves
+
+
+class Packed:
+    """Trees that add to `outputs` margins. The kernels trust their indices, so each is checked here."""
+
+    def __init__(self, trees: Sequence[Tree], outputs: int) -> None:
+        for tree in trees:
+            _check_shapes(tree, outputs)
+
+        def joined(name: str, dtype: type) -> Array:
+            return np.concatenate([np.zeros(0, dtype), *(getattr(tree, name).ravel() for tree in trees)], dtype=dtype)
+
+        self.feature, self.left, self.subset = (joined(name, np.int32) for name in ("feature", "left", "subset"))
+        self.missing_left, self.members = joined("missing_left", np.bool_), joined("subsets", np.bool_)
+        self.threshold, self.values = joined("threshold", np.float32), joined("value", np.float64)
+        shapes = [(*tree.value.shape, tree.output, *tree.subsets.shape) for tree in trees]
+        nodes, width, output, subsets, categories = np.array(shapes, np.int64).reshape(-1, 5).T
+        first = [np.cumsum(sizes) - sizes for sizes in (nodes, nodes * width, subsets * categories)]
+        self.roots = np.stack([first[0], first[1], width, output, first[2], categories], axis=1)
+        self.features = int(self.feature.max(initial=-1)) + 1
+
+        position = np.arange(len(self.feature)) - np.repeat(first[0], nodes)
+        sound = (position < self.left) & (self.left < np.repeat(nodes, nodes) - 1)
+        sound &= (self.subset < np.repeat(subsets, nodes)) & ~np.isnan(self.threshold)
+        if not (sound | (self.feature < 0)).all() or not np.isfinite(self.values).all():
+            raise HedgerowError("a tree is damaged: it points to a node or subset that it lacks, or holds a NaN")
+
+    def add(self, features: Singles, margins: Floats) -> None:
+        """Add each tree's leaf to the (N, outputs) margins, in order."""
+        if features.shape[1] < self.features:
+            raise HedgerowError(f"the trees read {self.features} features, but there are only {features.shape[1]}")
+        add_leaves(
+            np.ascontiguousarray(features, np.float32),
+            self.roots,
+            self.feature,
+            self.threshold,
+            self.left,
+            self.missing_left,
+            self.subset,
+            self.members,
+            self.values,
+            margins,
+        )
+
+
+def _check_shapes(tree: Tree, outputs: int) -> None:
+    columns = (tree.feature, tree.threshold, tree.left, tree.missing_left, tree.subset)
+    if not (
+        tree.value.ndim == tree.subsets.ndim == 2
+        and tree.value.size
+        and all(column.shape == tree.value.shape[:1] for column in columns)
+        and 0 <= tree.output <= outputs - tree.value.shape[1]
+    ):
+        raise HedgerowError("a tree is damaged: its arrays do not fit each other, or the model's outputs")

@@ -1,0 +1,40 @@
+"""Boosted trees under differential privacy, with conformal sets and intervals, composed from one spec."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hedgerow.calibration import conformal as conformal
+    from hedgerow.files import load as load
+    from hedgerow.model import Model as Model
+    from hedgerow.pipeline import build as build
+    from hedgerow.registry import Registry as Registry
+    from hedgerow.xgboost import from_xgboost as from_xgboost
+    from hedgerow_core import HedgerowError as HedgerowError
+    from hedgerow_core import HedgerowWarning as HedgerowWarning
+
+# Imported on first use, so that `import hedgerow` and `--help` need not wait for numpy.
+_HOMES = {
+    "HedgerowError": "hedgerow_core",
+    "HedgerowWarning": "hedgerow_core",
+    "Model": "hedgerow.model",
+    "Registry": "hedgerow.registry",
+    "build": "hedgerow.pipeline",
+    "conformal": "hedgerow.calibration",
+    "from_xgboost": "hedgerow.xgboost",
+    "load": "hedgerow.files",
+}
+_MODULES = ("scores", "sklearn", "tree")
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"hedgerow.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'hedgerow' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*_HOMES, *_MODULES]

@@ -1,0 +1,118 @@
+"""Finding plugins."""
+
+import functools
+import warnings
+from collections.abc import Mapping
+from importlib import metadata
+from typing import Any
+
+import attrs
+import pluggy
+
+import hedgerow_core as core
+from hedgerow.codec import Codec
+from hedgerow.spelling import suggestion
+from hedgerow_core import HedgerowError, HedgerowWarning, hooks
+
+
+@attrs.frozen
+class Kind:
+    """A kind of plugin: its hook, the protocols that stand for it in annotations, and what a missing `use` means."""
+
+    name: str
+    hook: str
+    protocols: tuple[type, ...]
+    default: str | None = None
+
+
+KINDS = (
+    Kind("score", "hedgerow_scores", (core.Score,)),
+    Kind("calibrator", "hedgerow_calibrators", (core.Calibrator,)),
+    Kind("questions", "hedgerow_questions", (core.Questions,)),
+    Kind("schedule", "hedgerow_schedules", (core.Schedule,)),
+    Kind("finder", "hedgerow_finders", (core.Finder,), "frequent"),
+    Kind("learner", "hedgerow_learners", (core.Learner,), "gbdt"),
+    Kind("grower", "hedgerow_growers", (core.Grower,)),
+    Kind("loss", "hedgerow_losses", (core.Loss,)),
+    Kind("statistic", "hedgerow_statistics", (core.Statistic,)),
+    Kind("mechanism", "hedgerow_mechanisms", (core.Mechanism,), "gaussian"),
+    Kind("backend", "hedgerow_backends", (core.Backend,), "local"),
+    Kind("fitted", "hedgerow_fitted", (core.Predictor, core.Thresholds)),
+)
+
+
+@attrs.frozen
+class Plugin:
+    kind: str
+    name: str
+    cls: type
+    package: str
+
+
+class Registry:
+    """The installed plugins and, by package name, any `extra` modules or objects that implement hooks."""
+
+    def __init__(self, extra: Mapping[str, object] | None = None) -> None:
+        self.plugins: list[Plugin] = []
+        self.failures: list[str] = []
+        for entry in sorted(metadata.entry_points(group="hedgerow"), key=lambda entry: entry.value):
+            package = entry.dist.name if entry.dist else entry.value
+            try:
+                self.plugins += _offered(entry.load(), package)
+            except Exception as error:  # a stranger's import can fail in any way
+                self.failures.append(f"the plugin {entry.name!r} of {package} failed to load: {error!r}")
+                warnings.warn(self.failures[-1], HedgerowWarning, stacklevel=2)
+        for package, module in (extra or {}).items():
+            self.plugins += _offered(module, package)
+        self.codec = Codec(self, KINDS)
+
+    def names(self, kind: str) -> list[str]:
+        return list(dict.fromkeys(plugin.name for plugin in self.plugins if plugin.kind == kind))
+
+    def find(self, kind: str, name: object) -> type:
+        claims = [plugin for plugin in self.plugins if (plugin.kind, plugin.name) == (kind, name)]
+        if len(claims) > 1:
+            packages = " and ".join(plugin.package for plugin in claims)
+            raise HedgerowError(f"the {kind} {name!r} is claimed by {packages}; uninstall one of them")
+        if not claims:
+            missing = f"no installed package offers the {kind} {name!r}; {suggestion(name, self.names(kind))}"
+            raise HedgerowError("\n  ".join([missing, *self.failures]))
+        return claims[0].cls
+
+    def name_of(self, kind: str, value: object) -> str:
+        for plugin in self.plugins:
+            if plugin.kind == kind and plugin.cls is type(value):
+                return plugin.name
+        hook = next(each.hook for each in KINDS if each.name == kind)
+        raise HedgerowError(f"{type(value).__name__} cannot be saved or sent until a {hook} hook returns it")
+
+    def dump(self, value: Any, kind: Any) -> Any:
+        """Plain data for a value of this type. A plugin becomes its `use` and its options."""
+        return self.codec.dump(value, kind)
+
+    def load(self, data: Any, kind: Any, path: str = "") -> Any:
+        """A value of this type from plain data. Errors give their place below `path`."""
+        return self.codec.load(data, kind, path)
+
+
+@functools.cache
+def installed() -> Registry:
+    """The registry that is used when none is given."""
+    return Registry()
+
+
+def _offered(module: object, package: str) -> list[Plugin]:
+    manager = pluggy.PluginManager("hedgerow")
+    manager.add_hookspecs(hooks)
+    manager.register(module, package)
+    manager.check_pending()
+    plugins = [
+        Plugin(kind.name, name, cls, package)
+        for kind in KINDS
+        for offer in getattr(manager.hook, kind.hook)()
+        for name, cls in offer.items()
+    ]
+    for plugin in plugins:
+        if not (isinstance(plugin.cls, type) and attrs.has(plugin.cls)):
+            raise HedgerowError(f"the {plugin.kind} {plugin.name!r} must be an attrs class")
+    return plugins

@@ -1,0 +1,129 @@
+"""The sections of a spec."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import attrs
+from attrs.validators import ge, gt, lt
+
+from hedgerow.spelling import suggestion
+from hedgerow_core import Backend, Column, HedgerowError, Label, Learner, Ledger, Mechanism, Schema, Stage
+
+_LARGEST_SINGLE = 3.4e38
+_SHORTHAND: dict[str, dict[str, Any]] = {
+    "number": {},
+    "integer": {"integer": True},
+    "boolean": {"min": 0, "max": 1, "integer": True},
+    "category": {"type": "category"},
+}
+
+
+@attrs.frozen
+class FeatureSpec:
+    """A feature: its range, its categories, or only its type."""
+
+    type: Literal["number", "category"] | None = None
+    min: float | None = None
+    max: float | None = None
+    integer: bool = False
+    categories: tuple[Label, ...] | None = None
+
+    @staticmethod
+    def expand(data: Any) -> Any:
+        if isinstance(data, str) and data not in _SHORTHAND:
+            raise HedgerowError(f"unknown type {data!r}; {suggestion(data, _SHORTHAND)}")
+        return _SHORTHAND[data] if isinstance(data, str) else data
+
+    def __attrs_post_init__(self) -> None:
+        numeric = self.type == "number" or self.integer or (self.min, self.max) != (None, None)
+        if numeric and (self.type == "category" or self.categories is not None):
+            raise HedgerowError("a feature has a range or categories, not both")
+        _check_range(self.min, self.max)
+        _check_labels(self.categories)
+
+    def column(self, name: str) -> Column:
+        if self.type == "category" or self.categories is not None:
+            return Column(name, "category", categories=self.categories)
+        return Column(name, "number", self.min, self.max, self.integer)
+
+
+@attrs.frozen
+class DataSpec:
+    """What is public about the table."""
+
+    target: str
+    features: dict[str, FeatureSpec]
+    classes: tuple[Label, ...] | None = None
+    target_range: tuple[float, ...] | None = None
+    user: str | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if not self.features:
+            raise HedgerowError("there are no features")
+        if self.target in self.features or self.target == self.user:
+            raise HedgerowError(f"the target {self.target!r} cannot also be a feature or the user")
+        if (self.classes is None) == (self.target_range is None):
+            raise HedgerowError("give either classes or target_range")
+        if self.target_range is not None:
+            if len(self.target_range) != 2:
+                raise HedgerowError("target_range must be [lowest, highest]")
+            _check_range(self.target_range[0], self.target_range[1])
+        _check_labels(self.classes)
+
+    def schema(self) -> Schema:
+        if self.target_range is None:
+            target = Column(self.target, "category", categories=self.classes)
+        else:
+            target = Column(self.target, "number", self.target_range[0], self.target_range[1])
+        return Schema(tuple(feature.column(name) for name, feature in self.features.items()), target, self.user)
+
+
+@attrs.frozen
+class PrivacySpec:
+    """The budget. `epsilon = inf` switches privacy off; a `noise_seed` makes runs repeatable, and so not private."""
+
+    epsilon: float = attrs.field(validator=gt(0))
+    mechanism: Mechanism = attrs.field(metadata={"default": {}})
+    delta: float = attrs.field(default=1e-5, validator=[ge(0), lt(1)])
+    noise_seed: int | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if self.on and not self.delta:
+            raise HedgerowError("delta must be above 0")
+
+    @property
+    def on(self) -> bool:
+        return math.isfinite(self.epsilon)
+
+    def ledger(self, stage: Stage) -> Ledger:
+        return Ledger(self.mechanism, self.epsilon, self.delta, stage)
+
+
+@attrs.frozen
+class Spec:
+    """Everything that one fit needs, but the rows."""
+
+    data: DataSpec
+    privacy: PrivacySpec
+    model: Learner = attrs.field(metadata={"default": {}})
+    backend: Backend = attrs.field(metadata={"default": {}})
+    seed: int = attrs.field(default=0, validator=ge(0))
+
+    @staticmethod
+    def expand(data: Any) -> Any:
+        if isinstance(data, Mapping) and "privacy" not in data and set(data) <= set(attrs.fields_dict(Spec)):
+            raise HedgerowError("privacy: this is required; give an epsilon, or write epsilon = inf to switch it off")
+        return data
+
+
+def _check_range(low: float | None, high: float | None) -> None:
+    if any(bound is not None and not abs(bound) < _LARGEST_SINGLE for bound in (low, high)):
+        raise HedgerowError(f"bounds must be finite, and within {_LARGEST_SINGLE:g} of zero")
+    if low is not None and high is not None and low > high:
+        raise HedgerowError(f"the range is empty: {low:g} is above {high:g}")
+
+
+def _check_labels(labels: tuple[Label, ...] | None) -> None:
+    if labels is not None and (not labels or len({*labels}) < len(labels)):
+        raise HedgerowError("classes and categories must be listed once each, and at least one of them")

@@ -34,8 +34,7 @@ class Curator:
 
     def _release(self, query: Query, steps: Ints) -> Sum:
         layout = query.statistic.layout()
-        if layout.strategy is not None:
-            steps = layout.strategy @ steps
+        steps = layout.encode(steps)
         if not query.private:
             return Sum(steps)
         key = self.chance.derive("noise", query.release.stage, query.index)

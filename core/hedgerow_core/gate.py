@@ -60,7 +60,7 @@ class Population:
             if query.private and not sum_.draws:
                 raise BudgetError(f"{query.release.name} came back without noise")
             layout = query.statistic.layout()
-            unit = layout.bound / layout.resolution
+            unit = layout.unit
             sigma = query.release.noise_multiplier * layout.sensitivity * math.sqrt(sum_.draws) * unit
             answers.append(Answer(sum_.steps, unit, sigma))
         self._watch(1 - self.remaining)

@@ -49,6 +49,11 @@ class Schema:
     def classes(self) -> tuple[Label, ...] | None:
         return self.target.categories
 
+    @property
+    def declared(self) -> bool:
+        groups = (column for each in self.context.values() for column in each if column.kind == "category")
+        return all(column.declared for column in (*self.features, self.target, *groups))
+
 
 @attrs.frozen(eq=False)
 class Rows:

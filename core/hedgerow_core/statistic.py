@@ -1,7 +1,7 @@
 """The one kind of question that may be put to private rows: a sum with a bound on each user's part."""
 
 import math
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import attrs
 import numpy as np
@@ -20,14 +20,31 @@ class Layout:
     cells: tuple[int, ...] = ()  # the sizes of histograms that lie side by side in each node
     resolution: int = 2**16  # fixed-point steps in `bound`
     strategy: Ints | None = None  # release this matrix times the cells (the matrix mechanism, Li et al. 2015)
+    # The same with a matrix for each histogram. `bound` is then on a user's values times their cells' columns.
+    codes: tuple[Ints, ...] = ()
+    CODE_STEPS: ClassVar[int] = 2**12  # fixed-point steps in a code of 1
 
     @property
     def shape(self) -> tuple[int, int, int]:
         return self.nodes, sum(self.cells) or 1, self.width
 
     @property
+    def unit(self) -> float:
+        """What one step of the released integers stands for."""
+        return self.bound / self.resolution / (self.CODE_STEPS if self.codes else 1)
+
+    def encode(self, steps: Ints) -> Ints:
+        """The integers to release, from a sum by cell."""
+        if self.codes:
+            parts = np.split(steps, np.cumsum(self.cells[:-1], dtype=np.intp), axis=1)
+            return np.concatenate([code @ part for code, part in zip(self.codes, parts, strict=True)], axis=1)
+        return steps if self.strategy is None else self.strategy @ steps
+
+    @property
     def sensitivity(self) -> float:
         """How far one user can move the released integers in L2 norm. One extra step covers float error."""
+        if self.codes:
+            return (self.resolution + 1) * self.CODE_STEPS
         histograms = len(self.cells) or 1
         if self.strategy is None:
             return (self.resolution + 1) * math.sqrt(histograms)

@@ -1,7 +1,9 @@
 """From a spec to a model."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, get_args
 
 import attrs
 
@@ -10,7 +12,8 @@ from hedgerow.model import Model
 from hedgerow.registry import Registry, installed
 from hedgerow.spec import Spec
 from hedgerow.tables import Labelled, read_rows
-from hedgerow_core import NOT_PRIVATE, Curator, Population, Privacy, Secret, Setting, Stage, Task
+from hedgerow.warm_start import WarmStart
+from hedgerow_core import NOT_PRIVATE, Curator, Population, Privacy, Schema, Secret, Setting, Stage, Store, Task
 
 Progress = Callable[[Stage, float], None]
 
@@ -19,8 +22,8 @@ def build(spec: Mapping[str, Any] | PathLike, registry: Registry | None = None) 
     """Check a spec, given as a dict or as a TOML, JSON or YAML file, and find its plugins. No data is read."""
     registry = registry or installed()
     checked: Spec = registry.load(spec if isinstance(spec, Mapping) else read_document(spec), Spec)
-    if check := getattr(checked.model, "check", None):
-        check(checked.data.schema(), checked.privacy.on)
+    if checked.data.typed:
+        checked.check(checked.data.schema())
     return Pipeline(checked, registry)
 
 
@@ -31,20 +34,38 @@ class Pipeline:
     spec: Spec
     registry: Registry = attrs.field(repr=False)
 
-    def fit(self, table: Any, y: Any = None, *, progress: Progress = lambda stage, done: None) -> Model:
-        """Train on a table, a file, or arrays `X, y` with the features in the spec's order."""
-        spec, budget, schema = self.spec, self.spec.privacy, self.spec.data.schema()
-        filled = self._filled_spec()
-        chance = Secret.from_seed(budget.noise_seed)
-        setting = Setting(schema, 0.0, Secret(chance.derive("split")), chance, read_rows, self.registry)
-        ledger = budget.ledger("train")
-        with spec.backend.open(table if y is None else Labelled(table, y), setting) as store:
-            curator = Curator(store, budget.mechanism, chance)
-            population = Population(schema, curator, ledger, lambda done: progress("train", done))
-            predictor = spec.model.fit(population, Task(spec.seed))
+    def fit(
+        self,
+        table: Any,
+        y: Any = None,
+        *,
+        warm_start: Model | PathLike | None = None,
+        new_users: bool = False,
+        progress: Progress = lambda stage, done: None,
+    ) -> Model:
+        """Train on a table, a file, or arrays `X, y` with the features in the spec's order.
+
+        `warm_start` is a model to add trees to. Its privacy cost adds to this fit's, unless these are `new_users`.
+        """
+        spec, budget = self.spec, self.spec.privacy
+        filled, schema = self._filled_spec(), spec.data.schema()
+        warm = None if warm_start is None else WarmStart.of(warm_start, new_users, self.registry)
+        if warm:
+            schema = warm.schema(schema, spec)
+        fit = _Fit(self, table if y is None else Labelled(table, y), progress)
+        while not schema.declared:
+            with fit.open(schema) as store, fit.population("train", schema, store) as population:
+                schema = spec.data.finder.find(population, spec.data.typed)
+        spec.check(schema)
+        with fit.open(schema) as store:
+            with fit.population("train", schema, store) as population:
+                predictor = spec.model.fit(population, Task(spec.seed, warm.model.predictor if warm else None))
         privacy = NOT_PRIVATE
         if budget.on:
-            privacy = Privacy.of(ledger.releases, budget.mechanism, budget.delta, budget.noise_seed is None)
+            releases = [release for ledger in fit.ledgers.values() for release in ledger.releases]
+            privacy = Privacy.of(releases, budget.mechanism, budget.delta, budget.noise_seed is None)
+        if warm:
+            privacy = warm.privacy(privacy, budget.mechanism)
         return Model(schema, privacy, filled, predictor).using(self.registry)
 
     def _filled_spec(self) -> dict[str, Any]:
@@ -52,3 +73,29 @@ class Pipeline:
         filled: dict[str, Any] = self.registry.dump(self.spec, Spec)
         del filled["backend"], filled["privacy"]["noise_seed"]
         return filled
+
+
+class _Fit:
+    """What lasts for one fit: its secrets, its ledgers and the round trips that it has made."""
+
+    def __init__(self, pipeline: Pipeline, table: Any, progress: Progress) -> None:
+        self.spec, self.registry, self.table, self.progress = pipeline.spec, pipeline.registry, table, progress
+        self.chance = Secret.from_seed(self.spec.privacy.noise_seed)
+        self.split = Secret(self.chance.derive("split"))
+        self.ledgers = {ledger.stage: ledger for ledger in map(self.spec.privacy.ledger, get_args(Stage))}
+        self.trips = 0
+
+    @contextmanager
+    def open(self, schema: Schema) -> Iterator[Store]:
+        setting = Setting(schema, 0.0, self.split, self.chance, read_rows, self.registry)
+        with self.spec.backend.open(self.table, setting) as store:
+            yield Curator(store, self.spec.privacy.mechanism, self.chance)
+
+    @contextmanager
+    def population(self, stage: Stage, schema: Schema, store: Store, spare_trips: int = 0) -> Iterator[Population]:
+        population = Population(schema, store, self.ledgers[stage], partial(self.progress, stage))
+        if store.rounds is not None:
+            population.rounds_left = store.rounds - self.trips - spare_trips
+        allowed = population.rounds_left or 0
+        yield population
+        self.trips += allowed - (population.rounds_left or 0)

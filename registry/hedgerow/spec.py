@@ -8,7 +8,7 @@ import attrs
 from attrs.validators import ge, gt, lt
 
 from hedgerow.spelling import suggestion
-from hedgerow_core import Backend, Column, HedgerowError, Label, Learner, Ledger, Mechanism, Schema, Stage
+from hedgerow_core import Backend, Column, Finder, HedgerowError, Label, Learner, Ledger, Mechanism, Schema, Stage
 
 _LARGEST_SINGLE = 3.4e38
 _SHORTHAND: dict[str, dict[str, Any]] = {
@@ -56,26 +56,35 @@ class DataSpec:
     features: dict[str, FeatureSpec]
     classes: tuple[Label, ...] | None = None
     target_range: tuple[float, ...] | None = None
+    target_type: Literal["number", "category"] | None = None
     user: str | None = None
+    finder: Finder = attrs.field(kw_only=True, metadata={"default": {}})
 
     def __attrs_post_init__(self) -> None:
         if not self.features:
             raise HedgerowError("there are no features")
         if self.target in self.features or self.target == self.user:
             raise HedgerowError(f"the target {self.target!r} cannot also be a feature or the user")
-        if (self.classes is None) == (self.target_range is None):
-            raise HedgerowError("give either classes or target_range")
+        if self._numeric and (self.classes is not None or self.target_type == "category"):
+            raise HedgerowError("the target has classes or a range, not both")
         if self.target_range is not None:
             if len(self.target_range) != 2:
                 raise HedgerowError("target_range must be [lowest, highest]")
             _check_range(self.target_range[0], self.target_range[1])
         _check_labels(self.classes)
 
+    @property
+    def typed(self) -> bool:
+        """Whether the spec says if the target is a class or a number."""
+        return (self.classes, self.target_range, self.target_type) != (None, None, None)
+
+    @property
+    def _numeric(self) -> bool:
+        return self.target_range is not None or self.target_type == "number"
+
     def schema(self) -> Schema:
-        if self.target_range is None:
-            target = Column(self.target, "category", categories=self.classes)
-        else:
-            target = Column(self.target, "number", self.target_range[0], self.target_range[1])
+        low, high = self.target_range or (None, None)
+        target = Column(self.target, "number" if self._numeric else "category", low, high, categories=self.classes)
         return Schema(tuple(feature.column(name) for name, feature in self.features.items()), target, self.user)
 
 
@@ -115,6 +124,11 @@ class Spec:
         if isinstance(data, Mapping) and "privacy" not in data and set(data) <= set(attrs.fields_dict(Spec)):
             raise HedgerowError("privacy: this is required; give an epsilon, or write epsilon = inf to switch it off")
         return data
+
+    def check(self, schema: Schema) -> None:
+        """Let the learner refuse what it cannot do."""
+        if check := getattr(self.model, "check", None):
+            check(schema, self.privacy.on)
 
 
 def _check_range(low: float | None, high: float | None) -> None:

@@ -6,10 +6,12 @@ from typing import TypeVar
 import numpy as np
 
 from hedgerow_core import Array, Contribution, HedgerowError, Indices, Ints, Layout, Query, Rows, Secret
-from hedgerow_plugins.kernels import clipping, histogram
+from hedgerow_plugins.kernels import clipping, histogram, lookup
 from hedgerow_plugins.kernels.coins import toss
 
 Result = TypeVar("Result")
+
+_MOST_GAIN = 16  # short codes let values past the bound, but only this far, so that they fit their integers
 
 
 def clipped_sum(rows: Rows, query: Query, chance: Secret) -> Ints:
@@ -26,8 +28,9 @@ def clipped_sum(rows: Rows, query: Query, chance: Secret) -> Ints:
     if query.release.sample_rate < 1:
         key = chance.derive("cohort", query.release.stage, query.index)
         node = np.where(toss(rows.user, key, query.release.sample_rate), node, np.int32(-1))
-    if query.private and rows.starts is not None:
-        steps, largest = _clip_users(contribution, node, layout, rows.starts), layout.resolution
+    if query.private and (rows.starts is not None or layout.codes):
+        steps = _clip_users(contribution, node, layout, rows.starts)
+        largest = layout.resolution * (_MOST_GAIN if layout.codes else 1)
     else:
         steps, largest = _reuse(
             rows,
@@ -54,12 +57,18 @@ def _fix_rows(values: Array, layout: Layout, private: bool) -> tuple[Indices, in
     return steps, max(int(steps.max()), -int(steps.min()))
 
 
-def _clip_users(contribution: Contribution, node: Indices, layout: Layout, starts: Ints) -> Indices:
+def _clip_users(contribution: Contribution, node: Indices, layout: Layout, starts: Ints | None) -> Indices:
     lanes = np.array(contribution.values.T, np.float64, order="C")
-    if contribution.cells is None:
+    if contribution.cells is None and starts is not None:
         clipping.merge_rows(lanes, node, layout.nodes, starts)
     lengths = clipping.row_lengths(lanes)
-    clipping.user_lengths(lengths, node, layout.nodes, starts)
+    if layout.codes and contribution.cells is not None:
+        squares = np.concatenate([np.square(code / layout.CODE_STEPS).sum(axis=0) for code in layout.codes])
+        offsets = np.cumsum((0, *layout.cells[:-1]), dtype=np.uint32)
+        code_lengths = np.sqrt(lookup.sum_entries(contribution.cells, offsets, squares[:, None])[:, 0])
+        lengths *= np.maximum(code_lengths, 1 / _MOST_GAIN)
+    if starts is not None:
+        clipping.user_lengths(lengths, node, layout.nodes, starts)
     return clipping.clip(lanes, lengths, float(layout.bound), layout.resolution)
 
 
@@ -68,6 +77,9 @@ def _check(contribution: Contribution, layout: Layout, rows: Rows, name: str) ->
     node, cells = contribution.node, contribution.cells
     fits = contribution.values.shape == (len(rows), layout.width) and 0 < layout.bound < np.inf
     fits = fits and layout.nodes >= 1 and 1 <= layout.resolution <= clipping.LARGEST_STEP
+    if layout.codes:
+        fits = fits and tuple(code.shape[1] for code in layout.codes) == layout.cells and layout.resolution <= 2**24
+        fits = fits and all(code.dtype == np.int64 for code in layout.codes)
     if node is not None:
         fits = fits and node.shape == (len(rows),) and node.min() >= -1 and node.max() < layout.nodes
     if cells is None:

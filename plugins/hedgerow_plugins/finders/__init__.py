@@ -1,1 +1,15 @@
 """How undeclared ranges and categories are bought."""
+
+from hedgerow_core import Plugins, hookimpl
+from hedgerow_plugins.finders.frequent import Frequent
+from hedgerow_plugins.finders.ranges import ValueCounts
+
+
+@hookimpl
+def hedgerow_finders() -> Plugins:
+    return {"frequent": Frequent}
+
+
+@hookimpl
+def hedgerow_statistics() -> Plugins:
+    return {"value_counts": ValueCounts}

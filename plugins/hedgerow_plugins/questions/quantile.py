@@ -8,7 +8,7 @@ import numpy as np
 from hedgerow_core import Column, Floats, Population, Singles
 from hedgerow_plugins.questions.grid import distinct_edges
 from hedgerow_plugins.questions.spaced import Uniform
-from hedgerow_plugins.statistics.counts import BinCounts, UserSizes
+from hedgerow_plugins.statistics.counts import BinCounts, UserCount
 from hedgerow_plugins.trees.grid import Grid
 
 _SAMPLE = 30_000  # exact counts of this many users place the quantiles well enough
@@ -41,7 +41,7 @@ class Quantile(Uniform):
         if population.private:
             counts = count(edges, share, 1.0)
             return [_spread(*each, num_questions).tolist() for each in zip(columns, edges, counts, strict=True)]
-        sample = _SAMPLE / max(population.ask(UserSizes(), 0.0).total.sum(), 1)
+        sample = _SAMPLE / max(population.ask(UserCount(), 0.0).total.sum(), 1)
         for _ in range(2):
             counts = count(edges, 0.0, sample)
             edges = [_refine(*each, 4 * num_questions) for each in zip(columns, edges, counts, strict=True)]
@@ -60,7 +60,7 @@ def _spread(column: Column, edges: Singles, counts: Floats, wanted: int) -> Floa
     """Quantiles, taking the rows of each bin to be spread evenly across it."""
     below = np.concatenate([[0], np.cumsum(counts + 1e-6)])
     ends = np.concatenate([column.bounds[:1], edges, column.bounds[1:]])
-    return np.interp(np.arange(1, wanted + 1) * (below[-1] / (wanted + 1)), below, ends)
+    return np.asarray(np.interp(np.arange(1, wanted + 1) * (below[-1] / (wanted + 1)), below, ends))
 
 
 def _refine(column: Column, edges: Singles, counts: Floats, wanted: int) -> Singles:
@@ -76,7 +76,7 @@ def _pick(edges: Singles, counts: Floats, wanted: int) -> Singles:
         return edges[held[:-1]]
     below = np.cumsum(_level(counts[held], wanted + 1))
     picks = np.searchsorted(below, (np.arange(1, wanted + 1) - 1e-6) * (below[-1] / (wanted + 1)))
-    return edges[held[np.unique(np.minimum(picks, len(held) - 2))]]
+    return np.asarray(edges[held[np.unique(np.minimum(picks, len(held) - 2))]])
 
 
 def _level(counts: Floats, parts: int) -> Floats:

@@ -16,6 +16,17 @@ def row_weights(rows: Rows, cap: float) -> Floats:
 
 
 @attrs.frozen
+class UserCount:
+    """How many users there are."""
+
+    def layout(self) -> Layout:
+        return Layout(bound=1.0, resolution=2**24)
+
+    def contribute(self, rows: Rows) -> Contribution:
+        return Contribution(1 / rows.user_sizes()[:, None])
+
+
+@attrs.frozen
 class UserSizes:
     """How many users have up to SIZES[0] rows, up to SIZES[1], and so on. The last count takes all the rest."""
 

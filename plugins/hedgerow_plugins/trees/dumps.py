@@ -1,0 +1,102 @@
+"""Between nodes and the nested dicts of XGBoost's JSON dump, whose test is `<` where ours is `<=`."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hedgerow_core import HedgerowError, Singles
+
+if TYPE_CHECKING:
+    from hedgerow_plugins.trees.node import Node
+
+# JSON has no infinity, but float32 reads both of these as one.
+_ABOVE_FINITE, _ABOVE_ALL = 2.0**128, 1e39
+
+
+def single(values: Any) -> Singles:
+    with np.errstate(over="ignore"):
+        return np.asarray(values, np.float32)
+
+
+def short(threshold: Any) -> float:
+    """A float32 as a person would have written it: 0.3, not 0.30000001192092896."""
+    rounded = float(f"{threshold:.6g}")
+    return rounded if single(rounded) == threshold else float(threshold)
+
+
+def process_xgboost_node(node: Mapping[str, Any]) -> tuple[Any, Any, Any]:
+    """(feature, threshold, value) as a node of a dump has them. "f3" is feature 3; any other name stays a name."""
+    if "leaf" in node:
+        return None, None, node["leaf"]
+    if "split" not in node:
+        raise HedgerowError("a node of the dump has neither `leaf` nor `split`; dump with dump_format='json'")
+    feature = node["split"]
+    if "split_condition" not in node:
+        raise HedgerowError(f"the dump leaves out the threshold of the indicator {feature!r}; use from_xgboost")
+    if isinstance(feature, str) and re.fullmatch("f(0|[1-9][0-9]*)", feature):
+        feature = int(feature[1:])
+    return feature, node["split_condition"], None
+
+
+def write(nodes: Sequence["Node"]) -> dict[str, Any]:
+    """The dump of a finished tree, given layer by layer."""
+    entries: list[dict[str, Any]] = [{"nodeid": at} for at in range(len(nodes))]
+    layers = [0]
+    for at, (node, entry) in enumerate(zip(nodes, entries, strict=True)):
+        if node.is_leaf():
+            entry["leaf"] = np.asarray(node.value, np.float64).tolist()
+            continue
+        left = len(layers)
+        layers += [layers[at] + 1] * 2
+        entry.update(
+            depth=layers[at],
+            split=node.feature if isinstance(node.feature, str) else f"f{node.feature:.0f}",
+            split_condition=_step_up(node.threshold) if node.categories is None else sorted(map(int, node.categories)),
+            yes=left,
+            no=left + 1,
+            missing=left + (not node.missing_left),
+            children=entries[left : left + 2],
+        )
+    return entries[0]
+
+
+def read(tree: Mapping[str, Any], new: type["Node"]) -> "Node":
+    root = new()
+    waiting = [(tree, root)]
+    try:
+        while waiting:
+            entry, node = waiting.pop()
+            node.feature, condition, node.value = process_xgboost_node(entry)
+            if node.feature is None:
+                continue
+            if isinstance(condition, list):
+                node.categories = list(condition)
+            else:
+                by_pfl = "missing" not in entry and not isinstance(entry["split"], str)
+                node.threshold = float(condition) if by_pfl else _step_down(float(condition))
+            node.missing_left = entry.get("missing") == entry["yes"]
+            node.left_child, node.right_child = new(), new()
+            children = {child["nodeid"]: child for child in entry["children"]}
+            waiting += [(children.pop(entry["yes"]), node.left_child), (children.pop(entry["no"]), node.right_child)]
+    except KeyError as error:
+        raise HedgerowError(f"a branch of the dump lacks the key or child {error}") from None
+    except (TypeError, ValueError) as error:
+        raise HedgerowError(f"cannot read this as one tree of a JSON dump, parsed to a dict: {error}") from None
+    return root
+
+
+def _step_up(threshold: float | None) -> float:
+    if single(threshold) == math.inf:
+        return _ABOVE_ALL
+    with np.errstate(over="ignore"):
+        return min(float(np.nextafter(single(threshold), np.float32(math.inf))), _ABOVE_FINITE)
+
+
+def _step_down(condition: float) -> float:
+    if condition == _ABOVE_ALL:
+        return math.inf
+    with np.errstate(over="ignore"):
+        return short(np.nextafter(single(condition), np.float32(-math.inf)))

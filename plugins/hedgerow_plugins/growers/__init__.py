@@ -2,12 +2,20 @@
 
 from hedgerow_core import Grower, Hyperparameters, Plugins, Population, hookimpl
 from hedgerow_plugins.growers.greedy import Greedy
+from hedgerow_plugins.growers.random_splits import RandomSplits
+from hedgerow_plugins.growers.smooth import STATISTICS, Smooth
 
 
 @hookimpl
 def hedgerow_growers() -> Plugins:
-    return {"greedy": Greedy}
+    return {"greedy": Greedy, "random": RandomSplits, "smooth": Smooth}
+
+
+@hookimpl
+def hedgerow_statistics() -> Plugins:
+    return STATISTICS
 
 
 def default_grower(population: Population, options: Hyperparameters) -> Grower:
-    return Greedy()
+    """`smooth` under privacy, unless the spec sets an option that only `greedy` has."""
+    return Smooth() if population.private and not Smooth.unused(options) else Greedy()

@@ -1,0 +1,36 @@
+"""Which gradients a layer sums, and the leaf values that their noisy sums give."""
+
+import math
+
+import numpy as np
+
+from hedgerow_core import Boosting, Floats, Forest
+from hedgerow_plugins.schedules.layers import Layer
+from hedgerow_plugins.statistics.gradients import Gradients
+
+_HESSIAN_WEIGHT = 0.6  # the length of a row's Hessians beside its clipped gradients; they need less precision
+
+
+def layer_gradients(boosting: Boosting, forest: Forest, layer: Layer) -> tuple[Gradients, float]:
+    """What the layer sums, and the bound on one user's part."""
+    loss, census, options = boosting.loss, boosting.census, boosting.options
+    second_order = bool(layer.value(options.second_order, True))
+    gradient_unit, hessian_unit = loss.scales(census)
+    if not second_order:
+        hessian_unit = math.sqrt(len(forest.base))
+    if not boosting.population.private:
+        return Gradients(forest, loss, gradient_unit, hessian_unit, second_order), 1.0
+    gradient_unit *= layer.positive("clip", options.clip, 1.0)
+    gradients = Gradients(forest, loss, gradient_unit, hessian_unit / _HESSIAN_WEIGHT, second_order, census.row_cap)
+    return gradients, census.row_cap * math.hypot(1, _HESSIAN_WEIGHT)
+
+
+def penalty(l2: float | None, sigma: float, gradients: Gradients) -> float:
+    """In the Hessians' unit. Noise adds to it, so that a noisy Hessian near zero cannot blow up a step."""
+    return max((1.0 if l2 is None else l2) / gradients.hessian_unit + 3 * sigma, 1e-9)
+
+
+def newton_steps(sums: Floats, l2: float | None, sigma: float, gradients: Gradients) -> Floats:
+    slopes, curvatures = np.split(sums, 2, axis=1)
+    steps: Floats = -slopes / (np.maximum(curvatures, 0) + penalty(l2, sigma, gradients))
+    return steps * (gradients.gradient_unit / gradients.hessian_unit)

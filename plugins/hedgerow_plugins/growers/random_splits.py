@@ -1,0 +1,68 @@
+"""Trees whose splits ignore the data."""
+
+import math
+from collections.abc import Iterator
+
+import attrs
+import numpy as np
+
+from hedgerow_core import Bools, Boosting, Forest, HedgerowError, Tree
+from hedgerow_plugins.growers.cohorts import allot
+from hedgerow_plugins.growers.newton import layer_gradients, newton_steps
+from hedgerow_plugins.growers.sapling import branch, seedling
+from hedgerow_plugins.questions.grid import lay_grid
+from hedgerow_plugins.questions.spaced import Uniform
+from hedgerow_plugins.schedules.layers import Layer
+from hedgerow_plugins.statistics.gradients import GradientHistograms
+from hedgerow_plugins.trees.grid import Grid
+
+_QUESTIONS_SHARE = 0.1
+
+
+@attrs.frozen
+class RandomSplits:
+    """Each node asks a random question, so the whole budget goes to the leaves (Maddock et al. 2022).
+
+    A tree takes one round trip. Schedules are read at the leaf layer.
+    """
+
+    def grow(self, boosting: Boosting) -> Iterator[Tree]:
+        population, options, users = boosting.population, boosting.options, boosting.census.users
+        if options.min_gain is not None:
+            raise HedgerowError("model.min_gain: the grower 'random' has no use for it; 'greedy' has")
+        kept, rounds_before = population.remaining - boosting.share, population.rounds_left or 0
+        grid = lay_grid(options.questions or Uniform(), 32, population, boosting.share * _QUESTIONS_SHARE, boosting.rng)
+        share = population.remaining - kept
+
+        signal = users / population.noise_multiplier(share) if population.private else math.inf
+        trees = int(np.clip(2 * math.sqrt(signal), 10, 300))
+        if boosting.rounds is not None:
+            trees = max(1, min(trees, boosting.rounds - rounds_before + (population.rounds_left or 0)))
+        depth = options.depth or (2 if signal < 1000 else 4)
+        layers = [Layer(index, depth, depth) for index in range(options.trees or trees)]
+        cohort = options.cohort
+        steps = [("leaves", 1.0, layer.positive("cohort", cohort, 1) if cohort else None) for layer in layers]
+
+        forest, categorical = boosting.start, np.array([c.kind == "category" for c in boosting.schema.features])
+        for layer, payment in zip(layers, allot(population, users, share, steps), strict=True):
+            tree = _draw_tree(seedling(len(forest.base)), depth, grid, categorical, boosting.rng)
+            leaves = np.flatnonzero(tree.feature < 0).astype(np.int32)
+            gradients, bound = layer_gradients(boosting, forest, layer)
+            answer = population.ask(GradientHistograms(gradients, tree, leaves, bound), payment, "leaves")
+            value = np.zeros_like(tree.value)
+            value[leaves] = newton_steps(answer.total[:, 0], options.l2, answer.sigma, gradients)
+            tree = attrs.evolve(tree, value=value * layer.positive("learning_rate", options.learning_rate, 0.3))
+            forest = Forest(forest.base, (*forest.trees, tree))
+            yield tree
+
+
+def _draw_tree(tree: Tree, depth: int, grid: Grid, categorical: Bools, rng: np.random.Generator) -> Tree:
+    questions = np.diff(grid.starts)
+    for _ in range(depth if questions.any() else 0):
+        leaves = np.flatnonzero(tree.feature < 0).astype(np.int32)
+        features = rng.choice(np.flatnonzero(questions), len(leaves))
+        # These coins pick a subset of the categories, and the side of missing values.
+        goes_left = rng.random((len(leaves), max(grid.cells))) < 0.5
+        splits = np.stack([features, rng.integers(questions[features])], axis=1)
+        tree = branch(tree, leaves, splits, goes_left, grid, categorical)
+    return tree

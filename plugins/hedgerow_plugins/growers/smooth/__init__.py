@@ -1,0 +1,16 @@
+"""The default grower under privacy. docs/accuracy.md explains the method."""
+
+from hedgerow_core import Plugins
+from hedgerow_plugins.growers.smooth.grower import Smooth
+from hedgerow_plugins.growers.smooth.statistics import ColumnCounts, LeafSums, Level, ShapeSums, ShiftSums, StretchSums
+
+STATISTICS: Plugins = {
+    "column_counts": ColumnCounts,
+    "shape_sums": ShapeSums,
+    "level": Level,
+    "leaf_sums": LeafSums,
+    "shift_sums": ShiftSums,
+    "stretch_sums": StretchSums,
+}
+
+__all__ = ["STATISTICS", "Smooth"]

@@ -1,0 +1,56 @@
+"""Stage 4: undo what clipping did to the mean and the scale of the predictions, with gradients that are left whole."""
+
+import attrs
+import numpy as np
+
+from hedgerow_core import Floats
+from hedgerow_plugins.growers.smooth.draft import Draft
+from hedgerow_plugins.growers.smooth.gauge import Gauge
+from hedgerow_plugins.growers.smooth.statistics import HESSIAN_WEIGHT, Residuals, ShiftSums, StretchSums
+
+_SHIFT_PRIOR = 0.15  # in reaches
+_STRETCH_PRIOR = 0.2
+_TOLERANCE = 0.02  # a number's residuals are clipped as loosely as leaves this much noise, in mean absolute deviations
+
+
+def correct(draft: Draft, gauge: Gauge, steps: int, share: float) -> Draft:
+    """Shifts and stretches take turns. The last step is a shift that sets the mean, and has half of the share."""
+    for left in reversed(range(steps)):
+        each = share / 2 / (steps - 1) if left else share / min(steps, 2)
+        residuals = Residuals(draft, gauge.boosting.loss, _unit(gauge, each), gauge.census.row_cap)
+        draft = (_stretch if left % 2 else _shift)(residuals, gauge, each)
+    return draft
+
+
+def _unit(gauge: Gauge, share: float) -> float:
+    schema, census = gauge.boosting.schema, gauge.census
+    if schema.classes is not None:
+        return gauge.scales[0]
+    low, high = schema.target.bounds
+    widest = min(_TOLERANCE * census.spread * census.rows / gauge.sigma(share), high - low)
+    return max(gauge.boosting.loss.scales(attrs.evolve(census, spread=widest / 3))[0], gauge.scales[0])
+
+
+def _shift(residuals: Residuals, gauge: Gauge, share: float) -> Draft:
+    draft, hessian_unit = residuals.draft, gauge.scales[1]
+    answer = gauge.boosting.population.ask(ShiftSums(residuals, hessian_unit), share, "correction")
+    gradients, hessians = np.split(answer.total.ravel(), 2)
+    hessians = np.maximum(hessians, answer.sigma) * (hessian_unit / HESSIAN_WEIGHT / residuals.unit)
+    step = _newton(gradients, hessians, answer.sigma, _SHIFT_PRIOR * gauge.reach)
+    # Classes take probability from each other, so that their own steps add up to as much as twice too far.
+    damping = 0.65 if gauge.boosting.schema.classes and len(step) > 1 else 1.0
+    return attrs.evolve(draft, shift=draft.shift + damping * step)
+
+
+def _stretch(residuals: Residuals, gauge: Gauge, share: float) -> Draft:
+    answer = gauge.boosting.population.ask(StretchSums(residuals, gauge.reach / 4), share, "correction")
+    slope, change = np.split(answer.total.ravel(), 2)
+    (step,) = _newton(slope, np.maximum(change, 0), answer.sigma, _STRETCH_PRIOR)
+    return attrs.evolve(
+        residuals.draft, stretch=residuals.draft.stretch * float(np.exp(step / residuals.draft.stretch))
+    )
+
+
+def _newton(slopes: Floats, curvatures: Floats, sigma: float, prior: float) -> Floats:
+    """Posterior means of Newton steps, within two standard deviations of the prior."""
+    return np.clip(-slopes * curvatures / (curvatures**2 + (max(sigma, 1e-6) / prior) ** 2), -2 * prior, 2 * prior)

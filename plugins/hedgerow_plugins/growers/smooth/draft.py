@@ -1,0 +1,87 @@
+"""The model while it grows, as tables over bins: far quicker to evaluate than the trees that it becomes."""
+
+from typing import Self
+
+import attrs
+import numpy as np
+
+from hedgerow_core import Array, Bools, Floats, Forest, HedgerowError, Indices, Ints, Rows
+from hedgerow_plugins.kernels import lookup
+from hedgerow_plugins.statistics import progress
+from hedgerow_plugins.trees.grid import Grid
+
+# A draft that comes over the wire is a new object each time, and must still be recognised.
+_BY_VALUE = attrs.cmp_using(eq=np.array_equal)
+
+
+@attrs.frozen
+class Lattice:
+    """A tree that asks one question in each layer (an oblivious tree)."""
+
+    features: Ints = attrs.field(eq=_BY_VALUE)
+    goes_right: Bools = attrs.field(eq=_BY_VALUE)  # (layers, the most bins of any feature)
+    values: Floats = attrs.field(eq=_BY_VALUE)  # (2 ** layers, outputs)
+
+    @classmethod
+    def root(cls, grid: Grid, outputs: int) -> Self:
+        return cls(np.zeros(0, np.int64), np.zeros((0, max(grid.cells)), np.bool_), np.zeros((1, outputs)))
+
+    def deeper(self, feature: int, goes_right: Bools) -> Self:
+        features = np.append(self.features, feature)
+        return type(self)(features, np.vstack([self.goes_right, goes_right]), self.values.repeat(2, axis=0))
+
+    def leaves(self, rows: Rows, grid: Grid) -> Indices:
+        check_table(self.features, self.goes_right, grid)
+        return lookup.find_leaves(progress.bins(rows, grid), self.features, self.goes_right)
+
+
+@attrs.frozen
+class Draft:
+    """Margins: those of `start`, plus `shift`, plus `stretch` times the effects of the curves and lattices."""
+
+    start: Forest
+    grid: Grid = attrs.field(eq=lambda grid: grid.key)
+    shift: Floats = attrs.field(eq=_BY_VALUE)
+    curves: Floats = attrs.field(eq=_BY_VALUE)  # (the bins of all features, outputs)
+    lattices: tuple[Lattice, ...] = ()
+    stretch: float = 1.0
+
+    @classmethod
+    def after(cls, start: Forest, grid: Grid) -> Self:
+        return cls(start, grid, np.zeros_like(start.base), np.zeros((sum(grid.cells), len(start.base))))
+
+    def towards(self, other: "Draft", part: float) -> Self:
+        shift, curves = (
+            self.shift + part * (other.shift - self.shift),
+            self.curves + part * (other.curves - self.curves),
+        )
+        return attrs.evolve(self, shift=shift, curves=curves)
+
+    def margins(self, rows: Rows) -> Floats:
+        margins = self.effects(rows) * self.stretch
+        margins += progress.margins(rows, self.start) + self.shift if self.start.trees else self.start.base + self.shift
+        return margins
+
+    def effects(self, rows: Rows) -> Floats:
+        """(N, outputs). Valid until the next call, and not to be changed."""
+        done, effects = rows.cache.pop(Draft, (None, None))
+        if done is None or not self._extends(done):
+            if len(self.curves) != sum(self.grid.cells):
+                raise HedgerowError("a draft's curves do not fit its grid")
+            offsets = np.cumsum((0, *self.grid.cells[:-1]), dtype=np.uint32)
+            effects = lookup.sum_entries(progress.bins(rows, self.grid), offsets, self.curves)
+            done = attrs.evolve(self, lattices=())
+        for lattice in self.lattices[len(done.lattices) :]:
+            effects += lattice.values.take(lattice.leaves(rows, self.grid), axis=0)
+        rows.cache[Draft] = self, effects
+        return np.asarray(effects)
+
+    def _extends(self, other: "Draft") -> bool:
+        same_curves = self.grid.key == other.grid.key and np.array_equal(self.curves, other.curves)
+        return same_curves and self.lattices[: len(other.lattices)] == other.lattices
+
+
+def check_table(features: Ints, table: Array, grid: Grid) -> None:
+    """The kernels trust that a table has a row for each of these features, and an entry for each bin."""
+    if table.shape != (len(features), max(grid.cells)) or not all(0 <= j < len(grid.cells) for j in features.tolist()):
+        raise HedgerowError("a table over bins does not fit its grid")

@@ -1,0 +1,95 @@
+"""Running estimates of the loss's scale, which turn noisy sums into steps."""
+
+import math
+
+import attrs
+import numpy as np
+
+from hedgerow_core import Answer, Boosting, Census, Floats
+from hedgerow_plugins.growers.smooth.draft import Draft
+from hedgerow_plugins.growers.smooth.statistics import Level, Residuals
+from hedgerow_plugins.schedules.layers import Layer
+
+_DRIFT = 0.15  # how much the level may change in one step, as a part of itself
+
+
+class Gauge:
+    """As the fit improves, one level falls and is followed by a Kalman filter: for classes the mean Hessian, and for
+    a number the mean absolute residual. The latter keeps the clip in proportion.
+    """
+
+    def __init__(self, boosting: Boosting, census: Census, noise: float, clip: float) -> None:
+        self.boosting, self.census, self._noise = boosting, census, noise
+        self._clip = max(clip, getattr(boosting.loss, "least_clip", 0.0))
+        self._numeric = boosting.schema.classes is None
+        self._first_hessian = self._hessian(boosting.loss.start(census))
+        self._most_hessian = max(self._first_hessian, self._hessian(np.zeros_like(boosting.start.base)))
+        self._level = census.spread if self._numeric else 0.7 * self._first_hessian
+        self._doubt = (self._level / 2) ** 2
+
+    @property
+    def scales(self) -> tuple[float, float]:
+        """The sizes of a row's gradients and Hessians."""
+        return self.boosting.loss.scales(attrs.evolve(self.census, spread=self._level if self._numeric else 1.0))
+
+    @property
+    def reach(self) -> float:
+        """The natural unit of the margins."""
+        gradient, hessian = self.scales
+        return gradient / hessian
+
+    @property
+    def hessian(self) -> float:
+        """The mean Hessian of an output, less what clipping takes."""
+        return 0.8 * self._first_hessian if self._numeric else self._level
+
+    @property
+    def hessian_cap(self) -> float:
+        return min(self._most_hessian, 3 * self.hessian)
+
+    @property
+    def weight(self) -> float:
+        """All rows' Hessians together."""
+        return self.census.rows * self.hessian
+
+    @property
+    def scatter(self) -> float:
+        """The variance of a sum of gradients that comes from the users being a sample, per unit of Hessian."""
+        return self.scales[0] * self.reach / 4 * math.sqrt(self.census.rows / self.census.users)
+
+    @property
+    def sampling_variance(self) -> float:
+        """Of a Newton step that all rows take."""
+        return self.scatter / self.weight
+
+    def explained(self, variance: float) -> float:
+        """A variance of the margins, as a part of the gradients' own."""
+        return max(variance, 0.0) * self.hessian / self.scatter / len(self.boosting.start.base)
+
+    def sigma(self, share: float) -> float:
+        """The noise on a sum to which each row adds at most 1."""
+        return self._noise * self.census.row_cap / math.sqrt(share)
+
+    def residuals(self, draft: Draft, layer: Layer, looser: float = 1.0) -> Residuals:
+        clip = layer.positive("clip", self.boosting.options.clip, self._clip * looser)
+        return Residuals(draft, self.boosting.loss, clip * self.scales[0], self.census.row_cap)
+
+    def question(self, residuals: Residuals) -> Level:
+        return Level(residuals, self._cap, self._numeric)
+
+    def update(self, answer: Answer) -> None:
+        """Take in the answer to `question`."""
+        measured = self._cap * (0.5 + float(answer.total.sum()) / self.census.rows)
+        self._doubt += (_DRIFT * self._level) ** 2
+        gain = self._doubt / (self._doubt + (self._cap * answer.sigma / self.census.rows) ** 2)
+        least = self.census.spread / 16 if self._numeric else self._first_hessian / 64
+        self._level = max(self._level + gain * (measured - self._level), self._level / 2, least)
+        self._doubt *= 1 - gain
+
+    @property
+    def _cap(self) -> float:
+        return 10 * self._clip * self._level if self._numeric else self._most_hessian
+
+    def _hessian(self, margins: Floats) -> float:
+        target = self.census.mean if self._numeric else np.zeros(1)
+        return float(self.boosting.loss.gradients(margins[None], target)[1].mean())

@@ -1,0 +1,51 @@
+"""The four stages of `smooth`, in order."""
+
+from collections.abc import Iterator
+
+import attrs
+
+from hedgerow_core import Boosting, HedgerowError, Hyperparameters, Tree
+from hedgerow_plugins.growers.smooth.additive import fit_curves
+from hedgerow_plugins.growers.smooth.correction import correct
+from hedgerow_plugins.growers.smooth.draft import Draft
+from hedgerow_plugins.growers.smooth.gauge import Gauge
+from hedgerow_plugins.growers.smooth.interactions import add_interactions
+from hedgerow_plugins.growers.smooth.plan import make_plan
+from hedgerow_plugins.growers.smooth.planting import plant
+from hedgerow_plugins.growers.smooth.survey import survey_features, survey_target
+
+
+@attrs.frozen
+class Smooth:
+    """A smooth curve for each feature, then trees for interactions, in as much detail as the budget can measure.
+
+    `trees` counts boosting steps; those on the curves are merged, so the model holds about one tree per feature
+    and one per step on interactions.
+    """
+
+    @staticmethod
+    def unused(options: Hyperparameters) -> list[str]:
+        """The options that are set, but mean nothing to this grower."""
+        return [name for name in ("cohort", "second_order", "l2", "min_gain") if getattr(options, name) is not None]
+
+    def grow(self, boosting: Boosting) -> Iterator[Tree]:
+        if unused := self.unused(boosting.options):
+            raise HedgerowError(f"model.{unused[0]}: the grower 'smooth' has no use for it; 'greedy' has")
+        population, start = boosting.population, boosting.start
+        kept = population.remaining - boosting.share
+
+        plan = make_plan(boosting)
+        survey = survey_features(boosting, plan)
+        census = survey.recount(boosting.census)
+        draft = Draft.after(start, survey.grid)
+        if boosting.schema.classes is None:
+            census = survey_target(boosting, plan, census)
+            if not start.trees:
+                draft = attrs.evolve(draft, shift=boosting.loss.start(census) - start.base)
+        gauge = Gauge(boosting, census, survey.noise, plan.clip)
+
+        share = population.remaining - kept - plan.correction_share
+        draft = fit_curves(draft, survey, gauge, plan, share * (1 - plan.interaction_part))
+        draft = add_interactions(draft, survey, gauge, plan, share * plan.interaction_part)
+        draft = correct(draft, gauge, plan.corrections, population.remaining - kept)
+        yield from plant(draft, boosting.schema.features, boosting.options.depth)

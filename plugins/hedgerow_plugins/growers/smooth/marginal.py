@@ -1,0 +1,95 @@
+"""One column's distribution over its bins."""
+
+from typing import Self
+
+import attrs
+import numpy as np
+
+from hedgerow_core import Array, Column, Floats
+from hedgerow_plugins.questions.grid import distinct_edges
+
+_EVEN_BINS = 8
+_FINE_EDGES = 3.0 ** -np.arange(1, 5) / _EVEN_BINS  # as parts of the range, to each side of zero
+_FEW_VALUES = 20  # an integer with no more gets a bin for each
+_NEW_BINS = 28
+_MISSING = 0.02
+_PRIOR_WIDTH = 1.5  # the standard deviation of a mass's logarithm about its prior
+_DEVIATES = np.linspace(-3.5, 3.5, 29)
+
+
+@attrs.frozen(eq=False)
+class Marginal:
+    """The share of users in each bin. The last bin holds missing values."""
+
+    column: Column
+    edges: Array
+    mass: Floats
+
+    @classmethod
+    def even(cls, column: Column, edges: Array) -> Self:
+        return cls(column, edges, _with_missing(np.ones(len(edges) + 1)))
+
+    @classmethod
+    def guess(cls, column: Column) -> Self:
+        """Even bins across the range, and finer ones towards zero, where skewed values gather."""
+        low, high = column.bounds
+        if not _is_ranged(column):
+            return cls.even(column, distinct_edges(column, None))
+        zero = (min(max(0.0, low), high) - low) / (high - low)
+        parts = np.concatenate([np.arange(1, _EVEN_BINS) / _EVEN_BINS, zero + _FINE_EDGES, zero - _FINE_EDGES, [zero]])
+        parts = np.unique(parts[(parts >= 0) & (parts < 1)])
+        widths = np.diff(parts, prepend=0, append=1) * _EVEN_BINS
+        return cls(column, low + (high - low) * parts, _with_missing(np.where(widths, np.maximum(widths, 0.3), 0.6)))
+
+    @property
+    def ranged(self) -> bool:
+        return _is_ranged(self.column)
+
+    @property
+    def ends(self) -> Floats:
+        low, high = self.column.bounds
+        return np.concatenate([[low], self.edges, [high]])
+
+    @property
+    def middles(self) -> Floats:
+        return (self.ends[1:] + self.ends[:-1]) / 2
+
+    def quantiles(self, levels: list[float]) -> Floats:
+        below = np.cumsum([0, *self.mass[:-1]])
+        return np.asarray(np.interp(levels, below / below[-1], self.ends))
+
+    def refined(self) -> Self:
+        """With heavier bins cut into more equal parts, which share their mass."""
+        if not self.ranged:
+            return self
+        ends, roots = self.ends, np.sqrt(self.mass[:-1])
+        pieces = np.cumsum([0, *np.maximum(np.rint(_NEW_BINS * roots / roots.sum()), 1)])
+        edges = distinct_edges(self.column, np.interp(np.arange(1, pieces[-1]), pieces, ends))
+        if self.column.integer:
+            ends = np.concatenate([ends[:1] - 0.5, np.floor(ends[1:]) + 0.5])
+        below = np.cumsum([0, *self.mass[:-1]])
+        mass = np.diff(np.interp(edges, ends, below), prepend=0, append=below[-1])
+        return type(self)(self.column, edges, np.append(mass, self.mass[-1]) + 1e-9)
+
+
+def denoise(shares: Floats, sigma: float, prior: Floats) -> Floats:
+    """Posterior means of noisy (columns, bins) shares. The log-normal prior is positive, and allows spikes."""
+    values = np.minimum(prior[:, None] * np.exp(_PRIOR_WIDTH * _DEVIATES - _PRIOR_WIDTH**2 / 2), 1)
+    chances = normalised(-0.5 * (((shares[..., None] - values) / sigma) ** 2 + _DEVIATES**2))
+    masses = np.where(shares > 4 * sigma, shares, (chances * values).sum(axis=-1))
+    return np.asarray(masses / masses.sum(axis=1, keepdims=True))
+
+
+def normalised(logarithms: Floats) -> Floats:
+    """Probabilities along the last axis, from their logarithms up to a constant."""
+    odds = np.exp(logarithms - logarithms.max(axis=-1, keepdims=True))
+    return np.asarray(odds / odds.sum(axis=-1, keepdims=True))
+
+
+def _is_ranged(column: Column) -> bool:
+    low, high = column.bounds
+    return column.kind == "number" and high - low > (_FEW_VALUES if column.integer else 0)
+
+
+def _with_missing(weights: Floats) -> Floats:
+    return np.append(weights * ((1 - _MISSING) / weights.sum()), _MISSING)

@@ -1,0 +1,76 @@
+"""From a draft to ordinary trees."""
+
+from collections.abc import Iterator, Sequence
+
+import attrs
+import numpy as np
+
+from hedgerow_core import Bools, Column, Floats, Ints, Tree
+from hedgerow_plugins.growers.sapling import branch, seedling
+from hedgerow_plugins.growers.smooth.draft import Draft, Lattice
+from hedgerow_plugins.trees.grid import Grid
+
+
+def plant(draft: Draft, columns: Sequence[Column], depth: int | None) -> Iterator[Tree]:
+    """A lone leaf for the shift, a tree for each curve that is not flat, and one for each lattice."""
+    grid, categorical = draft.grid, np.array([column.kind == "category" for column in columns])
+    yield attrs.evolve(seedling(len(draft.shift)), value=draft.shift[None])
+    for feature, curve in enumerate(np.split(draft.curves * draft.stretch, np.cumsum(grid.cells)[:-1])):
+        for steps in _within_depth(curve, depth, categorical[feature]):
+            yield _curve_tree(feature, steps, grid, categorical)
+    for lattice in draft.lattices:
+        yield _lattice_tree(attrs.evolve(lattice, values=lattice.values * draft.stretch), grid, categorical)
+
+
+def _order(curve: Floats, categorical: bool) -> tuple[Ints, Ints]:
+    """The bins in an order that puts equal values side by side, and the positions in it where the value changes."""
+    order = np.lexsort(curve.T) if categorical else np.arange(len(curve))
+    return order, np.flatnonzero(np.diff(curve[order], axis=0).any(axis=1)) + 1
+
+
+def _within_depth(curve: Floats, depth: int | None, categorical: bool) -> Iterator[Floats]:
+    """Curves that add up to this one, each with no more values than a tree of this depth has leaves."""
+    order, changes = _order(curve, categorical)
+    places, most = np.argsort(order), 2 ** (depth or 16) - 1
+    for first in range(0, len(changes), most):
+        low, high = changes[first] - 1, changes[first : first + most][-1]
+        yield curve[order[np.clip(places, low, high)]] - (curve[order[low]] if first else 0)
+
+
+def _curve_tree(feature: int, curve: Floats, grid: Grid, categorical: Bools) -> Tree:
+    """A balanced search among the curve's values."""
+    order, changes = _order(curve, categorical[feature])
+    starts = np.append(0, changes)
+    run = np.searchsorted(changes, np.argsort(order), side="right")
+    tree, runs = seedling(curve.shape[1]), np.array([[0, len(starts)]])
+    while len(leaves := np.flatnonzero((tree.feature < 0) & (runs[:, 1] - runs[:, 0] > 1))):
+        low, high = runs[leaves].T
+        middle = (low + high) // 2
+        splits = np.stack([np.full(len(leaves), feature), starts[middle] - 1], axis=1)
+        goes_left = np.zeros((len(leaves), max(grid.cells)), np.bool_)
+        goes_left[:, : len(run)] = run < middle[:, None]
+        tree = branch(
+            tree, leaves.astype(np.int32), splits * [1, not categorical[feature]], goes_left, grid, categorical
+        )
+        runs = np.vstack([runs, np.stack([low, middle, middle, high], axis=1).reshape(-1, 2)])
+    return attrs.evolve(tree, value=curve[order[starts[runs[:, 0]]]] * (tree.feature < 0)[:, None])
+
+
+def _lattice_tree(lattice: Lattice, grid: Grid, categorical: Bools) -> Tree:
+    tree, leaves = seedling(lattice.values.shape[1]), np.zeros(1, np.int32)
+    paths = np.zeros(1, np.int64)
+    for feature, goes_right in zip(lattice.features, lattice.goes_right, strict=True):
+        present, missing = goes_right[: grid.cells[feature] - 1], goes_right[grid.cells[feature] - 1]
+        # A threshold cannot send every number right, so such a question changes sides.
+        flipped = bool(present.all())
+        paths = 2 * paths + flipped
+        if (present == missing).all():
+            continue
+        last_left = 0 if categorical[feature] else np.count_nonzero(present == flipped) - 1
+        splits = np.tile(np.array([feature, last_left]), (len(leaves), 1))
+        goes_left = np.tile(goes_right == flipped, (len(leaves), 1))
+        size, tree = len(tree.feature), branch(tree, leaves, splits, goes_left, grid, categorical)
+        leaves, paths = np.arange(size, len(tree.feature), dtype=np.int32), np.stack([paths, paths ^ 1], axis=1).ravel()
+    value = np.zeros_like(tree.value)
+    value[leaves] = lattice.values[paths]
+    return attrs.evolve(tree, value=value)

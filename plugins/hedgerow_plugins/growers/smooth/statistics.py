@@ -1,0 +1,176 @@
+"""What `smooth` asks of the users. Each row's part depends on that row alone, and on how many rows its user has."""
+
+import math
+
+import attrs
+import numpy as np
+
+from hedgerow_core import Array, Contribution, Floats, Ints, Layout, Loss, Rows
+from hedgerow_plugins.growers.smooth.draft import Draft, Lattice, check_table
+from hedgerow_plugins.kernels import lookup
+from hedgerow_plugins.statistics import progress
+from hedgerow_plugins.statistics.counts import row_weights
+from hedgerow_plugins.trees.grid import Grid
+
+HESSIAN_WEIGHT = 0.42  # the length of a row's Hessians beside its clipped gradients; they need less precision
+_NUDGE = 0.2
+
+
+@attrs.frozen
+class ColumnCounts:
+    """The users in each bin of each feature, or of the target, each spread over their rows."""
+
+    grid: Grid
+    target: bool = False
+
+    def layout(self) -> Layout:
+        return Layout(1.0, cells=self.grid.cells)
+
+    def contribute(self, rows: Rows) -> Contribution:
+        if self.target:
+            return Contribution(
+                row_weights(rows, 1)[:, None], cells=self.grid.bins(rows.target[:, None].astype("f4")).T
+            )
+        return Contribution(row_weights(rows, 1)[:, None], cells=progress.bins(rows, self.grid))
+
+
+@attrs.frozen(eq=False)
+class Derivatives:
+    margins: Floats
+    gradients: Floats  # in units
+    hessians: Floats
+    kept: Floats  # (N, 1): what clipping leaves of the row, times its weight
+    reused: dict[float, Array] = attrs.Factory(dict)
+
+
+@attrs.frozen
+class Residuals:
+    """The loss's derivatives under a draft. Gradients are clipped to `unit`; a user weighs at most `row_cap` rows."""
+
+    draft: Draft
+    loss: Loss
+    unit: float
+    row_cap: float
+
+    def of(self, rows: Rows) -> Derivatives:
+        derivatives: Derivatives
+        asked, derivatives = rows.cache.get(Residuals, (None, None))
+        if asked is not self and asked != self:
+            margins = self.draft.margins(rows)
+            gradients, hessians = self.loss.gradients(margins, rows.target)
+            gradients = gradients / self.unit
+            lengths = np.sqrt(np.einsum("ik,ik->i", gradients, gradients))[:, None]
+            derivatives = Derivatives(margins, gradients, hessians, self.weigh(1 / np.maximum(lengths, 1), rows))
+            rows.cache[Residuals] = self, derivatives
+        return derivatives
+
+    def weigh(self, values: Floats, rows: Rows) -> Floats:
+        return values if rows.starts is None else values * row_weights(rows, self.row_cap)[:, None]
+
+    def beside_hessians(self, width: int, nodes: int = 1, cells: tuple[int, ...] = ()) -> Layout:
+        return Layout(self.row_cap * math.hypot(1, HESSIAN_WEIGHT), width, nodes, cells)
+
+
+@attrs.frozen(eq=False)
+class ShapeSums:
+    """Gradients times each shape in `codes`. The gate clips the product, so typical rows may have larger gradients."""
+
+    residuals: Residuals
+    codes: tuple[Ints, ...]
+
+    def layout(self) -> Layout:
+        draft = self.residuals.draft
+        return Layout(self.residuals.row_cap, len(draft.shift), cells=draft.grid.cells, codes=self.codes)
+
+    def contribute(self, rows: Rows) -> Contribution:
+        values = self.residuals.weigh(self.residuals.of(rows).gradients, rows)
+        return Contribution(values, cells=progress.bins(rows, self.residuals.draft.grid))
+
+
+@attrs.frozen
+class Level:
+    """Each row's absolute residual, or else its mean Hessian, as a part of `cap`, less a half."""
+
+    residuals: Residuals
+    cap: float
+    numeric: bool
+
+    def layout(self) -> Layout:
+        return Layout(self.residuals.row_cap / 2)
+
+    def contribute(self, rows: Rows) -> Contribution:
+        at = self.residuals.of(rows)
+        if self.numeric:
+            levels = np.abs(self.residuals.loss.link(at.margins)[:, :1] - rows.target[:, None])
+            levels = self.residuals.weigh(np.minimum(levels / self.cap, 1), rows)
+        else:
+            levels = np.minimum(at.hessians.mean(axis=1, keepdims=True) / self.cap, 1) * at.kept
+        return Contribution(levels - self.residuals.weigh(np.full_like(levels, 0.5), rows))
+
+
+@attrs.frozen(eq=False)
+class Candidates:
+    """Features whose bins are gathered into a few ordered groups."""
+
+    features: Ints
+    groups: Ints  # (features, the most bins of any feature)
+    size: int
+
+
+@attrs.frozen(eq=False)
+class LeafSums:
+    """Clipped gradients, then the mean Hessian up to `hessian_cap`, in each leaf: by group, if there are candidates."""
+
+    residuals: Residuals
+    hessian_cap: float
+    lattice: Lattice
+    candidates: Candidates | None = None
+
+    def layout(self) -> Layout:
+        cells = (self.candidates.size,) * len(self.candidates.features) if self.candidates else ()
+        return self.residuals.beside_hessians(len(self.residuals.draft.shift) + 1, len(self.lattice.values), cells)
+
+    def contribute(self, rows: Rows) -> Contribution:
+        at, grid, cells = self.residuals.of(rows), self.residuals.draft.grid, None
+        if self.hessian_cap not in at.reused:
+            hessians = np.minimum(at.hessians.mean(axis=1) / self.hessian_cap, 1) * HESSIAN_WEIGHT
+            at.reused[self.hessian_cap] = (np.vstack([at.gradients.T, hessians]) * at.kept.T).T
+            at.reused[self.hessian_cap].flags.writeable = False
+        if candidates := self.candidates:
+            check_table(candidates.features, candidates.groups, grid)
+            cells = lookup.regroup(progress.bins(rows, grid), candidates.features, candidates.groups).T
+        return Contribution(at.reused[self.hessian_cap], self.lattice.leaves(rows, grid), cells)
+
+
+@attrs.frozen
+class ShiftSums:
+    """Each output's gradients, then its Hessians."""
+
+    residuals: Residuals
+    hessian_unit: float
+
+    def layout(self) -> Layout:
+        return self.residuals.beside_hessians(2 * len(self.residuals.draft.shift))
+
+    def contribute(self, rows: Rows) -> Contribution:
+        at = self.residuals.of(rows)
+        return Contribution(np.hstack([at.gradients, at.hessians * (HESSIAN_WEIGHT / self.hessian_unit)]) * at.kept)
+
+
+@attrs.frozen
+class StretchSums:
+    """The gradient along a row's effects, cut off at `length`, then its change per unit of stretch."""
+
+    residuals: Residuals
+    length: float
+
+    def layout(self) -> Layout:
+        return self.residuals.beside_hessians(2)
+
+    def contribute(self, rows: Rows) -> Contribution:
+        residuals = self.residuals
+        at, effects = residuals.of(rows), residuals.draft.effects(rows)
+        direction = effects / np.maximum(np.linalg.norm(effects, axis=1, keepdims=True), self.length)
+        nudged = residuals.loss.gradients(at.margins + _NUDGE * effects, rows.target)[0] / residuals.unit
+        slope, change = (np.einsum("ik,ik->i", direction, each) for each in (at.gradients, nudged - at.gradients))
+        return Contribution(np.stack([slope, change / _NUDGE], axis=1) * at.kept)

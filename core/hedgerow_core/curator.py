@@ -33,7 +33,7 @@ class Curator:
         return self.store.reveal(statistic, stage)
 
     def _release(self, query: Query, steps: Ints) -> Sum:
-        layout = query.statistic.layout()
+        layout = query.layout
         steps = layout.encode(steps)
         if not query.private:
             return Sum(steps)

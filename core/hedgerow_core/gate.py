@@ -59,8 +59,7 @@ class Population:
         for query, sum_ in zip(queries, self._store.total(queries), strict=True):
             if query.private and not sum_.draws:
                 raise BudgetError(f"{query.release.name} came back without noise")
-            layout = query.statistic.layout()
-            unit = layout.unit
+            layout, unit = query.layout, query.layout.unit
             sigma = query.release.noise_multiplier * layout.sensitivity * math.sqrt(sum_.draws) * unit
             answers.append(Answer(sum_.steps, unit, sigma))
         self._watch(1 - self.remaining)

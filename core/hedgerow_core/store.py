@@ -1,5 +1,6 @@
 """The contract with whoever holds the rows."""
 
+import functools
 import hashlib
 import secrets
 from collections.abc import Callable, Sequence
@@ -11,7 +12,7 @@ import attrs
 from hedgerow_core.arrays import Array, Ints
 from hedgerow_core.ledger import Release, Stage
 from hedgerow_core.schema import Label, Rows, Schema
-from hedgerow_core.statistic import Statistic
+from hedgerow_core.statistic import Layout, Statistic
 
 
 @attrs.frozen
@@ -35,6 +36,10 @@ class Query:
     statistic: Statistic
     release: Release
     index: int
+
+    @functools.cached_property
+    def layout(self) -> Layout:
+        return self.statistic.layout()
 
     @property
     def private(self) -> bool:

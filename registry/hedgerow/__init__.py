@@ -24,7 +24,7 @@ _HOMES = {
     "from_xgboost": "hedgerow.xgboost",
     "load": "hedgerow.files",
 }
-_MODULES = ("scores", "sklearn", "tree")
+_MODULES = ("kit", "report", "scores", "sklearn", "sweep", "tree")
 __all__ = list(_HOMES)
 
 

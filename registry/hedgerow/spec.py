@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import attrs
 from attrs.validators import ge, gt, lt
@@ -11,17 +11,18 @@ from hedgerow.spelling import suggestion
 from hedgerow_core import Backend, Column, Finder, HedgerowError, Label, Learner, Ledger, Mechanism, Schema, Stage
 
 _LARGEST_SINGLE = 3.4e38
-_SHORTHAND: dict[str, dict[str, Any]] = {
-    "number": {},
-    "integer": {"integer": True},
-    "boolean": {"min": 0, "max": 1, "integer": True},
-    "category": {"type": "category"},
-}
 
 
 @attrs.frozen
 class FeatureSpec:
     """A feature: its range, its categories, or only its type."""
+
+    SHORTHAND: ClassVar[dict[str, dict[str, Any]]] = {
+        "number": {},
+        "integer": {"integer": True},
+        "boolean": {"min": 0, "max": 1, "integer": True},
+        "category": {"type": "category"},
+    }
 
     type: Literal["number", "category"] | None = None
     min: float | None = None
@@ -29,11 +30,11 @@ class FeatureSpec:
     integer: bool = False
     categories: tuple[Label, ...] | None = None
 
-    @staticmethod
-    def expand(data: Any) -> Any:
-        if isinstance(data, str) and data not in _SHORTHAND:
-            raise HedgerowError(f"unknown type {data!r}; {suggestion(data, _SHORTHAND)}")
-        return _SHORTHAND[data] if isinstance(data, str) else data
+    @classmethod
+    def expand(cls, data: Any) -> Any:
+        if isinstance(data, str) and data not in cls.SHORTHAND:
+            raise HedgerowError(f"unknown type {data!r}; {suggestion(data, cls.SHORTHAND)}")
+        return cls.SHORTHAND[data] if isinstance(data, str) else data
 
     def __attrs_post_init__(self) -> None:
         numeric = self.type == "number" or self.integer or (self.min, self.max) != (None, None)

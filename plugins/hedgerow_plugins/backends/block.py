@@ -1,11 +1,12 @@
 """The clipped sums of a block of whole users. Every backend computes with these."""
 
+import functools
 from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
 
-from hedgerow_core import Array, Contribution, HedgerowError, Indices, Ints, Layout, Query, Rows, Secret
+from hedgerow_core import Array, Contribution, Floats, HedgerowError, Indices, Ints, Layout, Query, Rows, Secret
 from hedgerow_plugins.kernels import clipping, histogram, lookup
 from hedgerow_plugins.kernels.coins import toss
 
@@ -16,79 +17,89 @@ _MOST_GAIN = 16  # short codes let values past the bound, but only this far, so 
 
 def clipped_sum(rows: Rows, query: Query, chance: Secret) -> Ints:
     """The query's exact sum over the block's part of its cohort, in fixed point."""
-    layout = query.statistic.layout()
-    total = np.zeros(layout.shape, np.int64)
+    layout = query.layout
     if not len(rows):
-        return total
+        return np.zeros(layout.shape, np.int64)
     contribution = query.statistic.contribute(rows)
-    _check(contribution, layout, rows, query.release.name)
-    node = (
-        np.zeros(len(rows), np.int32) if contribution.node is None else contribution.node.astype(np.int32, copy=False)
-    )
+    cells = None if contribution.cells is None else np.ascontiguousarray(contribution.cells)
+    node = np.zeros(len(rows), np.int32) if contribution.node is None else contribution.node
+    node = np.ascontiguousarray(node, np.int32)
+    if not _fits(layout, rows, contribution.values, node, cells):
+        raise HedgerowError(f"the statistic {query.release.name} gave a contribution that does not fit its layout")
     if query.release.sample_rate < 1:
         key = chance.derive("cohort", query.release.stage, query.index)
         node = np.where(toss(rows.user, key, query.release.sample_rate), node, np.int32(-1))
+
+    def fix() -> tuple[Ints, int]:
+        if query.private:
+            words = _clip(Contribution(contribution.values, node, cells), layout, rows.starts)
+            return words, layout.resolution * (_MOST_GAIN if layout.codes else 1)
+        lanes = np.ascontiguousarray(contribution.values.T, np.result_type(contribution.values, np.float32))
+        return clipping.round_off(lanes, layout.resolution / layout.bound)
+
     if query.private and (rows.starts is not None or layout.codes):
-        steps = _clip_users(contribution, node, layout, rows.starts)
-        largest = layout.resolution * (_MOST_GAIN if layout.codes else 1)
+        words, largest = fix()
     else:
-        steps, largest = _reuse(
-            rows,
-            contribution.values,
-            ("steps", layout.bound, layout.resolution, query.private),
-            lambda: _fix_rows(contribution.values, layout, query.private),
+        words, largest = _reuse(
+            rows, contribution.values, ("words", layout.bound, layout.resolution, query.private), fix
         )
-    if contribution.cells is None:
-        histogram.sum_by_node(steps, node, total)
-    else:
-        order, starts = histogram.sort_by_node(node, layout.nodes)
-        offsets = np.cumsum((0, *layout.cells[:-1]), dtype=np.uint32)
-        histogram.sum_by_cell(steps, order, starts, contribution.cells, offsets, (2**31 - 1) // (largest + 1), total)
+    if cells is None:
+        padded = np.zeros((layout.nodes + 1, 2 * len(words)), np.int64)
+        histogram.sum_by_node(words, node, padded)
+        return padded[1:, None, : layout.width].copy()
+    total = np.empty(layout.shape, np.int64)
+    order, starts = histogram.sort_by_node(node, layout.nodes)
+    histogram.sum_by_cell(words, order, starts, cells, _offsets(layout.cells), (2**31 - 1) // (largest + 1), total)
     return total
 
 
-def _fix_rows(values: Array, layout: Layout, private: bool) -> tuple[Indices, int]:
-    lanes = np.ascontiguousarray(values.T, np.float64)
-    if private:
-        return clipping.clip(
-            lanes, clipping.row_lengths(lanes), float(layout.bound), layout.resolution
-        ), layout.resolution
-    steps = clipping.round_off(lanes, layout.resolution / layout.bound)
-    return steps, max(int(steps.max()), -int(steps.min()))
-
-
-def _clip_users(contribution: Contribution, node: Indices, layout: Layout, starts: Ints | None) -> Indices:
+def _clip(contribution: Contribution, layout: Layout, starts: Ints | None) -> Ints:
+    node, cells = contribution.node, contribution.cells
+    assert node is not None
     lanes = np.array(contribution.values.T, np.float64, order="C")
-    if contribution.cells is None and starts is not None:
+    if cells is None and starts is not None:
         clipping.merge_rows(lanes, node, layout.nodes, starts)
     lengths = clipping.row_lengths(lanes)
-    if layout.codes and contribution.cells is not None:
-        squares = np.concatenate([np.square(code / layout.CODE_STEPS).sum(axis=0) for code in layout.codes])
-        offsets = np.cumsum((0, *layout.cells[:-1]), dtype=np.uint32)
-        code_lengths = np.sqrt(lookup.sum_entries(contribution.cells, offsets, squares[:, None])[:, 0])
-        lengths *= np.maximum(code_lengths, 1 / _MOST_GAIN)
+    if cells is not None and layout.codes:
+        lengths *= _code_lengths(cells, layout)
     if starts is not None:
         clipping.user_lengths(lengths, node, layout.nodes, starts)
     return clipping.clip(lanes, lengths, float(layout.bound), layout.resolution)
 
 
-def _check(contribution: Contribution, layout: Layout, rows: Rows, name: str) -> None:
+def _code_lengths(cells: Array, layout: Layout) -> Floats:
+    squares = np.concatenate([np.square(code / layout.CODE_STEPS).sum(axis=0) for code in layout.codes])
+    lengths = np.sqrt(lookup.sum_entries(cells, _offsets(layout.cells), squares[:, None])[:, 0])
+    return np.maximum(lengths, 1 / _MOST_GAIN)
+
+
+@functools.lru_cache
+def _offsets(cells: tuple[int, ...]) -> Array:
+    return np.cumsum((0, *cells[:-1]), dtype=np.uint32)
+
+
+def _fits(layout: Layout, rows: Rows, values: Array, node: Indices, cells: Array | None) -> bool:
     """The kernels trust their indices, so a statistic that strays from its layout stops here."""
-    node, cells = contribution.node, contribution.cells
-    fits = contribution.values.shape == (len(rows), layout.width) and 0 < layout.bound < np.inf
-    fits = fits and layout.nodes >= 1 and 1 <= layout.resolution <= clipping.LARGEST_STEP
-    if layout.codes:
-        fits = fits and tuple(code.shape[1] for code in layout.codes) == layout.cells and layout.resolution <= 2**24
-        fits = fits and all(code.dtype == np.int64 for code in layout.codes)
-    if node is not None:
-        fits = fits and node.shape == (len(rows),) and node.min() >= -1 and node.max() < layout.nodes
+    most = clipping.LARGEST_STEP / (_MOST_GAIN if layout.codes else 1)
+    if not (
+        values.shape == (len(rows), layout.width)
+        and node.shape == (len(rows),)
+        and -1 <= node.min() <= node.max() < layout.nodes
+        and 0 < layout.bound < np.inf
+        and 1 <= layout.resolution <= most
+    ):
+        return False
+    if layout.codes and [(code.dtype, *code.shape[1:]) for code in layout.codes] != [
+        (np.int64, n) for n in layout.cells
+    ]:
+        return False
     if cells is None:
-        fits = fits and not layout.cells and layout.strategy is None
-    else:
-        fits = fits and cells.shape == (len(rows), len(layout.cells)) and cells.dtype.kind == "u"
-        fits = fits and _reuse(rows, cells, ("cells", layout.cells), lambda: (cells.max(axis=0) < layout.cells).all())
-    if not fits:
-        raise HedgerowError(f"the statistic {name} gave a contribution that does not fit its layout")
+        return not layout.cells
+    if cells.shape != (len(rows), len(layout.cells)) or cells.dtype.kind != "u" or not layout.cells:
+        return False
+    return not _reuse(
+        rows, cells, ("cells", layout.cells), lambda: histogram.count_strays(cells, np.array(layout.cells))
+    )
 
 
 def _reuse(rows: Rows, array: Array, key: tuple[object, ...], work: Callable[[], Result]) -> Result:

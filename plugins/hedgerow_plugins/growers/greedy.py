@@ -5,146 +5,99 @@ from collections.abc import Iterator
 
 import attrs
 import numpy as np
+from attrs.validators import ge
 
-from hedgerow_core import Answer, Bools, Boosting, Floats, Forest, Ints, Tree
-from hedgerow_plugins.growers.cohorts import allot
+from hedgerow_core import Answer, Bools, Boosting, Floats, Forest, Indices, Ints, Tree
+from hedgerow_plugins.growers.greedy_plan import Plan
 from hedgerow_plugins.growers.sapling import branch, seedling
-from hedgerow_plugins.kernels.splitting import best_splits
-from hedgerow_plugins.questions.grid import lay_grid
-from hedgerow_plugins.questions.quantile import Quantile
+from hedgerow_plugins.kernels.splitting import best_splits, subtract
 from hedgerow_plugins.schedules.layers import Layer
 from hedgerow_plugins.statistics.gradients import GradientHistograms, Gradients
-
-_QUESTIONS_SHARE = 0.05
-_HESSIAN_WEIGHT = 0.6  # the length of a row's Hessians beside its clipped gradients; they need less precision
 
 
 @attrs.frozen
 class Greedy:
     """Each layer buys its nodes' gradient histograms, and splits where G^2 / (H + l2) gains most.
 
-    The gain is that of Chen and Guestrin 2016. Under privacy one tree serves all classes, and its leaves are bought
-    on their own. Without privacy, each class has a tree.
+    The gain is that of Chen and Guestrin 2016, and each side of a split keeps Hessians of `min_child_weight`. Under
+    privacy one tree serves all classes, and its leaves are bought on their own. Without, each class has a tree.
     """
 
+    min_child_weight: float = attrs.field(default=1.0, validator=ge(0))
+
     def grow(self, boosting: Boosting) -> Iterator[Tree]:
-        growth = _Growth(boosting)
-        forest, outputs = boosting.start, len(boosting.start.base)
-        width = outputs if boosting.population.private else 1
-        for index in range(growth.trees):
-            grown = [growth.tree(index, forest, seedling(width, output)) for output in range(0, outputs, width)]
+        plan, pool = Plan(boosting), _Pool()
+        forest = boosting.start
+        for index in range(plan.trees):
+            seedlings = [seedling(plan.width, output) for output in range(0, len(forest.base), plan.width)]
+            grown = [self._grow(tree, plan, pool, plan.layers(index), forest) for tree in seedlings]
             forest = Forest(forest.base, (*forest.trees, *grown))
             yield from grown
 
-
-class _Growth:
-    """One fit's settings, grid and payments."""
-
-    def __init__(self, boosting: Boosting) -> None:
-        self.boosting, self.options, self.population = boosting, boosting.options, boosting.population
-        population, private = self.population, self.population.private
-        self.categorical = np.array([column.kind == "category" for column in boosting.schema.features])
-        # Exact sums of everyone give a node's sibling, and the leaves, by subtraction.
-        self.exact = not private and self.options.cohort is None and self.options.second_order is None
-
-        kept = population.remaining - boosting.share
-        kept_rounds = (population.rounds_left or 0) - (boosting.rounds or 0)
-        questions, share = self.options.questions or Quantile(), boosting.share * _QUESTIONS_SHARE
-        self.grid = lay_grid(questions, 24 if private else 254, population, share, boosting.rng)
-        self.cells = np.array(self.grid.cells)
-        share = population.remaining - kept
-
-        signal = boosting.census.users / population.noise_multiplier(share) if private else math.inf
-        self.depth = self.options.depth or (3 if signal < 20_000 else 4 if private else 6)
-        self.layers = self.depth + (not self.exact)
-        self.trees = self.options.trees or int(np.clip(0.4 * math.sqrt(signal), 5, 100))
-        trees_per_round = 1 if private else len(boosting.start.base)
-        if population.rounds_left is not None and not self.options.trees:
-            affordable = (population.rounds_left - kept_rounds) // (self.layers * trees_per_round)
-            self.trees = max(1, min(self.trees, affordable))
-        steps = [
-            (self._name(layer), 1.0, layer.positive("cohort", cohort, 1) if (cohort := self.options.cohort) else None)
-            for index in range(self.trees)
-            for _ in range(trees_per_round)
-            for layer in self._layers(index)
-        ]
-        self.payments = iter(allot(population, boosting.census.users, share, steps))
-
-    def tree(self, index: int, forest: Forest, tree: Tree) -> Tree:
-        open_nodes = np.zeros(1, np.int32)
-        sums = np.zeros((2 ** (self.depth + 1), 2 * tree.value.shape[1]))
-        parents = None
-        for layer in self._layers(index)[: self.depth]:
-            gradients, bound = self._gradients(forest, layer)
-            asked = open_nodes
-            if parents is not None:
-                lighter = sums[open_nodes[1::2], -1] < sums[open_nodes[::2], -1]
-                asked = open_nodes[::2] + lighter
-            answer = self._ask(GradientHistograms(gradients, tree, asked, bound, self.grid), layer)
-            if not len(open_nodes):
+    def _grow(self, tree: Tree, plan: Plan, pool: "_Pool", layers: list[Layer], forest: Forest) -> Tree:
+        tips, sums = np.zeros(1, np.int32), np.zeros((1, 2 * plan.width))
+        for layer in layers[:-1]:
+            if plan.exact and not len(tips):
+                break
+            gradients, bound = plan.gradients(forest, layer)
+            by_subtraction = plan.exact and layer.current_depth > 0
+            asked = tips[::2] + (sums[tips[1::2], -1] < sums[tips[::2], -1]) if by_subtraction else tips
+            answer = plan.ask(GradientHistograms(gradients, tree, asked, plan.grid, bound), layer)
+            if not len(tips):
                 continue
-            histograms = answer.steps
-            if parents is not None:
-                histograms = np.empty((len(open_nodes), *parents.shape[1:]), np.int64)
-                histograms[asked - open_nodes[0]] = answer.steps
-                histograms[(asked - open_nodes[0]) ^ 1] = parents - answer.steps
-            splits, goes_left, sides = self._split(histograms, answer, gradients)
+            histograms, slots = (
+                pool.siblings(answer.steps, asked - tips[0]) if by_subtraction else pool.fill(answer.steps)
+            )
+            splits, goes_left, sides = self._split(histograms, slots, answer, gradients, plan)
             found = splits[:, 0] >= 0
-            sums[open_nodes] = sides.sum(axis=1)
-            size = len(tree.feature)
-            tree = branch(tree, open_nodes[found], splits[found], goes_left[found], self.grid, self.categorical)
-            open_nodes = np.arange(size, len(tree.feature), dtype=np.int32)
-            sums[open_nodes] = sides[found].reshape(-1, sums.shape[1])
-            parents = histograms[found] if self.exact else None
+            pool.parents = slots[found]
+            sums[tips] = sides[:, 0] + sides[:, 1]
+            sums = np.concatenate([sums, sides[found].reshape(-1, sums.shape[1])])
+            size, tree = len(tree.feature), branch(tree, tips, splits, goes_left, plan.grid, plan.categorical)
+            tips = np.arange(size, len(sums), dtype=np.int32)
 
-        layer = Layer(index, self.depth, self.depth)
         leaves = np.flatnonzero(tree.feature < 0).astype(np.int32)
-        if not self.exact:
-            gradients, bound = self._gradients(forest, layer)
-            answer = self._ask(GradientHistograms(gradients, tree, leaves, bound), layer)
+        if not plan.exact:
+            gradients, bound = plan.gradients(forest, layers[-1])
+            answer = plan.ask(GradientHistograms(gradients, tree, leaves, plan.grid, bound, by_bin=False), layers[-1])
             sums[leaves] = answer.steps[:, 0]
-        value = np.zeros_like(tree.value)
-        rate = layer.positive("learning_rate", self.options.learning_rate, 0.5 if self.population.private else 0.3)
-        value[leaves] = rate * self._newton_steps(sums[leaves] * answer.unit, answer.sigma, gradients)
-        return attrs.evolve(tree, value=value)
+        slopes, curvatures = sums[leaves, : plan.width] * answer.unit, sums[leaves, plan.width :] * answer.unit
+        steps = -slopes / (np.maximum(curvatures, 0) + plan.l2(answer.sigma, gradients))
+        tree.value[leaves] = steps * (plan.rate(layers[-1]) * gradients.gradient_unit / gradients.hessian_unit)
+        return tree
 
-    def _layers(self, index: int) -> list[Layer]:
-        return [Layer(index, depth, self.depth) for depth in range(self.layers)]
+    def _split(
+        self, histograms: Ints, slots: Ints, answer: Answer, gradients: Gradients, plan: Plan
+    ) -> tuple[Ints, Bools, Floats]:
+        """The kernel works in the answer's steps."""
+        sigma = answer.sigma * math.sqrt(histograms.shape[1] / len(plan.cells) / 2)
+        least = max(self.min_child_weight / gradients.hessian_unit, sigma, answer.unit) / answer.unit
+        min_gain = (plan.options.min_gain or 0.0) * gradients.hessian_unit / gradients.gradient_unit**2 / answer.unit
+        l2 = plan.l2(sigma, gradients) / answer.unit
+        return best_splits(histograms, slots, plan.cells, plan.categorical, l2, least, max(min_gain, 0.1))
 
-    def _name(self, layer: Layer) -> str:
-        return "leaves" if layer.current_depth == self.depth else f"layer {layer.current_depth}"
 
-    def _ask(self, statistic: GradientHistograms, layer: Layer) -> Answer:
-        return self.population.ask(statistic, next(self.payments), self._name(layer))
+class _Pool:
+    """The histograms of a tree's tips. Exact sums give a node's histogram as its parent's less its sibling's."""
 
-    def _gradients(self, forest: Forest, layer: Layer) -> tuple[Gradients, float]:
-        """What the layer sums, and the bound on one user's part."""
-        loss, census = self.boosting.loss, self.boosting.census
-        second_order = bool(layer.value(self.options.second_order, True))
-        gradient_unit, hessian_unit = loss.scales(census)
-        if not second_order:
-            hessian_unit = math.sqrt(len(forest.base))
-        if not self.population.private:
-            return Gradients(forest, loss, gradient_unit, hessian_unit, second_order), 1.0
-        gradient_unit *= layer.positive("clip", self.options.clip, 1.0)
-        gradients = Gradients(forest, loss, gradient_unit, hessian_unit / _HESSIAN_WEIGHT, second_order, census.row_cap)
-        return gradients, census.row_cap * math.hypot(1, _HESSIAN_WEIGHT)
+    def __init__(self) -> None:
+        self.parents: Ints = np.zeros(0, np.int64)
+        self._store: Ints = np.zeros((0, 0, 0), np.int64)
+        self._root, self._used = self._store, 0
 
-    def _l2(self, sigma: float, gradients: Gradients) -> float:
-        """In the Hessians' unit. Noise adds to it, so that a noisy Hessian near zero cannot blow up a step."""
-        l2 = 1.0 if self.options.l2 is None else self.options.l2
-        return max(l2 / gradients.hessian_unit + 3 * sigma, 1e-9)
+    def fill(self, histograms: Ints) -> tuple[Ints, Ints]:
+        self._root, self._used = histograms, 0
+        return histograms, np.arange(len(histograms))
 
-    def _split(self, histograms: Ints, answer: Answer, gradients: Gradients) -> tuple[Ints, Bools, Floats]:
-        sigma = answer.sigma * math.sqrt(self.cells.mean() / 2)
-        gain_unit = answer.unit * gradients.gradient_unit**2 / gradients.hessian_unit
-        least = max(1e-3 / gradients.hessian_unit, sigma, answer.unit)
-        l2, min_gain = self._l2(sigma, gradients), (self.options.min_gain or 0.0) / gain_unit
-        return best_splits(
-            histograms, self.cells, self.categorical, l2 / answer.unit, least / answer.unit, min_gain + 1e-3
-        )
-
-    def _newton_steps(self, sums: Floats, sigma: float, gradients: Gradients) -> Floats:
-        slopes, curvatures = np.split(sums, 2, axis=1)
-        steps: Floats = -slopes / (np.maximum(curvatures, 0) + self._l2(sigma, gradients))
-        return steps * (gradients.gradient_unit / gradients.hessian_unit)
+    def siblings(self, asked: Ints, places: Indices) -> tuple[Ints, Ints]:
+        """All histograms, and the slot of each tip, given those of one child of each parent."""
+        kept = self._store[: self._used] if self._used else self._root
+        first, self._used = len(kept), len(kept) + len(asked)
+        if len(self._store) < self._used:
+            self._store = np.empty((2 * self._used, *asked.shape[1:]), np.int64)
+        if kept.base is not self._store:
+            self._store[:first] = kept
+        subtract(self._store.reshape(len(self._store), -1), self.parents, asked.reshape(len(asked), -1), first)
+        slots = np.repeat(self.parents, 2)
+        slots[places] = np.arange(first, self._used)
+        return self._store, slots

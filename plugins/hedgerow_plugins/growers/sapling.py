@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from hedgerow_core import Array, Bools, Indices, Ints, Tree
+from hedgerow_core import Bools, Indices, Ints, Tree
+from hedgerow_plugins.kernels.branching import add_branches
 from hedgerow_plugins.trees.grid import Grid
 
 
@@ -13,31 +14,20 @@ def seedling(width: int, output: int = 0) -> Tree:
 
 
 def branch(tree: Tree, leaves: Indices, splits: Ints, goes_left: Bools, grid: Grid, categorical: Bools) -> Tree:
-    """Give each of these leaves two children, which come last in the new tree."""
-    size, added = len(tree.feature), 2 * len(leaves)
-    features, last_left = splits.T
-    missing = np.diff(grid.starts)[features] + 1
-
-    def longer(column: Array, fill: float, entries: Array) -> Array:
-        column = np.concatenate([column, np.full(added, fill, column.dtype)])
-        column[leaves] = entries
-        return column
-
-    # Past the last edge only missing values are split off.
-    edges = np.append(grid.edges, np.float32(0))[grid.starts[features] + last_left]
-    by_subset = categorical[features]
-    subsets = tree.subsets
-    if by_subset.any():
-        categories = int(np.diff(grid.starts)[categorical].max()) + 1
-        members = (goes_left[:, :categories] & (np.arange(categories) < missing[:, None]))[by_subset]
-        subsets = np.concatenate([subsets.reshape(-1, categories), members])
-    return Tree(
-        longer(tree.feature, -1, features),
-        longer(tree.threshold, 0, np.where(last_left == missing - 1, np.inf, edges)),
-        longer(tree.left, -1, np.arange(size, size + added, 2)),
-        longer(tree.missing_left, 0, goes_left[np.arange(len(leaves)), missing]),
-        np.zeros((size + added, tree.value.shape[1])),
-        longer(tree.subset, -1, np.where(by_subset, len(tree.subsets) + np.cumsum(by_subset) - 1, -1)),
-        subsets,
-        tree.output,
+    """Give two children, which come last in the new tree, to each of these leaves that has a feature in `splits`."""
+    feature, threshold, left, missing_left, subset, subsets = add_branches(
+        tree.feature,
+        tree.threshold,
+        tree.left,
+        tree.missing_left,
+        tree.subset,
+        tree.subsets,
+        leaves,
+        splits,
+        goes_left,
+        grid.edges,
+        grid.starts,
+        categorical,
     )
+    value = np.zeros((len(feature), tree.value.shape[1]))
+    return Tree(feature, threshold, left, missing_left, value, subset, subsets, tree.output)

@@ -1,6 +1,6 @@
 """Per-user clipping and fixed point. Every private sum, on every backend, rests on this file.
 
-Values are (width, N), in steps once multiplied by `scale`. Rounding toward zero cannot lengthen a vector.
+Values are (width, N), and come out in whole steps, two lanes to a word. Rounding toward zero cannot lengthen a vector.
 """
 
 import numpy as np
@@ -12,11 +12,11 @@ LARGEST_STEP = 2.0**30  # what fits half of a packed word, with room to add
 
 
 @kernel
-def row_lengths(values: Array) -> Floats:
+def row_lengths(values: Floats) -> Floats:
     squares = np.zeros(values.shape[1])
     for lane in range(values.shape[0]):
         for i in range(len(squares)):
-            squares[i] += np.float64(values[lane, i]) * np.float64(values[lane, i])
+            squares[i] += values[lane, i] * values[lane, i]
     for i in range(len(squares)):
         squares[i] = np.sqrt(squares[i])
     return squares
@@ -56,23 +56,31 @@ def user_lengths(lengths: Floats, node: Indices, nodes: int, starts: Ints) -> No
 
 
 @kernel
-def clip(values: Array, lengths: Floats, bound: float, resolution: int) -> Indices:
-    """(N, even width) steps, with no user longer than `resolution`. A user who is not finite adds nothing."""
-    steps = np.zeros((values.shape[1], values.shape[0] + values.shape[0] % 2), np.int32)
-    for i in range(len(steps)):
-        if lengths[i] < np.inf:
-            scale = resolution / max(lengths[i], bound)
-            for lane in range(values.shape[0]):
-                steps[i, lane] = np.int32(values[lane, i] * scale)
-    return steps
+def clip(values: Floats, lengths: Floats, bound: float, resolution: int) -> Ints:
+    """Packed steps, with no user longer than `resolution`. A user who is not finite adds nothing."""
+    words = np.zeros(((len(values) + 1) // 2, len(lengths)), np.int64)
+    for lane in range(len(values)):
+        source, packed, shift = values[lane], words[lane // 2], 32 * (lane % 2)
+        for i in range(len(lengths)):
+            step = source[i] * (resolution / max(lengths[i], bound)) if lengths[i] < np.inf else 0.0
+            packed[i] += np.int64(np.int32(step)) << shift
+    return words
 
 
 @kernel
-def round_off(values: Array, scale: float) -> Indices:
-    """(N, even width) steps, unclipped."""
-    steps = np.zeros((values.shape[1], values.shape[0] + values.shape[0] % 2), np.int32)
-    for lane in range(values.shape[0]):
-        for i in range(len(steps)):
-            step = np.rint(values[lane, i] * scale)
-            steps[i, lane] = np.int32(min(max(step, -LARGEST_STEP), LARGEST_STEP)) if abs(step) < np.inf else 0
-    return steps
+def round_off(values: Array, scale: float) -> tuple[Ints, int]:
+    """Packed steps, unclipped, and the largest of them."""
+    words = np.empty(((len(values) + 1) // 2, values.shape[1]), np.int64)
+    largest = 0
+    for pair in range(len(words)):
+        lows, highs, packed = values[2 * pair], values[min(2 * pair + 1, len(values) - 1)], words[pair]
+        for i in range(len(packed)):
+            low, high = _nearest(lows[i] * scale), _nearest(highs[i] * scale)
+            packed[i] = (high << 32) + low
+            largest = max(largest, abs(low), abs(high))
+    return words, largest
+
+
+@kernel
+def _nearest(step: float) -> np.int64:
+    return np.int64(np.int32(np.rint(min(max(step, -LARGEST_STEP), LARGEST_STEP) if abs(step) < np.inf else 0.0)))

@@ -12,13 +12,18 @@ from numba.core import event
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, boundscheck: bool = False) -> Function:
     """Compile on first use, release the GIL, and keep the machine code on disk."""
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", boundscheck=boundscheck)(function)
     # With nowhere to write, numba refuses to cache, and each process compiles for itself.
     with contextlib.suppress(RuntimeError):
         compiled.enable_caching()
     return cast(Function, compiled)
+
+
+def checked_kernel(function: Function) -> Function:
+    """A kernel that raises IndexError where another would read past an array's end."""
+    return kernel(function, boundscheck=True)
 
 
 @functools.cache

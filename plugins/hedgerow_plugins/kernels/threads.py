@@ -1,17 +1,19 @@
 """Running kernels side by side."""
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from itertools import pairwise
 from typing import TypeVar
+
+import numba
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
 def all_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may use, unless NUMBA_NUM_THREADS says fewer."""
+    return int(numba.config.NUMBA_NUM_THREADS)
 
 
 def slices(length: int, least: int, threads: int | None = None) -> list[slice]:

@@ -19,7 +19,7 @@ def add_leaves(
     values: Floats,
     margins: Floats,
 ) -> None:
-    """`roots` has a row per tree: first node, first value, width, output, first member, categories."""
+    """Adds to (K, N) margins. `roots` has a row per tree: first node, first value, width, output, first member, categories."""
     for begin in range(0, len(features), 256):
         for tree in range(len(roots)):
             root, first_value, width, output, first_member, categories = roots[tree]
@@ -36,4 +36,4 @@ def add_leaves(
                         goes_left = known and members[first_member + subset[node] * categories + int(value)]
                     node = root + left[node] + (not goes_left)
                 for k in range(width):
-                    margins[i, output + k] += values[first_value + (node - root) * width + k]
+                    margins[output + k, i] += values[first_value + (node - root) * width + k]

@@ -4,6 +4,7 @@ import attrs
 import numpy as np
 
 from hedgerow_core import Array, Census, Floats, HedgerowError, Schema
+from hedgerow_plugins.kernels.derivatives import below_peak, cross_entropy, normalize
 
 
 @attrs.frozen
@@ -21,12 +22,12 @@ class Logistic:
         return 1.0, 0.25
 
     def gradients(self, margins: Floats, target: Floats) -> tuple[Array, Array]:
-        prob = _sigmoid(margins)
-        return prob - target[:, None], prob * (1 - prob)
+        prob = _sigmoid(margins, np.float32)
+        return prob, cross_entropy(prob.T, target, 1).T
 
     def link(self, margins: Floats) -> Floats:
-        prob = _sigmoid(margins)
-        return np.hstack([1 - prob, prob])
+        prob = _sigmoid(margins, np.float64)
+        return np.concatenate([1 - prob, prob], axis=1)
 
 
 @attrs.frozen
@@ -44,18 +45,23 @@ class Softmax:
         return 2**0.5, 2**0.5 / 4
 
     def gradients(self, margins: Floats, target: Floats) -> tuple[Array, Array]:
-        prob = self.link(margins)
-        hessians = prob * (1 - prob)
-        prob[np.arange(len(prob)), target.astype(np.intp)] -= 1
-        return prob, hessians
+        prob = _softmax(margins, np.float32)
+        return prob, cross_entropy(prob.T, target, 0).T
 
     def link(self, margins: Floats) -> Floats:
-        odds: Floats = np.exp(margins - margins.max(axis=1, keepdims=True))
-        # A running sum adds in one order whatever the batch's shape; `sum` does not.
-        odds /= np.cumsum(odds, axis=1)[:, -1:]
-        return odds
+        return _softmax(margins, np.float64)
 
 
-def _sigmoid(margins: Floats) -> Floats:
-    prob: Floats = 1 / (1 + np.exp(np.minimum(-margins, 700)))
-    return prob
+def _sigmoid(margins: Floats, dtype: type) -> Array:
+    prob: Array = np.negative(margins, dtype=dtype, order="F")
+    with np.errstate(over="ignore"):
+        np.exp(prob, out=prob)
+    prob += 1
+    return np.reciprocal(prob, out=prob)
+
+
+def _softmax(margins: Floats, dtype: type) -> Array:
+    odds: Array = np.empty(margins.shape[::-1], dtype)
+    below_peak(np.ascontiguousarray(margins.T, np.float64), odds)
+    normalize(np.exp(odds, out=odds))
+    return odds.T

@@ -12,7 +12,7 @@ from hedgerow_core import Population
 MOST_QUESTIONS = 4096
 
 
-@attrs.frozen
+@attrs.define(eq=False, slots=False)  # not frozen, so that a plain subclass may have its own __init__
 class QuestionGenerator(abc.ABC):
     """Candidate split points within a range. Without a `count`, the grower chooses how many."""
 

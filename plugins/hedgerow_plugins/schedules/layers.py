@@ -29,7 +29,7 @@ class Layer:
         return value
 
 
-@attrs.frozen
+@attrs.define(eq=False, slots=False)  # not frozen, so that a plain subclass may have its own __init__
 class GBDTAdaptiveHyperparameter(abc.ABC):
     """A hyperparameter that varies with the tree and the layer."""
 

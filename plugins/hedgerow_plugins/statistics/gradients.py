@@ -1,11 +1,10 @@
 """Sums of gradients."""
 
-from typing import Any
-
 import attrs
 import numpy as np
 
 from hedgerow_core import Array, Contribution, Forest, Indices, Layout, Loss, Rows, Tree
+from hedgerow_plugins.kernels.clipping import row_lengths
 from hedgerow_plugins.statistics import progress
 from hedgerow_plugins.statistics.counts import row_weights
 from hedgerow_plugins.trees.grid import Grid
@@ -25,48 +24,49 @@ class Gradients:
     second_order: bool = True
     row_cap: float | None = None
 
-    def values(self, rows: Rows, outputs: range) -> Array:
-        kept: Any = rows.cache.get(Gradients)
-        if kept is None or kept[0] != self:
-            kept = rows.cache[Gradients] = self, self._derivatives(rows), {}
-        _, (gradients, hessians), by_outputs = kept
-        if outputs not in by_outputs:
-            part = slice(outputs.start, outputs.stop)
-            by_outputs.clear()
-            by_outputs[outputs] = np.concatenate([gradients.T[part], hessians.T[part]]).T
-            by_outputs[outputs].flags.writeable = False
-        values: Array = by_outputs[outputs]
+    def values(self, rows: Rows, outputs: slice) -> Array:
+        """(N, 2 x outputs), read-only, and the same array for as long as the same is asked."""
+        values: Array
+        asked, derivatives, held, values = rows.cache.pop(Gradients, (None,) * 4)
+        if asked != self:
+            del derivatives
+            derivatives, held = self.loss.gradients(progress.margins(rows, self.forest), rows.target), None
+        if held != outputs:
+            values = self._scaled(rows, derivatives[0].T[outputs], derivatives[1].T[outputs]).T
+            values.flags.writeable = False
+        rows.cache[Gradients] = self, derivatives, outputs, values
         return values
 
-    def _derivatives(self, rows: Rows) -> tuple[Array, Array]:
-        gradients, hessians = self.loss.gradients(progress.margins(rows, self.forest), rows.target)
-        gradients = gradients / self.gradient_unit
-        hessians = (hessians if self.second_order else np.ones_like(hessians)) / self.hessian_unit
+    def _scaled(self, rows: Rows, gradients: Array, hessians: Array) -> Array:
+        lanes = np.empty((2, *gradients.shape), np.float32)
+        np.multiply(gradients, 1 / self.gradient_unit, out=lanes[0])
+        np.multiply(hessians if self.second_order else 1.0, 1 / self.hessian_unit, out=lanes[1])
         if self.row_cap is not None:
-            weights = row_weights(rows, self.row_cap)[:, None]
-            gradients *= weights / np.maximum(np.linalg.norm(gradients, axis=1, keepdims=True), 1)
-            hessians *= weights
-        return gradients, hessians
+            lanes[0] /= np.maximum(row_lengths(lanes[0].astype(np.float64)), 1)
+            if rows.starts is not None:
+                lanes *= row_weights(rows, self.row_cap)
+        return lanes.reshape(-1, len(rows))
 
 
 @attrs.frozen(eq=False)
 class GradientHistograms:
-    """The gradients of a tree's outputs, summed in some of its leaves: by bin if there is a grid."""
+    """The gradients of a tree's outputs, summed in some of its leaves, and there `by_bin` of each feature."""
 
     gradients: Gradients
     tree: Tree
     leaves: Indices
+    grid: Grid
     bound: float
-    grid: Grid | None = None
+    by_bin: bool = True
 
     def layout(self) -> Layout:
-        cells = self.grid.cells if self.grid else ()
+        cells = self.grid.cells if self.by_bin else ()
         return Layout(self.bound, 2 * self.tree.value.shape[1], max(len(self.leaves), 1), cells)
 
     def contribute(self, rows: Rows) -> Contribution:
-        slots = np.full(len(self.tree.feature), -1, np.int32)
+        tree = self.tree
+        slots = np.full(len(tree.feature), -1, np.int32)
         slots[self.leaves] = np.arange(len(self.leaves))
-        values = self.gradients.values(rows, range(self.tree.output, self.tree.output + self.tree.value.shape[1]))
-        return Contribution(
-            values, slots[progress.leaves(rows, self.tree)], progress.bins(rows, self.grid) if self.grid else None
-        )
+        values = self.gradients.values(rows, slice(tree.output, tree.output + tree.value.shape[1]))
+        cells = progress.bins(rows, self.grid) if self.by_bin else None
+        return Contribution(values, progress.leaves(rows, tree, self.grid, slots), cells)

@@ -3,18 +3,41 @@
 import attrs
 import numpy as np
 
-from hedgerow_core import Array, Floats, Forest, Indices, Rows, Tree
+from hedgerow_core import Array, Floats, Forest, HedgerowError, Indices, Rows, Tree
+from hedgerow_plugins.kernels.binning import transpose
+from hedgerow_plugins.kernels.sweeping import add_by_number, look_up, sweep
 from hedgerow_plugins.trees.grid import Grid
 from hedgerow_plugins.trees.packed import Packed
+from hedgerow_plugins.trees.sweep import moves_of
+
+
+@attrs.frozen(eq=False)
+class _Descent:
+    """How far the rows have come down the tree that is growing."""
+
+    grid: Grid
+    moves: bytes
+    numbers: Array
 
 
 def margins(rows: Rows, forest: Forest) -> Floats:
     """The rows' (N, K) margins. Valid until the next call, and not to be changed."""
+    current: Floats
     done, current = rows.cache.get(margins, (None, None))
-    if done is None or not np.array_equal(done.base, forest.base) or forest.trees[: len(done.trees)] != done.trees:
+    if done is None or done.base.tobytes() != forest.base.tobytes() or forest.trees[: len(done.trees)] != done.trees:
         done, current = Forest(forest.base), np.empty((len(rows), len(forest.base)), order="F")
         current[:] = forest.base
-    if fresh := forest.trees[len(done.trees) :]:
+    rows.cache.pop(margins, None)
+    fresh = list(forest.trees[len(done.trees) :])
+    # The trees that grew here last are all but walked already.
+    while fresh and len(fresh) <= len(forest.base) and (descent := rows.cache.get((_Descent, fresh[0].output))):
+        numbers, nodes = _descend(rows, fresh[0], descent.grid)
+        if not len(nodes):
+            break
+        tree = fresh.pop(0)
+        for output, values in enumerate(tree.value[nodes].T.copy(), tree.output):
+            add_by_number(numbers, values, current[:, output])
+    if fresh:
         Packed(fresh, len(forest.base)).add(rows.features, current)
     rows.cache[margins] = forest, current
     return current
@@ -22,17 +45,45 @@ def margins(rows: Rows, forest: Forest) -> Floats:
 
 def bins(rows: Rows, grid: Grid) -> Array:
     """The rows' (N, F) bins."""
+    kept: Array
     key, kept = rows.cache.get(bins, (None, None))
     if key != grid.key:
-        kept = np.ascontiguousarray(grid.bins(rows.features).T)
+        rows.cache.pop(_columns, None)
+        kept = transpose(_columns(rows, grid))
         kept.flags.writeable = False
         rows.cache[bins] = grid.key, kept
     return kept
 
 
-def leaves(rows: Rows, tree: Tree) -> Indices:
-    """The node of the tree at which each row ends."""
-    numbered = attrs.evolve(tree, value=np.arange(len(tree.feature), dtype=np.float64)[:, None], output=0)
+def leaves(rows: Rows, tree: Tree, grid: Grid, labels: Indices) -> Indices:
+    """The label of the node at which each row ends. The tree's questions should come from the grid."""
+    if len(tree.feature) == 1:
+        return np.full(len(rows), labels[0], np.int32)
+    numbers, nodes = _descend(rows, tree, grid)
+    if len(nodes):
+        return look_up(numbers, labels[nodes])
     found = np.zeros((len(rows), 1), order="F")
-    Packed([numbered], 1).add(rows.features, found)
+    Packed([attrs.evolve(tree, value=labels[:, None].astype(np.float64), output=0)], 1).add(rows.features, found)
     return found[:, 0].astype(np.int32)
+
+
+def _columns(rows: Rows, grid: Grid) -> Array:
+    kept: Array
+    key, kept = rows.cache.get(_columns, (None, None))
+    if key != grid.key:
+        rows.cache[_columns] = grid.key, (kept := grid.bins(rows.features))
+    return kept
+
+
+def _descend(rows: Rows, tree: Tree, grid: Grid) -> tuple[Array, Indices]:
+    columns = _columns(rows, grid)
+    try:
+        moves, nodes = moves_of(tree, grid)
+    except IndexError:
+        raise HedgerowError("a tree is damaged: it points to a node, subset or feature that there is not") from None
+    plan, last = moves.tobytes(), rows.cache.get((_Descent, tree.output))
+    if last is None or last.grid.key != grid.key or not plan.startswith(last.moves):
+        last = _Descent(grid, b"", np.zeros(len(rows), np.uint8))
+    sweep(columns, moves[len(last.moves) // (5 * moves.itemsize) :], last.numbers)
+    rows.cache[_Descent, tree.output] = _Descent(grid, plan, last.numbers)
+    return last.numbers, nodes

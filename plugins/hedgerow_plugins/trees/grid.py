@@ -37,10 +37,14 @@ class Grid:
     def key(self) -> tuple[bytes, bytes]:
         return self.edges.tobytes(), self.starts.tobytes()
 
+    @property
+    def dtype(self) -> type:
+        return np.uint8 if max(self.cells, default=0) <= 256 else np.uint16
+
     def bins(self, features: Singles) -> Array:
         """(F, N) bins of (N, F) values."""
         if features.shape[1] != len(self.cells):
             raise HedgerowError(f"a grid of {len(self.cells)} features cannot bin {features.shape[1]}")
-        bins = np.empty(features.shape[::-1], np.uint8 if max(self.cells, default=0) <= 256 else np.uint16)
+        bins = np.empty(features.shape[::-1], self.dtype)
         find_bins(np.ascontiguousarray(features), self.edges, self.starts, bins)
         return bins

@@ -6,12 +6,17 @@ import numpy as np
 
 from hedgerow_core import Array, Floats, HedgerowError, Singles, Tree
 from hedgerow_plugins.kernels.traversal import add_leaves
+from hedgerow_plugins.trees.sweep import Sweep
+
+_BATCH = 256  # from this many rows on, sweeping beats walking
 
 
 class Packed:
     """Trees that add to `outputs` margins. The kernels trust their indices, so each is checked here."""
 
     def __init__(self, trees: Sequence[Tree], outputs: int) -> None:
+        self._trees = trees
+        self._sweeps: dict[int, Sweep | None] = {}
         for tree in trees:
             _check_shapes(tree, outputs)
 
@@ -37,18 +42,19 @@ class Packed:
         """Add each tree's leaf to the (N, outputs) margins, in order."""
         if features.shape[1] < self.features:
             raise HedgerowError(f"the trees read {self.features} features, but there are only {features.shape[1]}")
-        add_leaves(
-            np.ascontiguousarray(features, np.float32),
-            self.roots,
-            self.feature,
-            self.threshold,
-            self.left,
-            self.missing_left,
-            self.subset,
-            self.members,
-            self.values,
-            margins,
-        )
+        features, lanes = np.ascontiguousarray(features, np.float32), np.ascontiguousarray(margins.T)
+        if len(features) >= _BATCH and self.features and (sweep := self._sweep(features.shape[1])):
+            sweep.add(features, lanes)
+        else:
+            nodes = self.feature, self.threshold, self.left, self.missing_left, self.subset
+            add_leaves(features, self.roots, *nodes, self.members, self.values, lanes)
+        if not margins.flags.f_contiguous:
+            margins[:] = lanes.T
+
+    def _sweep(self, features: int) -> Sweep | None:
+        if features not in self._sweeps:
+            self._sweeps[features] = Sweep.of(self._trees, features)
+        return self._sweeps[features]
 
 
 def _check_shapes(tree: Tree, outputs: int) -> None:

@@ -9,7 +9,7 @@ from hedgerow_core import Floats, Forest, Loss, Singles
 from hedgerow_plugins.kernels.threads import each, slices
 from hedgerow_plugins.trees.packed import Packed
 
-_WALKS_PER_THREAD = 200_000  # rows x trees
+_BLOCK = 16_384  # rows whose margins stay in the cache
 
 
 @attrs.frozen(eq=False)
@@ -25,11 +25,20 @@ class BoostedTrees:
         return Packed(self.forest.trees, len(self.forest.base))
 
     def margins(self, features: Singles) -> Floats:
-        packed, margins = self._packed, np.empty((len(features), len(self.forest.base)), order="F")
+        margins = np.empty((len(features), len(self.forest.base)), order="F")
         margins[:] = self.forest.base
-        parts = slices(len(features), _WALKS_PER_THREAD // (len(self.forest.trees) + 1))
-        each(lambda part: packed.add(features[part], margins[part]), parts)
+        self._packed.add(features, margins)
         return margins
 
     def predict(self, features: Singles) -> Floats:
-        return self.loss.link(self.margins(features))
+        if len(features) <= _BLOCK:
+            return self.loss.link(self.margins(features))
+        predictions = np.empty((len(features), self.predict(features[:1]).shape[1]))
+
+        def fill(part: slice) -> None:
+            for start in range(part.start, part.stop, _BLOCK):
+                block = slice(start, min(start + _BLOCK, part.stop))
+                predictions[block] = self.predict(features[block])
+
+        each(fill, slices(len(features), _BLOCK // 2))
+        return predictions

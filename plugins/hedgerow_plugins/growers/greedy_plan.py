@@ -1,0 +1,91 @@
+"""The greedy grower's settings, and what pays for each layer."""
+
+import math
+
+import numpy as np
+
+from hedgerow_core import Answer, Boosting, Forest, Statistic
+from hedgerow_plugins.growers.cohorts import allot
+from hedgerow_plugins.questions.grid import lay_grid
+from hedgerow_plugins.questions.quantile import Quantile
+from hedgerow_plugins.schedules.layers import Layer
+from hedgerow_plugins.statistics.gradients import Gradients
+
+_QUESTIONS_SHARE = 0.05
+_HESSIAN_WEIGHT = 0.5  # the length of a row's Hessians beside its clipped gradients; they need less precision
+_CLIP = 1.0
+_LEAF = 1.0
+_TREES = 0.4
+_RATE = 0.5
+_BINS = 24
+_L2 = 3.0
+_DEPTH = 3
+
+
+class Plan:
+    """What the spec leaves open follows from the signal: the noisy user count over the whole budget's noise."""
+
+    def __init__(self, boosting: Boosting) -> None:
+        population, options = boosting.population, boosting.options
+        self.boosting, self.options, self.private = boosting, options, population.private
+        self.categorical = np.array([column.kind == "category" for column in boosting.schema.features])
+        self.width = len(boosting.start.base) if self.private else 1
+        # Exact sums of the same rows and gradients give a node's sibling, and the leaves, by subtraction.
+        self.exact = not self.private and options.cohort is None and options.second_order is None
+
+        kept, kept_rounds = (
+            population.remaining - boosting.share,
+            (population.rounds_left or 0) - (boosting.rounds or 0),
+        )
+        questions, count = options.questions or Quantile(), _BINS if self.private else 254
+        self.grid = lay_grid(questions, count, population, boosting.share * _QUESTIONS_SHARE, boosting.rng)
+        self.cells = np.array(self.grid.cells)
+        share = population.remaining - kept
+
+        signal = boosting.census.users / population.noise_multiplier(share) if self.private else math.inf
+        self.depth = options.depth or (_DEPTH if signal < 20_000 else 4 if self.private else 6)
+        self.trees = options.trees or int(np.clip(_TREES * math.sqrt(signal), 5, 100))
+        paid_layers, per_round = self.depth + (not self.exact), len(boosting.start.base) // self.width
+        if population.rounds_left is not None and not options.trees:
+            self.trees = max(1, min(self.trees, (population.rounds_left - kept_rounds) // (paid_layers * per_round)))
+        steps = [
+            (
+                _name(layer),
+                _LEAF if layer.current_depth == self.depth else 1.0,
+                layer.positive("cohort", options.cohort, 1) if options.cohort else None,
+            )
+            for index in range(self.trees)
+            for layer in self.layers(index)[:paid_layers] * per_round
+        ]
+        self._payments = iter(allot(population, boosting.census.users, share, steps))
+
+    def layers(self, tree: int) -> list[Layer]:
+        return [Layer(tree, depth, self.depth) for depth in range(self.depth + 1)]
+
+    def ask(self, statistic: Statistic, layer: Layer) -> Answer:
+        return self.boosting.population.ask(statistic, next(self._payments), _name(layer))
+
+    def gradients(self, forest: Forest, layer: Layer) -> tuple[Gradients, float]:
+        """What the layer sums, and the bound on one user's part."""
+        loss, census = self.boosting.loss, self.boosting.census
+        second_order = bool(layer.value(self.options.second_order, True))
+        gradient_unit, hessian_unit = loss.scales(census)
+        if not second_order:
+            hessian_unit = math.sqrt(len(forest.base))
+        if not self.private:
+            return Gradients(forest, loss, gradient_unit, hessian_unit, second_order), 1.0
+        gradient_unit *= layer.positive("clip", self.options.clip, _CLIP)
+        gradients = Gradients(forest, loss, gradient_unit, hessian_unit / _HESSIAN_WEIGHT, second_order, census.row_cap)
+        return gradients, census.row_cap * math.hypot(1, _HESSIAN_WEIGHT)
+
+    def l2(self, sigma: float, gradients: Gradients) -> float:
+        """In the Hessians' unit. Noise adds to it, so that a noisy Hessian near zero cannot blow up a step."""
+        l2 = 1.0 if self.options.l2 is None else self.options.l2
+        return max(l2 / gradients.hessian_unit + _L2 * sigma, 1e-4)
+
+    def rate(self, layer: Layer) -> float:
+        return layer.positive("learning_rate", self.options.learning_rate, _RATE if self.private else 0.3)
+
+
+def _name(layer: Layer) -> str:
+    return "leaves" if layer.current_depth == layer.max_depth else f"layer {layer.current_depth}"

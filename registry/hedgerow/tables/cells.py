@@ -1,0 +1,110 @@
+"""One column of any library as numpy arrays. No library is imported that the column did not come from."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from hedgerow_core import Array, Floats, HedgerowError
+
+_FEW = 64  # up to this many cells, Python is quicker than a library's set-up
+
+
+def belongs(value: Any, library: str, *classes: str) -> bool:
+    module = sys.modules.get(library)
+    return module is not None and any(isinstance(value, getattr(module, name)) for name in classes)
+
+
+def as_array(values: Any) -> Array:
+    """Nested lists or anything like an array. Numbers beside text stay numbers, and masked cells are missing."""
+    if belongs(values, "numpy.ma", "MaskedArray"):
+        return np.where(np.ma.getmaskarray(values), np.array(None), values.data)
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise HedgerowError("the rows have different lengths") from None
+    return np.array(values, object) if array.dtype.kind in "US" and isinstance(values, list | tuple) else array
+
+
+def as_column(values: Any, name: str) -> Any:
+    """A series or a flat array. An index is ignored: cells are read by position."""
+    if belongs(values, "pandas", "Series") or belongs(values, "polars", "Series"):
+        return values
+    array = as_array(values)
+    if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
+        raise HedgerowError(f"{name!r} must have one value for each row, but its shape is {array.shape}")
+    return array.reshape(len(array))
+
+
+def typed_numbers(column: Any) -> Array | None:
+    """The cells of a column whose type is a number or boolean, with NaN where one is missing."""
+    dtype = column.dtype
+    if isinstance(dtype, np.dtype):
+        return (column if isinstance(column, np.ndarray) else column.values) if dtype.kind in "biuf" else None
+    numbers: Array | None = None
+    if not belongs(column, "polars", "Series"):
+        numbers = column.to_numpy(np.float64, na_value=np.nan) if dtype.kind in "biuf" else None
+    elif dtype.is_float():
+        numbers = column.to_numpy()
+    elif dtype.is_numeric() or dtype.to_python() is bool:
+        numbers = column.cast(float).to_numpy()
+    return numbers
+
+
+def plain_numbers(column: Any) -> tuple[Floats, Array]:
+    """What a library can read of a column of text or objects, and the rows that it left."""
+    if belongs(column, "polars", "Series"):
+        if column.dtype.to_python() is str:
+            numbers = column.cast(str).str.strip_chars().cast(float, strict=False)
+            return numbers.to_numpy(writable=True), (numbers.is_null() & column.is_not_null()).arg_true().to_numpy()
+    elif (cells := np.asarray(column)).dtype.kind in "OUST":
+        try:
+            return cells.astype(np.float64), np.arange(0)
+        except (ValueError, TypeError, OverflowError):
+            pass
+    return np.full(len(column), np.nan), np.arange(len(column))
+
+
+def take(column: Any, rows: Array) -> Any:
+    return column.gather(rows) if belongs(column, "polars", "Series") else column.take(rows)
+
+
+def distinct(column: Any) -> tuple[list[Any], Array]:
+    """A column's values, and each row's position among them. Whatever follows is then done once for each value."""
+    if isinstance(column.dtype, np.dtype):
+        return _distinct_in_array(np.asarray(column))
+    if len(column) <= _FEW and "32" not in str(column.dtype):  # a list would widen float32 values
+        return column.to_list(), np.arange(len(column))
+    if belongs(column, "polars", "Series"):
+        return _distinct_in_polars(column)
+    codes, values = column.factorize()
+    return [None, *np.asarray(values)], codes + 1
+
+
+def _distinct_in_array(cells: Array) -> tuple[list[Any], Array]:
+    if len(cells) <= _FEW:
+        return list(cells), np.arange(len(cells))
+    if cells.dtype.kind in "biufmM":
+        values = np.unique(cells)
+        return list(values), np.searchsorted(values, cells)
+    objects = cells.tolist()
+    # True equals 1, so a dict would keep whichever came first.
+    if (kinds := set(map(type, objects))) & {bool, np.bool_} or not all(kind.__hash__ for kind in kinds):
+        objects = [None if cell is None else str(cell) for cell in objects]
+    places = {cell: place for place, cell in enumerate(dict.fromkeys(objects))}
+    return list(places), np.fromiter(map(places.__getitem__, objects), np.intp, len(objects))
+
+
+def _distinct_in_polars(column: Any) -> tuple[list[Any], Array]:
+    import polars as pl
+
+    if column.dtype.to_python() is str:
+        column = column.cast(pl.String)
+        values = column.unique().drop_nulls()
+        codes = column.cast(pl.Enum(values)).to_physical()
+        return [*values.to_list(), None], codes.cast(pl.UInt32).fill_null(len(values)).to_numpy()
+    if column.dtype.is_float() or (column.dtype.is_integer() and not column.null_count()):
+        return _distinct_in_array(column.to_numpy())
+    if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Null):
+        return column.to_list(), np.arange(len(column))
+    return [None, *column.unique().drop_nulls().sort().to_list()], column.rank("dense").fill_null(0).to_numpy()

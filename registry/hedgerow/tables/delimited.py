@@ -1,0 +1,143 @@
+"""CSV files, a block of lines at a time."""
+
+import contextlib
+import csv
+import io
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Any
+
+import attrs
+import polars as pl
+
+from hedgerow.tables.frame import Frame
+from hedgerow.tables.notation import Notation
+from hedgerow.tables.sheet import TITLE_ROWS, Request
+from hedgerow_core import HedgerowError
+
+BLOCK = 1 << 23  # characters
+_HEAD = 1 << 20  # the header and the decimal mark are looked for in this many characters
+_SAMPLE_ROWS = 1000
+_SEPARATORS = ",;\t|"
+
+
+def read_delimited(file: Any, request: Request) -> Iterator[Frame]:
+    blocks = _blocks(file, request)
+    top = next(blocks, "")
+    layout, start = _Layout.of(top[: top.find("\n", _HEAD) + 1] or top, request)
+    first, line = 0, top.count("\n", 0, start)
+    for block in chain([top[start:]], blocks):
+        cells = layout.parse_regular(block)
+        cells = layout.parse(block, line) if cells is None else cells
+        frame = request.frame(cells, layout.places, layout.notation, first)
+        yield frame
+        first, line = first + len(frame), line + block.count("\n")
+
+
+def _blocks(file: Any, request: Request) -> Iterator[str]:
+    """Whole rows: a block does not end inside quotes, unless they stay open for as long again."""
+    encoding = request.options.encoding or "utf-8"
+    try:
+        with io.TextIOWrapper(file, encoding) as text:
+            while block := text.read(BLOCK):
+                lines, room = [block, text.readline()], BLOCK
+                quoted = '"' in block and block.count('"') % 2
+                quoted ^= lines[-1].count('"') % 2
+                while quoted and room > 0 and (more := text.readline()):
+                    lines.append(more)
+                    quoted, room = quoted ^ more.count('"') % 2, room - len(more)
+                yield "".join(lines).removeprefix("\N{BYTE ORDER MARK}")
+    except UnicodeError:
+        fix = "name its encoding with the option --encoding, such as cp1252 or utf-16"
+        raise HedgerowError(f"{request.source} is not {encoding} text; {fix}") from None
+    except LookupError:
+        raise HedgerowError(f"unknown encoding {encoding!r}") from None
+
+
+def _head(text: str, separator: str, count: int) -> list[tuple[list[str], int]]:
+    """The first rows, each with the place where it ends."""
+    stream, rows = io.StringIO(text), []
+    with contextlib.suppress(csv.Error):
+        for row in islice(csv.reader(stream, delimiter=separator, skipinitialspace=True), count):
+            rows.append((row, stream.tell()))
+    return rows
+
+
+@attrs.frozen
+class _Layout:
+    request: Request
+    separator: str
+    header: list[str]
+    places: dict[str, int]
+    notation: Notation
+
+    @classmethod
+    def of(cls, head: str, request: Request) -> tuple["_Layout", int]:
+        """The layout under which the wanted columns appear, and where the data starts."""
+        given, decimal = request.options.separator, request.options.decimal
+        given = "\t" if given in ("tab", "\\t") else given
+        if given is not None and (len(given.encode()) != 1 or given in '"\r\n'):
+            raise HedgerowError(f"the separator must be one plain character or 'tab', not {given!r}")
+        if not head.strip():
+            raise HedgerowError(f"{request.source} is empty")
+        found = {
+            separator: request.find_header([row for row, _ in _head(head, separator, TITLE_ROWS)])
+            for separator in given or _SEPARATORS
+        }
+        separator = max(found, key=lambda separator: found[separator][0])
+        (header, start), *rows = _head(head, separator, _SAMPLE_ROWS)[found[separator][1] :] or [([], 0)]
+        try:
+            places = request.places(header)
+        except HedgerowError as error:
+            hint = "" if len(header) > 1 else "; if its cells were not told apart, use --separator or --encoding"
+            raise HedgerowError(f"{error}{hint}") from None
+        numeric = [places[name] for name in request.numeric]
+        cells = (row[place] for row, _ in rows for place in numeric if place < len(row))
+        notation = Notation(decimal, settled=True) if decimal else Notation.of(cells, "," if separator == ";" else ".")
+        return cls(request, separator, header, places, notation), start
+
+    def parse_regular(self, block: str) -> pl.DataFrame | None:
+        """The quick way, for a block whose every line is a full row. polars would pad a short one in silence."""
+        text = {column.name for column in self.request.wanted if column.kind != "number"}
+        numeric = {self.places[name] for name in self.request.numeric if name not in text}
+        data = block.encode()
+        for floats in [numeric, set()] if numeric and self.notation.decimal == "." else [set()]:
+            types = {str(place): pl.Float64 if place in floats else pl.String for place in range(len(self.header))}
+            try:
+                cells = pl.read_csv(data, has_header=False, separator=self.separator, schema=pl.Schema(types))
+            except pl.exceptions.PolarsError:
+                continue
+            if b'"' in data and self._misquoted(cells):
+                return None
+            return cells if cells[:, -1].null_count() == 0 or self._all_full(cells, block) else None
+        return None
+
+    def parse(self, block: str, line: int) -> pl.DataFrame:
+        """The forgiving way, which can also name the line that is wrong."""
+        width, rows = len(self.header), []
+        named = max(place for place, name in enumerate(self.header) if name.strip()) + 1
+        # A quote that is never closed swallows the rest of the block, and these extra lines with it.
+        lines = block.count("\n") + (not block.endswith("\n"))
+        reader = csv.reader(chain(io.StringIO(block), ["", ""]), delimiter=self.separator, skipinitialspace=True)
+        begins = line + 1
+        try:
+            for row in reader:
+                if row and reader.line_num > lines:
+                    raise csv.Error("a quote is never closed")
+                if named <= len(row) and not "".join(row[width:]).strip():
+                    rows.append(row[:width] + [""] * (width - len(row)))
+                elif "".join(row).strip():
+                    raise csv.Error(f"the header has {named} cells, but this row has {len(row)}")
+                begins = line + reader.line_num + 1
+        except csv.Error as error:
+            raise HedgerowError(f"{self.request.source}, line {begins:,}: {error}") from None
+        return pl.DataFrame(rows, {str(place): pl.String for place in range(width)}, orient="row")
+
+    def _misquoted(self, cells: pl.DataFrame) -> bool:
+        """polars does not see a quote that follows a space."""
+        return any(column.str.contains(r'^ +"').any() for column in cells if column.dtype == pl.String)
+
+    def _all_full(self, cells: pl.DataFrame, block: str) -> bool:
+        texts = [column for column in cells if column.dtype == pl.String] if '"' in block else []
+        inside = sum(column.str.count_matches(self.separator, literal=True).sum() for column in texts)
+        return block.count(self.separator) - inside == cells.height * (cells.width - 1)

@@ -1,0 +1,88 @@
+"""Tables in memory, as named columns."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from hedgerow.tables.cells import as_array, as_column, belongs
+from hedgerow.tables.names import listed, locate
+from hedgerow_core import Array, Column, HedgerowError
+
+
+@attrs.frozen(eq=False)
+class Frame:
+    """The wanted columns of a table, under the names that were asked for."""
+
+    columns: dict[str, Any]
+    height: int
+    first: int = 0  # rows that came before, in earlier batches
+    typed: bool = True  # false where every cell was text, as in a CSV file
+
+    def __len__(self) -> int:
+        return self.height
+
+    def place(self, name: str, row: int) -> str:
+        return f"column {name!r}, row {self.first + row + 1:,}"
+
+
+def as_frame(table: Any, wanted: Sequence[str], features: Sequence[Column]) -> Frame:
+    """The wanted columns of a data frame, of a dict of columns, of records, or of an array of the features."""
+    if isinstance(table, Frame):
+        return attrs.evolve(table, columns=_pick(table.columns, wanted))
+    if belongs(table, "pandas", "DataFrame"):
+        header = table.columns.tolist()
+        if header != list(range(len(features))) or all(name in map(str, header) for name in wanted):
+            places = locate(wanted, header)
+            return Frame({name: as_column(table[header[at]], name) for name, at in places.items()}, len(table))
+    elif belongs(table, "polars", "LazyFrame"):
+        header = table.collect_schema().names()
+        return as_frame(table.select(header[at] for at in locate(wanted, header).values()).collect(), wanted, features)
+    elif belongs(table, "polars", "DataFrame"):
+        return Frame({name: table.to_series(at) for name, at in locate(wanted, table.columns).items()}, table.height)
+    elif belongs(table, "pyarrow", "Table", "RecordBatch"):
+        import polars as pl
+
+        places = locate(wanted, table.column_names)
+        return as_frame(pl.DataFrame(table.select([*places.values()]).rename_columns([*places])), wanted, features)
+
+    columns = _named_columns(table)
+    if columns is None:
+        columns = dict(zip((column.name for column in features), _matrix(table, features).T, strict=True))
+        if absent := [name for name in wanted if name not in columns]:
+            raise HedgerowError(f"an array holds only the features; use a data frame with the column {listed(absent)}")
+    columns = {name: as_column(values, name) for name, values in _pick(columns, wanted).items()}
+    if len(heights := {len(values) for values in columns.values()}) > 1:
+        raise HedgerowError(f"the columns have different lengths: {listed(sorted(heights))}")
+    return Frame(columns, max(heights, default=0))
+
+
+def _pick(columns: Mapping[Any, Any], wanted: Sequence[str]) -> dict[str, Any]:
+    values = list(columns.values())
+    return {name: values[place] for name, place in locate(wanted, list(columns)).items()}
+
+
+def _named_columns(table: Any) -> Mapping[Any, Any] | None:
+    if isinstance(table, Mapping):
+        return table
+    if isinstance(table, np.ndarray) and table.dtype.names:
+        return {name: table[name] for name in table.dtype.names}
+    if isinstance(table, list | tuple) and table and all(isinstance(record, Mapping) for record in table):
+        names = dict.fromkeys(name for record in table for name in record)
+        return {name: [record.get(name) for record in table] for name in names}
+    return None
+
+
+def _matrix(table: Any, features: Sequence[Column]) -> Array:
+    if hasattr(table, "toarray"):
+        raise HedgerowError("sparse input is not supported, since a gap may be zero or missing; use .toarray()")
+    array = as_array(table)
+    if array.ndim == 0 or hasattr(table, "npartitions"):
+        raise HedgerowError(f"expected a data frame in memory, an array or a file's path, got {type(table).__name__}")
+    if array.ndim == 1 and (len(features) == 1 or not len(array)):
+        array = array.reshape(len(array), len(features))
+    if array.shape[1:] != (len(features),):
+        names = listed([column.name for column in features])
+        raise HedgerowError(f"expected an array of shape (rows, {len(features)}) holding {names}; got {array.shape}")
+    return array

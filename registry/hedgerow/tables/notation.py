@@ -1,0 +1,57 @@
+"""Decimal marks and thousands in files."""
+
+import re
+from collections.abc import Iterable
+from typing import Self
+
+import attrs
+import polars as pl
+
+from hedgerow.tables.frame import Frame
+from hedgerow_core import HedgerowError
+
+_OTHER = {".": ",", ",": "."}
+_GAPS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
+
+
+@attrs.frozen
+class Notation:
+    """A file's decimal mark. Only once that is `settled` may the other mark set off thousands."""
+
+    decimal: str = "."
+    settled: bool = False
+
+    @classmethod
+    def of(cls, cells: Iterable[str], usual: str) -> Self:
+        """What these cells show. 1,234 and 1.234 speak only for the mark that is `usual` in such a file."""
+        ours, theirs = (re.compile(cls(mark, settled=True).pattern) for mark in (usual, _OTHER[usual]))
+        marks = set()
+        for cell in {cell.strip() for cell in cells if "." in cell or "," in cell}:
+            if ours.match(cell):
+                marks |= {usual} if usual in cell or not theirs.match(cell) else set()
+            elif theirs.match(cell):
+                marks.add(_OTHER[usual])
+        return cls(marks.pop(), settled=True) if len(marks) == 1 else cls(usual)
+
+    @property
+    def pattern(self) -> str:
+        whole = f"[1-9][0-9]{{0,2}}(?:{self._thousands}[0-9]{{3}})+|[0-9]*"
+        return f"^[-+\N{MINUS SIGN}]?(?:{whole})(?:[{self.decimal}][0-9]*)?(?:[eE][-+]?[0-9]+)?$"
+
+    @property
+    def _thousands(self) -> str:
+        return f"[{_GAPS}{_OTHER[self.decimal] * self.settled}]"
+
+    def standard(self, frame: Frame, name: str) -> pl.Series:
+        """The column with its numbers as Python writes them. A number in another notation is refused."""
+        cells: pl.Series = frame.columns[name]
+        if cells.dtype != pl.String or (self.decimal == "." and not cells.str.contains(f"[0-9][,{_GAPS}]|^,").any()):
+            return cells
+        text = cells.str.strip_chars()
+        fits = text.str.contains(self.pattern).fill_null(True)
+        if len(rows := (~fits & text.str.contains(Notation(_OTHER[self.decimal], True).pattern)).arg_true()):
+            raise HedgerowError(
+                f"{frame.place(name, rows[0])}: {text[rows[0]]!r} leaves the decimal mark in doubt; write all numbers "
+                "one way, and name the mark with the option --decimal '.' or --decimal ','"
+            )
+        return text.str.replace_all(self._thousands, "").str.replace(",", ".", literal=True).zip_with(fits, text)

@@ -1,0 +1,119 @@
+"""From a table to the rows of a schema."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from hedgerow.tables import encoding
+from hedgerow.tables.cells import as_column
+from hedgerow.tables.files import TableFile, open_table
+from hedgerow.tables.frame import Frame, as_frame
+from hedgerow_core import Array, Column, Floats, HedgerowError, Label, Rows, Schema, Singles
+
+_Labels = dict[str, Sequence[Label]]
+_SINGLE = np.dtype(np.float32)
+_BLOCK_CELLS = 1 << 17  # columns are woven into rows a block at a time, while it is in the cache
+
+
+@attrs.frozen(eq=False)
+class Labelled:
+    """Features and targets, given apart and matched by position."""
+
+    table: Any
+    target: Any
+
+
+def read_features(table: Any, schema: Schema) -> Singles:
+    """(N, F) in C order, with NaN where a value is missing. An array that is already so is not copied."""
+    if (matrix := _numeric_matrix(table, schema)) is not None:
+        return matrix
+    return _features(read_frame(table, schema, schema.features), schema, {})
+
+
+def read_context(table: Any, schema: Schema) -> dict[str, Array]:
+    """By role, what a calibrator needs of each row: (N, D) for the embedding, else (N,)."""
+    return _context(read_frame(table, schema, context_columns(schema)), schema, {}) if schema.context else {}
+
+
+def read_rows(table: Any, schema: Schema) -> Rows:
+    """All that training and calibration read."""
+    user = [] if schema.user is None else [Column(schema.user, "category")]
+    wanted = [*schema.features, *context_columns(schema), *user]
+    if isinstance(table, Labelled):
+        frame = read_frame(table.table, schema, wanted)
+        targets = as_column(table.target, schema.target.name)
+        if len(targets) != len(frame):
+            raise HedgerowError(f"there are {len(frame):,} rows but {len(targets):,} targets")
+        features, target_frame = _numeric_matrix(table.table, schema), Frame({schema.target.name: targets}, len(frame))
+    else:
+        frame = target_frame = read_frame(table, schema, [*wanted, schema.target])
+        features = None
+    labels: _Labels = {}
+    return Rows(
+        _features(frame, schema, labels) if features is None else features,
+        _target(target_frame, schema.target, labels),
+        np.arange(len(frame), dtype=np.uint64) if schema.user is None else encoding.users(frame, schema.user),
+        _context(frame, schema, labels),
+        labels,
+    )
+
+
+def read_frame(table: Any, schema: Schema, wanted: Sequence[Column]) -> Frame:
+    """The wanted columns of any table, not yet encoded."""
+    table = open_table(table.table if isinstance(table, Labelled) else table)
+    if isinstance(table, TableFile):
+        return table.read(wanted)
+    return as_frame(table, list(dict.fromkeys([column.name for column in wanted])), schema.features)
+
+
+def context_columns(schema: Schema) -> list[Column]:
+    return [column for columns in schema.context.values() for column in columns]
+
+
+def _numeric_matrix(table: Any, schema: Schema) -> Singles | None:
+    if type(table) is not np.ndarray or table.shape[1:] != (len(schema.features),) or table.dtype.kind not in "biuf":
+        return None
+    for column in schema.features:
+        if column.kind != "number":
+            return None
+    if table.dtype is _SINGLE:
+        return np.ascontiguousarray(table)
+    with np.errstate(over="ignore"):
+        return np.ascontiguousarray(table, np.float32)
+
+
+def _features(frame: Frame, schema: Schema, labels: _Labels) -> Singles:
+    features = np.empty((len(frame), len(schema.features)), np.float32)
+    step = max(_BLOCK_CELLS // len(schema.features), 1024)
+    with np.errstate(over="ignore"):
+        columns = [_encode(frame, column, labels) for column in schema.features]
+        for start in range(0, len(frame), step):
+            features[start : start + step] = np.array([column[start : start + step] for column in columns], _SINGLE).T
+    return features
+
+
+def _context(frame: Frame, schema: Schema, labels: _Labels) -> dict[str, Array]:
+    context = {}
+    for role, columns in schema.context.items():
+        values = np.stack([_encode(frame, column, labels) for column in columns], axis=1, dtype=np.float64)
+        context[role] = values if role == "embedding" or len(columns) > 1 else values[:, 0]
+    return context
+
+
+def _target(frame: Frame, column: Column, labels: _Labels) -> Floats:
+    if column.categories is not None:
+        return encoding.classes(frame, column)
+    target = np.ascontiguousarray(_encode(frame, column, labels), np.float64)
+    encoding.require(frame, column.name, np.isnan(target), "target")
+    return target
+
+
+def _encode(frame: Frame, column: Column, labels: _Labels) -> Array:
+    if column.kind == "number":
+        return encoding.numbers(frame, column.name)
+    if column.categories is not None:
+        return encoding.categories(frame, column)
+    codes, labels[column.name] = encoding.open_categories(frame, column.name)
+    return codes

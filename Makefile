@@ -3,10 +3,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable .
 
-.PHONY: demo test lint bench-setup
+.PHONY: demo flower-demo test lint bench-setup
 
 demo: $(VENV)/.base
 	$(BIN)/hedgerow demo
+
+flower-demo: $(VENV)/.flower
+	$(BIN)/python examples/flower_demo.py
 
 test: lint
 	$(BIN)/pytest -n 2 --dist loadfile
@@ -26,6 +29,10 @@ $(BIN)/uv:
 
 $(VENV)/.base: pyproject.toml | $(BIN)/uv
 	$(INSTALL)
+	touch $@
+
+$(VENV)/.flower: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --extra flower --requirements pyproject.toml
 	touch $@
 
 $(VENV)/.test: pyproject.toml | $(BIN)/uv

@@ -22,6 +22,7 @@ class Layout:
     strategy: Ints | None = None  # release this matrix times the cells (the matrix mechanism, Li et al. 2015)
     # The same with a matrix for each histogram. `bound` is then on a user's values times their cells' columns.
     codes: tuple[Ints, ...] = ()
+    exact_only: bool = False  # a part depends on more than its user's rows, so privacy refuses the sum
     CODE_STEPS: ClassVar[int] = 2**12  # fixed-point steps in a code of 1
 
     @property

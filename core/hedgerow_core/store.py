@@ -73,7 +73,10 @@ class Tally:
 
 
 class Store(Protocol):
-    """Rows, split into the two stages' users. `rounds` caps the round trips that a fit may make."""
+    """Rows, split into the two stages' users. `rounds` caps the round trips that a fit may make.
+
+    An optional `fingerprint()` is a private number that changes with the rows, so that a resumed fit can tell.
+    """
 
     @property
     def rounds(self) -> int | None: ...
@@ -94,6 +97,14 @@ class Resolver(Protocol):
 
     def load(self, data: Any, kind: Any) -> Any: ...
 
+    def by_reference(
+        self, kinds: Sequence[type], refer: Callable[[Any], Any], look_up: Callable[[Any, Any], Any]
+    ) -> "Resolver":
+        """A resolver that writes values of these classes as `refer(value)`, and reads `look_up(data, kind)`."""
+
+    def check(self, spec: dict[str, Any]) -> None:
+        """Refuse a spec that names a plugin which is not installed here."""
+
 
 @attrs.frozen
 class Setting:
@@ -105,9 +116,13 @@ class Setting:
     chance: Secret  # draws cohorts and noise
     read: Callable[[Any, Schema], Rows]
     resolver: Resolver
+    spec: dict[str, Any] = attrs.Factory(dict)  # as the model keeps it
 
 
 class Backend(Protocol):
-    """Where rows live and sums are computed."""
+    """Where rows live and sums are computed.
+
+    An optional `hold(table)` is a context for a whole fit. It gets the table unread, and yields what `open` gets.
+    """
 
     def open(self, table: Any, setting: Setting) -> AbstractContextManager[Store]: ...

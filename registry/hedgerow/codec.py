@@ -45,6 +45,11 @@ class Codec:
             converter.register_structure_hook_func(kind.protocols.__contains__, partial(self._read_plugin, kind))
             converter.register_unstructure_hook_func(kind.protocols.__contains__, partial(self._write_plugin, kind))
 
+    def override(self, kinds: Sequence[type], write: Callable[[Any], Any], read: Callable[[Any, Any], Any]) -> None:
+        for kind in kinds:
+            self._converter.register_unstructure_hook(kind, write)
+            self._converter.register_structure_hook(kind, read)
+
     def dump(self, value: Any, kind: Any) -> Any:
         return self._converter.unstructure(value, kind)
 

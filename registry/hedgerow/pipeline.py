@@ -1,7 +1,7 @@
 """From a spec to a model."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, get_args
 
@@ -11,7 +11,7 @@ from hedgerow.documents import PathLike, read_document
 from hedgerow.model import Model
 from hedgerow.registry import Registry, installed
 from hedgerow.spec import Spec
-from hedgerow.tables import Labelled, read_rows
+from hedgerow.tables import Labelled, open_table, read_rows
 from hedgerow.warm_start import WarmStart
 from hedgerow_core import NOT_PRIVATE, Curator, Population, Privacy, Schema, Secret, Setting, Stage, Store, Task
 
@@ -36,28 +36,31 @@ class Pipeline:
 
     def fit(
         self,
-        table: Any,
+        table: Any = None,
         y: Any = None,
         *,
         warm_start: Model | PathLike | None = None,
         new_users: bool = False,
+        checkpoint: PathLike | None = None,
         progress: Progress = lambda stage, done: None,
     ) -> Model:
         """Train on a table, a file, or arrays `X, y` with the features in the spec's order.
 
         `warm_start` is a model to add trees to. Its privacy cost adds to this fit's, unless these are `new_users`.
+        With a `checkpoint`, a fit that was cut short goes on where it stopped, and spends nothing twice.
         """
         spec, budget = self.spec, self.spec.privacy
         filled, schema = self._filled_spec(), spec.data.schema()
         warm = None if warm_start is None else WarmStart.of(warm_start, new_users, self.registry)
         if warm:
             schema = warm.schema(schema, spec)
-        fit = _Fit(self, table if y is None else Labelled(table, y), progress)
-        while not schema.declared:
-            with fit.open(schema) as store, fit.population("train", schema, store) as population:
-                schema = spec.data.finder.find(population, spec.data.typed)
-        spec.check(schema)
-        with fit.open(schema) as store:
+        with ExitStack() as stack:
+            fit = _Fit(self, filled, table if y is None else Labelled(table, y), checkpoint, progress, stack)
+            while not schema.declared:
+                with fit.open(schema) as store, fit.population("train", schema, store) as population:
+                    schema = spec.data.finder.find(population, spec.data.typed)
+            spec.check(schema)
+            store = stack.enter_context(fit.open(schema))
             with fit.population("train", schema, store) as population:
                 predictor = spec.model.fit(population, Task(spec.seed, warm.model.predictor if warm else None))
         privacy = NOT_PRIVATE
@@ -78,18 +81,36 @@ class Pipeline:
 class _Fit:
     """What lasts for one fit: its secrets, its ledgers and the round trips that it has made."""
 
-    def __init__(self, pipeline: Pipeline, table: Any, progress: Progress) -> None:
-        self.spec, self.registry, self.table, self.progress = pipeline.spec, pipeline.registry, table, progress
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        filled: dict[str, Any],
+        table: Any,
+        checkpoint: PathLike | None,
+        progress: Progress,
+        stack: ExitStack,
+    ) -> None:
+        self.spec, self.registry, self.filled, self.progress = pipeline.spec, pipeline.registry, filled, progress
         self.chance = Secret.from_seed(self.spec.privacy.noise_seed)
         self.split = Secret(self.chance.derive("split"))
+        self.checkpoint = None
+        if checkpoint is not None:
+            from hedgerow.checkpoint import Checkpoint
+
+            opening = Checkpoint.open(checkpoint, filled, self.spec.privacy.noise_seed, self.split, self.registry)
+            self.checkpoint = stack.enter_context(opening)
+            self.split = self.checkpoint.split
+        hold = getattr(self.spec.backend, "hold", None)
+        self.table = stack.enter_context(hold(table)) if hold else open_table(table)
         self.ledgers = {ledger.stage: ledger for ledger in map(self.spec.privacy.ledger, get_args(Stage))}
         self.trips = 0
 
     @contextmanager
     def open(self, schema: Schema) -> Iterator[Store]:
-        setting = Setting(schema, 0.0, self.split, self.chance, read_rows, self.registry)
+        setting = Setting(schema, 0.0, self.split, self.chance, read_rows, self.registry, self.filled)
         with self.spec.backend.open(self.table, setting) as store:
-            yield Curator(store, self.spec.privacy.mechanism, self.chance)
+            curator = Curator(store, self.spec.privacy.mechanism, self.chance)
+            yield self.checkpoint.guard(curator) if self.checkpoint else curator
 
     @contextmanager
     def population(self, stage: Stage, schema: Schema, store: Store, spare_trips: int = 0) -> Iterator[Population]:

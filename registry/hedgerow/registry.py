@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from importlib import metadata
 from typing import Any
 
@@ -62,9 +62,14 @@ class Registry:
             except Exception as error:  # a stranger's import can fail in any way
                 self.failures.append(f"the plugin {entry.name!r} of {package} failed to load: {error!r}")
                 warnings.warn(self.failures[-1], HedgerowWarning, stacklevel=2)
-        for package, module in (extra or {}).items():
+        self._extra = dict(extra or {})
+        for package, module in self._extra.items():
             self.plugins += _offered(module, package)
         self.codec = Codec(self, KINDS)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process finds the plugins for itself."""
+        return (Registry, (self._extra,)) if self._extra else (installed, ())
 
     def names(self, kind: str) -> list[str]:
         return list(dict.fromkeys(plugin.name for plugin in self.plugins if plugin.kind == kind))
@@ -83,6 +88,8 @@ class Registry:
         for plugin in self.plugins:
             if plugin.kind == kind and plugin.cls is type(value):
                 return plugin.name
+        if kind in ("schedule", "questions"):  # these never travel, and a saved spec is only a record
+            return type(value).__name__
         hook = next(each.hook for each in KINDS if each.name == kind)
         raise HedgerowError(f"{type(value).__name__} cannot be saved or sent until a {hook} hook returns it")
 
@@ -93,6 +100,19 @@ class Registry:
     def load(self, data: Any, kind: Any, path: str = "") -> Any:
         """A value of this type from plain data. Errors give their place below `path`."""
         return self.codec.load(data, kind, path)
+
+    def by_reference(
+        self, kinds: Sequence[type], refer: Callable[[Any], Any], look_up: Callable[[Any, Any], Any]
+    ) -> "Registry":
+        other = object.__new__(Registry)
+        vars(other).update(vars(self), codec=Codec(self, KINDS))
+        other.codec.override(kinds, refer, look_up)
+        return other
+
+    def check(self, spec: dict[str, Any]) -> None:
+        from hedgerow.spec import Spec
+
+        self.load(spec, Spec)
 
 
 @functools.cache

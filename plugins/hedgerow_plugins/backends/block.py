@@ -18,6 +18,8 @@ _MOST_GAIN = 16  # short codes let values past the bound, but only this far, so 
 def clipped_sum(rows: Rows, query: Query, chance: Secret) -> Ints:
     """The query's exact sum over the block's part of its cohort, in fixed point."""
     layout = query.layout
+    if query.private and layout.exact_only:
+        raise HedgerowError(f"the statistic {query.release.name} cannot be made private")
     if not len(rows):
         return np.zeros(layout.shape, np.int64)
     contribution = query.statistic.contribute(rows)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 import attrs
@@ -10,6 +11,7 @@ import numpy as np
 
 from hedgerow_core import Array, Poll, Query, Rows, Schema, Secret, Setting, Stage, Statistic, Sum, Tally
 from hedgerow_plugins.backends.block import clipped_sum
+from hedgerow_plugins.backends.fingerprint import fingerprint
 from hedgerow_plugins.backends.labels import join_tallies, tally
 from hedgerow_plugins.backends.stages import cut_blocks, split_stages
 from hedgerow_plugins.kernels.threads import all_cores, each
@@ -41,6 +43,9 @@ class LocalStore:
         return [
             join_tallies(tally(rows, poll, self.schema) for rows in self.blocks[poll.release.stage]) for poll in polls
         ]
+
+    def fingerprint(self) -> int:
+        return fingerprint(chain(*self.blocks.values()), self.schema)
 
     def reveal(self, statistic: Statistic, stage: Stage) -> Array:
         return np.concatenate(each(lambda rows: statistic.contribute(rows).values, self.blocks[stage], self.pool))

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Mapping
+from typing import Any
 
 import attrs
 from attrs.validators import gt, le, optional
@@ -11,6 +12,7 @@ from hedgerow_core import Column, HedgerowError, HedgerowWarning, Label, Populat
 from hedgerow_plugins.finders.ranges import Range, find_ranges
 from hedgerow_plugins.statistics.counts import UserCount
 
+_SHARES: list[Any] = [gt(0), le(0.25)]
 _MOST_LABELS = 1000
 _COUNT_SHARE = 0.005
 _USERS_PER_SIGMA = 200  # the precision that a search aims for
@@ -24,7 +26,7 @@ class Frequent:
     takes; by default it runs from 2% to 15% as the users get fewer.
     """
 
-    share: float | None = attrs.field(default=None, validator=optional([gt(0), le(0.25)]))
+    share: float | None = attrs.field(default=None, validator=optional(_SHARES))
 
     def find(self, population: Population, typed: bool) -> Schema:
         schema = population.schema

@@ -42,12 +42,15 @@ def find_ranges(population: Population, columns: Sequence[int], share: float) ->
 
     histograms, sigma = count([_OCTAVES] * len(columns), 0.7 * share)
     wide = [_held(_OCTAVES, counts, sigma) for counts in histograms]
-    steps = [np.linspace(*(found or (0, 1)), _STEPS + 1) for found in wide]
+    steps = [np.linspace(low, high, _STEPS + 1) for low, high in (found or (0, 1) for found in wide)]
     # A bin holds its upper edge, so the first one starts just below the range.
     histograms, sigma = count(
         [np.r_[np.nextafter(np.float32(each[0]), -np.inf), each[1:]] for each in steps], 0.3 * share
     )
-    return [found and _narrowed(found, *each, sigma) for found, *each in zip(wide, steps, histograms, strict=True)]
+    return [
+        found and _narrowed(found, edges, counts, sigma)
+        for found, edges, counts in zip(wide, steps, histograms, strict=True)
+    ]
 
 
 def _held(edges: Floats, counts: Floats, sigma: float) -> Range | None:

@@ -9,6 +9,7 @@ from attrs.validators import ge
 
 from hedgerow_core import Answer, Bools, Boosting, Floats, Forest, Indices, Ints, Tree
 from hedgerow_plugins.growers.greedy_plan import Plan
+from hedgerow_plugins.growers.newton import layer_gradients, newton_steps, penalty
 from hedgerow_plugins.growers.sapling import branch, seedling
 from hedgerow_plugins.kernels.splitting import best_splits, subtract
 from hedgerow_plugins.schedules.layers import Layer
@@ -39,10 +40,10 @@ class Greedy:
         for layer in layers[:-1]:
             if plan.exact and not len(tips):
                 break
-            gradients, bound = plan.gradients(forest, layer)
+            gradients, bound = layer_gradients(plan.boosting, forest, layer)
             by_subtraction = plan.exact and layer.current_depth > 0
             asked = tips[::2] + (sums[tips[1::2], -1] < sums[tips[::2], -1]) if by_subtraction else tips
-            answer = plan.ask(GradientHistograms(gradients, tree, asked, plan.grid, bound), layer)
+            answer = plan.ask(GradientHistograms(gradients, tree, asked, bound, plan.grid), layer)
             if not len(tips):
                 continue
             histograms, slots = (
@@ -58,12 +59,11 @@ class Greedy:
 
         leaves = np.flatnonzero(tree.feature < 0).astype(np.int32)
         if not plan.exact:
-            gradients, bound = plan.gradients(forest, layers[-1])
-            answer = plan.ask(GradientHistograms(gradients, tree, leaves, plan.grid, bound, by_bin=False), layers[-1])
+            gradients, bound = layer_gradients(plan.boosting, forest, layers[-1])
+            answer = plan.ask(GradientHistograms(gradients, tree, leaves, bound, plan.grid, by_bin=False), layers[-1])
             sums[leaves] = answer.steps[:, 0]
-        slopes, curvatures = sums[leaves, : plan.width] * answer.unit, sums[leaves, plan.width :] * answer.unit
-        steps = -slopes / (np.maximum(curvatures, 0) + plan.l2(answer.sigma, gradients))
-        tree.value[leaves] = steps * (plan.rate(layers[-1]) * gradients.gradient_unit / gradients.hessian_unit)
+        steps = newton_steps(sums[leaves] * answer.unit, plan.options.l2, answer.sigma, gradients)
+        tree.value[leaves] = steps * plan.rate(layers[-1])
         return tree
 
     def _split(
@@ -73,7 +73,7 @@ class Greedy:
         sigma = answer.sigma * math.sqrt(histograms.shape[1] / len(plan.cells) / 2)
         least = max(self.min_child_weight / gradients.hessian_unit, sigma, answer.unit) / answer.unit
         min_gain = (plan.options.min_gain or 0.0) * gradients.hessian_unit / gradients.gradient_unit**2 / answer.unit
-        l2 = plan.l2(sigma, gradients) / answer.unit
+        l2 = penalty(plan.options.l2, sigma, gradients) / answer.unit
         return best_splits(histograms, slots, plan.cells, plan.categorical, l2, least, max(min_gain, 0.1))
 
 

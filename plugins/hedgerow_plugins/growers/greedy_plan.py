@@ -4,21 +4,17 @@ import math
 
 import numpy as np
 
-from hedgerow_core import Answer, Boosting, Forest, Statistic
+from hedgerow_core import Answer, Boosting, Statistic
 from hedgerow_plugins.growers.cohorts import allot
 from hedgerow_plugins.questions.grid import lay_grid
 from hedgerow_plugins.questions.quantile import Quantile
 from hedgerow_plugins.schedules.layers import Layer
-from hedgerow_plugins.statistics.gradients import Gradients
 
 _QUESTIONS_SHARE = 0.05
-_HESSIAN_WEIGHT = 0.5  # the length of a row's Hessians beside its clipped gradients; they need less precision
-_CLIP = 1.0
 _LEAF = 1.0
 _TREES = 0.4
 _RATE = 0.5
 _BINS = 24
-_L2 = 3.0
 _DEPTH = 3
 
 
@@ -64,24 +60,6 @@ class Plan:
 
     def ask(self, statistic: Statistic, layer: Layer) -> Answer:
         return self.boosting.population.ask(statistic, next(self._payments), _name(layer))
-
-    def gradients(self, forest: Forest, layer: Layer) -> tuple[Gradients, float]:
-        """What the layer sums, and the bound on one user's part."""
-        loss, census = self.boosting.loss, self.boosting.census
-        second_order = bool(layer.value(self.options.second_order, True))
-        gradient_unit, hessian_unit = loss.scales(census)
-        if not second_order:
-            hessian_unit = math.sqrt(len(forest.base))
-        if not self.private:
-            return Gradients(forest, loss, gradient_unit, hessian_unit, second_order), 1.0
-        gradient_unit *= layer.positive("clip", self.options.clip, _CLIP)
-        gradients = Gradients(forest, loss, gradient_unit, hessian_unit / _HESSIAN_WEIGHT, second_order, census.row_cap)
-        return gradients, census.row_cap * math.hypot(1, _HESSIAN_WEIGHT)
-
-    def l2(self, sigma: float, gradients: Gradients) -> float:
-        """In the Hessians' unit. Noise adds to it, so that a noisy Hessian near zero cannot blow up a step."""
-        l2 = 1.0 if self.options.l2 is None else self.options.l2
-        return max(l2 / gradients.hessian_unit + _L2 * sigma, 1e-4)
 
     def rate(self, layer: Layer) -> float:
         return layer.positive("learning_rate", self.options.learning_rate, _RATE if self.private else 0.3)

@@ -100,7 +100,7 @@ def sweep_forest(
     values: Floats,
     margins: Floats,
 ) -> None:
-    """Add all trees to the (K, N) margins. `trees` has a row for each: moves from and to, first value, leaves, outputs."""
+    """Adds to (K, N) margins. A row of `trees` is: first move, end of moves, first value, leaves, output, width."""
     numbers = np.empty(bins.shape[1], np.uint8)
     for begin in range(0, len(features), len(numbers)):
         block = features[begin : begin + len(numbers)]

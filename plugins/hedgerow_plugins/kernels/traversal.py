@@ -19,7 +19,7 @@ def add_leaves(
     values: Floats,
     margins: Floats,
 ) -> None:
-    """Adds to (K, N) margins. `roots` has a row per tree: first node, first value, width, output, first member, categories."""
+    """Adds to (K, N) margins. A row of `roots` is: first node and value, width, output, first member, categories."""
     for begin in range(0, len(features), 256):
         for tree in range(len(roots)):
             root, first_value, width, output, first_member, categories = roots[tree]

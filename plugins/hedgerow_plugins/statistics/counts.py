@@ -78,7 +78,7 @@ class BinCounts:
     sample: float = 1.0
 
     def layout(self) -> Layout:
-        return Layout(bound=1.0, cells=self.grid.cells)
+        return Layout(bound=1.0, cells=self.grid.cells, exact_only=self.sample < 1)
 
     def contribute(self, rows: Rows) -> Contribution:
         picked = toss(rows.user, bytes(16), self.sample) if self.sample < 1 else np.ones(len(rows), np.bool_)

@@ -50,17 +50,17 @@ class Gradients:
 
 @attrs.frozen(eq=False)
 class GradientHistograms:
-    """The gradients of a tree's outputs, summed in some of its leaves, and there `by_bin` of each feature."""
+    """The gradients of a tree's outputs, summed in some of its leaves, and there `by_bin` of the grid, if any."""
 
     gradients: Gradients
     tree: Tree
     leaves: Indices
-    grid: Grid
     bound: float
+    grid: Grid | None = None
     by_bin: bool = True
 
     def layout(self) -> Layout:
-        cells = self.grid.cells if self.by_bin else ()
+        cells = self.grid.cells if self.grid and self.by_bin else ()
         return Layout(self.bound, 2 * self.tree.value.shape[1], max(len(self.leaves), 1), cells)
 
     def contribute(self, rows: Rows) -> Contribution:
@@ -68,5 +68,5 @@ class GradientHistograms:
         slots = np.full(len(tree.feature), -1, np.int32)
         slots[self.leaves] = np.arange(len(self.leaves))
         values = self.gradients.values(rows, slice(tree.output, tree.output + tree.value.shape[1]))
-        cells = progress.bins(rows, self.grid) if self.by_bin else None
+        cells = progress.bins(rows, self.grid) if self.grid and self.by_bin else None
         return Contribution(values, progress.leaves(rows, tree, self.grid, slots), cells)

@@ -55,13 +55,14 @@ def bins(rows: Rows, grid: Grid) -> Array:
     return kept
 
 
-def leaves(rows: Rows, tree: Tree, grid: Grid, labels: Indices) -> Indices:
-    """The label of the node at which each row ends. The tree's questions should come from the grid."""
+def leaves(rows: Rows, tree: Tree, grid: Grid | None, labels: Indices) -> Indices:
+    """The label of the node at which each row ends. It is faster given the grid of the tree's questions."""
     if len(tree.feature) == 1:
         return np.full(len(rows), labels[0], np.int32)
-    numbers, nodes = _descend(rows, tree, grid)
-    if len(nodes):
-        return look_up(numbers, labels[nodes])
+    if grid is not None:
+        numbers, nodes = _descend(rows, tree, grid)
+        if len(nodes):
+            return look_up(numbers, labels[nodes])
     found = np.zeros((len(rows), 1), order="F")
     Packed([attrs.evolve(tree, value=labels[:, None].astype(np.float64), output=0)], 1).add(rows.features, found)
     return found[:, 0].astype(np.int32)

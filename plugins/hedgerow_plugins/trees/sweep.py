@@ -6,7 +6,7 @@ from typing import Self
 import attrs
 import numpy as np
 
-from hedgerow_core import Floats, Indices, Ints, Singles, Tree
+from hedgerow_core import Array, Floats, Indices, Ints, Singles, Tree
 from hedgerow_plugins.kernels.sweeping import plan_moves, sweep_forest
 from hedgerow_plugins.trees.grid import Grid
 
@@ -46,7 +46,7 @@ class Sweep:
 
     def add(self, features: Singles, margins: Floats) -> None:
         grid = self.grid
-        bins = np.zeros((len(grid.cells), min(_BLOCK, len(features))), grid.dtype)
+        bins: Array = np.zeros((len(grid.cells), min(_BLOCK, len(features))), grid.dtype)
         sweep_forest(features, grid.edges, grid.starts, bins, self.trees, self.moves, self.values, margins)
 
 

@@ -11,7 +11,6 @@ import numpy as np
 
 from hedgerow_core import Array, Poll, Query, Rows, Schema, Secret, Setting, Stage, Statistic, Sum, Tally
 from hedgerow_plugins.backends.block import clipped_sum
-from hedgerow_plugins.backends.fingerprint import fingerprint
 from hedgerow_plugins.backends.labels import join_tallies, tally
 from hedgerow_plugins.backends.stages import cut_blocks, split_stages
 from hedgerow_plugins.kernels.threads import all_cores, each
@@ -45,6 +44,8 @@ class LocalStore:
         ]
 
     def fingerprint(self) -> int:
+        from hedgerow_plugins.backends.fingerprint import fingerprint
+
         return fingerprint(chain(*self.blocks.values()), self.schema)
 
     def reveal(self, statistic: Statistic, stage: Stage) -> Array:

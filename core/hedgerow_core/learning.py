@@ -1,7 +1,7 @@
 """The contracts of training."""
 
 from collections.abc import Iterator
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import attrs
 import numpy as np
@@ -28,6 +28,7 @@ class Task:
 
     seed: int = 0
     start: Predictor | None = None  # a model to go on from
+    heads: tuple[float | Literal["spread"], ...] = ()  # to predict after the point: quantiles, or the error's size
 
 
 class Finder(Protocol):

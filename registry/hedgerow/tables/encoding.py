@@ -14,7 +14,8 @@ from hedgerow.tables.names import listed
 from hedgerow_core import Array, Column, Floats, HedgerowError, HedgerowWarning, Label
 
 # Where a number is expected, these too can only mean that there is none.
-_WORDS = dict.fromkeys([*map(fold, MISSING), "none", "?", "-", "."], math.nan) | {"true": 1.0, "false": 0.0}
+NO_NUMBER = sorted({*map(fold, MISSING), "none", "?", "-", "."})
+_WORDS = dict.fromkeys(NO_NUMBER, math.nan) | {"true": 1.0, "false": 0.0}
 
 
 def numbers(frame: Frame, name: str) -> Array:

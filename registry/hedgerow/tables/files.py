@@ -35,10 +35,10 @@ def open_table(table: Any, **options: Any) -> Any:
 
 @attrs.define(eq=False)
 class TableFile:
-    """A CSV file (gzipped or not), a Parquet file or a workbook. Its first bytes say which."""
+    """A CSV file (gzipped or not), a workbook, or Parquet (a file or a folder). The first bytes say which."""
 
     path: Path
-    options: FileOptions = FileOptions()
+    options: FileOptions
     _kept: tuple[set[tuple[str, str]], Frame] | None = attrs.field(init=False, default=None, repr=False)
 
     def read(self, wanted: Sequence[Column], others: bool = False) -> Frame:
@@ -62,11 +62,14 @@ class TableFile:
 
         request = Request(str(self.path), wanted, others, self.options)
         try:
+            if self.path.is_dir():
+                yield from self._read_parquet(sorted(self.path.resolve().rglob("*.parquet")), request.names, others)
+                return
             with self.path.open("rb") as file:
                 assert isinstance(file, BufferedReader)
                 start = file.peek(4)[:4]
                 if start == b"PAR1":
-                    yield from self._read_parquet(request.names, others)
+                    yield from self._read_parquet([self.path.resolve()], request.names, others)
                 elif start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
                     yield read_workbook(file.read(), request)
                 else:
@@ -76,12 +79,14 @@ class TableFile:
         except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             raise HedgerowError(f"cannot read {self.path}: {getattr(error, 'strerror', None) or error}") from None
 
-    def _read_parquet(self, names: Sequence[str], others: bool) -> Iterator[Frame]:
+    def _read_parquet(self, files: list[Path], names: Sequence[str], others: bool) -> Iterator[Frame]:
         import polars as pl
 
         from hedgerow.tables.sheet import blanked
 
-        scan = pl.scan_parquet(self.path.resolve(), glob=False)
+        if not files:
+            raise HedgerowError(f"{self.path} is a folder without Parquet files")
+        scan = pl.scan_parquet(files, glob=False)
         header = scan.collect_schema().names()
         places = locate(names, header, str(self.path), others)
         height, step = scan.select(pl.len()).collect().item(), _PARQUET_CELLS // len(places) + 1

@@ -1,6 +1,6 @@
 """Tables in memory, as named columns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -22,6 +22,12 @@ class Frame:
 
     def __len__(self) -> int:
         return self.height
+
+    def slices(self, rows: int) -> Iterator["Frame"]:
+        """At least one part, each of at most this many rows."""
+        for start in range(0, max(self.height, 1), rows):
+            columns = {name: cells[start : start + rows] for name, cells in self.columns.items()}
+            yield Frame(columns, min(rows, self.height - start), self.first + start, self.typed)
 
     def place(self, name: str, row: int) -> str:
         return f"column {name!r}, row {self.first + row + 1:,}"

@@ -17,7 +17,7 @@ UNKNOWN = -1
 
 _WHOLE = re.compile(r"([+-]?[0-9]{1,40})(?:\.0*)?")
 # A comma before exactly three digits may set off thousands.
-_DECIMAL = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*|,(?![0-9]{3}$)[0-9]+)?|\.[0-9]+)(?:e[+-]?[0-9]{1,3})?")
+_DECIMAL = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*|,(?![0-9]{3}$)[0-9]+)?|\.[0-9]+)(?:e[+-]?[0-9]{1,2})?")
 _TRUTHS = {"true": 1, "false": 0}
 
 
@@ -32,8 +32,9 @@ def meaning(label: Label) -> Label:
         text = fold(label)
         if whole := _WHOLE.fullmatch(text):
             return int(whole[1])
-        if not (_DECIMAL.fullmatch(text) and math.isfinite(label := float(text.replace(",", ".")))):
+        if not _DECIMAL.fullmatch(text):
             return _TRUTHS.get(text, text)
+        label = float(text.replace(",", "."))
     return int(label) if isinstance(label, int) or label.is_integer() else label
 
 

@@ -86,10 +86,10 @@ def _numeric_matrix(table: Any, schema: Schema) -> Singles | None:
 
 def _features(frame: Frame, schema: Schema, labels: _Labels) -> Singles:
     features = np.empty((len(frame), len(schema.features)), np.float32)
-    step = max(_BLOCK_CELLS // len(schema.features), 1024)
+    step = max(_BLOCK_CELLS // max(len(schema.features), 1), 1024)
     with np.errstate(over="ignore"):
         columns = [_encode(frame, column, labels) for column in schema.features]
-        for start in range(0, len(frame), step):
+        for start in range(0, len(frame) if columns else 0, step):
             features[start : start + step] = np.array([column[start : start + step] for column in columns], _SINGLE).T
     return features
 

@@ -61,9 +61,7 @@ class Request:
             if not empty.any():
                 return cells
         if not empty.is_sorted():
-            warnings.warn(
-                f"{self.source} has empty rows among its data, which are skipped", HedgerowWarning, stacklevel=2
-            )
+            warnings.warn(f"{self.source} has empty rows, which are skipped", HedgerowWarning, stacklevel=2)
         return cells.filter(~empty)
 
     def _refuse_totals(self, cells: pl.DataFrame, places: dict[str, int]) -> None:

@@ -1,0 +1,61 @@
+"""The command line. Each command is a module with a function of its name, imported only when it is run."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import metadata
+
+from cyclopts import App, Parameter
+
+from hedgerow.cli.terminal import say
+
+COMMANDS = {
+    "demo": "Train and test a private model on generated data.",
+    "init": "Print a starter spec for a table.",
+    "fit": "Train a model from a spec and a table.",
+    "predict": "Write predictions, with their sets or intervals.",
+    "evaluate": "Measure a model on a labelled table.",
+    "plugins": "List the plugins, or show the options of one.",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+        try:
+            status = _app()(arguments)
+            sys.stdout.flush()
+        except KeyboardInterrupt:
+            return 130
+        except BrokenPipeError:
+            # Python flushes standard output again as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 141
+        except SystemExit as stop:
+            if not isinstance(stop.code, int):
+                raise
+            return stop.code
+        except Exception as error:
+            from hedgerow_core import HedgerowError
+
+            if not isinstance(error, HedgerowError | OSError | MemoryError | UnicodeError):
+                raise
+            say(f"error: {'out of memory' if isinstance(error, MemoryError) else error}")
+            return 1
+    return status if isinstance(status, int) else 0
+
+
+def _app() -> App:
+    app = App(
+        name="hedgerow",
+        help="Boosted trees under differential privacy, with conformal sets and intervals.",
+        version=lambda: metadata.version("hedgerow"),
+        help_format="plaintext",
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+    )
+    for place, (name, summary) in enumerate(COMMANDS.items()):
+        app.command(f"hedgerow.cli.{name}:{name}", name=name, help=summary, sort_key=place)
+    return app

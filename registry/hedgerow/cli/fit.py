@@ -1,0 +1,58 @@
+"""`hedgerow fit`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from hedgerow.cli.arguments import USUAL, Reading, check_output, open_data
+from hedgerow.cli.terminal import printable, progress_bar
+
+
+def fit(
+    spec: Path,
+    data: Annotated[Path | None, Parameter(allow_leading_hyphen=True)] = None,
+    /,
+    *,
+    output: Annotated[Path, Parameter(alias="-o")],
+    warm_start: Path | None = None,
+    new_users: bool = False,
+    checkpoint: Path | None = None,
+    reading: Reading = USUAL,
+) -> None:
+    """Train a model from a spec and a table. Every run spends the privacy budget again.
+
+    Parameters
+    ----------
+    spec
+        A TOML, JSON or YAML file.
+    data
+        A CSV, Parquet or xlsx file. Leave it out if the rows are at the sites of a federation.
+    output
+        The model file to write.
+    warm_start
+        A model to add trees to. Its privacy cost adds to this fit's.
+    new_users
+        No user in DATA was in the rows of the warm start, so the costs do not add.
+    checkpoint
+        A file from which an interrupted fit resumes without spending more. Keep it as secret as the rows.
+    """
+    from hedgerow import summary
+    from hedgerow.pipeline import build
+    from hedgerow_core import HedgerowError
+
+    pipeline = build(spec)
+    check_output(output, spec, data, warm_start, checkpoint)
+    if new_users and warm_start is None:
+        raise HedgerowError("--new-users needs --warm-start")
+    extras: dict[str, Any] = {}
+    if checkpoint is not None:
+        check_output(checkpoint, spec, data, warm_start)
+        extras["checkpoint"] = checkpoint
+    # A backend that holds the table has its own way to read a path, which may not fit in memory.
+    unread = hasattr(pipeline.spec.backend, "hold") and reading == USUAL and str(data) != "-"
+    table = data if data is None or unread else open_data(data, reading)
+    with progress_bar() as progress:
+        model = pipeline.fit(table, warm_start=warm_start, new_users=new_users, progress=progress, **extras)
+    model.save(output)
+    print(printable(summary.aligned(summary.facts(model) | {"Saved": str(output)})))

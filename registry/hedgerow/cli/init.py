@@ -1,0 +1,27 @@
+"""`hedgerow init`."""
+
+import sys
+
+from hedgerow.cli.arguments import USUAL, Data, Reading, open_data
+
+
+def init(
+    data: Data, /, *, target: str, user: str | None = None, public: bool = False, reading: Reading = USUAL
+) -> None:
+    """Print a starter spec with the table's column names and types.
+
+    Parameters
+    ----------
+    data
+        A CSV, Parquet or xlsx file.
+    target
+        The column to predict.
+    user
+        The column that says whose row it is. Without it, each row is a user.
+    public
+        Also print ranges, categories and classes. They are then not private.
+    """
+    from hedgerow.starter import starter_spec
+
+    # TOML is UTF-8, whatever the locale.
+    sys.stdout.buffer.write(starter_spec(open_data(data, reading), target, user, public).encode())

@@ -1,0 +1,108 @@
+"""`hedgerow plugins`."""
+
+import inspect
+import json
+import warnings
+from collections import defaultdict
+from types import NoneType, UnionType
+from typing import TYPE_CHECKING, Any, Literal, Union, get_args, get_origin
+
+from hedgerow.cli.terminal import printable, say
+
+if TYPE_CHECKING:
+    from hedgerow.registry import Plugin, Registry
+
+_WORDS = {bool: "true or false", int: "whole number", float: "number", str: "text"}
+
+
+def plugins(name: str | None = None, /) -> None:
+    """List the installed plugins, or show one with its options and their defaults.
+
+    Parameters
+    ----------
+    name
+        A plugin, such as aps, or a kind of plugin, such as score.
+    """
+    from hedgerow.registry import KINDS, installed
+    from hedgerow.spelling import suggestion
+    from hedgerow_core import HedgerowError
+
+    with warnings.catch_warnings(action="ignore"):  # failures are reported below, after the list
+        registry = installed()
+    kinds = [kind.name for kind in KINDS]
+    named = [plugin for plugin in registry.plugins if plugin.name == name]
+    if named:
+        print(printable("\n\n".join(_description(plugin, registry) for plugin in named)))
+    elif chosen := [kind for kind in kinds if name in (None, kind, f"{kind}s", f"{kind}es")]:
+        print(printable("\n\n".join(_listing(kind, registry) for kind in chosen)))
+    for problem in [*registry.failures, *_clashes(registry)]:
+        say(f"warning: {problem}")
+    if not named and not chosen:
+        names = {*kinds, *(plugin.name for plugin in registry.plugins)}
+        raise HedgerowError(f"no plugin or kind is named {name!r}; {suggestion(name, names)}")
+
+
+def _listing(kind: str, registry: "Registry") -> str:
+    from hedgerow.summary import aligned
+
+    lines = [kind]
+    for plugin in registry.plugins:
+        if plugin.kind == kind:
+            origin = "" if plugin.package == "hedgerow" else f" [{plugin.package}]"
+            gist = " ".join(_documentation(plugin).split("\n\n")[0].split()).split(". ")[0].rstrip(".")
+            lines.append(aligned({f"  {plugin.name:18}": f"{gist or '-'}{origin}"}))
+    return "\n".join(lines)
+
+
+def _description(plugin: "Plugin", registry: "Registry") -> str:
+    import attrs
+
+    from hedgerow.codec import options
+
+    rows = [("option", "takes", "default")]
+    for name, field in options(attrs.resolve_types(plugin.cls)).items():
+        default = field.metadata.get("default", field.default)
+        if isinstance(default, attrs.Factory):  # type: ignore[arg-type]
+            default = None if default.takes_self else default.factory()
+        if default is attrs.NOTHING or default is None:
+            shown = "(unset)" if default is None else "(required)"
+        else:
+            shown = json.dumps(
+                default if "default" in field.metadata else registry.dump(default, field.type), default=repr
+            )
+        rows.append((name, _takes(field.type), shown))
+    widths = [max(len(row[column]) for row in rows) + 2 for column in range(2)]
+    table = "\n".join(f"{name:{widths[0]}}{takes:{widths[1]}}{shown}" for name, takes, shown in rows)
+    title = f"{plugin.name}: {plugin.kind}, from {plugin.package}"
+    return "\n\n".join(filter(None, [title, _documentation(plugin), table if len(rows) > 1 else "It has no options."]))
+
+
+def _documentation(plugin: "Plugin") -> str:
+    return inspect.cleandoc(plugin.cls.__doc__ or "")
+
+
+def _takes(annotation: Any) -> str:
+    from hedgerow.registry import KINDS
+
+    origin, parts = get_origin(annotation), get_args(annotation)
+    if origin in (Union, UnionType):
+        return " or ".join(_takes(part) for part in parts if part is not NoneType)
+    if origin is Literal:
+        return " or ".join(map(json.dumps, parts))
+    if origin in (list, tuple):
+        return f"list of {_takes(parts[0])}"
+    for kind in KINDS:
+        if annotation in kind.protocols:
+            return "value or schedule" if kind.name == "schedule" else f"{kind.name} plugin"
+    return _WORDS.get(annotation) or getattr(annotation, "__name__", "anything").lower().replace("ndarray", "array")
+
+
+def _clashes(registry: "Registry") -> list[str]:
+    claims = defaultdict(list)
+    for plugin in registry.plugins:
+        claims[plugin.kind, plugin.name].append(plugin.package)
+    return [
+        f"the {kind} {name!r} is claimed by {' and '.join(packages)}, so no spec can use it"
+        for (kind, name), packages in claims.items()
+        if len(packages) > 1
+    ]

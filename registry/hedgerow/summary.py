@@ -1,0 +1,88 @@
+"""A model in plain words, for the terminal, notebooks and the report."""
+
+import html
+import math
+import shutil
+import textwrap
+from collections import defaultdict
+from typing import TYPE_CHECKING
+
+from hedgerow.tables.names import listed
+
+if TYPE_CHECKING:
+    from hedgerow.model import Model
+
+_WITHIN = {"per_class": " within each class", "per_group": " within each group", "cluster": " within each cluster"}
+
+
+def facts(model: "Model") -> dict[str, str]:
+    """Plain text under a heading each. Nothing here comes from rows, only from the model."""
+    lines = {"Model": trained(model), "Budget": spent(model), "Privacy": privacy(model), "Coverage": coverage(model)}
+    return {heading: text for heading, text in lines.items() if text}
+
+
+def as_text(model: "Model") -> str:
+    return aligned(facts(model))
+
+
+def as_html(model: "Model") -> str:
+    row = '<tr><th style="text-align:left">{}</th><td style="text-align:left">{}</td></tr>'
+    return f"<table>{''.join(row.format(heading, html.escape(text)) for heading, text in facts(model).items())}</table>"
+
+
+def aligned(lines: dict[str, str]) -> str:
+    """Each text beside its heading, wrapped to the terminal."""
+    indent, width = max(map(len, lines), default=0) + 2, min(max(shutil.get_terminal_size((120, 0)).columns, 40), 120)
+    return "\n".join(
+        textwrap.fill(
+            text, width, initial_indent=heading.ljust(indent), subsequent_indent=" " * indent, break_on_hyphens=False
+        )
+        for heading, text in lines.items()
+    )
+
+
+def trained(model: "Model") -> str:
+    schema, forest = model.schema, getattr(model.predictor, "forest", None)
+    what = type(model.predictor).__name__ if forest is None else _counted(len(forest.trees), "boosted tree")
+    outcome = "a number" if schema.classes is None else f"one of {listed(schema.classes, 6)}"
+    return f"{what} on {_counted(len(schema.features), 'feature')}, to predict {schema.target.name!r}: {outcome}."
+
+
+def spent(model: "Model") -> str:
+    if not math.isfinite(model.privacy.epsilon):
+        return ""
+    counts: dict[str, int] = defaultdict(int)
+    for release in model.privacy.releases:
+        counts[release.stage] += release.count
+    stages = " and ".join(f"{_counted(count, 'noisy sum')} to {stage}" for stage, count in counts.items())
+    return f"Spent epsilon {model.privacy.epsilon:g} at delta {model.privacy.delta:g} on {stages or 'nothing'}."
+
+
+def privacy(model: "Model") -> str:
+    budget, user = model.privacy, model.schema.user
+    if not math.isfinite(budget.epsilon):
+        return "Not private: the model may reveal the rows that it was trained on."
+    if not budget.private:
+        return "Not private: the noise came from noise_seed, so whoever knows the seed can remove it."
+    unit = "one row" if user is None else f"one user (all rows with the same {user!r})"
+    factor = f"{math.exp(budget.epsilon):.3g}" if budget.epsilon < 100 else f"e^{budget.epsilon:g}"
+    return (
+        f"Adding or removing {unit} changes the chance of any result by a factor of at most {factor}, "
+        f"plus {budget.delta:g}. Every new fit spends the budget again."
+    )
+
+
+def coverage(model: "Model") -> str:
+    if not (conformal := model.spec.get("conformal")):
+        return "None promised: sets and intervals need a [conformal] section in the spec."
+    holds = "An interval holds the true value" if model.schema.classes is None else "A set holds the true class"
+    within = _WITHIN.get(conformal["calibrator"]["use"], "")
+    unit = "rows" if model.schema.user is None else "users"
+    return (
+        f"{holds} at least {100 * (1 - conformal['alpha']):g}% of the time{within}, "
+        f"on average over calibrations and over new {unit} like the calibration {unit}."
+    )
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -12,9 +12,10 @@ from hedgerow.documents import read_document
 from hedgerow.model import Model
 from hedgerow.registry import Registry, installed
 from hedgerow.spec import DataSpec
+from hedgerow.unnamed import free_name, positional_names
 from hedgerow.xgboost.categories import read_categories
 from hedgerow.xgboost.trees import read_tree
-from hedgerow.xgboost.writer import LABELS, positional_names
+from hedgerow.xgboost.writer import LABELS
 from hedgerow_core import NOT_PRIVATE, Floats, Forest, HedgerowError, HedgerowWarning, Label, Loss, Tree
 
 _MOST_COLUMNS = 1_000_000
@@ -54,7 +55,7 @@ def from_xgboost(
         forest = Forest(_base(learner["learner_model_param"], objective), _trees(learner))
         kept = json.loads(learner.get("attributes", {}).get(LABELS, "{}"))
         columns = _features(learner, features, categories or {}, kept.get("categories", {}))
-        data = {"target": target or kept.get("target") or _free_name(columns), "features": columns}
+        data = {"target": target or kept.get("target") or free_name("target", columns), "features": columns}
         data |= _target(objective, len(forest.base), kept.get("classes") if classes is None else classes)
     except HedgerowError:
         raise
@@ -143,13 +144,6 @@ def _features(
             message = f"the model has no names for the categories of {name!r}, so it reads codes; see `categories`"
             warnings.warn(message, HedgerowWarning, stacklevel=3)
     return features
-
-
-def _free_name(features: Mapping[str, Any]) -> str:
-    name = "target"
-    while name in features:
-        name += "_"
-    return name
 
 
 def _target(objective: str, outputs: int, classes: Sequence[Label] | None) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from hedgerow.documents import PathLike, replacing
 from hedgerow.registry import installed
+from hedgerow.unnamed import positional_names
 from hedgerow.xgboost.categories import write_categories
 from hedgerow.xgboost.trees import write_tree
 from hedgerow_core import Forest, HedgerowError, Schema, Tree
@@ -41,11 +42,6 @@ def to_xgboost(model: "Model", path: PathLike) -> None:
     text = json.dumps({"learner": learner, "version": _VERSION}, ensure_ascii=False, separators=(",", ":"))
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
-
-
-def positional_names(count: int) -> list[str]:
-    """What XGBoost calls features that have no names."""
-    return [f"f{position}" for position in range(count)]
 
 
 def _labels(schema: Schema) -> dict[str, Any]:

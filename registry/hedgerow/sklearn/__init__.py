@@ -1,0 +1,10 @@
+"""scikit-learn estimators: private boosted trees, and conformal prediction around any other."""
+
+from importlib.util import find_spec
+
+if find_spec("sklearn") is None:
+    raise ImportError("hedgerow.sklearn needs scikit-learn: pip install 'hedgerow[scikit-learn]'")
+
+from hedgerow.sklearn.boosting import HedgerowClassifier, HedgerowRegressor
+
+__all__ = ["HedgerowClassifier", "HedgerowRegressor"]

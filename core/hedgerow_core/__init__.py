@@ -1,7 +1,17 @@
 """hedgerow's contracts: hooks, protocols, value types and the privacy gate. A plugin needs nothing else."""
 
 from hedgerow_core.arrays import Array, Bools, Floats, Indices, Ints, Singles
-from hedgerow_core.calibration import Calibrator, Score, Thresholds
+from hedgerow_core.calibration import (
+    CalibrationSample,
+    Calibrator,
+    Cases,
+    Grouping,
+    Promise,
+    Score,
+    Scored,
+    Scorer,
+    Thresholds,
+)
 from hedgerow_core.curator import Curator
 from hedgerow_core.errors import BudgetError, HedgerowError, HedgerowWarning
 from hedgerow_core.gate import Population, Ticket
@@ -34,7 +44,9 @@ __all__ = [
     "Bools",
     "Boosting",
     "BudgetError",
+    "CalibrationSample",
     "Calibrator",
+    "Cases",
     "Census",
     "Column",
     "Contribution",
@@ -42,6 +54,7 @@ __all__ = [
     "Finder",
     "Floats",
     "Forest",
+    "Grouping",
     "Grower",
     "HedgerowError",
     "HedgerowWarning",
@@ -59,6 +72,7 @@ __all__ = [
     "Population",
     "Predictor",
     "Privacy",
+    "Promise",
     "Query",
     "Questions",
     "Release",
@@ -67,6 +81,8 @@ __all__ = [
     "Schedule",
     "Schema",
     "Score",
+    "Scored",
+    "Scorer",
     "Secret",
     "Setting",
     "Singles",

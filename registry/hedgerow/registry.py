@@ -37,7 +37,7 @@ KINDS = (
     Kind("statistic", "hedgerow_statistics", (core.Statistic,)),
     Kind("mechanism", "hedgerow_mechanisms", (core.Mechanism,), "gaussian"),
     Kind("backend", "hedgerow_backends", (core.Backend,), "local"),
-    Kind("fitted", "hedgerow_fitted", (core.Predictor, core.Thresholds)),
+    Kind("fitted", "hedgerow_fitted", (core.Predictor, core.Thresholds, core.Grouping, core.Scorer)),
 )
 
 

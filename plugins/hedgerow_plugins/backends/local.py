@@ -1,7 +1,7 @@
 """Rows in this process."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 from contextlib import contextmanager
 from itertools import chain
 from typing import Any
@@ -13,9 +13,13 @@ from hedgerow_core import Array, Poll, Query, Rows, Schema, Secret, Setting, Sta
 from hedgerow_plugins.backends.block import clipped_sum
 from hedgerow_plugins.backends.labels import join_tallies, tally
 from hedgerow_plugins.backends.stages import cut_blocks, split_stages
-from hedgerow_plugins.kernels.threads import all_cores, each
+from hedgerow_plugins.kernels.threads import all_cores, crew, each, slices
 
 _CELLS_PER_THREAD = 150_000  # below this, handing work to a thread costs more than it saves
+
+
+def _add(total: Array, other: Array) -> None:
+    each(lambda part: np.add(total[part], other[part], out=total[part]), slices(len(total), _CELLS_PER_THREAD))
 
 
 @attrs.frozen
@@ -35,7 +39,7 @@ class LocalStore:
         sums, *others = each(block_sums, self.blocks[queries[0].release.stage], self.pool)
         for other in others:
             for sum_, part in zip(sums, other, strict=True):
-                sum_.steps += part.steps
+                _add(sum_.steps.reshape(-1), part.steps.reshape(-1))
         return sums
 
     def tally(self, polls: Sequence[Poll]) -> list[Tally]:
@@ -66,5 +70,5 @@ class Local:
             stage: cut_blocks(rows, setting.schema.user is not None, least, threads)
             for stage, rows in split_stages(setting.read(table, setting.schema), setting).items()
         }
-        with ThreadPoolExecutor(threads) as pool:
+        with crew(threads) as pool:
             yield LocalStore(blocks, setting.schema, setting.chance, pool)

@@ -12,8 +12,12 @@ from hedgerow_plugins.growers.greedy_plan import Plan
 from hedgerow_plugins.growers.newton import layer_gradients, newton_steps, penalty
 from hedgerow_plugins.growers.sapling import branch, seedling
 from hedgerow_plugins.kernels.splitting import best_splits, subtract
+from hedgerow_plugins.kernels.threads import each, slices
 from hedgerow_plugins.schedules.layers import Layer
 from hedgerow_plugins.statistics.gradients import GradientHistograms, Gradients
+
+_NOISE_PENALTY = 6  # noise variances per cell; the luckiest of many cuts gains about this much from noise alone
+_CELLS_PER_THREAD = 60_000
 
 
 @attrs.frozen
@@ -74,7 +78,16 @@ class Greedy:
         least = max(self.min_child_weight / gradients.hessian_unit, sigma, answer.unit) / answer.unit
         min_gain = (plan.options.min_gain or 0.0) * gradients.hessian_unit / gradients.gradient_unit**2 / answer.unit
         l2 = penalty(plan.options.l2, sigma, gradients) / answer.unit
-        return best_splits(histograms, slots, plan.cells, plan.categorical, l2, least, max(min_gain, 0.1))
+        noise = _NOISE_PENALTY * (answer.sigma / answer.unit) ** 2
+        # Under noise a split that shows no gain is still worth more than none, unless the spec says otherwise.
+        floor = -math.inf if noise and plan.options.min_gain is None else max(min_gain, 0.1)
+
+        def best(part: slice) -> tuple[Ints, Bools, Floats]:
+            return best_splits(histograms, slots[part], plan.cells, plan.categorical, l2, least, floor, noise)
+
+        parts = each(best, _shares(len(slots), histograms))
+        splits, goes_left, sides = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+        return splits, goes_left, sides
 
 
 class _Pool:
@@ -97,7 +110,15 @@ class _Pool:
             self._store = np.empty((2 * self._used, *asked.shape[1:]), np.int64)
         if kept.base is not self._store:
             self._store[:first] = kept
-        subtract(self._store.reshape(len(self._store), -1), self.parents, asked.reshape(len(asked), -1), first)
+        store, children = self._store.reshape(len(self._store), -1), asked.reshape(len(asked), -1)
+        each(
+            lambda part: subtract(store, self.parents[part], children[part], first + part.start),
+            _shares(len(asked), asked),
+        )
         slots = np.repeat(self.parents, 2)
         slots[places] = np.arange(first, self._used)
         return self._store, slots
+
+
+def _shares(nodes: int, histograms: Ints) -> list[slice]:
+    return slices(nodes, _CELLS_PER_THREAD // histograms.shape[1])

@@ -11,11 +11,6 @@ from hedgerow_plugins.questions.quantile import Quantile
 from hedgerow_plugins.schedules.layers import Layer
 
 _QUESTIONS_SHARE = 0.05
-_LEAF = 1.0
-_TREES = 0.4
-_RATE = 0.5
-_BINS = 24
-_DEPTH = 3
 
 
 class Plan:
@@ -33,21 +28,21 @@ class Plan:
             population.remaining - boosting.share,
             (population.rounds_left or 0) - (boosting.rounds or 0),
         )
-        questions, count = options.questions or Quantile(), _BINS if self.private else 254
+        questions, count = options.questions or Quantile(), 16 if self.private else 254
         self.grid = lay_grid(questions, count, population, boosting.share * _QUESTIONS_SHARE, boosting.rng)
         self.cells = np.array(self.grid.cells)
         share = population.remaining - kept
 
         signal = boosting.census.users / population.noise_multiplier(share) if self.private else math.inf
-        self.depth = options.depth or (_DEPTH if signal < 20_000 else 4 if self.private else 6)
-        self.trees = options.trees or int(np.clip(_TREES * math.sqrt(signal), 5, 100))
+        self.depth = options.depth or (3 if signal < 20_000 else 4 if self.private else 6)
+        self.trees = options.trees or int(np.clip(0.8 * math.sqrt(signal), 5, 100))
         paid_layers, per_round = self.depth + (not self.exact), len(boosting.start.base) // self.width
         if population.rounds_left is not None and not options.trees:
             self.trees = max(1, min(self.trees, (population.rounds_left - kept_rounds) // (paid_layers * per_round)))
         steps = [
             (
                 _name(layer),
-                _LEAF if layer.current_depth == self.depth else 1.0,
+                1.0,
                 layer.positive("cohort", options.cohort, 1) if options.cohort else None,
             )
             for index in range(self.trees)
@@ -62,7 +57,7 @@ class Plan:
         return self.boosting.population.ask(statistic, next(self._payments), _name(layer))
 
     def rate(self, layer: Layer) -> float:
-        return layer.positive("learning_rate", self.options.learning_rate, _RATE if self.private else 0.3)
+        return layer.positive("learning_rate", self.options.learning_rate, 0.6 if self.private else 0.3)
 
 
 def _name(layer: Layer) -> str:

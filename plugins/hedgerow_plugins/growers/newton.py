@@ -9,8 +9,6 @@ from hedgerow_plugins.schedules.layers import Layer
 from hedgerow_plugins.statistics.gradients import Gradients
 
 _HESSIAN_WEIGHT = 0.6  # the length of a row's Hessians beside its clipped gradients; they need less precision
-_CLIP = 1.0
-_L2 = 3
 
 
 def layer_gradients(boosting: Boosting, forest: Forest, layer: Layer) -> tuple[Gradients, float]:
@@ -22,14 +20,14 @@ def layer_gradients(boosting: Boosting, forest: Forest, layer: Layer) -> tuple[G
         hessian_unit = math.sqrt(len(forest.base))
     if not boosting.population.private:
         return Gradients(forest, loss, gradient_unit, hessian_unit, second_order), 1.0
-    gradient_unit *= layer.positive("clip", options.clip, _CLIP)
+    gradient_unit *= layer.positive("clip", options.clip, 0.5)
     gradients = Gradients(forest, loss, gradient_unit, hessian_unit / _HESSIAN_WEIGHT, second_order, census.row_cap)
     return gradients, census.row_cap * math.hypot(1, _HESSIAN_WEIGHT)
 
 
 def penalty(l2: float | None, sigma: float, gradients: Gradients) -> float:
     """In the Hessians' unit. Noise adds to it, so that a noisy Hessian near zero cannot blow up a step."""
-    return max((1.0 if l2 is None else l2) / gradients.hessian_unit + _L2 * sigma, 1e-4)
+    return max((1.0 if l2 is None else l2) / gradients.hessian_unit + 3 * sigma, 1e-4)
 
 
 def newton_steps(sums: Floats, l2: float | None, sigma: float, gradients: Gradients) -> Floats:

@@ -69,18 +69,19 @@ def clip(values: Floats, lengths: Floats, bound: float, resolution: int) -> Ints
 
 @kernel
 def round_off(values: Array, scale: float) -> tuple[Ints, int]:
-    """Packed steps, unclipped, and the largest of them."""
+    """Packed steps, unclipped, and a bound on their size that is less than twice the largest."""
     words = np.empty(((len(values) + 1) // 2, values.shape[1]), np.int64)
-    largest = 0
+    largest = np.int32(0)
     for pair in range(len(words)):
         lows, highs, packed = values[2 * pair], values[min(2 * pair + 1, len(values) - 1)], words[pair]
         for i in range(len(packed)):
             low, high = _nearest(lows[i] * scale), _nearest(highs[i] * scale)
-            packed[i] = (high << 32) + low
-            largest = max(largest, abs(low), abs(high))
-    return words, largest
+            packed[i] = (np.int64(high) << 32) + low
+            largest |= np.int32(abs(low) | abs(high))
+    return words, int(largest)
 
 
 @kernel
-def _nearest(step: float) -> np.int64:
-    return np.int64(np.int32(np.rint(min(max(step, -LARGEST_STEP), LARGEST_STEP) if abs(step) < np.inf else 0.0)))
+def _nearest(step: float) -> np.int32:
+    capped = LARGEST_STEP - 1 if step >= LARGEST_STEP else 1 - LARGEST_STEP if step <= -LARGEST_STEP else step
+    return np.int32(capped + np.copysign(0.499999, capped) if abs(step) < np.inf else 0.0)

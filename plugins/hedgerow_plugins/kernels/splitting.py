@@ -13,11 +13,18 @@ _Index = np.uint64
 
 @kernel
 def best_splits(
-    histograms: Ints, slots: Ints, cells: Ints, categorical: Bools, l2: float, least: float, min_gain: float
+    histograms: Ints,
+    slots: Ints,
+    cells: Ints,
+    categorical: Bools,
+    l2: float,
+    least: float,
+    min_gain: float,
+    noise: float,
 ) -> tuple[Ints, Bools, Floats]:
     """For the node in each slot: (feature or -1, last left bin), which cells go left, and each side's sums.
 
-    Each side keeps Hessians of at least `least`.
+    Each side keeps Hessians of at least `least`, and `noise` per cell comes off its squared gradients.
     """
     lanes, widest = histograms.shape[2], 0
     for size in cells:
@@ -36,6 +43,8 @@ def best_splits(
                 order[at] = at
             if categorical[feature]:
                 _sort_categories(histogram, l2, keys, order)
+            # Sorting lines up the categories' noise, so that it adds up instead of cancelling.
+            own_noise = noise * max(1.0, missing / 8) if categorical[feature] else noise
             for k in range(lanes // 2):
                 slope, curvature = 0, 0
                 for at in range(missing + 1):
@@ -46,7 +55,7 @@ def best_splits(
                 for lane in range(lanes):
                     sides[node, 0, lane] = below[lane, missing]
             for missing_left in range(2 if histogram[missing, lanes // 2] > 0 else 1):
-                if not _gains(below, missing, missing_left, l2, least, best, gains, weights):
+                if not _gains(below, missing, missing_left, l2, least, own_noise, best, gains, weights):
                     continue
                 for at in range(missing):
                     if gains[at] > best:
@@ -62,7 +71,15 @@ def best_splits(
 
 @kernel
 def _gains(
-    below: Floats, cuts: int, missing_left: int, l2: float, least: float, best: float, gains: Floats, weights: Floats
+    below: Floats,
+    cuts: int,
+    missing_left: int,
+    l2: float,
+    least: float,
+    noise: float,
+    best: float,
+    gains: Floats,
+    weights: Floats,
 ) -> int:
     """Fills in the gain of each cut, from running sums that end with the missing cell. Counts those above `best`."""
     width, weight, better = len(below) // 2, 0.0, 0
@@ -75,15 +92,16 @@ def _gains(
             missing_left * (slope - slopes[cuts - 1]),
             missing_left * (curvature - curvatures[cuts - 1]),
         )
-        unsplit = slope * slope / (max(curvature, 0.0) + l2)
+        unsplit = (slope * slope - noise * (cuts + 1)) / (max(curvature, 0.0) + l2)
         weight += curvature
         for at in range(cuts):
             g, h = slopes[at] + extra_slope, curvatures[at] + extra
             left, right = max(h, 0.0) + l2, max(curvature - h, 0.0) + l2
-            gains[at] += (g * g * right + (slope - g) * (slope - g) * left) / (left * right) - unsplit
+            left_square, right_square = g * g - noise * (at + 1), (slope - g) * (slope - g) - noise * (cuts - at)
+            gains[at] += (left_square * right + right_square * left) / (left * right) - unsplit
             weights[at] += h
     for at in range(cuts):
-        gains[at] = gains[at] if (least <= weights[at]) & (weights[at] <= weight - least) else -1.0
+        gains[at] = gains[at] if (least <= weights[at]) & (weights[at] <= weight - least) else -np.inf
         better += gains[at] > best
     return better
 

@@ -1,7 +1,9 @@
 """Running kernels side by side."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from itertools import pairwise
 from typing import TypeVar
 
@@ -10,15 +12,32 @@ import numba
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_crew: ContextVar[tuple[int, Executor] | None] = ContextVar("crew", default=None)
+
 
 def all_cores() -> int:
-    """The cores that this process may use, unless NUMBA_NUM_THREADS says fewer."""
-    return int(numba.config.NUMBA_NUM_THREADS)
+    """The threads of the enclosing `crew` or else the usable cores, unless NUMBA_NUM_THREADS says fewer."""
+    current = _crew.get()
+    return current[0] if current else int(numba.config.NUMBA_NUM_THREADS)
+
+
+@contextmanager
+def crew(threads: int) -> Iterator[Executor]:
+    """Threads that all work begun on this one shares, for as long as the block lasts."""
+    before = _crew.get()
+    with ThreadPoolExecutor(threads) as pool:
+        _crew.set((threads, pool))
+        try:
+            yield pool
+        finally:
+            _crew.set(before)
 
 
 def slices(length: int, least: int, threads: int | None = None) -> list[slice]:
     """Even parts of range(length): one per thread, but none shorter than `least`."""
-    count = max(1, min(threads or all_cores(), length // max(least, 1)))
+    if (count := length // max(least, 1)) < 2:
+        return [slice(0, length)]
+    count = min(threads or all_cores(), count)
     return [slice(*ends) for ends in pairwise(length * part // count for part in range(count + 1))]
 
 
@@ -27,7 +46,8 @@ def each(work: Callable[[Item], Result], items: Sequence[Item], pool: Executor |
     if len(items) == 1:
         return [work(items[0])]
     if pool is None:
-        with ThreadPoolExecutor(len(items) - 1) as pool:
+        current = _crew.get()
+        with nullcontext(current[1]) if current else ThreadPoolExecutor(len(items) - 1) as pool:
             return each(work, items, pool)
     others = [pool.submit(work, item) for item in items[1:]]
     return [work(items[0]), *(other.result() for other in others)]

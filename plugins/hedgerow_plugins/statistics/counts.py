@@ -4,6 +4,7 @@ import attrs
 import numpy as np
 
 from hedgerow_core import Contribution, Floats, Layout, Rows
+from hedgerow_plugins.kernels.binning import transpose
 from hedgerow_plugins.kernels.coins import toss
 from hedgerow_plugins.trees.grid import Grid
 
@@ -82,7 +83,9 @@ class BinCounts:
 
     def contribute(self, rows: Rows) -> Contribution:
         picked = toss(rows.user, bytes(16), self.sample) if self.sample < 1 else np.ones(len(rows), np.bool_)
-        bins = self.grid.bins(rows.features[picked][:, self.features])
-        cells = np.zeros((len(rows), len(self.features)), bins.dtype)
-        cells[picked] = bins.T
+        features = rows.features[picked] if self.sample < 1 else rows.features
+        if self.features != tuple(range(features.shape[1])):
+            features = features.take(self.features, axis=1)
+        cells = np.zeros((len(rows), len(self.features)), self.grid.dtype)
+        cells[picked] = transpose(self.grid.bins(features))
         return Contribution(1 / rows.user_sizes()[:, None], picked.astype(np.int32) - 1, cells)

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from hedgerow.model import Model as Model
     from hedgerow.pipeline import build as build
     from hedgerow.registry import Registry as Registry
+    from hedgerow.tables import open_table as open_table
     from hedgerow.xgboost import from_xgboost as from_xgboost
     from hedgerow_core import HedgerowError as HedgerowError
     from hedgerow_core import HedgerowWarning as HedgerowWarning
@@ -23,6 +24,7 @@ _HOMES = {
     "conformal": "hedgerow.calibration",
     "from_xgboost": "hedgerow.xgboost",
     "load": "hedgerow.files",
+    "open_table": "hedgerow.tables",
 }
 _MODULES = ("kit", "report", "scores", "sklearn", "sweep", "tree")
 __all__ = list(_HOMES)

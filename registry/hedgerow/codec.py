@@ -1,5 +1,6 @@
 """Between plain data and attrs classes, with plugins chosen by name. Specs, model files and messages all use it."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Union, get_args, get_origin
 
 import attrs
 import cattrs
-from cattrs.cols import list_structure_factory
+from cattrs.cols import list_structure_factory, mapping_structure_factory
 from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn, override
 
 from hedgerow import plain
@@ -34,6 +35,7 @@ class Codec:
         converter.register_structure_hook_factory(attrs.has, self._class_reader)
         converter.register_unstructure_hook_factory(attrs.has, self._class_writer)
         converter.register_structure_hook_factory(_is_sequence, self._sequence_reader)
+        converter.register_structure_hook_factory(lambda kind: get_origin(kind) is dict, self._table_reader)
         converter.register_structure_hook_func(_is_literal, plain.read_literal)
         converter.register_structure_hook_func(_is_scalar, plain.read_scalar)
         converter.register_unstructure_hook_func(_is_scalar, plain.write_scalar)
@@ -103,6 +105,16 @@ class Codec:
 
         return read_sequence
 
+    def _table_reader(self, kind: Any) -> Callable[[Any, Any], Any]:
+        read = mapping_structure_factory(kind, self._converter)
+
+        def read_table(data: Any, _: object) -> Any:
+            if not isinstance(data, Mapping):
+                raise plain.expected("a table", data)
+            return read(data, kind)
+
+        return read_table
+
 
 def _renames(cls: type) -> dict[str, Any]:
     return {field.name: override(rename=name) for name, field in options(cls).items()}
@@ -134,7 +146,11 @@ def _problems(error: BaseException, path: str) -> Iterator[str]:
         names = {field.name: name for name, field in options(error.cl).items()}
         placed, unplaced = error.group_exceptions()
         for inner in unplaced:
-            yield from _problems(inner, path)
+            # attrs' validators lead their message with the field's name.
+            named = re.fullmatch(r"'(\w+)' (.*)", str(inner.args[0]) if inner.args else "")
+            yield from (
+                [f"{below(names[named[1]])}: {named[2]}"] if named and named[1] in names else _problems(inner, path)
+            )
         for inner, note in placed:
             place = below(names[note.name])
             yield from [f"{place}: this is required"] if isinstance(inner, KeyError) else _problems(inner, place)

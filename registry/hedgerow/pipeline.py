@@ -55,7 +55,9 @@ class Pipeline:
         if warm:
             schema = warm.schema(schema, spec)
         with ExitStack() as stack:
-            fit = _Fit(self, filled, table if y is None else Labelled(table, y), checkpoint, progress, stack)
+            fit = _Fit(
+                self, filled, table if y is None else Labelled(open_table(table), y), checkpoint, progress, stack
+            )
             while not schema.declared:
                 with fit.open(schema) as store, fit.population("train", schema, store) as population:
                     schema = spec.data.finder.find(population, spec.data.typed)

@@ -44,7 +44,7 @@ def read_scalar(value: Any, kind: Any) -> Any:
                 return float(value)
         if int in kinds and (isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())):
             return int(value)
-    raise expected(" or ".join(_WORDS[each] for each in kinds), value)
+    raise expected(" or ".join(_WORDS[each] for each in kinds if each is not type(None)), value)
 
 
 def write_scalar(value: Any) -> Any:

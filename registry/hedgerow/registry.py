@@ -59,7 +59,7 @@ class Registry:
             package = entry.dist.name if entry.dist else entry.value
             try:
                 self.plugins += _offered(entry.load(), package)
-            except Exception as error:  # a stranger's import can fail in any way
+            except (Exception, SystemExit) as error:  # a stranger's import can fail in any way
                 self.failures.append(f"the plugin {entry.name!r} of {package} failed to load: {error!r}")
                 warnings.warn(self.failures[-1], HedgerowWarning, stacklevel=2)
         self._extra = dict(extra or {})

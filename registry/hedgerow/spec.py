@@ -140,5 +140,10 @@ def _check_range(low: float | None, high: float | None) -> None:
 
 
 def _check_labels(labels: tuple[Label, ...] | None) -> None:
-    if labels is not None and (not labels or len({*labels}) < len(labels)):
+    if labels is None:
+        return
+    texts = {str(label).strip() for label in labels}
+    if "" in texts or any(label != label for label in labels):
+        raise HedgerowError("an empty or NaN label stands for a missing value, and cannot be declared")
+    if not labels or min(len(texts), len({*labels})) < len(labels):
         raise HedgerowError("classes and categories must be listed once each, and at least one of them")

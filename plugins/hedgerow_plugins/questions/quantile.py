@@ -44,7 +44,7 @@ class Quantile(Uniform):
         sample = _SAMPLE / max(population.ask(UserCount(), 0.0).total.sum(), 1)
         for _ in range(2):
             counts = count(edges, 0.0, sample)
-            edges = [_refine(*each, 4 * num_questions) for each in zip(columns, edges, counts, strict=True)]
+            edges = [_refine(*each, max(3 * num_questions, 250)) for each in zip(columns, edges, counts, strict=True)]
         return [_pick(*each, num_questions).tolist() for each in zip(edges, count(edges, 0.0, sample), strict=True)]
 
 

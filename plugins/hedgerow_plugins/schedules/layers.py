@@ -2,12 +2,27 @@
 
 import abc
 import math
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import Any, Literal, get_args
 
 import attrs
-from attrs.validators import gt, in_, le
 
-from hedgerow_core import HedgerowError, Schedule, Stand
+from hedgerow_core import HedgerowError, Hyperparameters, Schedule, Stand
+
+
+def _must(be: str, holds: Callable[[Any], bool]) -> Callable[[Any, Any, Any], None]:
+    def validate(_: Any, field: Any, value: Any) -> None:
+        if not holds(value):
+            raise HedgerowError(f"{field.name!r} must be {be}: {value!r}")
+
+    return validate
+
+
+Growth = Literal["none", "linear", "power"]
+_GROWTH = _must("none, linear or power", lambda value: value in get_args(Growth))
+_POSITIVE = _must("above 0", lambda value: value > 0)
+_MULTIPLIER = _must("above 0 and at most 1", lambda value: 0 < value <= 1)
+_SIZE = _must("finite and at least 0", lambda value: 0 <= value < math.inf)
 
 
 @attrs.frozen
@@ -29,11 +44,19 @@ class Layer:
         return value
 
 
+def check_schedules(options: Hyperparameters) -> None:
+    """Try the first tree's values, so that a useless one is refused before any budget is spent."""
+    depth = options.depth or 3
+    for name in ("learning_rate", "clip", "cohort"):
+        for layer in range(depth + 1) if name != "learning_rate" else [depth]:
+            Layer(0, layer, depth).positive(name, getattr(options, name), 1)
+
+
 @attrs.define(eq=False, slots=False)  # not frozen, so that a plain subclass may have its own __init__
 class GBDTAdaptiveHyperparameter(abc.ABC):
     """A hyperparameter that varies with the tree and the layer."""
 
-    base_value: bool | int | float = attrs.field(metadata={"option": "base"})
+    base_value: bool | int | float = attrs.field(validator=_SIZE, metadata={"option": "base"})
 
     @abc.abstractmethod
     def current_value(self, model: Stand) -> Any: ...
@@ -47,18 +70,12 @@ class Constant(GBDTAdaptiveHyperparameter):
         return self.base_value
 
 
-Growth = Literal["none", "linear", "power"]
-_GROWTHS = in_(("none", "linear", "power"))
-
-
 @attrs.frozen
 class TrainCohortSize(GBDTAdaptiveHyperparameter):
     """base x 2^layer, as the nodes double. The leaf layer gets base / leaf_nodes_reduction_factor, rounded up."""
 
-    per_layer_modifier_function: Growth = attrs.field(
-        default="power", validator=_GROWTHS, metadata={"option": "growth"}
-    )
-    leaf_nodes_reduction_factor: float = attrs.field(default=1, validator=gt(0))
+    per_layer_modifier_function: Growth = attrs.field(default="power", validator=_GROWTH, metadata={"option": "growth"})
+    leaf_nodes_reduction_factor: float = attrs.field(default=1, validator=_POSITIVE)
 
     def current_value(self, model: Stand) -> Any:
         layer = model.current_depth
@@ -71,7 +88,7 @@ class TrainCohortSize(GBDTAdaptiveHyperparameter):
 class LinearCohortSize(GBDTAdaptiveHyperparameter):
     """base x (layer + 1). The leaf layer gets base / leaf_nodes_reduction_factor, rounded up."""
 
-    leaf_nodes_reduction_factor: float = attrs.field(default=1, validator=gt(0))
+    leaf_nodes_reduction_factor: float = attrs.field(default=1, validator=_POSITIVE)
 
     def current_value(self, model: Stand) -> Any:
         return TrainCohortSize(self.base_value, "linear", self.leaf_nodes_reduction_factor).current_value(model)
@@ -89,8 +106,8 @@ class ValidationCohortSize(GBDTAdaptiveHyperparameter):
 class ClippingBound(GBDTAdaptiveHyperparameter):
     """base x per_layer^layer x per_tree^tree."""
 
-    layer_multiplier: float = attrs.field(default=1.0, validator=[gt(0), le(1)], metadata={"option": "per_layer"})
-    tree_multiplier: float = attrs.field(default=1.0, validator=[gt(0), le(1)], metadata={"option": "per_tree"})
+    layer_multiplier: float = attrs.field(default=1.0, validator=_MULTIPLIER, metadata={"option": "per_layer"})
+    tree_multiplier: float = attrs.field(default=1.0, validator=_MULTIPLIER, metadata={"option": "per_tree"})
 
     def current_value(self, model: Stand) -> Any:
         return self.base_value * self.layer_multiplier**model.current_depth * self.tree_multiplier**model.current_tree

@@ -1,0 +1,109 @@
+import math
+
+import attrs
+import numpy as np
+import pytest
+
+from hedgerow_core import BudgetError, Contribution, HedgerowError, Layout, Ledger, Population, Secret
+from hedgerow_plugins.mechanisms.gaussian import Gaussian
+from hedgerow_plugins.statistics.counts import BinCounts, UserCount
+from hedgerow_plugins.trees.grid import Grid
+from samples import holding, population
+
+
+@attrs.frozen
+class Zeros:
+    def layout(self):
+        return Layout(bound=2.0, nodes=20_000)
+
+    def contribute(self, rows):
+        return Contribution(np.zeros((len(rows), 1)))
+
+
+@pytest.fixture
+def opened():
+    context, setting = holding(np.zeros(10_000))
+    with context as store:
+        yield store, setting
+
+
+def test_noise_is_as_large_as_the_ledger_says(opened):
+    people, ledger = population(*opened)
+    answer = people.ask(Zeros(), 0.25)
+    assert answer.steps.dtype == np.int64
+    assert answer.sigma == pytest.approx(2.0 * ledger.releases[0].noise_multiplier, rel=1e-4)
+    assert answer.total.std() == pytest.approx(answer.sigma, rel=0.02)
+
+
+def test_no_two_releases_share_their_noise(opened):
+    first, ledger = population(*opened)
+    later = Population(first.schema, first._store, ledger)
+    noises = [people.ask(Zeros(), 0.1).total.ravel() for people in (first, first, later)]
+    noises.append(population(*opened, stage="calibrate")[0].ask(Zeros(), 0.1).total.ravel())
+    assert np.abs(np.corrcoef(noises) - np.eye(4)).max() < 0.03
+
+
+def test_an_overspend_raises_and_is_not_recorded(opened):
+    people, ledger = population(*opened)
+    people.ask(UserCount(), 0.7)
+    with pytest.raises(BudgetError, match="30.00% is left"):
+        people.ask(UserCount(), 0.31)
+    assert len(ledger.releases) == 1
+
+
+def test_shares_that_sum_to_one_fit(opened):
+    people, _ = population(*opened)
+    people.ask_all([(UserCount(), 1 / 7)] * 7)
+    assert people.remaining == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.parametrize("share", [0, -0.5, math.nan, math.inf])
+def test_a_share_must_be_a_positive_number(opened, share):
+    with pytest.raises(BudgetError):
+        population(*opened)[0].ask(UserCount(), share)
+
+
+def test_without_privacy_sums_are_exact_and_rows_may_be_seen(opened):
+    people, ledger = population(*opened, epsilon=math.inf)
+    assert people.ask(UserCount(), 5).total.item() == 10_000
+    assert people.reveal(UserCount()).shape == (10_000, 1)
+    assert not ledger.releases
+
+
+def test_rows_stay_hidden_under_privacy(opened):
+    with pytest.raises(HedgerowError, match="raw values"):
+        population(*opened)[0].reveal(UserCount())
+
+
+def test_a_store_that_adds_no_noise_is_refused(opened):
+    store, setting = opened
+    with pytest.raises(BudgetError, match="without noise"):
+        Population(setting.schema, store, Ledger(Gaussian(), 1.0, 1e-5, "train")).ask(UserCount(), 0.5)
+
+
+def test_a_sum_that_depends_on_positions_is_refused_under_privacy(opened):
+    with pytest.raises(HedgerowError, match="cannot be made private"):
+        population(*opened)[0].ask(BinCounts((0,), Grid.of([[0.0]]), sample=0.5), 0.5)
+
+
+def test_a_ticket_asks_a_fresh_cohort_once(opened):
+    people, _ = population(*opened, epsilon=math.inf)
+    tickets = people.plan([("count", 0.5, 0.1)] * 2)
+    counts = [people.ask(UserCount(), ticket).total.item() for ticket in tickets]
+    assert counts[0] != counts[1]
+    assert counts == pytest.approx([1000, 1000], abs=120)
+    with pytest.raises(BudgetError, match="used before"):
+        people.ask(UserCount(), tickets[0])
+
+
+def test_round_trips_are_capped(opened):
+    people, _ = population(*opened)
+    people.rounds_left = 1
+    people.ask_all([(UserCount(), 0.1)] * 3)
+    with pytest.raises(HedgerowError, match="round trips"):
+        people.ask(UserCount(), 0.1)
+
+
+def test_secrets_are_fresh_and_do_not_print():
+    assert Secret().key != Secret().key
+    assert repr(Secret()) == "Secret()"

@@ -1,0 +1,100 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import hedgerow
+from samples import OFF, private
+
+pytestmark = pytest.mark.filterwarnings("ignore::hedgerow_core.HedgerowWarning")
+
+
+def people(rows=20_000):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {
+            "age": rng.choice([30, 40, 50], rows),
+            "year": rng.integers(1997, 2003, rows),
+            "debt": rng.lognormal(8, 1, rows) * rng.choice([-1, 1], rows),
+            "job": rng.choice(["clerk", "nurse", "pilot"], rows),
+        }
+    )
+    return table.assign(y=np.where(table.age + rng.normal(0, 5, rows) > 40, "yes", "no"))
+
+
+def fit(table, privacy=None, **data):
+    features = {"age": "integer", "year": "number", "debt": "number", "job": "category"}
+    spec = {"data": {"target": "y", "features": features, **data}, "privacy": privacy or private()}
+    return hedgerow.build(spec).fit(table)
+
+
+def test_ranges_categories_and_classes_are_found_and_paid_for():
+    table = people()
+    model = fit(table)
+    age, year, debt, job = model.schema.features
+    assert (job.categories, model.classes) == (("clerk", "nurse", "pilot"), ["no", "yes"])
+    assert 0 < age.min < 30 and 50 <= age.max <= 128
+    assert 1800 < year.min < 1997 and 2002 <= year.max < 2200
+    assert table.debt.between(debt.min, debt.max).mean() > 0.97 and debt.max < 1e6
+    assert {"ranges", "labels of job", "labels of y"} <= {release.name for release in model.privacy.releases}
+    assert model.privacy.epsilon == 1.0
+    assert (model.predict(table) == table.y).mean() > 0.8
+
+
+def test_nothing_in_the_file_follows_one_unusual_user(tmp_path):
+    table = people().assign(id=range(20_000))
+    odd = pd.DataFrame({"age": 11_700, "year": 1, "debt": 1e20, "job": "astronaut", "y": "maybe", "id": [-1] * 5000})
+    for seed in range(3):
+        model = fit(pd.concat([table, odd]), private(seed=seed), user="id")
+        model.save(tmp_path / "model.json")
+        text = json.dumps(json.loads((tmp_path / "model.json").read_text()))
+        assert "astronaut" not in text and "maybe" not in text
+        assert [column.max < 1e6 for column in model.schema.features[:3]] == [True] * 3
+        assert model.schema.features[0].max <= 256
+
+
+def test_without_privacy_everything_is_found():
+    table = people(500)
+    table.loc[0, ["age", "job"]] = 11_700, "astronaut"
+    age, _, debt, job = fit(table, OFF).schema.features
+    assert "astronaut" in job.categories and age.max >= 11_700
+    assert table.debt.between(debt.min, debt.max).all()
+
+
+def test_spellings_of_one_label_are_merged():
+    table = people()
+    table.loc[:5000, "job"] = table.job[:5001].str.upper()
+    assert fit(table).schema.features[3].categories == ("clerk", "nurse", "pilot")
+
+
+@pytest.mark.parametrize("privacy", [OFF, private()], ids=["exact", "private"])
+def test_the_targets_type_is_found_unless_the_spec_gives_it(privacy):
+    table = people()
+    codes, values = table.assign(y=table.age // 10), table.assign(y=table.age + table.debt % 1)
+    assert fit(codes, privacy).classes == [3, 4, 5]
+    assert fit(codes, privacy, target_type="number").classes is None
+    assert np.abs(fit(values, privacy).predict(table) - values.y).mean() < 1
+
+
+def test_a_declared_bound_is_kept():
+    model = fit(people(), features={"age": {"min": 18}, "year": {"max": 2100}})
+    assert (model.schema.features[0].min, model.schema.features[1].max) == (18, 2100)
+
+
+def test_the_finders_share_takes_effect():
+    def multiplier(**data):
+        return next(r.noise_multiplier for r in fit(people(), **data).privacy.releases if r.name == "labels of job")
+
+    assert multiplier(finder={"share": 0.25}) < multiplier()
+
+
+@pytest.mark.parametrize(("target", "advice"), [("category", "data.classes"), ("number", "target_range")])
+def test_too_few_users_for_the_target_is_an_error_with_advice(target, advice):
+    with pytest.raises(hedgerow.HedgerowError, match=advice):
+        fit(people(20).assign(y=[0, 1] * 10), target_type=target)
+
+
+def test_too_few_users_for_a_feature_is_a_warning():
+    with pytest.warns(hedgerow.HedgerowWarning, match="nothing to split on in .*'job'"):
+        fit(people(20), classes=["no", "yes"])

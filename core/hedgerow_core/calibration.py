@@ -5,7 +5,7 @@ from typing import Literal, Protocol
 import attrs
 from attrs.validators import gt, lt, optional
 
-from hedgerow_core.arrays import Array, Bools, Floats, Ints
+from hedgerow_core.arrays import Array, Bools, Floats, Ints, Singles
 from hedgerow_core.gate import Population
 from hedgerow_core.learning import Predictor
 
@@ -114,6 +114,8 @@ class Scorer(Protocol):
     def score(self) -> Score: ...
 
     def cases(self, outputs: Floats, identity: Array, context: dict[str, Array]) -> Cases: ...
+
+    def cases_of(self, predictor: Predictor, features: Singles, context: dict[str, Array]) -> Cases: ...
 
     def draws(self, cases: Cases, stream: int = 0) -> Floats:
         """(N,) uniform draws. The score gets stream 0, and each stream is independent of the others."""

@@ -56,7 +56,10 @@ class Census:
 
 
 class Loss(Protocol):
-    """Gradients and link. Each row's result may depend on that row alone."""
+    """Gradients and link. Each row's result may depend on that row alone.
+
+    An optional `least_clip` is the lowest clip that a grower may choose by itself.
+    """
 
     def start(self, census: Census) -> Floats:
         """The margins of a model without trees."""

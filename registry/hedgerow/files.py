@@ -18,9 +18,10 @@ def save(value: object, form: str, path: PathLike, registry: Registry) -> None:
 
 def load(path: PathLike, registry: Registry | None = None) -> Any:
     """Open what `save` wrote. No code in the file is run."""
+    from hedgerow.calibration import Conformal
     from hedgerow.model import Model
 
-    forms: dict[str, Any] = {"hedgerow-model": Model}
+    forms: dict[str, Any] = {"hedgerow-model": Model, "hedgerow-conformal": Conformal}
     document = read_document(path, "json")
     if not isinstance(document, dict) or str(document.get("format")) not in forms:
         raise HedgerowError(f"{path} is not a hedgerow model file")

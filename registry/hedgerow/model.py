@@ -1,15 +1,20 @@
 """What a fit returns."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import attrs
 import numpy as np
 
 from hedgerow import files
+from hedgerow.calibration import Calibration, ConformalSpec
+from hedgerow.calibration.diagnostics import coverage, quality
+from hedgerow.calibration.fitted import Alpha, Smooth
+from hedgerow.calibration.fresh import calibrate_afresh
 from hedgerow.documents import PathLike
 from hedgerow.registry import Registry, installed
-from hedgerow.tables import read_features
-from hedgerow_core import Array, Floats, HedgerowError, Label, Predictor, Privacy, Schema
+from hedgerow.tables import Labelled, open_table, read_context, read_features, read_rows
+from hedgerow_core import Array, Bools, Cases, Floats, HedgerowError, Label, Predictor, Privacy, Schema, Singles
 
 
 @attrs.define(eq=False)
@@ -20,6 +25,7 @@ class Model:
     privacy: Privacy
     spec: dict[str, Any]
     predictor: Predictor
+    calibration: Calibration | None = None
     _registry: Registry = attrs.field(init=False, factory=installed, repr=False)
 
     def using(self, registry: Registry) -> Self:
@@ -32,7 +38,7 @@ class Model:
 
     def predict(self, table: Any) -> Array:
         """The likeliest class of each row, or its predicted value."""
-        outputs = self._outputs(table)
+        outputs = self._outputs(read_features(table, self.schema))
         if self.schema.classes is None:
             return outputs[:, 0]
         mixed = len({type(label) for label in self.schema.classes}) > 1
@@ -43,7 +49,53 @@ class Model:
         """(N, K) probabilities, in the order of `classes`."""
         if self.schema.classes is None:
             raise HedgerowError("this model predicts values, not classes; use predict or predict_interval")
-        return self._outputs(table)
+        return self._outputs(read_features(table, self.schema))
+
+    def predict_set(self, table: Any, alpha: Alpha = None) -> Bools:
+        """(N, K) booleans in the order of `classes`; for a list of alphas, (N, K, A)."""
+        return self._calibrated().sets(self._cases(table), alpha)
+
+    def predict_interval(self, table: Any, alpha: Alpha = None) -> Floats:
+        """(N, 2) lower and upper ends; for a list of alphas, (N, 2, A)."""
+        return self._calibrated().intervals(self._cases(table), alpha)
+
+    def p_values(self, table: Any, y: Any = None, smooth: Smooth = False) -> Floats:
+        """(N, K) for every class, or (N,) for the candidates `y`."""
+        schema = attrs.evolve(self.schema, user=None, context={})
+        target = None if y is None else read_rows(Labelled(table, y), schema).target
+        return self._calibrated().p_values(self._cases(table), target, smooth)
+
+    def evaluate(self, table: Any, y: Any = None) -> dict[str, Any]:
+        """Accuracy and coverage on a labelled table. The figures are exact, so they are not private."""
+        rows = read_rows(table if y is None else Labelled(table, y), self.schema)
+        results = quality(self.schema, self._outputs(rows.features), rows.target)
+        if self.calibration is None:
+            return results
+        cases = self.calibration.scorer.cases_of(self.predictor, rows.features, rows.context)
+        return results | coverage(self.schema, self.calibration, cases, rows.target, rows.user)
+
+    def calibrate(
+        self,
+        table: Any,
+        y: Any = None,
+        *,
+        privacy: Mapping[str, Any] | None = None,
+        user: str | None = None,
+        seed: int = 0,
+        **conformal: Any,
+    ) -> "Model":
+        """A copy, calibrated on all of a table whose users had no part in training.
+
+        `conformal` takes the keys of a spec's [conformal]. `privacy` defaults to the budget that training had.
+        """
+        spec = self._registry.load(conformal, ConformalSpec, "conformal")
+        table = table if y is None else Labelled(table, y)
+        schema = attrs.evolve(self.schema, user=user or self.schema.user)
+        schema, calibration, spent = calibrate_afresh(
+            table, schema, self.predictor, self.privacy, spec, privacy, seed, self._registry
+        )
+        filled = self.spec | {"conformal": self._registry.dump(spec, ConformalSpec)}
+        return Model(schema, spent, filled, self.predictor, calibration).using(self._registry)
 
     def save(self, path: PathLike) -> None:
         files.save(self, "hedgerow-model", path, self._registry)
@@ -54,8 +106,21 @@ class Model:
 
         to_xgboost(self, path)
 
-    def _outputs(self, table: Any) -> Floats:
-        outputs = self.predictor.predict(read_features(table, self.schema))
+    def _calibrated(self) -> Calibration:
+        if self.calibration is None:
+            raise HedgerowError("this model has no sets or intervals; add [conformal] to its spec, or call calibrate")
+        return self.calibration
+
+    def _cases(self, table: Any) -> Cases:
+        calibration, context = self._calibrated(), {}
+        if calibration.needs:
+            table = open_table(table)
+            needed = {role: self.schema.context[role] for role in calibration.needs}
+            context = read_context(table, attrs.evolve(self.schema, context=needed))
+        return calibration.scorer.cases_of(self.predictor, read_features(table, self.schema), context)
+
+    def _outputs(self, features: Singles) -> Floats:
+        outputs = self.predictor.predict(features)
         if self.schema.classes is not None and len(self.schema.classes) == 1:
             return np.ones((len(outputs), 1))
         return outputs

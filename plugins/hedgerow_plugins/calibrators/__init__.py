@@ -1,8 +1,46 @@
 """Which scores set a row's threshold."""
 
 from hedgerow_core import Plugins, hookimpl
+from hedgerow_plugins.calibrators.clusters import ClassCluster, Cluster
+from hedgerow_plugins.calibrators.groups import ByGroup, Everyone, Given, Nearest, OfClass
+from hedgerow_plugins.calibrators.neighborhood import Neighborhood, Neighbors
+from hedgerow_plugins.calibrators.noisy import NoisyRanking
+from hedgerow_plugins.calibrators.partitions import Marginal, PerClass, PerGroup
+from hedgerow_plugins.calibrators.ranking import Ranking
+from hedgerow_plugins.calibrators.scorer import BlockScorer
+from hedgerow_plugins.calibrators.statistics import GroupedScores, OpenScores, ScoreCounts
+from hedgerow_plugins.calibrators.weighted import Reweighted, Weighted
 
 
 @hookimpl
 def hedgerow_calibrators() -> Plugins:
-    return {}
+    return {
+        "marginal": Marginal,
+        "per_class": PerClass,
+        "per_group": PerGroup,
+        "cluster": Cluster,
+        "class_cluster": ClassCluster,
+        "weighted": Weighted,
+        "neighborhood": Neighborhood,
+    }
+
+
+@hookimpl
+def hedgerow_statistics() -> Plugins:
+    return {"grouped_scores": GroupedScores, "score_counts": ScoreCounts, "open_scores": OpenScores}
+
+
+@hookimpl
+def hedgerow_fitted() -> Plugins:
+    return {
+        "scorer": BlockScorer,
+        "ranking": Ranking,
+        "noisy_ranking": NoisyRanking,
+        "by_group": ByGroup,
+        "reweighted": Reweighted,
+        "neighbors": Neighbors,
+        "everyone": Everyone,
+        "of_class": OfClass,
+        "given": Given,
+        "nearest": Nearest,
+    }

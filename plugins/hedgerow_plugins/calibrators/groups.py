@@ -1,0 +1,98 @@
+"""Groups, and thresholds that go by group."""
+
+import functools
+
+import attrs
+import numpy as np
+
+from hedgerow_core import Cases, Floats, Grouping, HedgerowError, Ints, Promise, Thresholds
+from hedgerow_plugins.calibrators.statistics import split
+
+
+@attrs.frozen(eq=False)
+class ByGroup:
+    """One threshold for each group. A row or class that is in no group is always let in."""
+
+    grouping: Grouping
+    parts: tuple[Thresholds, ...]
+
+    def __attrs_post_init__(self) -> None:
+        if len(self.parts) != self.grouping.count:
+            raise HedgerowError("the calibration is damaged: its thresholds do not fit its groups")
+
+    def thresholds(self, cases: Cases, promise: Promise) -> Floats:
+        if promise not in self._tables:
+            self._tables[promise] = np.array([*(part.thresholds(cases, promise).item() for part in self.parts), np.inf])
+        return self._tables[promise][self._groups(cases)]
+
+    def p_values(self, cases: Cases, scores: Floats, ties: Floats) -> Floats:
+        groups, ties = (np.broadcast_to(each, scores.shape).ravel() for each in (self._groups(cases), ties))
+        flat, values = scores.ravel(), np.ones(scores.size)
+        for part, members in zip(self.parts, split(groups, len(self.parts)), strict=True):
+            values[members] = part.p_values(cases, flat[members], ties[members])
+        return values.reshape(scores.shape)
+
+    def bounded(self, promise: Promise) -> bool:
+        return all(part.bounded(promise) for part in self.parts if hasattr(part, "bounded"))
+
+    @functools.cached_property
+    def _tables(self) -> dict[Promise, Floats]:
+        return {}
+
+    def _groups(self, cases: Cases) -> Ints:
+        return self.grouping.assign(cases, np.arange(cases.outputs.shape[1])[None])
+
+
+@attrs.frozen
+class Everyone:
+    """One group."""
+
+    @property
+    def count(self) -> int:
+        return 1
+
+    def assign(self, cases: Cases, labels: Ints) -> Ints:
+        return np.zeros((1, 1), np.int64)
+
+
+@attrs.frozen(eq=False)
+class OfClass:
+    """The group of each class."""
+
+    groups: Ints
+
+    @property
+    def count(self) -> int:
+        return int(self.groups.max(initial=-1)) + 1
+
+    def assign(self, cases: Cases, labels: Ints) -> Ints:
+        return np.append(self.groups, -1)[np.minimum(labels, len(self.groups))]
+
+
+@attrs.frozen
+class Given:
+    """The group that each row names."""
+
+    count: int
+
+    def assign(self, cases: Cases, labels: Ints) -> Ints:
+        return np.fmax(cases.context["group"], -1).astype(np.int64)[:, None]
+
+
+@attrs.frozen(eq=False)
+class Nearest:
+    """The centre that is nearest to each row's embedding. A row with a missing value has none."""
+
+    centres: Floats
+
+    @property
+    def count(self) -> int:
+        return len(self.centres)
+
+    def assign(self, cases: Cases, labels: Ints) -> Ints:
+        from scipy.spatial.distance import cdist
+
+        if not self.count:
+            return np.full((1, 1), -1)
+        distances = cdist(cases.context["embedding"], self.centres, "sqeuclidean")
+        return np.where(np.isfinite(distances[:, :1]), distances.argmin(axis=1, keepdims=True), -1)

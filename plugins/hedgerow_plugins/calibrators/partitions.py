@@ -1,0 +1,44 @@
+"""Calibrators whose groups are known in advance. All have a private form."""
+
+from typing import ClassVar
+
+import attrs
+import numpy as np
+
+from hedgerow_core import CalibrationSample, HedgerowError, Label, Promise, Schema, Thresholds
+from hedgerow_plugins.calibrators.groups import Everyone, Given, OfClass
+
+
+@attrs.frozen
+class Marginal:
+    """One threshold, so a new user's row is covered at the stated level (Lee, Barber and Willett 2023)."""
+
+    def calibrate(self, sample: CalibrationSample) -> Thresholds:
+        return sample.by(Everyone())
+
+
+@attrs.frozen
+class PerClass:
+    """One threshold per class, so each class is covered at the stated level (Vovk 2012)."""
+
+    def check(self, schema: Schema, private: bool, promise: Promise) -> None:
+        if schema.target.kind != "category":
+            raise HedgerowError("the calibrator 'per_class' needs classes; for numbers, try 'per_group'")
+
+    def calibrate(self, sample: CalibrationSample) -> Thresholds:
+        return sample.by(OfClass(np.arange(len(sample.population.schema.classes or ()))))
+
+
+@attrs.frozen
+class PerGroup:
+    """One threshold per `group`, so each is covered at the stated level. An unseen group gets the full set."""
+
+    groups: tuple[Label, ...] | None = None
+    needs: ClassVar = ("group",)
+
+    def __attrs_post_init__(self) -> None:
+        if self.groups is not None and len({*self.groups}) < max(len(self.groups), 1):
+            raise HedgerowError("groups must be listed once each, and at least one of them")
+
+    def calibrate(self, sample: CalibrationSample) -> Thresholds:
+        return sample.by(Given(len(sample.population.schema.context["group"][0].categories or ())))

@@ -1,0 +1,89 @@
+"""The weighted order statistic, which every exact calibrator uses."""
+
+import functools
+import math
+from fractions import Fraction
+from typing import Self
+
+import attrs
+import numpy as np
+
+from hedgerow_core import Cases, Floats, HedgerowError, Promise
+
+_ROUNDING = 1e-12  # so that weights which reach the level exactly are not missed by a float's error
+
+
+@attrs.frozen(eq=False)
+class Ranking:
+    """Increasing scores, each of weight 1 unless `weights` says otherwise. The test row's own weight sits at +inf."""
+
+    scores: Floats
+    weights: Floats | None = None
+
+    @classmethod
+    def of(cls, scores: Floats, weights: Floats | None = None) -> Self:
+        if weights is not None and not weights.all():
+            scores, weights = scores[weights > 0], weights[weights > 0]
+        if weights is None or (weights == 1).all():
+            return cls(np.sort(scores))
+        order = np.argsort(scores)
+        return cls(scores[order], weights[order])
+
+    def __attrs_post_init__(self) -> None:
+        if self.scores.ndim != 1 or (self.weights is not None and self.weights.shape != self.scores.shape):
+            raise HedgerowError("the calibration scores are damaged: they do not fit their weights")
+
+    def thresholds(self, cases: Cases, promise: Promise) -> Floats:
+        return np.full((1, 1), self.quantile(promise))
+
+    def p_values(self, cases: Cases, scores: Floats, ties: Floats, own: Floats | float = 1.0) -> Floats:
+        total, below, through = self._total, *(self._weight_before(scores, side) for side in ("left", "right"))
+        with np.errstate(invalid="ignore"):
+            return np.fmin((total - through + ties * (through - below + own)) / (total + own), 1.0)
+
+    def quantile(self, promise: Promise, own: Floats | None = None) -> Floats | float:
+        """The least score at which the weight so far is 1 - alpha of all weight, the test row's `own` included."""
+        if self.weights is None and own is None:
+            rank = needed(len(self.scores), promise)
+            return self.scores[rank - 1] if rank <= len(self.scores) else np.inf
+        weight: Floats | float = (1 - promise.alpha) * (self._total + (1.0 if own is None else own))
+        if promise.confidence is not None:
+            weight = needed(round(self._total), promise, spread=True)
+        padded: Floats = self._padded[np.searchsorted(self._cumulative[1:], weight * (1 - _ROUNDING))]
+        return padded
+
+    def bounded(self, promise: Promise) -> bool:
+        return bool(self.quantile(promise) < np.inf)
+
+    @functools.cached_property
+    def _cumulative(self) -> Floats:
+        weights = np.ones(len(self.scores)) if self.weights is None else self.weights
+        return np.r_[0.0, np.cumsum(weights, dtype=np.longdouble).astype(np.float64)]
+
+    @functools.cached_property
+    def _padded(self) -> Floats:
+        return np.append(self.scores, np.inf)
+
+    @property
+    def _total(self) -> float:
+        return len(self.scores) if self.weights is None else float(self._cumulative[-1])
+
+    def _weight_before(self, scores: Floats, side: str) -> Floats:
+        places: Floats = self.scores.searchsorted(scores, side)  # type: ignore[call-overload]
+        return places if self.weights is None else self._cumulative[places]
+
+
+@functools.lru_cache(4096)
+def needed(users: int, promise: Promise, spread: bool = False) -> int:
+    """How many users must lie at or below the threshold: ceil((n + 1)(1 - alpha)), in exact arithmetic.
+
+    With a confidence, the binomial bound of Vovk 2012. Weights that are `spread` over rows cost a factor e in its
+    failure chance (Bentkus 2004).
+    """
+    rank = math.ceil((users + 1) * (1 - Fraction(str(promise.alpha))))
+    if promise.confidence is None:
+        return rank
+    from scipy.stats import binom
+
+    failure = (1 - promise.confidence) / (math.e if spread else 1)
+    return max(rank, int(binom.isf(failure, users, 1 - promise.alpha)) + 1)

@@ -1,0 +1,161 @@
+"""Running any score over any number of rows."""
+
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+import numpy as np
+
+from hedgerow_core import Array, Bools, Cases, Floats, HedgerowError, Population, Predictor, Promise, Score, Singles
+from hedgerow_plugins.calibrators.sample import Sample
+from hedgerow_plugins.calibrators.statistics import Source
+from hedgerow_plugins.kernels.draws import row_draws
+from hedgerow_plugins.kernels.probabilities import first_fault
+from hedgerow_plugins.kernels.threads import each, slices
+
+_BLOCK = 2**17  # values at a time: they stay in the cache, and a score's temporaries stay small
+_TOLERANCE = 2e-3  # of a row's sum; half-precision outputs need this much
+
+
+@attrs.frozen
+class BlockScorer:
+    """A score, and the key of its rows' draws. A score that is NaN counts as infinite."""
+
+    score: Score
+    key: int = attrs.field(validator=[attrs.validators.ge(0), attrs.validators.lt(2**63)])
+
+    @property
+    def _plugin(self) -> Any:
+        """The score, with whichever optional methods it has."""
+        return self.score
+
+    @property
+    def _for_numbers(self) -> bool:
+        return hasattr(self.score, "interval")
+
+    def sample(self, population: Population, predictor: Predictor | None, promise: Promise) -> Sample:
+        return Sample(population, promise, Source(self, predictor))
+
+    def cases(self, outputs: Floats, identity: Array, context: dict[str, Array]) -> Cases:
+        return Cases(outputs, identity, self.key, context)
+
+    def cases_of(self, predictor: Predictor, features: Singles, context: dict[str, Array]) -> Cases:
+        outputs = predictor.predict(features)
+        if self._for_numbers:
+            heads = self._plugin.heads(0.1) if hasattr(self.score, "heads") else ("point",)
+            further = iter(range(1, len(heads) + 1))
+            columns = [0 if head == "point" else next(further) for head in heads]
+            if max(columns) >= outputs.shape[1]:
+                raise HedgerowError("this score needs quantiles or a spread, which the model was not trained to give")
+            outputs = outputs[:, columns]
+        return self.cases(outputs, features, context)
+
+    def draws(self, cases: Cases, stream: int = 0) -> Floats:
+        return row_draws(np.ascontiguousarray(cases.identity), cases.key, stream)
+
+    def check(self, outputs: Floats) -> None:
+        if not self._for_numbers:
+            parts = slices(len(outputs), 4 * _BLOCK // outputs.shape[1])
+            for part, row in zip(parts, each(lambda part: first_fault(outputs[part], _TOLERANCE), parts), strict=True):
+                if row >= 0:
+                    raise HedgerowError(_fault(outputs[part][row], part.start + row))
+        elif not np.isfinite(outputs).all():
+            raise HedgerowError(f"predictions hold {'NaN' if np.isnan(outputs).any() else 'an infinite value'}")
+        elif hasattr(self.score, "heads") and outputs.shape[1] != len(heads := self._plugin.heads(0.1)):
+            shape = f"(N, {len(heads)})" if len(heads) > 1 else "(N,)"
+            raise HedgerowError(f"this score needs predictions of shape {shape}, not {outputs.shape}")
+        if validate := getattr(self.score, "validate", None):
+            validate(self._inputs(outputs))
+
+    def true_scores(self, cases: Cases, target: Floats) -> Floats:
+        work = self._value_scores if self._for_numbers else self._class_scores
+        return _in_blocks(lambda block, part: work(block, target[part]), cases, np.empty(len(cases)))
+
+    def all_scores(self, cases: Cases) -> Floats:
+        return _in_blocks(lambda block, part: self._all_scores(block), cases, np.empty(cases.outputs.shape))
+
+    def sets(self, cases: Cases, thresholds: Floats) -> Bools:
+        def work(block: Cases, part: slice) -> Bools:
+            limits = thresholds[part] if len(thresholds) > 1 else thresholds
+            if limits.shape[1] > 1 or not hasattr(self.score, "sets"):
+                return self._all_scores(block) <= limits
+            inside: Bools = self._plugin.sets(self._inputs(block.outputs), self._u(block), _per_row(limits, block))
+            return inside
+
+        return _in_blocks(work, cases, np.empty(cases.outputs.shape, np.bool_))
+
+    def intervals(self, cases: Cases, thresholds: Floats) -> Floats:
+        def work(block: Cases, part: slice) -> Floats:
+            limits = _per_row(thresholds[part] if len(thresholds) > 1 else thresholds, block)
+            if not (unbounded := limits == np.inf).any():
+                return self._ends(self._inputs(block.outputs), limits)
+            ends = self._ends(self._inputs(block.outputs), np.where(unbounded, 0.0, limits))
+            return np.where(unbounded[:, None], [-np.inf, np.inf], ends)
+
+        return _in_blocks(work, cases, np.empty((len(cases), 2)))
+
+    def _inputs(self, outputs: Floats) -> Floats:
+        if self._for_numbers and outputs.shape[1] == 1:
+            return outputs[:, 0]
+        return np.ascontiguousarray(outputs, np.float64)
+
+    def _u(self, cases: Cases) -> Floats:
+        return self.draws(cases) if getattr(self.score, "uses_draws", True) else np.empty(0)
+
+    def _all_scores(self, cases: Cases) -> Floats:
+        scores = self.score.nonconformity(self._inputs(cases.outputs), self._u(cases))
+        return np.fmin(self._shaped(scores, cases.outputs.shape), np.inf)
+
+    def _class_scores(self, cases: Cases, target: Floats) -> Floats:
+        known = (target >= 0) & (target < cases.outputs.shape[1])
+        if not known.all():
+            return np.where(known, self._class_scores(cases, np.where(known, target, 0)), np.inf)
+        labels = target.astype(np.int64)
+        if not hasattr(self.score, "true_class"):
+            return self._all_scores(cases)[np.arange(len(cases)), labels]
+        scores = self._plugin.true_class(self._inputs(cases.outputs), labels, self._u(cases))
+        return np.fmin(self._shaped(scores, target.shape), np.inf)
+
+    def _value_scores(self, cases: Cases, target: Floats) -> Floats:
+        """Rounding can leave a value just outside the interval of its own score. Such a score is raised a little."""
+        inputs = self._inputs(cases.outputs)
+        scores: Floats = np.fmin(self._shaped(self.score.nonconformity(inputs, target), target.shape), np.inf)
+        with np.errstate(invalid="ignore"):
+            ends = self._ends(inputs, scores)
+        outside = np.flatnonzero((ends[:, 0] > target) | (ends[:, 1] < target))
+        scores[outside] *= 1 + np.copysign(2.0**-50, scores[outside])
+        return scores
+
+    def _ends(self, inputs: Floats, thresholds: Floats) -> Floats:
+        ends = self._plugin.interval(inputs, thresholds)
+        return self._shaped(np.column_stack(ends) if isinstance(ends, tuple) else ends, (len(inputs), 2))
+
+    def _shaped(self, values: Any, shape: tuple[int, ...]) -> Floats:
+        if np.shape(values) != shape:
+            raise HedgerowError(f"the score {type(self.score).__name__} gave shape {np.shape(values)}, not {shape}")
+        return np.asarray(values, np.float64)
+
+
+def _per_row(thresholds: Floats, cases: Cases) -> Floats:
+    return np.full(len(cases), thresholds[:, 0], np.float64)
+
+
+def _in_blocks(work: Callable[[Cases, slice], Array], cases: Cases, out: Array) -> Array:
+    step = max(_BLOCK // max(cases.outputs.shape[1], 4), 1)
+
+    def fill(share: slice) -> None:
+        for start in range(share.start, share.stop, step):
+            part = slice(start, min(start + step, share.stop))
+            out[part] = work(cases.take(part), part)
+
+    each(fill, slices(len(cases), 4 * step) if len(cases) > 8 * step else [slice(0, len(cases))])
+    return out
+
+
+def _fault(row: Floats, index: int) -> str:
+    if np.isnan(row).any():
+        return f"probabilities hold NaN, first in row {index}"
+    if row.min() < 0 or row.max() > 1 + _TOLERANCE:
+        found = f"row {index} runs from {row.min():g} to {row.max():g}"
+        return f"probabilities must be between 0 and 1, but {found}; if these are logits, apply softmax first"
+    return f"each row of probabilities must sum to 1, but row {index} sums to {row.sum():g}"

@@ -1,0 +1,127 @@
+"""What calibration asks of the rows."""
+
+import math
+from typing import Any
+
+import attrs
+import numpy as np
+
+from hedgerow_core import Cases, Contribution, Floats, Grouping, Ints, Layout, Predictor, Rows, Scorer
+from hedgerow_plugins.calibrators.running import code
+from hedgerow_plugins.kernels.draws import row_draws
+
+_STEPS = 2**16  # in one user's weight
+_COIN, _PICK = -1, -2  # streams of draws that follow a user
+
+
+@attrs.frozen(eq=False)
+class Source:
+    """Where scores come from: a predictor or, without one, outputs that the rows carry."""
+
+    scorer: Scorer
+    predictor: Predictor | None = None
+
+    def scores(self, rows: Rows) -> tuple[Cases, Floats]:
+        if self.predictor is None:
+            cases = self.scorer.cases(rows.context["outputs"], rows.context["identity"], rows.context)
+        else:
+            cases = self.scorer.cases_of(self.predictor, rows.features, rows.context)
+        return cases, self.scorer.true_scores(cases, rows.target)
+
+
+@attrs.frozen(eq=False)
+class GroupedScores:
+    """Each row's score, its group and, if users may have several rows, its weight.
+
+    A user weighs 1 in each of their groups: spread over their rows or, to cover `whole` users, on their worst.
+    """
+
+    source: Source
+    grouping: Grouping
+    users: bool = False
+    whole: bool = False
+    aside: float = 0.0
+
+    def layout(self) -> Layout:
+        return Layout(bound=1.0, width=3 if self.users else 2)
+
+    def contribute(self, rows: Rows) -> Contribution:
+        return Contribution(np.stack(self.columns(rows)).T)
+
+    def columns(self, rows: Rows, steps: int | None = None) -> list[Floats]:
+        """With `steps`, weights are whole parts of it, rounded toward the user's higher scores, and still sum to 1."""
+        cases, scores = self.source.scores(rows)
+        labels = np.fmax(rows.target, -1).clip(max=2**31).astype(np.int64)
+        groups: Any = np.broadcast_to(self.grouping.assign(cases, labels[:, None])[:, 0], len(rows))
+        if self.aside:
+            groups = np.where(_user_draws(rows, cases.key, _COIN) < self.aside, -1, groups)
+        if not self.users:
+            return [scores, groups]
+        place, size = _places(rows, groups, scores)
+        if self.whole:
+            return [scores, groups, (place == size - 1).astype(np.float64)]
+        return [scores, groups, ((place + 1) * steps // size - place * steps // size) / steps if steps else 1 / size]
+
+
+@attrs.frozen(eq=False)
+class ScoreCounts:
+    """The users of each group in the cells that its increasing `edges` cut, from the highest scores down."""
+
+    scores: GroupedScores
+    edges: Floats  # (groups, or 1 for all alike; cells - 1)
+
+    def layout(self) -> Layout:
+        groups, cells = self.scores.grouping.count, self.edges.shape[1] + 1
+        # The bound is a user who is in every group, so nobody is ever clipped, and a step is exactly 1 / _STEPS.
+        resolution = math.ceil(_STEPS * math.sqrt(groups if self.scores.users else 1))
+        return Layout(resolution / _STEPS, 1, groups, (cells,), resolution, codes=(code(cells),))
+
+    def contribute(self, rows: Rows) -> Contribution:
+        scores, groups, *weights = self.scores.columns(rows, _STEPS)
+        cells = np.zeros((len(rows), 1), np.uint16)
+        shared = len(self.edges) == 1
+        for edges, members in zip(self.edges, [slice(None)] if shared else split(groups, len(self.edges)), strict=True):
+            cells[members, 0] = len(edges) - np.searchsorted(edges, scores[members])
+        return Contribution((weights[0] if weights else np.ones(len(rows)))[:, None], groups.astype(np.int32), cells)
+
+
+@attrs.frozen(eq=False)
+class OpenScores:
+    """Each row's score, label, coin and context. The coin is NaN but in one random row of each user."""
+
+    source: Source
+    widths: dict[str, int]
+
+    def layout(self) -> Layout:
+        return Layout(bound=1.0, width=3 + sum(self.widths.values()))
+
+    def contribute(self, rows: Rows) -> Contribution:
+        cases, scores = self.source.scores(rows)
+        coins = _user_draws(rows, cases.key, _COIN)
+        if rows.starts is not None:
+            place, size = _places(rows, np.zeros(len(rows), np.int64), scores)
+            coins[place != (_user_draws(rows, cases.key, _PICK) * size).astype(np.int64)] = np.nan
+        return Contribution(np.column_stack([scores, rows.target, coins, *(rows.context[r] for r in self.widths)]))
+
+
+def split(groups: Any, count: int) -> list[Ints]:
+    """The positions of each group's members."""
+    codes = (groups + 1).astype(np.min_scalar_type(count))  # numpy sorts small integers in linear time
+    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes, minlength=count + 1))[:-1])[1:]
+
+
+def _user_draws(rows: Rows, key: int, stream: int) -> Floats:
+    halves = np.ascontiguousarray(rows.user, "<u8").view("<u4").reshape(-1, 2)
+    return row_draws(halves.astype(np.float64), key, stream)
+
+
+def _places(rows: Rows, groups: Ints, scores: Floats) -> tuple[Ints, Ints]:
+    """Each row's place by score among its user's rows in its group, and how many those are."""
+    order = np.lexsort((scores, groups, rows.user))
+    fresh = np.ones(len(rows), np.bool_)
+    fresh[1:] = (np.diff(rows.user[order]) != 0) | (np.diff(groups[order]) != 0)
+    starts = np.flatnonzero(fresh)
+    sizes = np.diff(starts, append=len(rows))
+    place, size = np.empty((2, len(rows)), np.int64)
+    place[order], size[order] = np.arange(len(rows)) - np.repeat(starts, sizes), np.repeat(sizes, sizes)
+    return place, size

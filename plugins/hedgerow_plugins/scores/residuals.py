@@ -1,0 +1,69 @@
+"""Scores for numbers. `heads(alpha)` says what each column of a prediction holds."""
+
+from typing import ClassVar
+
+import attrs
+import numpy as np
+
+from hedgerow_core import Floats, HedgerowError
+
+
+@attrs.frozen
+class Absolute:
+    """|y - prediction|. Every interval has the same width (Lei et al. 2018)."""
+
+    range: ClassVar = (0.0, np.inf)
+
+    def heads(self, alpha: float) -> tuple[str]:
+        return ("point",)
+
+    def nonconformity(self, prediction: Floats, y: Floats) -> Floats:
+        return np.abs(y - prediction)
+
+    def interval(self, prediction: Floats, threshold: Floats) -> Floats:
+        return _widen(prediction, prediction, threshold)
+
+
+@attrs.frozen
+class Normalized:
+    """|y - point| / spread, for predictions (point, spread). Widths follow the spread (Papadopoulos et al. 2008)."""
+
+    range: ClassVar = (0.0, np.inf)
+
+    def heads(self, alpha: float) -> tuple[str, str]:
+        return "point", "spread"
+
+    def validate(self, prediction: Floats) -> None:
+        if not (prediction[:, 1] > 0).all():
+            raise HedgerowError("the score 'normalized' needs a positive spread in the second column of predictions")
+
+    def nonconformity(self, prediction: Floats, y: Floats) -> Floats:
+        return np.abs(y - prediction[:, 0]) / prediction[:, 1]
+
+    def interval(self, prediction: Floats, threshold: Floats) -> Floats:
+        return _widen(prediction[:, 0], prediction[:, 0], threshold * prediction[:, 1])
+
+
+@attrs.frozen
+class Quantiles:
+    """max(low - y, y - high), for predicted quantiles (low, high) (Romano, Patterson and Candes 2019)."""
+
+    def heads(self, alpha: float) -> tuple[float, float]:
+        return alpha / 2, 1 - alpha / 2
+
+    def nonconformity(self, prediction: Floats, y: Floats) -> Floats:
+        return np.maximum(prediction[:, 0] - y, y - prediction[:, 1])
+
+    def interval(self, prediction: Floats, threshold: Floats) -> Floats:
+        ends = _widen(prediction[:, 0], prediction[:, 1], threshold)
+        # A negative threshold can leave nothing. The midpoint then stands in, so that low <= high always.
+        crossed = np.flatnonzero(ends[:, 0] > ends[:, 1])
+        ends[crossed] = prediction[crossed].mean(axis=1, keepdims=True)
+        return ends
+
+
+def _widen(low: Floats, high: Floats, by: Floats) -> Floats:
+    ends = np.empty((len(low), 2))
+    np.subtract(low, by, out=ends[:, 0])
+    np.add(high, by, out=ends[:, 1])
+    return ends

@@ -1,0 +1,73 @@
+"""The context that comes with a model's outputs, one value per row."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+
+from hedgerow.calibration import inputs
+from hedgerow.spelling import suggestion
+from hedgerow_core import Array, Column, Floats, HedgerowError, Label, Schema
+
+_KEYS = ("user", "row_id", "group", "weight", "embedding")
+
+
+@attrs.frozen
+class Context:
+    """What was passed for `rows` rows."""
+
+    given: dict[str, Any]
+    rows: int
+
+    @classmethod
+    def of(cls, passed: Mapping[str, Any], rows: int, needs: Iterable[str]) -> "Context":
+        for key in passed:
+            if key not in _KEYS:
+                raise HedgerowError(f"unknown context {key!r}; {suggestion(key, _KEYS)}")
+        given = {key: values for key, values in passed.items() if values is not None}
+        for role in needs:
+            if role not in given:
+                raise HedgerowError(f"the context {role!r} is missing: this calibrator needs {role}=... for each row")
+        return cls(given, rows)
+
+    @property
+    def user_column(self) -> str | None:
+        return "user" if "user" in self.given else None
+
+    def users(self) -> Array:
+        return self._identities("user") if "user" in self.given else np.arange(self.rows, dtype=np.uint64)
+
+    def identity(self, outputs: Floats) -> Floats:
+        """What each row's draws are a hash of."""
+        if "row_id" not in self.given:
+            return outputs
+        return np.column_stack(np.divmod(self._identities("row_id"), np.uint64(2**32))).astype(np.float64)
+
+    def columns(self, role: str, groups: tuple[Label, ...] | None = None) -> tuple[Column, ...]:
+        """How a schema describes the role. Groups that are not declared are read off the rows."""
+        if role != "group":
+            return (Column(role),) * (inputs.matrix(self.given[role], role).shape[1] if role == "embedding" else 1)
+        if groups is None:
+            labels = set(inputs.distinct(self._column(role), role)[0]) - {None}
+            groups = tuple(sorted(labels, key=lambda label: (isinstance(label, str), label)))
+        return (Column(role, "category", categories=groups),)
+
+    def encoded(self, schema: Schema) -> dict[str, Array]:
+        return {role: self._encoded(role, columns) for role, columns in schema.context.items()}
+
+    def _encoded(self, role: str, columns: tuple[Column, ...]) -> Array:
+        if role == "group":
+            return inputs.positions(self._column(role), columns[0].categories or (), role, strict=False)
+        if role != "embedding":
+            return inputs.finite(inputs.numbers(self._column(role), role), role)
+        points = inputs.finite(inputs.matrix(self.given[role], role), role)
+        if points.shape != (self.rows, len(columns)):
+            raise HedgerowError(f"embedding must have shape {(self.rows, len(columns))}, not {points.shape}")
+        return points
+
+    def _column(self, key: str) -> Array:
+        return inputs.column(self.given[key], key, self.rows)
+
+    def _identities(self, key: str) -> Array:
+        return inputs.identities(self._column(key), key)

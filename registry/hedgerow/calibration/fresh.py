@@ -1,0 +1,43 @@
+"""Calibrating a trained model on a table that it has never seen."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from hedgerow.calibration.fitted import Calibration
+from hedgerow.calibration.running import calibrate_rows, read_budget
+from hedgerow.calibration.spec import ConformalSpec
+from hedgerow.registry import Registry
+from hedgerow.tables import open_table, read_rows
+from hedgerow_core import NOT_PRIVATE, HedgerowError, Predictor, Privacy, Schema
+
+
+def calibrate_afresh(
+    table: Any,
+    schema: Schema,
+    predictor: Predictor,
+    trained: Privacy,
+    spec: ConformalSpec,
+    privacy: Mapping[str, Any] | None,
+    seed: int,
+    registry: Registry,
+) -> tuple[Schema, Calibration, Privacy]:
+    """Without `privacy`, calibration gets the budget that training had."""
+    if privacy is None and math.isfinite(trained.epsilon):
+        privacy = {"epsilon": trained.epsilon, "delta": trained.delta}
+    budget, table = read_budget(privacy, registry), open_table(table)
+    schema = spec.extend(schema, budget.on)
+    if (group := schema.context.get("group")) and not group[0].declared:
+        if budget.on:
+            raise HedgerowError("under privacy, groups cannot be read off the rows; give the calibrator its `groups`")
+        found = attrs.evolve(group[0], categories=tuple(read_rows(table, schema).labels[group[0].name]))
+        schema = attrs.evolve(schema, context=schema.context | {"group": (found,)})
+    calibration, spent = calibrate_rows(spec, read_rows(table, schema), schema, predictor, budget, seed, registry)
+    if not budget.on:
+        return schema, calibration, NOT_PRIVATE
+    # The stages read different users, so the whole is as private as its weaker part.
+    releases = (*(release for release in trained.releases if release.stage == "train"), *spent.releases)
+    epsilon, delta = max(trained.epsilon, spent.epsilon), max(trained.delta, spent.delta)
+    return schema, calibration, Privacy(epsilon, delta, trained.private and spent.private, releases)

@@ -1,0 +1,74 @@
+"""Scores as plain functions, under the names that PyHealth uses. Any registered class score can be named."""
+
+from typing import Any
+
+import attrs
+import numpy as np
+
+from hedgerow.calibration import inputs
+from hedgerow.calibration.spec import make_scorer
+from hedgerow.registry import installed
+from hedgerow_core import Floats, HedgerowError, Score
+
+
+def _class_scores() -> tuple[str, ...]:
+    names = [each.name for each in installed().plugins if each.kind == "score" and not hasattr(each.cls, "interval")]
+    return tuple(dict.fromkeys(["threshold", "aps", *names]))
+
+
+SUPPORTED_SCORE_TYPES = _class_scores()
+
+
+def all_class_nc_scores(
+    y_prob: Any, score_type: str = "threshold", rng: np.random.Generator | None = None, randomize: bool = True
+) -> Floats:
+    """(N, K) scores; higher fits worse. One draw U serves a whole row, and `randomize=False` means U = 1."""
+    score, prob, u = _prepare(y_prob, score_type, rng, randomize)
+    return np.asarray(score.nonconformity(prob, u), np.float64)
+
+
+def true_class_nc_scores(
+    y_prob: Any,
+    y_true: Any,
+    score_type: str = "threshold",
+    rng: np.random.Generator | None = None,
+    randomize: bool = True,
+) -> Floats:
+    """(N,): the true class's entry of `all_class_nc_scores`."""
+    score, prob, u = _prepare(y_prob, score_type, rng, randomize)
+    labels = inputs.column(y_true, "y_true", len(prob))
+    labels = inputs.positions(labels, range(prob.shape[1]), "y_true", strict=True).astype(np.int64)
+    if true_class := getattr(score, "true_class", None):
+        return np.asarray(true_class(prob, labels, u), np.float64)
+    return np.asarray(score.nonconformity(prob, u), np.float64)[np.arange(len(prob)), labels]
+
+
+def all_class_conformity_scores(
+    y_prob: Any, score_type: str = "threshold", rng: np.random.Generator | None = None, randomize: bool = True
+) -> Floats:
+    """One minus `all_class_nc_scores`."""
+    return 1 - all_class_nc_scores(y_prob, score_type, rng, randomize)
+
+
+def true_class_conformity_scores(
+    y_prob: Any,
+    y_true: Any,
+    score_type: str = "threshold",
+    rng: np.random.Generator | None = None,
+    randomize: bool = True,
+) -> Floats:
+    """One minus `true_class_nc_scores`."""
+    return 1 - true_class_nc_scores(y_prob, y_true, score_type, rng, randomize)
+
+
+def _prepare(y_prob: Any, name: str, rng: np.random.Generator | None, randomize: bool) -> tuple[Score, Floats, Floats]:
+    if name not in SUPPORTED_SCORE_TYPES:
+        raise HedgerowError(f"Unknown score_type {name!r}; choose from {', '.join(SUPPORTED_SCORE_TYPES)}")
+    score, prob = installed().load(name, Score), inputs.probabilities(y_prob)
+    make_scorer(score, 0, installed()).check(prob)
+    if not getattr(score, "uses_draws", True) or not (randomize or hasattr(score, "randomize")):
+        return score, prob, np.ones(len(prob))
+    rng = np.random.default_rng(rng)
+    rng.random(prob.shape)  # PyHealth draws its tie-breaks first, so skipping as many gives its numbers
+    # A score with this option sets U to 1 by itself, and still orders tied classes by the draw.
+    return score if randomize else attrs.evolve(score, randomize=False), prob, rng.random(len(prob))

@@ -61,7 +61,7 @@ def _description(plugin: "Plugin", registry: "Registry") -> str:
 
     rows = [("option", "takes", "default")]
     for name, field in options(attrs.resolve_types(plugin.cls)).items():
-        default = field.metadata.get("default", field.default)
+        default: Any = field.metadata.get("default", field.default)
         if isinstance(default, attrs.Factory):  # type: ignore[arg-type]
             default = None if default.takes_self else default.factory()
         if default is attrs.NOTHING or default is None:

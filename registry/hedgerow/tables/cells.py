@@ -89,8 +89,8 @@ def _distinct_in_array(cells: Array) -> tuple[list[Any], Array]:
         return list(values), np.searchsorted(values, cells)
     objects = cells.tolist()
     # True equals 1, so a dict would keep whichever came first.
-    if (kinds := set(map(type, objects))) & {bool, np.bool_} or not all(kind.__hash__ for kind in kinds):
-        objects = [None if cell is None else str(cell) for cell in objects]
+    if odd := {kind for kind in set(map(type, objects)) if kind in (bool, np.bool_) or kind.__hash__ is None}:
+        objects = [str(cell) if type(cell) in odd else cell for cell in objects]
     places = {cell: place for place, cell in enumerate(dict.fromkeys(objects))}
     return list(places), np.fromiter(map(places.__getitem__, objects), np.intp, len(objects))
 

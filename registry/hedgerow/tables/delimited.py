@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import io
+import re
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
@@ -89,7 +90,7 @@ class _Layout:
         try:
             places = request.places(header)
         except HedgerowError as error:
-            hint = "" if len(header) > 1 else "; if its cells were not told apart, use --separator or --encoding"
+            hint = "" if found[separator][0][0] else "; if its header is misread, use --separator or --encoding"
             raise HedgerowError(f"{error}{hint}") from None
         numeric = [places[name] for name in request.numeric]
         cells = (row[place] for row, _ in rows for place in numeric if place < len(row))
@@ -100,6 +101,8 @@ class _Layout:
         """The quick way, for a block whose every line is a full row. polars would pad a short one in silence."""
         text = {column.name for column in self.request.wanted if column.kind != "number"}
         numeric = {self.places[name] for name in self.request.numeric if name not in text}
+        if len(self.header) > 1:
+            block = (block if '"' in block or "\n\n" not in block else re.sub("\n\n+", "\n", block)).strip("\n")
         data = block.encode()
         for floats in [numeric, set()] if numeric and self.notation.decimal == "." else [set()]:
             types = {str(place): pl.Float64 if place in floats else pl.String for place in range(len(self.header))}

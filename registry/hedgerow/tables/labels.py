@@ -23,7 +23,7 @@ _TRUTHS = {"true": 1, "false": 0}
 
 def fold(text: str) -> str:
     """The text without regard to letter case, stray spaces, or how accents are stored."""
-    return " ".join(unicodedata.normalize("NFC", text.casefold()).split())
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def meaning(label: Label) -> Label:
@@ -44,7 +44,7 @@ def as_label(cell: Any) -> Label | None:
         return cell.strip() or None
     if isinstance(cell, np.floating):
         cell = float(str(cell))  # the float32 nearest to 0.1 stands for 0.1
-    elif isinstance(cell, np.integer | np.bool_ | np.bytes_):
+    elif isinstance(cell, np.generic) and cell.dtype.kind in "biuS":
         cell = cell.item()
     if isinstance(cell, int | float):
         return cell if cell == cell else None
@@ -71,7 +71,7 @@ class Vocabulary:
         labels = list(labels)
         meanings = [meaning(label) for label in labels]
         claims = Counter(meanings)
-        self._exact = {as_label(label): code for code, label in enumerate(labels)}
+        self._exact: dict[Label, int] = {str(label).strip(): code for code, label in enumerate(labels)}
         self._exact |= {label: code for code, label in enumerate(labels)}
         self._loose = {key: code for code, key in enumerate(meanings) if claims[key] == 1}
 

@@ -13,6 +13,7 @@ from hedgerow.tables.frame import Frame, as_frame
 from hedgerow_core import Array, Column, Floats, HedgerowError, Label, Rows, Schema, Singles
 
 _Labels = dict[str, Sequence[Label]]
+_PLAIN = (np.ndarray, np.memmap)
 _SINGLE = np.dtype(np.float32)
 _BLOCK_CELLS = 1 << 17  # columns are woven into rows a block at a time, while it is in the cache
 
@@ -73,7 +74,7 @@ def context_columns(schema: Schema) -> list[Column]:
 
 
 def _numeric_matrix(table: Any, schema: Schema) -> Singles | None:
-    if type(table) is not np.ndarray or table.shape[1:] != (len(schema.features),) or table.dtype.kind not in "biuf":
+    if type(table) not in _PLAIN or table.shape[1:] != (len(schema.features),) or table.dtype.kind not in "biuf":
         return None
     for column in schema.features:
         if column.kind != "number":

@@ -39,7 +39,8 @@ class Request:
         names = {fold(name) for name in self.names}
         folded = [[fold(cell) for cell in row if cell.strip()] for row in rows[:TITLE_ROWS]]
         fits = [(len(names.intersection(row)), len(row)) for row in folded] or [(0, 0)]
-        return max(fits), fits.index(max(fits))
+        best = max(fits) if max(fits)[0] else next((fit for fit in fits if fit[1]), fits[0])
+        return best, fits.index(best)
 
     def places(self, header: Sequence[str]) -> dict[str, int]:
         return locate(self.names, header, self.source, self.others)
@@ -51,7 +52,7 @@ class Request:
         columns = {name: blanked(cells.to_series(place), self.options.missing) for name, place in places.items()}
         frame = Frame(columns, cells.height, first, typed=False)
         for name in self.numeric:
-            columns[name] = notation.standard(frame, name)
+            columns[name] = blanked(notation.standard(frame, name), self.options.missing)
         return frame
 
     def _filled(self, cells: pl.DataFrame) -> pl.DataFrame:
@@ -60,8 +61,8 @@ class Request:
             empty &= (column.str.strip_chars() == "").fill_null(True) if column.dtype == pl.String else column.is_null()
             if not empty.any():
                 return cells
-        if not empty.is_sorted():
-            warnings.warn(f"{self.source} has empty rows, which are skipped", HedgerowWarning, stacklevel=2)
+        # Such a row may also be one whose values are all missing, and then predictions would be out of step.
+        warnings.warn(f"{self.source} has rows of empty cells, which are skipped", HedgerowWarning, stacklevel=2)
         return cells.filter(~empty)
 
     def _refuse_totals(self, cells: pl.DataFrame, places: dict[str, int]) -> None:

@@ -1,0 +1,209 @@
+import gzip
+
+import numpy as np
+import polars as pl
+import pytest
+import xlsxwriter
+from numpy.testing import assert_array_equal
+
+from hedgerow.tables import delimited, files, open_table, read_features, read_rows
+from hedgerow_core import Column, HedgerowError, HedgerowWarning, Schema
+
+FEATURES = (Column("pay"), Column("rate"), Column("job", "category", categories=("clerk", "café, bar")))
+SCHEMA = Schema(FEATURES, Column("y", "category", categories=("no", "yes")))
+CLEAN = 'pay,rate,job,y\n1234.5,1.234,clerk,yes\n,2.345,"café, bar",no\n-20000,0.000000000012,,no\n'
+CELLS = [
+    ["pay", "rate", "job", "y"],
+    [1234.5, 1.234, "clerk", "yes"],
+    [None, 2.345, "café, bar", "no"],
+    [-20000, 1.2e-11, None, "no"],
+]
+SEMICOLONS = "pay;rate;job;y\n1234,5;1,234;clerk;yes\n;2,345;café, bar;no\n-20000;1,2E-11;;no\n"
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content, **options):
+        path = tmp_path / "table [1].csv"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return open_table(path, **options)
+
+    return save
+
+
+@pytest.fixture
+def workbook(tmp_path):
+    def save(**sheets):
+        with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+            for name, rows in sheets.items():
+                sheet = book.add_worksheet(name)
+                for index, row in enumerate(rows):
+                    sheet.write_row(index + 1, 1, row)
+        return tmp_path / "book.xlsx"
+
+    return save
+
+
+def assert_clean(table, copies=1):
+    rows = read_rows(table, SCHEMA)
+    expected = np.float32([[1234.5, 1.234, 0], [np.nan, 2.345, 1], [-20000, 1.2e-11, np.nan]] * copies)
+    assert_array_equal(rows.features, expected)
+    assert rows.target.tolist() == [1, 0, 0] * copies
+
+
+SAVED_FORMS = {
+    "clean": CLEAN,
+    "gzipped": gzip.compress(CLEAN.encode()),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "windows line ends": CLEAN.replace("\n", "\r\n"),
+    "old mac line ends": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "blank lines": "\n" + CLEAN.replace("\n", "\n\n"),
+    "line of spaces": CLEAN.replace("yes\n", "yes\n  \n"),
+    "title": 'Staff, "2024"\n\nexported by,payroll\n' + CLEAN,
+    "other case": CLEAN.upper(),
+    "spaces": CLEAN.replace(",", ", ").replace("clerk", "clerk "),
+    "NA": CLEAN.replace("\n,", "\nNA,").replace(",,", ",NA,"),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "trailing separator below the header": CLEAN.replace("\n", ",\n").replace("y,\n", "y\n"),
+    "tabs": CLEAN.replace(",", "\t").replace("\t ", ", "),
+    "semicolons": CLEAN.replace(",", ";").replace("; ", ", "),
+    "decimal commas": SEMICOLONS,
+    "separator line": "sep=;\n" + SEMICOLONS,
+    "thousands points": SEMICOLONS.replace("1234,5", "1.234,5").replace("20000", "20.000"),
+    "thousands spaces": SEMICOLONS.replace("1234,5", "1\xa0234,5"),
+    "thousands commas": CLEAN.replace("1234.5", '"1,234.5"').replace("-20000", '"-20,000"'),
+}
+
+
+@pytest.mark.parametrize("content", SAVED_FORMS.values(), ids=SAVED_FORMS)
+@pytest.mark.filterwarnings("error")
+def test_files_as_people_save_them_give_the_clean_result(saved, content):
+    assert_clean(saved(content))
+
+
+def test_rows_of_empty_cells_are_skipped_with_a_warning(saved):
+    with pytest.warns(HedgerowWarning, match="rows of empty cells"):
+        assert_clean(saved(CLEAN.replace("yes\n", "yes\n,,,\n") + ",, ,\n"))
+
+
+@pytest.mark.parametrize(
+    ("content", "option", "value"),
+    [
+        (CLEAN.encode("cp1252"), "encoding", "cp1252"),
+        (CLEAN.encode("utf-16"), "encoding", "utf-16"),
+        (CLEAN.replace(",", ":").replace(": ", ", "), "separator", ":"),
+        (CLEAN.replace("\n,", "\n#DIV/0!,"), "missing", "#DIV/0!"),
+    ],
+)
+def test_the_message_names_the_option_that_settles_a_file(saved, content, option, value):
+    with pytest.raises(HedgerowError, match=f"--{option}"):
+        read_rows(saved(content), SCHEMA)
+    assert_clean(saved(content, **{option: value}))
+
+
+@pytest.mark.parametrize(
+    ("content", "point", "comma"), [("x;y\n1.234;a", 1.234, 1234), ('x,y\n"1,234",a', 1234, 1.234)]
+)
+def test_a_mark_that_may_set_off_thousands_is_not_guessed(saved, content, point, comma):
+    schema = Schema((Column("x"),), SCHEMA.target)
+    with pytest.raises(HedgerowError, match=r"column 'x', row 1: '1.234'.*--decimal"):
+        read_features(saved(content), schema)
+    assert read_features(saved(content, decimal="."), schema) == np.float32(point)
+    assert read_features(saved(content, decimal=","), schema) == np.float32(comma)
+
+
+def test_a_missing_number_matches_in_any_spelling(saved):
+    assert_clean(saved(CLEAN.replace("\n,", "\n-999.0,").replace(",,", ",-999,"), missing=[-999]))
+    assert_clean(saved(SEMICOLONS.replace("\n;", "\n-999,0;"), missing=-999))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        (CLEAN + "5,6,clerk\n", "line 5: the header has 4 cells, but this row has 3"),
+        (CLEAN + "5,5,6,clerk,no\n", "line 5: the header has 4 cells, but this row has 5"),
+        ("pay,rate,job,y\n5,5,6,clerk,no\n", "line 2: the header has 4 cells, but this row has 5"),
+        ("pay,rate,job,y\n5,6\n", "line 2: the header has 4 cells, but this row has 2"),
+        (CLEAN + '5,6,clerk,"no\n5,6,clerk,no\n', "line 5: a quote is never closed"),
+        (CLEAN + "5 kg,6,clerk,no\n", "column 'pay', row 4: '5 kg' is not a number"),
+        (CLEAN + '"5,5",6,clerk,no\n', "--decimal"),
+        (SEMICOLONS + "5.5;6;clerk;no\n", "--decimal"),
+        ("name,pay,rate,job,y\nann,1,2,clerk,no\nTotal,1,2,,\n", "row of totals"),
+        (CLEAN.split("\n", 1)[1], "no column 'pay'"),
+        (gzip.compress(CLEAN.encode())[:-12], "cannot read"),
+        (b"PAR1 cut short", "cannot read"),
+        (b"PK\x03\x04 cut short", "as a workbook"),
+    ],
+)
+def test_a_broken_file_is_refused_with_the_cause(saved, content, message):
+    with pytest.raises(HedgerowError, match=message):
+        read_features(saved(content), SCHEMA)
+
+
+@pytest.mark.parametrize("options", [{"decimal": ";"}, {"separator": ";;"}, {"encoding": "morse"}, {"sep": ";"}])
+def test_a_bad_option_is_refused(saved, options):
+    with pytest.raises(HedgerowError):
+        read_features(saved(CLEAN, **options), SCHEMA)
+
+
+def test_a_file_that_is_not_there_is_named(tmp_path):
+    with pytest.raises(HedgerowError, match=r"cannot read .*absent\.csv"):
+        read_features(tmp_path / "absent.csv", SCHEMA)
+
+
+@pytest.mark.parametrize("note", ["plain", '"two\nlines, ""quoted"""', "5'10\""])
+def test_blocks_end_between_rows(saved, monkeypatch, note):
+    monkeypatch.setattr(delimited, "BLOCK", 150)
+    header, *lines = CLEAN.splitlines()
+    content = "\n".join([f"note,{header}", *(f"{note},{line}" for line in lines * 20), ""])
+    assert len(list(saved(content).batches(FEATURES))) > 3
+    assert_clean(saved(content), 20)
+    with pytest.raises(HedgerowError, match=f"line {content.count(chr(10)) + 1}:"):
+        read_rows(saved(content + "1,2\n"), SCHEMA)
+
+
+def test_each_cell_of_an_undeclared_category_is_typed_on_its_own(saved):
+    schema = Schema((Column("x", "category"),), SCHEMA.target)
+    rows = read_rows(saved("x,y\n1.0,no\n1,no\n2.5,no\n007,no\nmany,no\ntrue,no\nNA,no\n"), schema)
+    assert repr(rows.labels["x"]) == "[1, 2.5, '007', 'many', 'true']"
+    assert_array_equal(rows.features[:, 0], [0, 0, 1, 2, 3, 4, np.nan])
+
+
+def test_an_opened_file_is_read_once(saved):
+    table = saved(CLEAN)
+    assert_clean(table)
+    table.path.unlink()
+    assert_clean(table)
+
+
+def test_parquet_is_read_from_a_file_or_a_folder_in_batches(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "_PARQUET_CELLS", 4)
+    for name in ("a[1].parquet", "b.parquet"):
+        pl.DataFrame(CELLS[1:], ["PAY", "rate", "job", "y"], orient="row", strict=False).write_parquet(tmp_path / name)
+    assert_clean(tmp_path / "a[1].parquet")
+    assert_clean(tmp_path, 2)
+    assert [len(batch) for batch in open_table(tmp_path).batches(FEATURES)] == [2, 2, 2]
+
+
+def test_a_workbook_is_read_from_the_sheet_that_has_the_columns(workbook):
+    rows = [["Staff"], [], CELLS[0], ["1234.5", *CELLS[1][1:]], ["NA", *CELLS[2][1:]], CELLS[3]]
+    assert_clean(workbook(notes=[["Read me"]], blank=[], staff=rows))
+
+
+def test_two_sheets_that_fit_need_a_choice(workbook):
+    path = workbook(old=CELLS[:2], new=CELLS)
+    with pytest.raises(HedgerowError, match=r"'old', 'new'.*--sheet"):
+        read_rows(path, SCHEMA)
+    assert_clean(open_table(path, sheet="new"))
+
+
+def test_a_decimal_comma_in_a_workbook_leaves_number_cells_alone(workbook):
+    assert_clean(open_table(workbook(staff=[CELLS[0], ["1.234,5", *CELLS[1][1:]], *CELLS[2:]]), decimal=","))
+
+
+def test_a_workbook_keeps_labels_that_look_missing_or_numeric(workbook):
+    schema = Schema((Column("x", "category", categories=("NA", "None", "007", 7, True)),), SCHEMA.target)
+    path = workbook(staff=[["x", "y"], *([cell, "no"] for cell in schema.features[0].categories)])
+    assert read_features(path, schema)[:, 0].tolist() == [0, 1, 2, 3, 4]

@@ -1,21 +1,19 @@
 """From a spec to a model."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from functools import partial
-from typing import Any, get_args
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Any
 
 import attrs
 
 from hedgerow.documents import PathLike, read_document
+from hedgerow.fitting import Progress
 from hedgerow.model import Model
 from hedgerow.registry import Registry, installed
 from hedgerow.spec import Spec
-from hedgerow.tables import Labelled, open_table, read_rows
+from hedgerow.tables import Labelled, open_table
 from hedgerow.warm_start import WarmStart
-from hedgerow_core import NOT_PRIVATE, Curator, Population, Privacy, Schema, Secret, Setting, Stage, Store, Task
-
-Progress = Callable[[Stage, float], None]
+from hedgerow_core import NOT_PRIVATE, Privacy, Task
 
 
 def build(spec: Mapping[str, Any] | PathLike, registry: Registry | None = None) -> "Pipeline":
@@ -23,7 +21,7 @@ def build(spec: Mapping[str, Any] | PathLike, registry: Registry | None = None) 
     registry = registry or installed()
     checked: Spec = registry.load(spec if isinstance(spec, Mapping) else read_document(spec), Spec)
     if checked.data.typed:
-        checked.check(checked.data.schema())
+        checked.extend(checked.data.schema())
     return Pipeline(checked, registry)
 
 
@@ -58,67 +56,18 @@ class Pipeline:
             fit = _Fit(
                 self, filled, table if y is None else Labelled(open_table(table), y), checkpoint, progress, stack
             )
-            while not schema.declared:
-                with fit.open(schema) as store, fit.population("train", schema, store) as population:
-                    schema = spec.data.finder.find(population, spec.data.typed)
-            spec.check(schema)
-            store = stack.enter_context(fit.open(schema))
-            with fit.population("train", schema, store) as population:
-                predictor = spec.model.fit(population, Task(spec.seed, warm.model.predictor if warm else None))
+            schema = fit.complete(schema)
+            predictor, calibration = fit.run(schema, Task(spec.seed, warm.model.predictor if warm else None))
         privacy = NOT_PRIVATE
         if budget.on:
             releases = [release for ledger in fit.ledgers.values() for release in ledger.releases]
             privacy = Privacy.of(releases, budget.mechanism, budget.delta, budget.noise_seed is None)
         if warm:
             privacy = warm.privacy(privacy, budget.mechanism)
-        return Model(schema, privacy, filled, predictor).using(self.registry)
+        return Model(schema, privacy, filled, predictor, calibration).using(self.registry)
 
     def _filled_spec(self) -> dict[str, Any]:
         """The spec as the model keeps it: without the noise seed, and without where the rows were."""
         filled: dict[str, Any] = self.registry.dump(self.spec, Spec)
         del filled["backend"], filled["privacy"]["noise_seed"]
         return filled
-
-
-class _Fit:
-    """What lasts for one fit: its secrets, its ledgers and the round trips that it has made."""
-
-    def __init__(
-        self,
-        pipeline: Pipeline,
-        filled: dict[str, Any],
-        table: Any,
-        checkpoint: PathLike | None,
-        progress: Progress,
-        stack: ExitStack,
-    ) -> None:
-        self.spec, self.registry, self.filled, self.progress = pipeline.spec, pipeline.registry, filled, progress
-        self.chance = Secret.from_seed(self.spec.privacy.noise_seed)
-        self.split = Secret(self.chance.derive("split"))
-        self.checkpoint = None
-        if checkpoint is not None:
-            from hedgerow.checkpoint import Checkpoint
-
-            opening = Checkpoint.open(checkpoint, filled, self.spec.privacy.noise_seed, self.split, self.registry)
-            self.checkpoint = stack.enter_context(opening)
-            self.split = self.checkpoint.split
-        hold = getattr(self.spec.backend, "hold", None)
-        self.table = stack.enter_context(hold(table)) if hold else open_table(table)
-        self.ledgers = {ledger.stage: ledger for ledger in map(self.spec.privacy.ledger, get_args(Stage))}
-        self.trips = 0
-
-    @contextmanager
-    def open(self, schema: Schema) -> Iterator[Store]:
-        setting = Setting(schema, 0.0, self.split, self.chance, read_rows, self.registry, self.filled)
-        with self.spec.backend.open(self.table, setting) as store:
-            curator = Curator(store, self.spec.privacy.mechanism, self.chance)
-            yield self.checkpoint.guard(curator) if self.checkpoint else curator
-
-    @contextmanager
-    def population(self, stage: Stage, schema: Schema, store: Store, spare_trips: int = 0) -> Iterator[Population]:
-        population = Population(schema, store, self.ledgers[stage], partial(self.progress, stage))
-        if store.rounds is not None:
-            population.rounds_left = store.rounds - self.trips - spare_trips
-        allowed = population.rounds_left or 0
-        yield population
-        self.trips += allowed - (population.rounds_left or 0)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 import attrs
 from attrs.validators import ge, gt, lt
 
+from hedgerow.calibration import ConformalSpec
 from hedgerow.spelling import suggestion
 from hedgerow_core import Backend, Column, Finder, HedgerowError, Label, Learner, Ledger, Mechanism, Schema, Stage
 
@@ -118,6 +119,7 @@ class Spec:
     privacy: PrivacySpec
     model: Learner = attrs.field(metadata={"default": {}})
     backend: Backend = attrs.field(metadata={"default": {}})
+    conformal: ConformalSpec | None = None
     seed: int = attrs.field(default=0, validator=ge(0))
 
     @staticmethod
@@ -126,10 +128,16 @@ class Spec:
             raise HedgerowError("privacy: this is required; give an epsilon, or write epsilon = inf to switch it off")
         return data
 
-    def check(self, schema: Schema) -> None:
-        """Let the learner refuse what it cannot do."""
+    def extend(self, schema: Schema) -> Schema:
+        """The schema with the columns that calibration reads. Parts that cannot work with it refuse."""
         if check := getattr(self.model, "check", None):
             check(schema, self.privacy.on)
+        if self.conformal is None:
+            return schema
+        if schema.context:
+            self.conformal.check(schema, self.privacy.on)
+            return schema
+        return self.conformal.extend(schema, self.privacy.on)
 
 
 def _check_range(low: float | None, high: float | None) -> None:

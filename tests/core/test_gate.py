@@ -46,7 +46,7 @@ def test_no_two_releases_share_their_noise(opened):
 def test_an_overspend_raises_and_is_not_recorded(opened):
     people, ledger = population(*opened)
     people.ask(UserCount(), 0.7)
-    with pytest.raises(BudgetError, match="30.00% is left"):
+    with pytest.raises(BudgetError, match=r"30\.00% is left"):
         people.ask(UserCount(), 0.31)
     assert len(ledger.releases) == 1
 

@@ -101,7 +101,8 @@ def test_an_unreadable_spec_is_named(tmp_path, name, text, message):
 
 
 def test_yaml_keeps_labels_as_they_are_written(tmp_path):
-    text = "data: {target: y, classes: [no, yes], features: {country: {categories: [NO, on, 1.5]}}}\nprivacy: {epsilon: .inf}"
+    text = "data: {target: y, classes: [no, yes], features: {country: {categories: [NO, on, 1.5]}}}\n"
+    text += "privacy: {epsilon: .inf}"
     (tmp_path / "spec.yaml").write_text(text)
     schema = hedgerow.build(tmp_path / "spec.yaml").spec.data.schema()
     assert (schema.classes, schema.features[0].categories) == (("no", "yes"), ("NO", "on", 1.5))

@@ -34,5 +34,5 @@ def test_users_who_may_have_trained_the_start_cannot_calibrate():
 
 @pytest.mark.parametrize("other", [spec(features=3), spec(classes=3), spec(classes=0), spec(loss="softmax")])
 def test_a_start_that_does_not_fit_the_spec_is_refused(other):
-    with pytest.raises(hedgerow.HedgerowError, match="earlier model|same loss"):
+    with pytest.raises(hedgerow.HedgerowError, match=r"earlier model|same loss"):
         hedgerow.build(other).fit(X, Y, warm_start=fit())

@@ -53,8 +53,14 @@ class Pipeline:
         if warm:
             schema = warm.schema(schema, spec)
         with ExitStack() as stack:
-            fit = _Fit(
-                self, filled, table if y is None else Labelled(open_table(table), y), checkpoint, progress, stack
+            fit = Fit(
+                spec,
+                self.registry,
+                filled,
+                table if y is None else Labelled(open_table(table), y),
+                checkpoint,
+                progress,
+                stack,
             )
             schema = fit.complete(schema)
             predictor, calibration = fit.run(schema, Task(spec.seed, warm.model.predictor if warm else None))

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 
 from hedgerow.documents import PathLike, read_document
-from hedgerow.fitting import Progress
+from hedgerow.fitting import Fit, Progress
 from hedgerow.model import Model
 from hedgerow.registry import Registry, installed
 from hedgerow.spec import Spec

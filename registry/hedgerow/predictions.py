@@ -10,7 +10,7 @@ from hedgerow_core import Bools, Label
 
 def prediction_table(model: Model, table: Any) -> pl.DataFrame:
     """`prediction`, then `set` and a `probability_` column for each class, or `lower` and `upper`."""
-    calibrated = getattr(model, "calibration", None) is not None
+    calibrated = model.calibration is not None
     if (classes := model.classes) is None:
         columns = {"prediction": pl.Series(model.predict(table))}
         if calibrated:

@@ -12,7 +12,12 @@ from hedgerow.tables.names import listed
 if TYPE_CHECKING:
     from hedgerow.model import Model
 
-_WITHIN = {"per_class": " within each class", "per_group": " within each group", "cluster": " within each cluster"}
+_WITHIN = {
+    "per_class": " within each class",
+    "per_group": " within each group",
+    "cluster": " within each cluster",
+    "class_cluster": " within each cluster of classes",
+}
 
 
 def facts(model: "Model") -> dict[str, str]:
@@ -73,14 +78,19 @@ def privacy(model: "Model") -> str:
 
 
 def coverage(model: "Model") -> str:
-    if not (conformal := model.spec.get("conformal")):
+    if (calibration := model.calibration) is None:
         return "None promised: sets and intervals need a [conformal] section in the spec."
+    promise, unit = calibration.promise, "rows" if model.schema.user is None else "users"
     holds = "An interval holds the true value" if model.schema.classes is None else "A set holds the true class"
-    within = _WITHIN.get(conformal["calibrator"]["use"], "")
-    unit = "rows" if model.schema.user is None else "users"
+    whole = " in all of a user's rows at once" if promise.cover == "user" and unit == "users" else ""
+    like = "as the weights describe them" if "weight" in calibration.needs else f"like the calibration {unit}"
+    if promise.confidence is None:
+        sure = "That is an average over calibrations."
+    else:
+        sure = f"That is true of at least {100 * promise.confidence:g}% of calibrations."
     return (
-        f"{holds} at least {100 * (1 - conformal['alpha']):g}% of the time{within}, "
-        f"on average over calibrations and over new {unit} like the calibration {unit}."
+        f"{holds}{whole} at least {100 * (1 - promise.alpha):g}% of the time"
+        f"{_WITHIN.get(calibration.calibrator, '')}, for new {unit} {like}. {sure}"
     )
 
 

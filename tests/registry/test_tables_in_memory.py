@@ -113,7 +113,8 @@ def test_times_and_complex_values_are_not_numbers(cells):
         ([[1, "a"], [2]], "different lengths"),
         (np.zeros((4, 3)), r"shape \(rows, 2\)"),
         (np.zeros(2), r"shape \(rows, 2\)"),
-        (None, "got NoneType"),
+        (None, "there is no table"),
+        (7, "got int"),
     ],
 )
 def test_a_table_that_does_not_fit_is_refused(table, message):

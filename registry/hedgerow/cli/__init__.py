@@ -16,7 +16,11 @@ COMMANDS = {
     "fit": "Train a model from a spec and a table.",
     "predict": "Write predictions, with their sets or intervals.",
     "evaluate": "Measure a model on a labelled table.",
+    "report": "Write an HTML page on a model's promises and results.",
+    "export": "Write a model that XGBoost loads.",
     "plugins": "List the plugins, or show the options of one.",
+    "new": "Start a plugin package.",
+    "schema": "Print the JSON Schema of specs, for editors.",
 }
 
 

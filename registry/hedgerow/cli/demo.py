@@ -4,10 +4,11 @@ import shlex
 from pathlib import Path
 
 from hedgerow.cli.evaluate import figure_lines
-from hedgerow.cli.terminal import printable, progress_bar
+from hedgerow.cli.terminal import columns, printable, progress_bar
 
 _TRAIN, _TEST = 20_000, 5_000
 _SHOWN = 6
+_FIGURES = ("accuracy", "coverage", "set_size")
 
 
 def demo(*, save: Path | None = None) -> None:
@@ -31,12 +32,11 @@ def demo(*, save: Path | None = None) -> None:
     with progress_bar() as progress:
         model = build(demo_spec()).fit(train, progress=progress)
     print(summary.as_text(model))
-    figures = {name: value for name, value in model.evaluate(test).items() if isinstance(value, float)}
+    figures = {name: value for name, value in model.evaluate(test).items() if name in _FIGURES}
     print(f"\nOn {_TEST:,} new customers:\n{figure_lines(figures)}\n")
     shown = test.head(_SHOWN)
     shown = shown.select("customer", "outcome").hstack(prediction_table(model, shown).select("prediction", "set"))
-    for row in [shown.columns, *shown.rows()]:
-        print("".join(f"{cell!s:12}" for cell in row).rstrip())
+    print(columns([shown.columns, *shown.rows()]))
     if save is None:
         print("\nTo go on with this spec and data as files: hedgerow demo --save demo")
     else:

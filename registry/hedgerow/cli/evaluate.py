@@ -2,14 +2,14 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 from hedgerow.cli.arguments import USUAL, Data, Reading, open_data, open_model
-from hedgerow.cli.terminal import printable, say
+from hedgerow.cli.terminal import columns, say
 
 
 def evaluate(
@@ -32,21 +32,23 @@ def evaluate(
 
 
 def figure_lines(figures: Mapping[str, Any]) -> str:
-    rows = list(_rows(figures, ""))
-    width = max(len(name) for name, _ in rows) + 2
-    return printable("\n".join(f"{name:{width}}{value}".rstrip() for name, value in rows))
+    """The overall figures, then a table for each way of parting the rows."""
+    tables = [[[_name(key), _shown(value)] for key, value in figures.items() if not isinstance(value, Mapping)]]
+    for key, parts in figures.items():
+        if isinstance(parts, Mapping) and parts:
+            header = [_name(each) for each in (key, *next(iter(parts.values())))]
+            tables.append([header, *([str(label), *map(_shown, part.values())] for label, part in parts.items())])
+    return "\n\n".join(map(columns, tables))
 
 
-def _rows(figures: Mapping[str, Any], indent: str) -> Iterator[tuple[str, str]]:
-    for key, value in figures.items():
-        name = f"{indent}{key}" if indent else key.replace("_", " ")
-        if isinstance(value, Mapping):
-            yield name, ""
-            yield from _rows(value, indent + "  ")
-        elif isinstance(value, float):
-            yield name, f"{value:.4f}" if value == 0 or 0.01 <= abs(value) < 1e9 else f"{value:.4g}"
-        else:
-            yield name, "undefined" if value is None else str(value)
+def _name(key: str) -> str:
+    return "coverage, 95% range" if key == "coverage_interval" else key.replace("_", " ")
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list):
+        return " to ".join(map(_shown, value))
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
 def _finite(value: Any) -> Any:

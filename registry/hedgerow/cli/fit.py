@@ -1,7 +1,7 @@
 """`hedgerow fit`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from cyclopts import Parameter
 
@@ -45,14 +45,14 @@ def fit(
     check_output(output, spec, data, warm_start, checkpoint)
     if new_users and warm_start is None:
         raise HedgerowError("--new-users needs --warm-start")
-    extras: dict[str, Any] = {}
     if checkpoint is not None:
         check_output(checkpoint, spec, data, warm_start)
-        extras["checkpoint"] = checkpoint
     # A backend that holds the table has its own way to read a path, which may not fit in memory.
     unread = hasattr(pipeline.spec.backend, "hold") and reading == USUAL and str(data) != "-"
     table = data if data is None or unread else open_data(data, reading)
     with progress_bar() as progress:
-        model = pipeline.fit(table, warm_start=warm_start, new_users=new_users, progress=progress, **extras)
+        model = pipeline.fit(
+            table, warm_start=warm_start, new_users=new_users, checkpoint=checkpoint, progress=progress
+        )
     model.save(output)
     print(printable(summary.aligned(summary.facts(model) | {"Saved": str(output)})))

@@ -7,7 +7,7 @@ from collections import defaultdict
 from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Any, Literal, Union, get_args, get_origin
 
-from hedgerow.cli.terminal import printable, say
+from hedgerow.cli.terminal import columns, printable, say
 
 if TYPE_CHECKING:
     from hedgerow.registry import Plugin, Registry
@@ -59,22 +59,26 @@ def _description(plugin: "Plugin", registry: "Registry") -> str:
 
     from hedgerow.codec import options
 
+    fields = options(attrs.resolve_types(plugin.cls))
     rows = [("option", "takes", "default")]
-    for name, field in options(attrs.resolve_types(plugin.cls)).items():
-        default: Any = field.metadata.get("default", field.default)
-        if isinstance(default, attrs.Factory):  # type: ignore[arg-type]
-            default = None if default.takes_self else default.factory()
-        if default is attrs.NOTHING or default is None:
-            shown = "(unset)" if default is None else "(required)"
-        else:
-            shown = json.dumps(
-                default if "default" in field.metadata else registry.dump(default, field.type), default=repr
-            )
-        rows.append((name, _takes(field.type), shown))
-    widths = [max(len(row[column]) for row in rows) + 2 for column in range(2)]
-    table = "\n".join(f"{name:{widths[0]}}{takes:{widths[1]}}{shown}" for name, takes, shown in rows)
+    rows += [(name, _takes(field.type), _default(field, registry)) for name, field in fields.items()]
     title = f"{plugin.name}: {plugin.kind}, from {plugin.package}"
-    return "\n\n".join(filter(None, [title, _documentation(plugin), table if len(rows) > 1 else "It has no options."]))
+    return "\n\n".join(
+        filter(None, [title, _documentation(plugin), columns(rows) if rows[1:] else "It has no options."])
+    )
+
+
+def _default(field: Any, registry: "Registry") -> str:
+    import attrs
+
+    if "default" in field.metadata:
+        return json.dumps(field.metadata["default"])
+    default = field.default
+    if hasattr(default, "factory"):
+        default = None if default.takes_self else default.factory()
+    if default is attrs.NOTHING or default is None:
+        return "(unset)" if default is None else "(required)"
+    return json.dumps(registry.dump(default, field.type), default=repr)
 
 
 def _documentation(plugin: "Plugin") -> str:

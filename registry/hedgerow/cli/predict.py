@@ -55,10 +55,11 @@ def _batches(model: "Model", file: "TableFile", ids: tuple[str, ...]) -> Iterato
     import polars as pl
 
     from hedgerow.predictions import prediction_table
-    from hedgerow.tables.rows import context_columns
     from hedgerow_core import Column, HedgerowError
 
-    wanted = [*model.schema.features, *context_columns(model.schema), *(Column(name, "category") for name in ids)]
+    roles = model.calibration.needs if model.calibration else ()
+    context = [column for role in roles for column in model.schema.context[role]]
+    wanted = [*model.schema.features, *context, *(Column(name, "category") for name in ids)]
     for batch in file.batches(wanted):
         for frame in batch.slices(_CELLS // len(model.classes or [0])):
             predictions = prediction_table(model, frame)

@@ -1,8 +1,8 @@
-"""Messages and progress, on standard error."""
+"""What a person reads: columns of text, messages and progress."""
 
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -12,6 +12,13 @@ _STAGES = {"train": "Training", "calibrate": "Calibrating"}
 def printable(text: str) -> str:
     """The text with its control characters spelt out, so that a label cannot steer a terminal."""
     return _CONTROLS.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+
+
+def columns(rows: Sequence[Sequence[object]]) -> str:
+    """The rows as lines, with their cells aligned."""
+    texts = [[printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in texts)
 
 
 def say(message: str) -> None:

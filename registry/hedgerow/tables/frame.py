@@ -81,6 +81,8 @@ def _named_columns(table: Any) -> Mapping[Any, Any] | None:
 
 
 def _matrix(table: Any, features: Sequence[Column]) -> Array:
+    if table is None:
+        raise HedgerowError("there is no table: pass one, or on the command line name a DATA file")
     if hasattr(table, "toarray"):
         raise HedgerowError("sparse input is not supported, since a gap may be zero or missing; use .toarray()")
     array = as_array(table)

@@ -108,7 +108,7 @@ def sweep_forest(
         for tree in range(len(trees)):
             for i in range(len(numbers)):
                 numbers[i] = 0
-            sweep(bins, moves[trees[tree, 0] : trees[tree, 1]], numbers[: len(block)])
+            sweep(bins, moves[trees[tree, 0] : trees[tree, 1]], numbers)
             for k in range(trees[tree, 5]):
                 leaves = values[trees[tree, 2] + k * trees[tree, 3] :]
                 add_by_number(numbers[: len(block)], leaves, margins[trees[tree, 4] + k, begin:])

@@ -8,7 +8,7 @@ from hedgerow_core import Array, Floats, HedgerowError, Singles, Tree
 from hedgerow_plugins.kernels.traversal import add_leaves
 from hedgerow_plugins.trees.sweep import Sweep
 
-_BATCH = 256  # from this many rows on, sweeping beats walking
+_BATCH, _WALKS = 16, 1500  # from this many rows, and rows x trees, sweeping beats walking
 
 
 class Packed:
@@ -43,7 +43,8 @@ class Packed:
         if features.shape[1] < self.features:
             raise HedgerowError(f"the trees read {self.features} features, but there are only {features.shape[1]}")
         features, lanes = np.ascontiguousarray(features, np.float32), np.ascontiguousarray(margins.T)
-        if len(features) >= _BATCH and self.features and (sweep := self._sweep(features.shape[1])):
+        many = len(features) >= _BATCH and len(features) * len(self.roots) >= _WALKS
+        if many and self.features and (sweep := self._sweep(features.shape[1])):
             sweep.add(features, lanes)
         else:
             nodes = self.feature, self.threshold, self.left, self.missing_left, self.subset

@@ -9,6 +9,7 @@ from hedgerow_core import Floats, Forest, Loss, Singles
 from hedgerow_plugins.kernels.threads import each, slices
 from hedgerow_plugins.trees.packed import Packed
 
+_ROWS_PER_THREAD = 2048
 _BLOCK = 16_384  # rows whose margins stay in the cache
 
 
@@ -31,14 +32,18 @@ class BoostedTrees:
         return margins
 
     def predict(self, features: Singles) -> Floats:
-        if len(features) <= _BLOCK:
-            return self.loss.link(self.margins(features))
-        predictions = np.empty((len(features), self.predict(features[:1]).shape[1]))
+        if len(features) < 2 * _ROWS_PER_THREAD:
+            return self._predict(features)
+        # A few rows first, so that the threads find the trees laid out.
+        predictions = np.empty((len(features), self._predict(features[:16]).shape[1]))
 
         def fill(part: slice) -> None:
             for start in range(part.start, part.stop, _BLOCK):
                 block = slice(start, min(start + _BLOCK, part.stop))
-                predictions[block] = self.predict(features[block])
+                predictions[block] = self._predict(features[block])
 
-        each(fill, slices(len(features), _BLOCK // 2))
+        each(fill, slices(len(features), _ROWS_PER_THREAD))
         return predictions
+
+    def _predict(self, features: Singles) -> Floats:
+        return self.loss.link(self.margins(features))

@@ -12,6 +12,7 @@ from hedgerow_plugins.trees.grid import Grid
 
 _MOVES_PER_TREE = 1000  # past this, walking each row down is faster
 _BLOCK = 2048
+_VECTOR = 128  # whole vectors of rows are swept faster than fewer rows one by one
 
 
 def moves_of(tree: Tree, grid: Grid) -> tuple[Indices, Indices]:
@@ -46,7 +47,7 @@ class Sweep:
 
     def add(self, features: Singles, margins: Floats) -> None:
         grid = self.grid
-        bins: Array = np.zeros((len(grid.cells), min(_BLOCK, len(features))), grid.dtype)
+        bins: Array = np.zeros((len(grid.cells), min(_BLOCK, -(-len(features) // _VECTOR) * _VECTOR)), grid.dtype)
         sweep_forest(features, grid.edges, grid.starts, bins, self.trees, self.moves, self.values, margins)
 
 

@@ -1,0 +1,38 @@
+"""Times each feature through each interface, beside its peer, and prints Markdown tables. Bold ratios miss."""
+
+import argparse
+import os
+from pathlib import Path
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("parts", nargs="*", help="fit, predict, conformal, pfl, ebm, commands, scaling (default: all)")
+parser.add_argument("--data", type=Path, required=True, help="the folder with adult and randhie")
+parser.add_argument("--pfl-python", type=Path, default=Path(".venv/pfl/bin/python"))
+parser.add_argument("--threads", type=int, default=os.cpu_count())
+options = parser.parse_args()
+for variable in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "POLARS_MAX_THREADS"):
+    os.environ[variable] = str(options.threads)
+
+
+def main() -> None:
+    # Imported once the thread counts are set.
+    from commands import commands
+    from private import beside_ebm, beside_pfl
+    from timing import row
+    from trees import fits, predictions, scaling
+
+    parts = {
+        "fit": fits(options.threads),
+        "predict": predictions(options.threads),
+        "pfl": beside_pfl(options.threads, options.data, options.pfl_python),
+        "ebm": beside_ebm(options.threads, options.data),
+        "commands": commands(options.threads),
+        "scaling": scaling(options.threads),
+    }
+    for name in options.parts or parts:
+        print(f"\n### {name}\n\n| Case | hedgerow | Peer | Ratio | Target | Note |\n|---|---|---|---|---|---|")
+        for result in parts[name]:
+            print(row(result), flush=True)
+
+
+main()

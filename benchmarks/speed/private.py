@@ -1,0 +1,72 @@
+"""Private fits beside pfl and InterpretML's DP-EBM."""
+
+import json
+import subprocess
+import tempfile
+import tomllib
+import warnings
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from interpret.privacy import DPExplainableBoostingClassifier
+from synthetic import Shape
+from timing import Result, race
+
+import hedgerow
+from hedgerow.tables import read_rows
+
+BUDGET = {"epsilon": 1.0, "delta": 1e-5}
+DEPTH, QUESTIONS, TREES, PFL_USERS = 3, 10, 50, 1000
+
+
+def load(folder: Path, name: str) -> tuple[dict[str, Any], pd.DataFrame]:
+    return tomllib.loads((folder / f"{name}.toml").read_text())["data"], pd.read_csv(folder / f"{name}.csv.gz")
+
+
+def beside_pfl(threads: int, folder: Path, pfl_python: Path) -> Iterator[Result]:
+    """pfl pins an old attrs, so it runs in an environment of its own, on a thousand of the users."""
+    for name, target in (("adult", 20_000), ("randhie", 5_000)):
+        data, table = load(folder, name)
+        model = {
+            "grower": "greedy",
+            "trees": TREES,
+            "depth": DEPTH,
+            "questions": {"use": "uniform", "count": QUESTIONS},
+        }
+        pipeline = hedgerow.build({"data": data, "privacy": BUDGET, "model": model, "backend": {"threads": threads}})
+        schema = pipeline.fit(table).schema
+        rows = read_rows(table, schema)
+        ours = race(partial(pipeline.fit, table))[0] / (len(np.unique(rows.user)) * TREES)
+        with tempfile.TemporaryDirectory() as scratch:
+            bounds = [column.bounds for column in schema.features]
+            whole = [column.integer or column.kind == "category" for column in schema.features]
+            np.savez(f"{scratch}/rows.npz", X=rows.features, y=rows.target, user=rows.user, bounds=bounds, whole=whole)
+            script = Path(__file__).with_name("pfl_fit.py")
+            arguments = [pfl_python, script, f"{scratch}/rows.npz", DEPTH, QUESTIONS, PFL_USERS]
+            output = subprocess.run(list(map(str, arguments)), check=True, stdout=subprocess.PIPE, text=True).stdout
+        theirs = json.loads(output.splitlines()[-1]) / PFL_USERS
+        yield Result(f"`greedy` on {name}, depth {DEPTH}, per user and tree", ours, "pfl", theirs, target)
+
+
+def beside_ebm(threads: int, folder: Path) -> Iterator[Result]:
+    shape = Shape(1_000_000, 28, 0, 0, 2)
+    X, y = shape.arrays()
+    generated = shape.spec(threads)["data"], pd.DataFrame(X, columns=shape.names).assign(y=y)
+    for name, (data, table) in {"adult": load(folder, "adult"), "1,000,000 x 28": generated}.items():
+        pipeline = hedgerow.build({"data": data, "privacy": BUDGET, "backend": {"threads": threads}})
+        pipeline.fit(table[:20_000])
+        features = data["features"]
+        ebm = DPExplainableBoostingClassifier(
+            feature_types=["nominal" if "categories" in each else "continuous" for each in features.values()],
+            privacy_bounds={name: (each["min"], each["max"]) for name, each in features.items() if "min" in each},
+            n_jobs=threads,
+            **BUDGET,
+        )
+        with warnings.catch_warnings(action="ignore"):
+            fits = partial(pipeline.fit, table), partial(ebm.fit, table[list(features)], table[data["target"]])
+            ours, theirs = race(*fits, patience=2)
+        yield Result(f"defaults on {name}", ours, "DP-EBM", theirs, 2)

@@ -1,0 +1,47 @@
+"""Timing two things side by side."""
+
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+
+class Result(NamedTuple):
+    case: str
+    ours: float
+    peer: str
+    theirs: float
+    target: float
+    note: str = ""
+
+
+def race(*runners: Callable[[], object], patience: float = 1.0) -> list[float]:
+    """Each runner's best wall time. They take turns, so that a busy spell slows all alike."""
+    best, start = [float("inf")] * len(runners), time.perf_counter()
+    while time.perf_counter() - start < patience * len(runners):
+        for index, run in enumerate(runners):
+            began = time.perf_counter()
+            run()
+            best[index] = min(best[index], time.perf_counter() - began)
+    return best
+
+
+def process(*command: object) -> Callable[[], object]:
+    return lambda: subprocess.run([str(word) for word in command], check=True, capture_output=True)
+
+
+def fastest(names: Sequence[str], times: Sequence[float]) -> tuple[str, float]:
+    return min(zip(names, times, strict=True), key=lambda pair: pair[1])
+
+
+def seconds(value: float) -> str:
+    unit, scale = next(step for step in (("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 0)) if value >= step[1])
+    return f"{value / (scale or 1e-9):.3g} {unit}"
+
+
+def row(result: Result) -> str:
+    ratio = result.theirs / result.ours
+    shown = f"{ratio:,.0f}x" if ratio >= 100 else f"{ratio:.1f}x"
+    verdict = shown if ratio >= result.target else f"**{shown}**"
+    cells = result.case, seconds(result.ours), f"{result.peer}: {seconds(result.theirs)}", verdict
+    return "| " + " | ".join([*cells, f"{result.target:,g}x", result.note]) + " |"

@@ -1,0 +1,136 @@
+"""Fitting without privacy, and predicting, beside XGBoost and LightGBM."""
+
+import tracemalloc
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import lightgbm
+import numpy as np
+import pandas as pd
+import xgboost
+from sklearn.metrics import roc_auc_score
+from synthetic import Shape
+from timing import Result, fastest, race
+
+import hedgerow
+from hedgerow.sklearn import HedgerowClassifier
+
+FITS = [
+    Shape(10_000, 10, 4, 32, 2),
+    Shape(10_000, 28, 6, 255, 2),
+    Shape(10_000, 200, 8, 255, 2, 30),
+    Shape(30_000, 75, 5, 128, 0),
+    Shape(70_000, 16, 7, 100, 7, 30),
+    Shape(100_000, 50, 6, 64, 2),
+    Shape(200_000, 200, 6, 255, 2, 30),
+    Shape(400_000, 13, 8, 255, 0),
+    Shape(500_000, 28, 6, 64, 5, 20),
+    Shape(1_000_000, 28, 4, 32, 2),
+    Shape(1_000_000, 28, 8, 255, 2),
+    Shape(5_000_000, 10, 6, 64, 2, 40),
+]
+
+
+def fit_ours(shape: Shape, threads: int, *table: Any) -> hedgerow.Model:
+    return hedgerow.build(shape.spec(threads)).fit(*table)
+
+
+def fit_xgboost(shape: Shape, threads: int, X: Any, y: Any) -> xgboost.Booster:
+    matrix = xgboost.QuantileDMatrix(X, y, max_bin=shape.bins, nthread=threads)
+    return xgboost.train(shape.xgboost(threads), matrix, shape.trees)
+
+
+def fit_lightgbm(shape: Shape, threads: int, X: Any, y: Any) -> lightgbm.Booster:
+    return lightgbm.train(shape.lightgbm(threads), lightgbm.Dataset(X, y), shape.trees)
+
+
+def quality(shape: Shape, predictions: np.ndarray, y: np.ndarray) -> float:
+    if not shape.classes:
+        return float(np.sqrt(np.mean((predictions - y) ** 2)))
+    positive = predictions[:, 1] if shape.classes == 2 and predictions.ndim == 2 else predictions
+    return float(roc_auc_score(y, positive, multi_class="ovr"))
+
+
+def fits(threads: int) -> Iterator[Result]:
+    for shape in FITS:
+        X, y = shape.arrays()
+        fit_ours(shape._replace(trees=2), threads, X[:5000], y[:5000])
+        models: dict[Any, Any] = {}
+
+        def keep(fit: Any, shape: Shape = shape, X: Any = X, y: Any = y, models: Any = models) -> None:
+            models[fit] = fit(shape, threads, X, y)
+
+        ours, *peers = race(*(partial(keep, fit) for fit in (fit_ours, fit_xgboost, fit_lightgbm)))
+        test, truth = shape._replace(rows=100_000).arrays(seed=1)
+        predictors = [
+            models[fit_ours].predict_proba if shape.classes else models[fit_ours].predict,
+            models[fit_xgboost].inplace_predict,
+            models[fit_lightgbm].predict,
+        ]
+        scores = " / ".join(f"{quality(shape, predict(test), truth):.4f}" for predict in predictors)
+        yield Result(f"arrays, {shape}", ours, *fastest(["XGBoost", "LightGBM"], peers), 2, scores)
+
+    for shape in (Shape(20_000, 20, 6, 255, 2), Shape(500_000, 20, 6, 255, 2)):
+        X, y = shape.arrays()
+        frame = pd.DataFrame(X.astype(np.float64), columns=shape.names)
+        peers = [partial(fit, shape, threads, frame, y) for fit in (fit_xgboost, fit_lightgbm)]
+        estimator = HedgerowClassifier(np.inf, model=shape.spec(threads)["model"], n_jobs=threads)
+        by_frame, by_sklearn, *times = race(
+            partial(fit_ours, shape, threads, frame.assign(y=y)), partial(estimator.fit, frame, y), *peers
+        )
+        yield Result(f"pandas, {shape}", by_frame, *fastest(["XGBoost", "LightGBM"], times), 2)
+        yield Result(f"scikit-learn, {shape}", by_sklearn, *fastest(["XGBoost", "LightGBM"], times), 2)
+
+
+def predictions(threads: int) -> Iterator[Result]:
+    """Both sides predict with the same trees: XGBoost's, imported."""
+    for shape in [
+        Shape(1_000_000, 28, 4, 32, 2),
+        Shape(1_000_000, 28, 6, 255, 2),
+        Shape(1_000_000, 28, 8, 255, 0),
+        Shape(1_000_000, 15, 5, 64, 6, 50),
+        Shape(300_000, 200, 6, 255, 2),
+    ]:
+        X, y = shape.arrays()
+        frame = pd.DataFrame(X, columns=shape.names)
+        booster = fit_xgboost(shape, threads, frame[:50_000], y[:50_000])
+        model = hedgerow.from_xgboost(booster)
+        predict = model.predict_proba if shape.classes else model.predict
+        tables = [("arrays", X)]
+        if shape == Shape(1_000_000, 28, 6, 255, 2):
+            tables += [
+                ("arrays", X[:1]),
+                ("arrays", X[:100]),
+                ("arrays", X[:10_000]),
+                ("pandas", frame[:1]),
+                ("pandas", frame),
+            ]
+        for interface, table in tables:
+            predict(table)
+            ours, theirs = race(
+                partial(predict, table), partial(booster.inplace_predict, table, validate_features=False)
+            )
+            target = 3 if len(table) > 100_000 and shape.depth <= 6 else 2
+            yield Result(f"{interface}, {shape._replace(rows=len(table))}", ours, "XGBoost", theirs, target)
+
+
+def scaling(threads: int) -> Iterator[Result]:
+    """hedgerow beside itself. A target of 0.1x means ten times the work in at most ten times the time."""
+
+    def timed(shape: Shape, threads: int) -> float:
+        return race(partial(fit_ours, shape, threads, *shape.arrays()), patience=3)[0]
+
+    for shape in (Shape(1_000_000, 28, 6, 64, 2, 50), Shape(3_000_000, 50, 6, 255, 2, 30)):
+        X, y = shape.arrays()
+        tracemalloc.start()
+        fit_ours(shape._replace(trees=3), threads, X, y)
+        peak = f"peak memory beside the input: {tracemalloc.get_traced_memory()[1] / X.nbytes:.2f}x its size"
+        tracemalloc.stop()
+        two, one = race(partial(fit_ours, shape, 2, X, y), partial(fit_ours, shape, 1, X, y), patience=6)
+        yield Result(f"two threads, {shape}", two, "one thread", one, 1.7, peak)
+    small = Shape(100_000, 20, 6, 64, 3, 20)
+    base = timed(small, threads)
+    for name in ("rows", "classes", "trees"):
+        larger = small._replace(**{name: 10 * getattr(small, name)})
+        yield Result(f"ten times the {name}", timed(larger, threads), str(small), base, 0.1)

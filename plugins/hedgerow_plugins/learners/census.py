@@ -3,6 +3,7 @@
 import numpy as np
 
 from hedgerow_core import Census, Population
+from hedgerow_plugins.growers.sizes import sure_sizes
 from hedgerow_plugins.statistics.counts import SIZES, ClassCounts, TargetSums, UserSizes
 
 _COVERED = 0.9  # the share of users whose rows all count in full
@@ -10,12 +11,12 @@ _COVERED = 0.9  # the share of users whose rows all count in full
 
 def take_census(population: Population, share: float) -> Census:
     """Spend `share` on each of: the users' sizes, if there is a user column, and the target."""
-    users, row_cap = _sizes(population, share) if population.schema.user else (None, 1.0)
+    users, row_cap = _sizes(population, share) if population.schema.user else (0.0, 1.0)
     if (classes := population.schema.classes) is not None:
         answer = population.ask(ClassCounts(max(len(classes), 2), row_cap), share, "class counts")
         counts = answer.total.ravel()
         rows, floored = max(float(counts.sum()), 1.0), np.maximum(counts, max(answer.sigma, 0.5))
-        return Census(users or rows, rows, row_cap, floored / floored.sum(), 1.0)
+        return Census(max(users, rows / row_cap), rows, row_cap, floored / floored.sum(), 1.0)
 
     low, high = population.schema.target.bounds
     mean, reach = (low + high) / 2, (high - low) / 2 or 1.0
@@ -26,12 +27,11 @@ def take_census(population: Population, share: float) -> Census:
         rows = max(float(answer.total.sum()), 3 * answer.sigma, 1.0)
         spread = reach * max(above + below, answer.sigma, answer.unit * rows) / rows
         mean, reach = float(np.clip(mean + reach * (above - below) / rows, low, high)), 2 * reach
-    return Census(users or rows, rows, row_cap, np.array([mean]), float(spread))
+    return Census(max(users, rows / row_cap), rows, row_cap, np.array([mean]), float(spread))
 
 
 def _sizes(population: Population, share: float) -> tuple[float, float]:
     answer = population.ask(UserSizes(), share, "rows per user")
-    counts = answer.total.ravel()
-    below = np.cumsum(np.where(counts > 2.5 * answer.sigma, counts, 0))
+    below = np.cumsum(sure_sizes(answer))
     cap = SIZES[np.searchsorted(below, below[-1] * (_COVERED if population.private else 1))]
-    return max(float(below[-1]), 1.0), float(cap)
+    return float(below[-1]), float(cap)

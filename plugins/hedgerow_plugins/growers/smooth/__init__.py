@@ -3,8 +3,10 @@
 from hedgerow_core import Plugins
 from hedgerow_plugins.growers.smooth.grower import Smooth
 from hedgerow_plugins.growers.smooth.statistics import ColumnCounts, LeafSums, Level, ShapeSums, ShiftSums, StretchSums
+from hedgerow_plugins.growers.smooth.users import Agreement
 
 STATISTICS: Plugins = {
+    "agreement": Agreement,
     "column_counts": ColumnCounts,
     "shape_sums": ShapeSums,
     "level": Level,

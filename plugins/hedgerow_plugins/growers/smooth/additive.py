@@ -17,7 +17,7 @@ from hedgerow_plugins.growers.smooth.survey import Survey
 from hedgerow_plugins.schedules.layers import Layer
 
 _GAUGE_PART = 0.04
-_CAUTION = 2.0  # noise counts this many times over, since correlated shapes share their evidence
+_CAUTION = 1.5  # noise counts this many times over, since correlated shapes share their evidence
 _PRIOR = 0.5  # the standard deviation of all curves together, in reaches
 _WARM_UP = 4  # the first readings mix a feature's effect with that of its correlates, and weigh less
 
@@ -33,13 +33,13 @@ def fit_curves(draft: Draft, survey: Survey, gauge: Gauge, plan: Plan, share: fl
     for step in range(plan.steps):
         layer = Layer(step, 0, 1)
         residuals = gauge.residuals(draft, layer)
-        noise = (gauge.sigma(each_share) * residuals.unit / gauge.weight) ** 2
+        noise = (gauge.sigma(each_share) * gauge.users.size * residuals.unit / gauge.weight) ** 2
         attention = belief.attention(plan.steps / noise)
         for_shift = min(0.15, attention.max() / 2)
         attention = (attention * (1 - for_shift))[:, None]
         seen = attention[:, 0] > 0
 
-        sums = ShapeSums(residuals, _codes(shapes, np.split(attention[:, 0], cuts), for_shift))
+        sums = ShapeSums(residuals, _codes(shapes, np.split(attention[:, 0], cuts), for_shift), gauge.users.size)
         answer, gauged = gauge.boosting.population.ask_all(
             [(sums, each_share * (1 - _GAUGE_PART)), (gauge.question(residuals), each_share * _GAUGE_PART)], "curves"
         )
@@ -54,7 +54,9 @@ def fit_curves(draft: Draft, survey: Survey, gauge: Gauge, plan: Plan, share: fl
         known = belief.variances[:, None] * attention * plan.steps
         trust = known / (known + _CAUTION * (noise + gauge.sampling_variance * attention * plan.steps))
         reading = Reading(steps, np.divide(noise, attention, out=np.zeros_like(attention), where=attention > 0), trust)
-        stride = stride or Stride(reading, gauge.explained(float((trust * (steps**2 - reading.noise)).sum())))
+        stride = stride or Stride(
+            reading, gauge.explained(float((trust * (steps**2 - reading.noise)).sum())), plan.momentum
+        )
 
         rate = layer.positive("learning_rate", options.learning_rate, 1.0)
         coefficients = coefficients + rate * stride.move(coefficients, reading)

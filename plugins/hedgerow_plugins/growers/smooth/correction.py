@@ -8,16 +8,17 @@ from hedgerow_plugins.growers.smooth.draft import Draft
 from hedgerow_plugins.growers.smooth.gauge import Gauge
 from hedgerow_plugins.growers.smooth.statistics import HESSIAN_WEIGHT, Residuals, ShiftSums, StretchSums
 
-_SHIFT_PRIOR = 0.15  # in reaches
+_CLASS_SHIFT, _NUMBER_SHIFT = 0.15, 0.07  # standard deviations under the prior, in reaches
 _STRETCH_PRIOR = 0.2
 _TOLERANCE = 0.02  # a number's residuals are clipped as loosely as leaves this much noise, in mean absolute deviations
 
 
 def correct(draft: Draft, gauge: Gauge, steps: int, share: float) -> Draft:
     """Shifts and stretches take turns. The last step is a shift that sets the mean, and has half of the share."""
+    row_cap = gauge.users.cap_for_mean(gauge.sigma(share / min(steps, 2)))
     for left in reversed(range(steps)):
         each = share / 2 / (steps - 1) if left else share / min(steps, 2)
-        residuals = Residuals(draft, gauge.boosting.loss, _unit(gauge, each), gauge.census.row_cap)
+        residuals = Residuals(draft, gauge.boosting.loss, _unit(gauge, each), row_cap)
         draft = (_stretch if left % 2 else _shift)(residuals, gauge, each)
     return draft
 
@@ -27,7 +28,7 @@ def _unit(gauge: Gauge, share: float) -> float:
     if schema.classes is not None:
         return gauge.scales[0]
     low, high = schema.target.bounds
-    widest = min(_TOLERANCE * census.spread * census.rows / gauge.sigma(share), high - low)
+    widest = min(_TOLERANCE * census.spread * census.users / gauge.sigma(share), high - low)
     return max(gauge.boosting.loss.scales(attrs.evolve(census, spread=widest / 3))[0], gauge.scales[0])
 
 
@@ -36,9 +37,10 @@ def _shift(residuals: Residuals, gauge: Gauge, share: float) -> Draft:
     answer = gauge.boosting.population.ask(ShiftSums(residuals, hessian_unit), share, "correction")
     gradients, hessians = np.split(answer.total.ravel(), 2)
     hessians = np.maximum(hessians, answer.sigma) * (hessian_unit / HESSIAN_WEIGHT / residuals.unit)
-    step = _newton(gradients, hessians, answer.sigma, _SHIFT_PRIOR * gauge.reach)
+    classes = gauge.boosting.schema.classes
+    step = _newton(gradients, hessians, answer.sigma, (_CLASS_SHIFT if classes else _NUMBER_SHIFT) * gauge.reach)
     # Classes take probability from each other, so that their own steps add up to as much as twice too far.
-    damping = 0.65 if gauge.boosting.schema.classes and len(step) > 1 else 1.0
+    damping = 0.65 if classes and len(step) > 1 else 1.0
     return attrs.evolve(draft, shift=draft.shift + damping * step)
 
 

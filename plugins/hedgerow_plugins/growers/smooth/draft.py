@@ -57,6 +57,9 @@ class Draft:
         )
         return attrs.evolve(self, shift=shift, curves=curves)
 
+    def by_feature(self) -> list[Floats]:
+        return np.split(self.curves, np.cumsum(self.grid.cells)[:-1])
+
     def margins(self, rows: Rows) -> Floats:
         margins = self.effects(rows) * self.stretch
         margins += progress.margins(rows, self.start) + self.shift if self.start.trees else self.start.base + self.shift

@@ -8,9 +8,10 @@ import numpy as np
 from hedgerow_core import Answer, Boosting, Census, Floats
 from hedgerow_plugins.growers.smooth.draft import Draft
 from hedgerow_plugins.growers.smooth.statistics import Level, Residuals
+from hedgerow_plugins.growers.smooth.users import Users
 from hedgerow_plugins.schedules.layers import Layer
 
-_DRIFT = 0.15  # how much the level may change in one step, as a part of itself
+_DRIFT = 0.1  # how much the level may change in one step, as a part of itself
 
 
 class Gauge:
@@ -18,8 +19,8 @@ class Gauge:
     a number the mean absolute residual. The latter keeps the clip in proportion.
     """
 
-    def __init__(self, boosting: Boosting, census: Census, noise: float, clip: float) -> None:
-        self.boosting, self.census, self._noise = boosting, census, noise
+    def __init__(self, boosting: Boosting, census: Census, users: Users, noise: float, clip: float) -> None:
+        self.boosting, self.census, self.users, self._noise = boosting, census, users, noise
         self._clip = max(clip, getattr(boosting.loss, "least_clip", 0.0))
         self._numeric = boosting.schema.classes is None
         self._first_hessian = self._hessian(boosting.loss.start(census))
@@ -45,7 +46,7 @@ class Gauge:
 
     @property
     def hessian_cap(self) -> float:
-        return min(self._most_hessian, 3 * self.hessian)
+        return min(self.scales[1], 3 * self.hessian * len(self.boosting.start.base))
 
     @property
     def weight(self) -> float:
@@ -67,8 +68,8 @@ class Gauge:
         return max(variance, 0.0) * self.hessian / self.scatter / len(self.boosting.start.base)
 
     def sigma(self, share: float) -> float:
-        """The noise on a sum to which each row adds at most 1."""
-        return self._noise * self.census.row_cap / math.sqrt(share)
+        """The noise on a sum to which each user adds at most 1."""
+        return self._noise / math.sqrt(share)
 
     def residuals(self, draft: Draft, layer: Layer, looser: float = 1.0) -> Residuals:
         clip = layer.positive("clip", self.boosting.options.clip, self._clip * looser)

@@ -13,6 +13,7 @@ from hedgerow_plugins.growers.smooth.interactions import add_interactions
 from hedgerow_plugins.growers.smooth.plan import make_plan
 from hedgerow_plugins.growers.smooth.planting import plant
 from hedgerow_plugins.growers.smooth.survey import survey_features, survey_target
+from hedgerow_plugins.growers.smooth.users import study_users
 
 
 @attrs.frozen
@@ -34,7 +35,8 @@ class Smooth:
         population, start = boosting.population, boosting.start
         kept = population.remaining - boosting.share
 
-        plan = make_plan(boosting)
+        users = study_users(boosting)
+        plan = make_plan(boosting, users.size)
         survey = survey_features(boosting, plan)
         census = survey.recount(boosting.census)
         draft = Draft.after(start, survey.grid)
@@ -42,7 +44,7 @@ class Smooth:
             census = survey_target(boosting, plan, census)
             if not start.trees:
                 draft = attrs.evolve(draft, shift=boosting.loss.start(census) - start.base)
-        gauge = Gauge(boosting, census, survey.noise, plan.clip)
+        gauge = Gauge(boosting, census, users, survey.noise, plan.clip)
 
         share = population.remaining - kept - plan.correction_share
         draft = fit_curves(draft, survey, gauge, plan, share * (1 - plan.interaction_part))

@@ -11,9 +11,9 @@ from hedgerow_plugins.questions.grid import distinct_edges
 _EVEN_BINS = 8
 _FINE_EDGES = 3.0 ** -np.arange(1, 5) / _EVEN_BINS  # as parts of the range, to each side of zero
 _FEW_VALUES = 20  # an integer with no more gets a bin for each
-_NEW_BINS = 28
+_NEW_BINS = 40
 _MISSING = 0.02
-_PRIOR_WIDTH = 1.5  # the standard deviation of a mass's logarithm about its prior
+_PRIOR_WIDTH = 1.8  # the standard deviation of a mass's logarithm about its prior
 _DEVIATES = np.linspace(-3.5, 3.5, 29)
 
 
@@ -62,7 +62,9 @@ class Marginal:
         """With heavier bins cut into more equal parts, which share their mass."""
         if not self.ranged:
             return self
-        ends, roots = self.ends, np.sqrt(self.mass[:-1])
+        ends = self.ends
+        # A bin that holds one value cannot be cut, however heavy it is.
+        roots = np.sqrt(self.mass[:-1]) * (np.diff(ends) > self.column.integer) + 1e-12
         pieces = np.cumsum([0, *np.maximum(np.rint(_NEW_BINS * roots / roots.sum()), 1)])
         edges = distinct_edges(self.column, np.interp(np.arange(1, pieces[-1]), pieces, ends))
         if self.column.integer:
@@ -78,6 +80,11 @@ def denoise(shares: Floats, sigma: float, prior: Floats) -> Floats:
     chances = normalised(-0.5 * (((shares[..., None] - values) / sigma) ** 2 + _DEVIATES**2))
     masses = np.where(shares > 4 * sigma, shares, (chances * values).sum(axis=-1))
     return np.asarray(masses / masses.sum(axis=1, keepdims=True))
+
+
+def ranks(mass: Floats) -> Floats:
+    """The part of the mass that lies below the middle of each bin."""
+    return np.asarray((np.cumsum(mass) - mass / 2) / mass.sum())
 
 
 def normalised(logarithms: Floats) -> Floats:

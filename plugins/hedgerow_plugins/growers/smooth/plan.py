@@ -15,18 +15,19 @@ STRONGEST = 1e6  # a stronger signal changes nothing, and no noise at all is tre
 # Each setting at signals of 100, 1,000, and so on up to a million. In between it is interpolated.
 _SETTINGS = {
     "survey_share": (0.17, 0.12, 0.06, 0.02, 0.01),
-    "survey_passes": (1, 1.4, 2.4, 3, 3),
+    "survey_passes": (1, 1.8, 3, 3, 3),
     "target_share": (0.08, 0.02, 0.005, 0.005, 0.005),
     "correction_share": (0.03, 0.06, 0.03, 0.02, 0.01),
-    "clip": (0.3, 0.35, 0.55, 0.9, 1.2),
-    "steps": (10, 17, 26, 32, 32),
+    "corrections": (1, 3, 5, 5, 5),
+    "momentum": (0.3, 0.5, 0.55, 0.6, 0.6),
+    "clip": (0.25, 0.35, 0.55, 0.9, 1.2),
+    "steps": (10, 18, 28, 32, 32),
     "interaction_part": (-0.3, 0.25, 0.45, 0.7, 0.8),
     "trees": (0, 14, 18, 48, 64),
     "depth": (3, 4, 5, 6, 6),
     "candidates": (-6, -2, 5, 10, 12),
     "cuts": (3, 3, 3, 5, 9),
 }
-_CORRECTIONS = 5
 _FEWEST_TREES = 4
 
 
@@ -38,6 +39,7 @@ class Plan:
     correction_share: float
     corrections: int
     clip: float
+    momentum: float
     steps: int  # on the curves
     interaction_part: float  # of what the survey and the correction leave
     trees: int
@@ -46,16 +48,16 @@ class Plan:
     cuts: int  # the questions of each candidate
 
 
-def make_plan(boosting: Boosting) -> Plan:
+def make_plan(boosting: Boosting, user_size: float) -> Plan:
     options, census, share = boosting.options, boosting.census, boosting.share
     noise = boosting.population.noise_multiplier(share)
-    signal = census.rows / census.row_cap / noise if noise else STRONGEST
+    signal = census.users / noise if noise else STRONGEST
 
     def at(signal: float, name: str) -> float:
         return max(float(np.interp(math.log10(signal), range(2, 7), _SETTINGS[name])), 0.0)
 
-    # Counts need only users. Gradients also need each class to be common.
-    learnable = signal * _class_balance(boosting)
+    # Counts need only users. Gradients also need each class to be common, and gain from rows that cancel.
+    learnable = signal * _class_balance(boosting) * census.rows / census.users / user_size
     passes = round(at(signal, "survey_passes"))
     steps, trees, candidates, cuts = (round(at(learnable, name)) for name in ("steps", "trees", "candidates", "cuts"))
     depth, part = options.depth or round(at(learnable, "depth")), at(learnable, "interaction_part")
@@ -66,10 +68,11 @@ def make_plan(boosting: Boosting) -> Plan:
         trees = options.trees * trees // (steps + trees)
         steps = options.trees - trees
 
-    corrections = _CORRECTIONS
+    corrections = round(at(signal, "corrections"))
     if boosting.rounds is not None:
         passes, corrections = min(passes, 1 + boosting.rounds // 20), min(corrections, 1 + boosting.rounds // 12)
-        left = boosting.rounds - corrections - passes * (1 + (boosting.schema.classes is None))
+        surveys = passes * (1 + (boosting.schema.classes is None)) + (boosting.schema.user is not None)
+        left = boosting.rounds - corrections - surveys
         steps = max(min(steps, left), 1)
         trees = min(trees, (left - steps) // (1 + depth * bool(candidates)))
     if trees < _FEWEST_TREES:
@@ -81,6 +84,7 @@ def make_plan(boosting: Boosting) -> Plan:
         share * at(signal, "correction_share"),
         corrections,
         at(learnable, "clip"),
+        at(learnable, "momentum"),
         steps,
         part,
         trees,

@@ -15,8 +15,8 @@ def plant(draft: Draft, columns: Sequence[Column], depth: int | None) -> Iterato
     """A lone leaf for the shift, a tree for each curve that is not flat, and one for each lattice."""
     grid, categorical = draft.grid, np.array([column.kind == "category" for column in columns])
     yield attrs.evolve(seedling(len(draft.shift)), value=draft.shift[None])
-    for feature, curve in enumerate(np.split(draft.curves * draft.stretch, np.cumsum(grid.cells)[:-1])):
-        for steps in _within_depth(curve, depth, categorical[feature]):
+    for feature, curve in enumerate(draft.by_feature()):
+        for steps in _within_depth(curve * draft.stretch, depth, categorical[feature]):
             yield _curve_tree(feature, steps, grid, categorical)
     for lattice in draft.lattices:
         yield _lattice_tree(attrs.evolve(lattice, values=lattice.values * draft.stretch), grid, categorical)

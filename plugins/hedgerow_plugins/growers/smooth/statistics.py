@@ -59,8 +59,9 @@ class Residuals:
             margins = self.draft.margins(rows)
             gradients, hessians = self.loss.gradients(margins, rows.target)
             gradients = gradients / self.unit
-            lengths = np.sqrt(np.einsum("ik,ik->i", gradients, gradients))[:, None]
-            derivatives = Derivatives(margins, gradients, hessians, self.weigh(1 / np.maximum(lengths, 1), rows))
+            derivatives = Derivatives(
+                margins, gradients, hessians, self.weigh(1 / np.maximum(_lengths(gradients), 1), rows)
+            )
             rows.cache[Residuals] = self, derivatives
         return derivatives
 
@@ -77,10 +78,11 @@ class ShapeSums:
 
     residuals: Residuals
     codes: tuple[Ints, ...]
+    bound: float
 
     def layout(self) -> Layout:
         draft = self.residuals.draft
-        return Layout(self.residuals.row_cap, len(draft.shift), cells=draft.grid.cells, codes=self.codes)
+        return Layout(self.bound, len(draft.shift), cells=draft.grid.cells, codes=self.codes)
 
     def contribute(self, rows: Rows) -> Contribution:
         values = self.residuals.weigh(self.residuals.of(rows).gradients, rows)
@@ -119,7 +121,7 @@ class Candidates:
 
 @attrs.frozen(eq=False)
 class LeafSums:
-    """Clipped gradients, then the mean Hessian up to `hessian_cap`, in each leaf: by group, if there are candidates."""
+    """Clipped gradients, then Hessians clipped to `hessian_cap`, in each leaf: by group, if there are candidates."""
 
     residuals: Residuals
     hessian_cap: float
@@ -128,13 +130,13 @@ class LeafSums:
 
     def layout(self) -> Layout:
         cells = (self.candidates.size,) * len(self.candidates.features) if self.candidates else ()
-        return self.residuals.beside_hessians(len(self.residuals.draft.shift) + 1, len(self.lattice.values), cells)
+        return self.residuals.beside_hessians(2 * len(self.residuals.draft.shift), len(self.lattice.values), cells)
 
     def contribute(self, rows: Rows) -> Contribution:
         at, grid, cells = self.residuals.of(rows), self.residuals.draft.grid, None
         if self.hessian_cap not in at.reused:
-            hessians = np.minimum(at.hessians.mean(axis=1) / self.hessian_cap, 1) * HESSIAN_WEIGHT
-            at.reused[self.hessian_cap] = (np.vstack([at.gradients.T, hessians]) * at.kept.T).T
+            hessians = at.hessians * (HESSIAN_WEIGHT / np.maximum(_lengths(at.hessians), self.hessian_cap))
+            at.reused[self.hessian_cap] = (np.vstack([at.gradients.T, hessians.T]) * at.kept.T).T
             at.reused[self.hessian_cap].flags.writeable = False
         if candidates := self.candidates:
             check_table(candidates.features, candidates.groups, grid)
@@ -170,7 +172,11 @@ class StretchSums:
     def contribute(self, rows: Rows) -> Contribution:
         residuals = self.residuals
         at, effects = residuals.of(rows), residuals.draft.effects(rows)
-        direction = effects / np.maximum(np.linalg.norm(effects, axis=1, keepdims=True), self.length)
+        direction = effects / np.maximum(_lengths(effects), self.length)
         nudged = residuals.loss.gradients(at.margins + _NUDGE * effects, rows.target)[0] / residuals.unit
         slope, change = (np.einsum("ik,ik->i", direction, each) for each in (at.gradients, nudged - at.gradients))
         return Contribution(np.stack([slope, change / _NUDGE], axis=1) * at.kept)
+
+
+def _lengths(vectors: Floats) -> Floats:
+    return np.asarray(np.sqrt(np.einsum("ik,ik->i", vectors, vectors))[:, None])

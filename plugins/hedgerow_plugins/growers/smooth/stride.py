@@ -5,7 +5,6 @@ import numpy as np
 
 from hedgerow_core import Floats
 
-_MOMENTUM = 0.5
 _AIM = 0.7  # for the rate times the curvature along the last move
 _GROWTH = 1.1
 
@@ -22,7 +21,8 @@ class Reading:
 class Stride:
     """Nesterov's momentum, at a rate that changes only when two readings show, beyond their noise, that it should."""
 
-    def __init__(self, first: Reading, explained: float) -> None:
+    def __init__(self, first: Reading, explained: float, momentum: float) -> None:
+        self._momentum = momentum
         # Features that together seem to explain more than everything must overlap.
         self._rate = 1 / (1.5 + 2 * explained + 0.05 * float(first.trust.sum()))
         self._velocity = np.zeros_like(first.steps)
@@ -32,8 +32,8 @@ class Stride:
         if self._last:
             self._adapt(*self._last, reading)
         pull = self._rate * (reading.trust * (coefficients + reading.steps) - coefficients)
-        self._velocity = _MOMENTUM * self._velocity + pull
-        move = _MOMENTUM * self._velocity + pull
+        self._velocity = self._momentum * self._velocity + pull
+        move = self._momentum * self._velocity + pull
         self._last = reading, move
         return move
 
@@ -41,7 +41,7 @@ class Stride:
         both, squares = (before.noise > 0) & (after.noise > 0), move**2
         length = float((squares / np.maximum(after.trust, 1e-3)).sum())
         # The move followed the first reading's noise, which would pass for curvature.
-        echo = np.broadcast_to(both * self._rate * (1 + _MOMENTUM) * before.trust * before.noise, move.shape)
+        echo = np.broadcast_to(both * self._rate * (1 + self._momentum) * before.trust * before.noise, move.shape)
         bend = (both * (before.steps - after.steps) * move).sum() - echo.sum() + length - squares.sum()
         doubt = 2 * np.sqrt((both * squares * (before.noise + after.noise)).sum() + 2 * (echo**2).sum())
         if self._rate * (bend - doubt) > _AIM * length:

@@ -1,0 +1,61 @@
+"""From noisy sums in a lattice's leaves to their values, and to the gains of further questions."""
+
+import numpy as np
+
+from hedgerow_core import Answer, Floats
+from hedgerow_plugins.growers.smooth.gauge import Gauge
+from hedgerow_plugins.growers.smooth.marginal import normalised
+from hedgerow_plugins.growers.smooth.statistics import HESSIAN_WEIGHT, LeafSums
+
+_SCALES = np.geomspace(0.004, 0.5, 8)  # in reaches
+_MEMORY = 0.8  # the part of the evidence that outlasts a lattice
+_BOLDNESS = 1.5  # later lattices average a leaf's noise away, so its step may be larger than if it were the last
+_LARGEST_STEP = 0.75  # in reaches
+
+
+class LeafPrior:
+    """Leaf values are normal, at a scale inferred from the recent lattices. With nothing left to find, it shrinks."""
+
+    def __init__(self, gauge: Gauge) -> None:
+        self._gauge, self._scales, self._evidence = gauge, _SCALES * gauge.reach, np.zeros(len(_SCALES))
+
+    def values(self, sums: LeafSums, answer: Answer) -> Floats:
+        gradients, hessians = _unpack(sums, answer.total[:, 0], answer.sigma)
+        hessians += answer.sigma * sums.hessian_cap / HESSIAN_WEIGHT / 2 / np.sqrt(hessians.shape[1])
+        noise = (answer.sigma * sums.residuals.unit) ** 2
+        spreads = (hessians * self._scales[:, None, None]) ** 2 + self._blur(hessians, noise)
+        self._evidence = _MEMORY * self._evidence - 0.5 * (gradients**2 / spreads + np.log(spreads)).sum(axis=(1, 2))
+        largest = _LARGEST_STEP * self._gauge.reach
+        return np.clip(self._steps(gradients, hessians, noise), -largest, largest)
+
+    def gains(self, search: LeafSums, answer: Answer, size: int) -> Floats:
+        """(candidates, cuts): how much a question's two sides differ over all leaves, once noise is discounted."""
+        histograms = answer.total.reshape(len(answer.steps), -1, size, answer.steps.shape[2])
+        # Every candidate's histogram must add up to its leaf.
+        totals = histograms.sum(axis=2, keepdims=True)
+        leaves = totals.mean(axis=1, keepdims=True)
+        lefts = np.cumsum(histograms - (totals - leaves) / size, axis=2)[:, :, :-1]
+        left, left_hessians = _unpack(search, lefts, answer.sigma)
+        right, right_hessians = _unpack(search, leaves - lefts, answer.sigma)
+        part = (left_hessians + 1e-9) / (left_hessians + right_hessians + 2e-9)
+        contrasts, hessians = left - part * (left + right), left_hessians * (1 - part)
+        groups = np.arange(1, size)[:, None]
+        noise = (answer.sigma * search.residuals.unit) ** 2 * groups * (size - groups) / size
+        return np.asarray((hessians * self._steps(contrasts, hessians, noise) ** 2).sum(axis=(0, 3)))
+
+    def _steps(self, gradients: Floats, hessians: Floats, noise: Floats | float) -> Floats:
+        """Posterior means of Newton steps."""
+        variance = (_BOLDNESS * (normalised(self._evidence) @ self._scales)) ** 2
+        return np.asarray(-variance * hessians * gradients / (variance * hessians**2 + self._blur(hessians, noise)))
+
+    def _blur(self, hessians: Floats, noise: Floats | float) -> Floats:
+        """The variance of a sum of clipped gradients: from the noise, and from sampling."""
+        return noise + self._gauge.scatter * (hessians / 4 + self._gauge.hessian)
+
+
+def _unpack(sums: LeafSums, totals: Floats, sigma: float) -> tuple[Floats, Floats]:
+    """Gradients and Hessians, in the loss's own units."""
+    gradients, hessians = np.split(totals, 2, axis=-1)
+    # An output's own Hessian counts only where it stands out from the noise, and from the mean of all.
+    hessians = np.maximum(hessians - sigma, np.maximum(hessians.mean(axis=-1, keepdims=True), 0))
+    return gradients * sums.residuals.unit, hessians * (sums.hessian_cap / HESSIAN_WEIGHT)

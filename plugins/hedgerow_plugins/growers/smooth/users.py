@@ -1,0 +1,58 @@
+"""What it changes that users have several rows."""
+
+import attrs
+import numpy as np
+
+from hedgerow_core import Boosting, Contribution, Floats, Forest, Layout, Loss, Rows
+from hedgerow_plugins.growers.sizes import sure_sizes
+from hedgerow_plugins.statistics import progress
+from hedgerow_plugins.statistics.counts import SIZES, UserSizes, row_weights
+
+_PART = 0.03  # of the budget
+_DIFFERENCE = 0.3  # how far the outcomes of users with many rows may lie from the rest's, in units of a gradient
+
+
+@attrs.frozen(eq=False)
+class Users:
+    size: float = 1.0  # a typical user's gradients add up to those of this many rows that agree
+    counts: Floats = attrs.Factory(lambda: np.ones(1))  # of the users with up to SIZES[0] rows, SIZES[1], and so on
+
+    def cap_for_mean(self, noise: float) -> float:
+        """The rows per user to count in a mean: a lower cap biases it, and a higher one adds `noise` for each row."""
+        sizes = SIZES[: len(self.counts)]
+        counted = np.minimum(sizes[:, None], sizes) @ self.counts
+        errors = np.hypot(_DIFFERENCE * (1 - counted / counted[-1]), noise * sizes / counted)
+        return float(sizes[errors.argmin()])
+
+
+def study_users(boosting: Boosting) -> Users:
+    if boosting.schema.user is None:
+        return Users()
+    census, share = boosting.census, boosting.share * _PART / 2
+    agreement = Agreement(boosting.start, boosting.loss, boosting.loss.scales(census)[0], census.row_cap)
+    lengths, sizes = boosting.population.ask_all([(agreement, share), (UserSizes(), share)], "rows per user")
+    together, single = np.maximum(lengths.total.ravel(), max(lengths.sigma, 1e-9))
+    counts = sure_sizes(sizes)
+    size = np.clip(census.row_cap * together / single, np.sqrt(census.row_cap) * 0.7, census.row_cap)
+    return Users(float(max(size, 1)), counts if counts.any() else np.ones(1))
+
+
+@attrs.frozen
+class Agreement:
+    """The length of a user's gradients added up, over `row_cap`, and the mean of their lengths. Both are in `unit`s."""
+
+    forest: Forest
+    loss: Loss
+    unit: float
+    row_cap: float
+
+    def layout(self) -> Layout:
+        return Layout(1.0, width=2)
+
+    def contribute(self, rows: Rows) -> Contribution:
+        gradients = self.loss.gradients(progress.margins(rows, self.forest), rows.target)[0] / self.unit
+        starts = np.arange(len(rows) + 1) if rows.starts is None else rows.starts
+        totals = np.add.reduceat(gradients * row_weights(rows, self.row_cap)[:, None], starts[:-1])
+        together = np.repeat(np.linalg.norm(totals, axis=1) / self.row_cap, np.diff(starts))
+        lengths = np.stack([together, np.linalg.norm(gradients, axis=1)], axis=1)
+        return Contribution(lengths * row_weights(rows, 1)[:, None])

@@ -1,0 +1,102 @@
+"""`hedgerow sweep`."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+from hedgerow.cli.arguments import USUAL, Data, Reading, check_output, open_data
+from hedgerow.cli.terminal import printable, progress_bar, say
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def sweep(
+    spec: Path,
+    data: Data,
+    /,
+    *,
+    settings: Annotated[tuple[str, ...], Parameter(name="--set", show_default=False, json_list=False)] = (),
+    repeats: int = 1,
+    test_share: float = 0.2,
+    output: Annotated[Path | None, Parameter(alias="-o")] = None,
+    plot: Path | None = None,
+    reading: Reading = USUAL,
+) -> int:
+    """Fit every setting of a grid, and score it on held-out users. Every run spends the privacy budget again.
+
+    Parameters
+    ----------
+    spec
+        A TOML, JSON or YAML file.
+    data
+        A CSV, Parquet or xlsx file.
+    settings
+        A key of the spec and its values, such as model.depth=2,4. May be repeated.
+    repeats
+        Runs of each setting, each with other held-out users and other noise.
+    test_share
+        The share of the users who are held out.
+    output
+        A .csv, .csv.gz or .parquet file for the table. Default: standard output, as CSV unless that is a terminal.
+    plot
+        A .png, .svg or .pdf file to draw the table in. Needs hedgerow[plots].
+    """
+    from hedgerow.sweep import sweep
+    from hedgerow.sweep.plot import check_plot
+    from hedgerow.tables.writing import print_table, write_table
+
+    grid = _grid(settings)
+    if output is not None:
+        check_output(output, spec, data)
+    if plot is not None:
+        check_plot(plot)
+        check_output(plot, spec, data, output)
+    with progress_bar() as progress:
+        results = sweep(spec, open_data(data, reading), grid, repeats=repeats, test_share=test_share, progress=progress)
+    try:
+        if output is not None:
+            write_table([results.table()], output)
+        elif sys.stdout.isatty():
+            print(_aligned(results.table()))
+        else:
+            print_table([results.table()])
+        if plot is not None:
+            results.plot(plot)
+    finally:
+        sys.stdout.flush()
+        say(results.statement())
+    return int(any(run.error for run in results.runs))
+
+
+def _grid(settings: Sequence[str]) -> dict[str, list[Any]]:
+    """The values are the items of a YAML list, so names need no quotes."""
+    import yaml
+
+    from hedgerow_core import HedgerowError
+
+    grid: dict[str, list[Any]] = {}
+    for setting in settings:
+        key, _, values = (part.strip() for part in setting.partition("="))
+        if not key or not values:
+            raise HedgerowError(f"--set {setting}: expected a key and its values, such as model.depth=2,4")
+        if key in grid:
+            raise HedgerowError(f"--set {key} is given twice; list its values once, with commas between")
+        try:
+            grid[key] = list(yaml.safe_load(f"[{values}]"))
+        except (yaml.YAMLError, ValueError, RecursionError):
+            example = "2,4 or aps,threshold or '{use: decay, base: 1},0.5'"
+            raise HedgerowError(f"--set {key}: cannot read the values {values!r:.80}; write {example}") from None
+    return grid
+
+
+def _aligned(table: "pl.DataFrame") -> str:
+    def cell(value: object) -> str:
+        return f"{value:.4f}" if isinstance(value, float) else "" if value is None else printable(str(value))
+
+    rows = [list(map(cell, row)) for row in (table.columns, *table.rows())]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.rjust, row, widths)) for row in rows)

@@ -1,0 +1,55 @@
+"""Scales, and numbers as people write them."""
+
+import math
+from collections.abc import Callable
+from typing import Self
+
+import attrs
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+def percent(share: float) -> str:
+    return f"{share:.1%}"
+
+
+def round_percent(share: float) -> str:
+    return f"{100 * share:g}%"
+
+
+def number(value: float, digits: int = 3) -> str:
+    if math.isinf(value):
+        return "unbounded"
+    return f"{value:,.0f}" if 10**digits - 1 < abs(value) < 1e9 else f"{value + 0.0:.{digits}g}"
+
+
+def _round_number(value: float) -> str:
+    return f"{value:,.10g}" if abs(value) < 1e8 else f"{value:g}"
+
+
+@attrs.frozen
+class Axis:
+    """A range, with round ticks inside it."""
+
+    low: float
+    high: float
+    shares: bool = False
+
+    @classmethod
+    def around(cls, values: ArrayLike, shares: bool = False) -> Self:
+        low, high = float(np.min(values)), float(np.max(values))
+        room = 0.04 * (high - low) if high - low > 1e-9 * abs(high) else 0.05 * abs(high) or 0.05
+        return cls(max(low - room, 0), min(high + room, 1), True) if shares else cls(low - room, high + room)
+
+    def place(self, value: float) -> float:
+        """From 0 at the low end to 1 at the high end."""
+        return (value - self.low) / (self.high - self.low)
+
+    def ticks(self) -> list[tuple[float, str]]:
+        """Two to six, each with its place and its text."""
+        rough = (self.high - self.low) / 5
+        power = 10 ** math.floor(math.log10(rough))
+        step = next(power * each for each in (1, 2, 5, 10) if power * each >= rough)
+        write: Callable[[float], str] = round_percent if self.shares else _round_number
+        counts = range(math.ceil(self.low / step - 1e-9), math.floor(self.high / step + 1e-9) + 1)
+        return [(self.place(count * step), write(count * step)) for count in counts]

@@ -1,0 +1,82 @@
+"""Where the privacy budget went."""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import get_args
+from xml.etree.ElementTree import Element
+
+from hedgerow.report.axes import number, percent, round_percent
+from hedgerow.report.charts import Row, bars
+from hedgerow.report.markup import Content, figure, folded, named, section, table, tag
+from hedgerow_core import Privacy, Release, Stage
+
+_STAGES = {"train": "Training", "calibrate": "Calibration"}
+_MOST_PURPOSES = 12
+# Plain words for the ledger's names. Any other name is shown as it is.
+_PURPOSES = {
+    "(quantile|spread): .*": "How wide the intervals are",
+    "earlier: .*": "An earlier fit",
+    "curves": "Each feature's effect",
+    r"interactions|layer \d+": "Choosing the trees' splits",
+    "leaves": "The trees' predictions",
+    "correction": "Correcting the predictions",
+    "validation": "Measuring progress",
+    "feature counts|quantiles": "How features are spread",
+    "class counts|target counts|target mean": "How the outcome is spread",
+    "user count|rows per user": "Counting people",
+    "ranges": "Finding columns' ranges",
+    "labels of .*": "Finding categories",
+    "score range": "Locating the cut-off",
+    "score counts": "Setting the cut-off",
+}
+
+
+def budget(privacy: Privacy) -> Element | None:
+    stages = {stage: [each for each in privacy.releases if each.stage == stage] for stage in get_args(Stage)}
+    charts = [_stage(stage, releases) for stage, releases in stages.items() if releases]
+    if not charts:
+        return None
+    note = "Each sum that was taken of the rows had noise added, and was paid for from a budget. "
+    if len(charts) > 1:
+        note += "Training and calibration read different people, so each may spend all of it. "
+    if math.isinf(privacy.epsilon):
+        note += "Training had no budget, so the model as a whole is not private."
+    else:
+        note += f"It came to epsilon {privacy.epsilon:g} and delta {_odds(privacy.delta)}. Less protects more."
+    header = ["Release", "Stage", "Count", "Noise multiplier", "Users asked"]
+    rows: list[list[Content]] = [
+        [
+            named(release.name),
+            _STAGES[release.stage],
+            f"{release.count:,}",
+            number(release.noise_multiplier, 6),
+            round_percent(release.sample_rate),
+        ]
+        for release in privacy.releases
+    ]
+    ledger = folded("The ledger, from which epsilon can be recomputed", table(header, rows, "plain"))
+    return section("Where the privacy budget went", tag("p", note), tag("div", *charts, class_="cards"), ledger)
+
+
+def _odds(chance: float) -> str:
+    return f"1 in {1 / chance:,.0f}" if 1e-13 < chance < 0.01 else f"{chance:g}"
+
+
+def _stage(stage: Stage, releases: Sequence[Release]) -> Element:
+    costs: dict[str, float] = defaultdict(float)
+    counts: Counter[str] = Counter()
+    for release in releases:
+        purpose = next((words for name, words in _PURPOSES.items() if re.fullmatch(name, release.name)), release.name)
+        costs[purpose] += release.cost * release.count
+        counts[purpose] += release.count
+    total, names = sum(costs.values()) or 1.0, sorted(costs, key=lambda name: -costs[name])
+    parts = [(name, [name]) for name in names[:_MOST_PURPOSES]]
+    if others := names[_MOST_PURPOSES:]:
+        parts.append((f"{len(others):,} more", others))
+    rows = []
+    for label, members in parts:
+        share, count = sum(costs[name] for name in members) / total, sum(counts[name] for name in members)
+        rows.append(Row(named(label), [share], [percent(share), f"{count:,} sum{'s' * (count > 1)}"]))
+    return figure(_STAGES[stage], "What the sums were for, and their shares of what this stage spent.", bars(rows))

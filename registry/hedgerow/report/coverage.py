@@ -1,0 +1,103 @@
+"""How often the sets or intervals hold the truth, for whom, and how large they are."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import Any, TypeAlias
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from hedgerow.report.axes import Axis, number, percent, round_percent
+from hedgerow.report.charts import Row, bars, dots
+from hedgerow.report.evidence import Breakdown, Evidence
+from hedgerow.report.markup import Content, figure, named, tag
+from hedgerow_core import Floats
+
+Part: TypeAlias = tuple[Content, Mapping[str, Any]]
+
+_MOST_PARTS = 30
+_MOST_BARS = 8
+_SIZES = (0, 1, 2, 3, 4, 5, 6, 11, 21, 51, 101)  # where each bar of set sizes starts
+
+
+def coverage(evidence: Evidence) -> Iterator[Element]:
+    calibration, figures = evidence.model.calibration, evidence.figures
+    if calibration is None or evidence.cases is None:
+        return
+    goal = 1 - calibration.promise.alpha
+    if calibration.for_numbers:
+        yield _chart("Coverage by predicted value", _by_prediction(evidence), goal, promised=False)
+        yield _widths(np.diff(calibration.intervals(evidence.cases))[:, 0])
+    else:
+        parts = [(named(label), part) for label, part in figures["by_class"].items()]
+        if parts:
+            yield _chart("Coverage by class", parts, goal, calibration.calibrator == "per_class")
+        yield _sizes(figures)
+    for place, breakdown in enumerate(evidence.breakdowns):
+        title = tag("span", "Coverage by ", named(breakdown.column))
+        promised = calibration.calibrator == "per_group" and place == 0
+        yield _chart(title, _by_group(evidence, breakdown), goal, promised, len(breakdown.labels))
+
+
+def _chart(title: Content, parts: Sequence[Part], goal: float, promised: bool, of: int = 0) -> Element:
+    """The largest parts, each with its 95% interval."""
+    largest = sorted(sorted(range(len(parts)), key=lambda k: -parts[k][1]["rows"])[:_MOST_PARTS])
+    rows = []
+    for label, part in (parts[k] for k in largest):
+        share, (low, high) = part["coverage"], part["coverage_interval"]
+        rows.append(Row(label, [share], [percent(share), f"{part['rows']:,}"], (low, high), alarming=high < goal))
+    axis = Axis.around([goal - 0.03, 1, *(row.span[0] for row in rows if row.span)], shares=True)
+    caption = (
+        f"Dashes mark {round_percent(goal)}, which is promised {'for each' if promised else 'overall, not for each'}."
+    )
+    caption += " Bands are 95% intervals" + ("; red is clearly below." if any(row.alarming for row in rows) else ".")
+    if max(of, len(parts)) > _MOST_PARTS:
+        caption += f" Only the {_MOST_PARTS} largest are shown."
+    return figure(title, caption, dots(rows, axis, goal, ["covered", "rows"]))
+
+
+def _by_group(evidence: Evidence, breakdown: Breakdown) -> list[Part]:
+    labels = [*map(named, breakdown.labels), tag("em", "missing or unknown")]
+    codes = np.nan_to_num(breakdown.codes, nan=len(labels) - 1).astype(np.intp)
+    sizes = np.bincount(codes)
+    largest = np.sort(np.argsort(-sizes, kind="stable")[: _MOST_PARTS + 1])
+    return [(labels[code], evidence.coverage_of(np.flatnonzero(codes == code))) for code in largest if sizes[code]]
+
+
+def _by_prediction(evidence: Evidence) -> list[Part]:
+    values = evidence.outputs[:, 0]
+    fifth = np.searchsorted(np.quantile(values, [0.2, 0.4, 0.6, 0.8]), values)
+    parts = (np.flatnonzero(fifth == k) for k in np.unique(fifth))
+    return [(_between(values[part].min(), values[part].max()), evidence.coverage_of(part)) for part in parts]
+
+
+def _sizes(figures: Mapping[str, Any]) -> Element:
+    counts = {size: part["rows"] for size, part in figures["by_size"].items()}
+    rows = []
+    for low, end in pairwise([*(low for low in _SIZES if low <= max(counts)), max(counts) + 1]):
+        high = end - 1
+        label = "empty" if not high else f"{low}{f' to {high}' * (low < high)} class{'es' * (high > 1)}"
+        rows.append(_bar(tag("span", label), sum(counts.get(size, 0) for size in range(low, end)), figures["rows"]))
+    caption = "Rows, by how many classes their set holds. One is a firm answer; an empty set is always a miss."
+    return figure("Set sizes", caption, bars(rows))
+
+
+def _widths(widths: Floats) -> Element:
+    finite, rows = widths[np.isfinite(widths)], []
+    if len(finite) and np.ptp(finite) <= 1e-6 * finite.max():
+        rows.append(_bar(tag("span", number(finite[0])), len(finite), len(widths)))
+    elif len(finite):
+        counts, edges = np.histogram(finite, _MOST_BARS)
+        rows += [_bar(_between(*ends), count, len(widths)) for count, ends in zip(counts, pairwise(edges), strict=True)]
+    if len(finite) < len(widths):
+        rows.append(_bar(tag("span", "unbounded"), len(widths) - len(finite), len(widths)))
+    return figure("Interval widths", "Rows, by the width of their interval. A narrower one says more.", bars(rows))
+
+
+def _bar(label: Content, count: int, total: int) -> Row:
+    return Row(label, [count], [percent(count / total), f"{count:,}"])
+
+
+def _between(low: float, high: float) -> Element:
+    digits = next((digits for digits in range(3, 9) if number(low, digits) != number(high, digits)), None)
+    return tag("span", f"{number(low, digits)} to {number(high, digits)}" if digits else number(low))

@@ -1,0 +1,101 @@
+"""Each feature's effect, as partial dependence (Friedman 2001). It needs only predictions, so any model has one."""
+
+from xml.etree.ElementTree import Element
+
+import attrs
+import numpy as np
+
+from hedgerow.model import Model
+from hedgerow.report.axes import Axis
+from hedgerow.report.charts import Row, dots, legend, lines
+from hedgerow.report.evidence import Evidence, predictions
+from hedgerow.report.markup import Content, figure, folded, listed, named, section, tag
+from hedgerow_core import Array, Column, Floats, Singles
+
+_POINTS = 32
+_CATEGORIES = 10
+_CLASSES = 5
+_IN_VIEW = 12
+_ROWS = 400
+_CELLS = 3e8  # predicted in all; a wide table gets fewer rows
+
+
+@attrs.frozen(eq=False)
+class _Effect:
+    """The mean prediction, were a feature set to each of `values` in every row."""
+
+    column: Column
+    values: Array
+    means: Floats
+    strength: float
+
+
+def effects(evidence: Evidence) -> Element:
+    model, features = evidence.model, evidence.rows.features
+    count = min(int(np.clip(_CELLS / (_POINTS * features.shape[1] ** 2), 8, _ROWS)), len(features))
+    sample = features[np.random.default_rng(0).choice(len(features), count, replace=False)]
+    shown, copies = _shown_outputs(evidence), np.tile(sample, (_POINTS, 1))
+    found = [_effect(model, features[:, j], j, copies, shown) for j in range(features.shape[1])]
+    found.sort(key=lambda effect: -effect.strength)
+    moving = [effect for effect in found if effect.strength]
+
+    classes = model.schema.classes
+    outcome: list[Content] = ["the mean prediction"] if classes is None else ["the chance of each class"]
+    if classes is not None and len(shown) < len(classes):
+        outcome = ["the chance of ", *listed([classes[k] for k in shown])]
+    note = f" if one feature is changed and the rest stay as they are, over {count:,} of the rows."
+    content = [tag("p", "What happens to ", *outcome, note, " This shows the model, not causes.")]
+    if moving:
+        axis = Axis.around(np.concatenate([effect.means for effect in moving]), shares=classes is not None)
+        charts = [_chart(effect, axis) for effect in moving]
+        if classes is not None and len(shown) > 1:
+            content.append(legend([named(classes[k]) for k in shown]))
+        content.append(tag("div", *charts[:_IN_VIEW], class_="cards small"))
+        if weaker := charts[_IN_VIEW:]:
+            content.append(folded(f"Weaker features ({len(weaker):,})", tag("div", *weaker, class_="cards small")))
+    if idle := [effect.column.name for effect in found if not effect.strength]:
+        content.append(tag("p", "No effect among the values in this table: ", *listed(idle, len(idle)), "."))
+    return section("What moves the predictions", *content)
+
+
+def _shown_outputs(evidence: Evidence) -> list[int]:
+    """The second of two classes, or the likeliest few of more."""
+    if evidence.outputs.shape[1] <= 2:
+        return [evidence.outputs.shape[1] - 1]
+    return sorted(np.argsort(-evidence.outputs.mean(axis=0))[:_CLASSES].tolist())
+
+
+def _effect(model: Model, cells: Array, feature: int, copies: Singles, shown: list[int]) -> _Effect:
+    column, held, rows = model.schema.features[feature], cells[np.isfinite(cells)], len(copies) // _POINTS
+    values, weights = _values(held, column)
+    if len(values) < 2:
+        return _Effect(column, values, np.zeros((0, len(shown))), 0.0)
+    changed = copies[: rows * len(values)]
+    kept, changed[:, feature] = changed[:, feature].copy(), np.repeat(values, rows)
+    means = predictions(model, model.predictor.predict(changed)).reshape(len(values), rows, -1).mean(axis=1)
+    changed[:, feature] = kept
+    spread = np.average(np.abs(means - np.average(means, 0, weights)), 0, weights).sum()
+    return _Effect(column, values, means[:, shown], float(spread) if np.ptp(means, axis=0).any() else 0.0)
+
+
+def _values(held: Array, column: Column) -> tuple[Array, Array]:
+    """The commonest categories, or steps across all but the rarest numbers; and how many rows each stands for."""
+    values, counts = np.unique(held, return_counts=True)
+    if column.kind == "category":
+        commonest = np.sort(np.argsort(-counts, kind="stable")[:_CATEGORIES])
+        return values[commonest], counts[commonest]
+    if len(values) <= _POINTS:
+        return values, counts
+    low, high = np.quantile(held, [0.01, 0.99], method="nearest").astype(np.float64)
+    steps = np.linspace(low, high, _POINTS) if low < high else np.linspace(values[0], values[-1], _POINTS, dtype=float)
+    steps = np.unique(steps.round() if column.integer else steps)
+    return steps, np.bincount(np.searchsorted((steps[1:] + steps[:-1]) / 2, held), minlength=len(steps))
+
+
+def _chart(effect: _Effect, axis: Axis) -> Element:
+    title, labels = named(effect.column.name), effect.column.categories
+    if labels is None:
+        x = effect.values.astype(np.float64)
+        return figure(title, None, lines(x, effect.means, Axis.around(x), axis))
+    rows = [Row(named(labels[int(code)]), means) for code, means in zip(effect.values, effect.means, strict=True)]
+    return figure(title, f"The commonest of {len(labels):,}." if len(labels) > len(rows) else None, dots(rows, axis))

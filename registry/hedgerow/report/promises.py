@@ -1,0 +1,75 @@
+"""What a model promises and what its file shows, in plain words. Nothing here comes from the table."""
+
+import math
+from xml.etree.ElementTree import Element
+
+from hedgerow import summary
+from hedgerow.model import Model
+from hedgerow.report.axes import round_percent
+from hedgerow.report.markup import Content, folded, listed, named, section, table, tag
+from hedgerow_core import Column
+
+_WEAK = 10  # an epsilon above this bounds next to nothing
+
+
+def promises(model: Model) -> Element:
+    return section("What is promised", tag("div", _privacy(model), _coverage(model), class_="cards"))
+
+
+def published(model: Model) -> list[Element]:
+    schema = model.schema
+    columns = {column.name: column for each in schema.context.values() for column in each}
+    columns |= {column.name: column for column in schema.features}
+    rows = [[named(column.name), _values(column), _origin(column)] for column in (schema.target, *columns.values())]
+    note = (
+        "Besides the trained model and the spec, the file holds the names, ranges and categories of its columns. "
+        "Whatever the spec declares counts as public, and is not protected."
+    )
+    return [tag("p", note), folded("The columns", table(["Column", "Values", "Source"], rows, "plain"))]
+
+
+def _card(subject: str, verdict: str, promise: str, limits: str, style: str = "") -> Element:
+    heading = tag("p", subject, class_="eyebrow"), tag("h3", verdict, class_="verdict")
+    return tag("article", *heading, tag("p", promise), tag("p", limits), class_=style)
+
+
+def _privacy(model: Model) -> Element:
+    privacy, promise = model.privacy, summary.privacy(model)
+    if not privacy.private:
+        advice = "Guard the model file and its predictions as you would the rows that made it."
+        return _card("Privacy", "No privacy is promised", promise, advice, "void")
+    unit = "row" if model.schema.user is None else "user"
+    verdict = f"Each {unit} is protected, at epsilon {privacy.epsilon:g}"
+    limits = (
+        "That limits what the model can give away about any one. It does not hide what is true of people in general."
+    )
+    if weak := privacy.epsilon > _WEAK or privacy.delta > 1e-3:
+        verdict = f"Weak protection: epsilon {privacy.epsilon:g}, delta {privacy.delta:g}"
+        limits = "A bound this wide rules out little."
+    if model.schema.user is None:
+        limits += " Someone with several rows is protected less."
+    return _card("Privacy", verdict, promise, limits, "void" * weak)
+
+
+def _coverage(model: Model) -> Element:
+    if model.calibration is None:
+        limits = "The model gives its best guess, with no bound on how often that is wrong."
+        return _card("Coverage", "No coverage is promised", summary.coverage(model), limits, "absent")
+    answers = "intervals" if model.calibration.for_numbers else "sets"
+    verdict = f"{round_percent(1 - model.calibration.promise.alpha)} of {answers} hold the truth"
+    each = "a range of values" if model.calibration.for_numbers else "a set of possible classes"
+    limits = (
+        f"Each answer is {each}. The promise is about a rate, not about any one person, and lapses if the data drifts."
+    )
+    return _card("Coverage", verdict, summary.coverage(model), limits)
+
+
+def _values(column: Column) -> Content:
+    if column.categories is not None:
+        return tag("span", *listed(column.categories, 30))
+    low, high = -math.inf if column.min is None else column.min, math.inf if column.max is None else column.max
+    return "any number" if (low, high) == (-math.inf, math.inf) else f"{low:,.7g} to {high:,.7g}"
+
+
+def _origin(column: Column) -> str:
+    return "found in the training rows" if column.found else "declared"

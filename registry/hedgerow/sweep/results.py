@@ -1,0 +1,66 @@
+"""What a sweep returns."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import attrs
+import polars as pl
+
+from hedgerow.documents import PathLike
+from hedgerow.spec import PrivacySpec
+from hedgerow.sweep.plot import draw
+from hedgerow_core import Privacy
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@attrs.frozen
+class Run:
+    """One fit. One that failed has an `error`, and neither `privacy` nor `scores`."""
+
+    setting: dict[str, str]
+    repeat: int
+    budget: PrivacySpec = attrs.field(repr=False)
+    privacy: Privacy | None = attrs.field(default=None, repr=False)
+    scores: dict[str, float] = attrs.Factory(dict)
+    error: str | None = None
+
+
+@attrs.frozen(repr=False)
+class Results:
+    """The runs, and what their models `spent` in all. The scores are exact, so no budget covers them."""
+
+    runs: list[Run]
+    spent: Privacy
+
+    def table(self) -> pl.DataFrame:
+        """A row for each setting: its finished `runs`, and each score's mean and, with repeats, its deviation `_sd`."""
+        keys, repeated = list(self.runs[0].setting), any(run.repeat for run in self.runs)
+        records = [run.setting | {"runs": run.error is None} | run.scores for run in self.runs]
+        columns = [pl.col("runs").sum()]
+        for score in self._scores():
+            columns += [pl.col(score).mean(), pl.col(score).std().alias(f"{score}_sd")][: 1 + repeated]
+        frame = pl.DataFrame(records, infer_schema_length=None)
+        return frame.group_by(keys, maintain_order=True).agg(columns) if keys else frame.select(columns)
+
+    def plot(self, path: PathLike | None = None) -> "Figure":
+        """A panel for each score, with the first key across and a line for each setting of the others."""
+        return draw(self.table(), list(self.runs[0].setting), self._scores(), None if path is None else Path(path))
+
+    def statement(self) -> str:
+        """The total budget, in words."""
+        runs, spent = f"{len(self.runs):,} run{'s' * (len(self.runs) > 1)}", self.spent
+        cost = f"In all, {runs} spent epsilon {spent.epsilon:.4g} at delta {spent.delta:.3g}."
+        if math.isinf(spent.epsilon):
+            cost = f"In all, {runs} spent an unbounded budget, since at least one had epsilon = inf."
+        elif not spent.private:
+            cost += " The noise came from noise_seed, so that protects nobody."
+        return f"{cost} The scores are exact, so no budget covers them, or a choice that is made by them."
+
+    def __repr__(self) -> str:
+        return f"{self.table()}\n{self.statement()}"
+
+    def _scores(self) -> list[str]:
+        return list(dict.fromkeys(score for run in self.runs for score in run.scores))

@@ -1,0 +1,100 @@
+"""Fitting and scoring each setting."""
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from itertools import product
+from typing import Any
+
+import attrs
+import numpy as np
+
+from hedgerow.documents import PathLike, read_document
+from hedgerow.pipeline import Pipeline
+from hedgerow.registry import Registry
+from hedgerow.sweep.grid import Point, points
+from hedgerow.sweep.results import Results, Run
+from hedgerow.sweep.spending import total
+from hedgerow.tables import open_table, read_rows
+from hedgerow.tables.cells import take
+from hedgerow.tables.frame import Frame
+from hedgerow.tables.rows import context_columns, read_frame
+from hedgerow_core import Array, Column, HedgerowError, HedgerowWarning, Schema
+
+SCORES = ("auc", "accuracy", "rmse", "mae", "coverage", "set_size", "interval_width")
+
+
+def sweep(
+    spec: Mapping[str, Any] | PathLike,
+    table: Any,
+    grid: Mapping[str, Iterable[Any]],
+    *,
+    repeats: int = 1,
+    test_share: float = 0.2,
+    registry: Registry | None = None,
+    progress: Callable[[str, float], None] = lambda stage, done: None,
+) -> Results:
+    """Fit every setting of a grid, such as `{"model.depth": [2, 4]}`, and score it on users that it never saw.
+
+    Each repeat holds out other users, the same for all settings. Every run spends its budget again.
+    """
+    if not isinstance(repeats, int) or repeats < 1:
+        raise HedgerowError(f"repeats must be a whole number of at least 1, not {repeats!r}")
+    if not 0 < test_share < 1:
+        raise HedgerowError(f"the test share must be between 0 and 1, not {test_share!r}")
+    settings = points(spec if isinstance(spec, Mapping) else read_document(spec), grid, repeats, registry)
+    table, read = open_table(table), {}
+    for point in settings:
+        if (key := repr(_schema(point.pipeline))) not in read:
+            read[key] = _Users.of(table, _schema(point.pipeline))
+
+    runs: list[Run] = []
+    for point, repeat in product(settings, range(repeats)):
+        progress("Sweeping", len(runs) / (len(settings) * repeats))
+        runs.append(_run(point, repeat, read[repr(_schema(point.pipeline))], test_share))
+    return Results(runs, total([(run.budget, run.privacy) for run in runs]))
+
+
+@attrs.frozen(eq=False)
+class _Users:
+    """A table that has been checked against a schema, and each row's user, counted from 0."""
+
+    frame: Frame
+    owners: Array
+
+    @classmethod
+    def of(cls, table: Any, schema: Schema) -> "_Users":
+        user = [] if schema.user is None else [Column(schema.user, "category")]
+        frame = read_frame(table, schema, [*schema.features, *context_columns(schema), *user, schema.target])
+        users, owners = np.unique(read_rows(frame, schema).user, return_inverse=True)
+        if len(users) < 2:
+            raise HedgerowError("a sweep needs at least two users: one to train on, and one to score")
+        return cls(frame, owners)
+
+    def split(self, share: float, seed: int) -> tuple[Frame, Frame]:
+        """A coin for each user, so that no user is on both sides."""
+        tested = (np.random.default_rng(seed).random(self.owners.max() + 1) < share)[self.owners]
+        if tested.all() or not tested.any():
+            raise HedgerowError(f"there are too few users to hold out a share of {share:g}")
+        return self._part(np.flatnonzero(~tested)), self._part(np.flatnonzero(tested))
+
+    def _part(self, rows: Array) -> Frame:
+        columns = {name: take(cells, rows) for name, cells in self.frame.columns.items()}
+        return attrs.evolve(self.frame, columns=columns, height=len(rows))
+
+
+def _schema(pipeline: Pipeline) -> Schema:
+    return pipeline.spec.extend(pipeline.spec.data.schema())
+
+
+def _run(point: Point, repeat: int, users: _Users, share: float) -> Run:
+    """A run that fails may have spent its budget, and must not take the others' results with it."""
+    pipeline = point.repeat(repeat)
+    run = Run(point.labels, repeat, pipeline.spec.privacy)
+    try:
+        train, test = users.split(share, pipeline.spec.seed)
+        model = pipeline.fit(train)
+        figures = model.evaluate(test)
+    except HedgerowError as error:
+        warnings.warn(f"the run with {point} failed: {error}", HedgerowWarning, stacklevel=3)
+        return attrs.evolve(run, error=str(error))
+    return attrs.evolve(run, privacy=model.privacy, scores={key: figures[key] for key in SCORES if key in figures})

@@ -5,6 +5,7 @@ import time
 
 import numpy as np
 from pfl.aggregate.simulate import SimulatedBackend
+from pfl.data.dataset import TabularDataset
 from pfl.data.federated_dataset import FederatedDataset
 from pfl.data.sampling import get_user_sampler
 from pfl.privacy import CentrallyAppliedPrivacyMechanism, GaussianMechanism
@@ -14,8 +15,8 @@ from pfl.tree.tree_utils import Feature
 
 rows, (depth, questions, users) = np.load(sys.argv[1]), map(int, sys.argv[2:])
 X, y, user = np.nan_to_num(rows["X"]), rows["y"], rows["user"]
-slices = {index: [X[user == id_], y[user == id_]] for index, id_ in enumerate(np.unique(user)[:users])}
-dataset = FederatedDataset.from_slices(slices, get_user_sampler("minimize_reuse", list(slices)))
+tables = [TabularDataset(X[user == id_], y[user == id_, None]) for id_ in np.unique(user)[:users]]
+dataset = FederatedDataset(tables.__getitem__, get_user_sampler("minimize_reuse", list(range(users))))
 features = [
     Feature(j, (int(low), int(high)) if whole else (low, high), int if whole else float, questions, "equidistant")
     for j, ((low, high), whole) in enumerate(zip(rows["bounds"], rows["whole"], strict=True))

@@ -19,8 +19,8 @@ class Layout:
     nodes: int = 1
     cells: tuple[int, ...] = ()  # the sizes of histograms that lie side by side in each node
     resolution: int = 2**16  # fixed-point steps in `bound`
-    strategy: Ints | None = None  # release this matrix times the cells (the matrix mechanism, Li et al. 2015)
-    # The same with a matrix for each histogram. `bound` is then on a user's values times their cells' columns.
+    # Release a matrix times each histogram (the matrix mechanism, Li et al. 2015). `bound` is then on a user's
+    # values times their cells' columns.
     codes: tuple[Ints, ...] = ()
     exact_only: bool = False  # a part depends on more than its user's rows, so privacy refuses the sum
     CODE_STEPS: ClassVar[int] = 2**12  # fixed-point steps in a code of 1
@@ -39,17 +39,12 @@ class Layout:
         if self.codes:
             parts = np.split(steps, np.cumsum(self.cells[:-1], dtype=np.intp), axis=1)
             return np.concatenate([code @ part for code, part in zip(self.codes, parts, strict=True)], axis=1)
-        return steps if self.strategy is None else self.strategy @ steps
+        return steps
 
     @property
     def sensitivity(self) -> float:
         """How far one user can move the released integers in L2 norm. One extra step covers float error."""
-        if self.codes:
-            return (self.resolution + 1) * self.CODE_STEPS
-        histograms = len(self.cells) or 1
-        if self.strategy is None:
-            return (self.resolution + 1) * math.sqrt(histograms)
-        return (self.resolution + 1) * histograms * float(np.linalg.norm(self.strategy, axis=0).max())
+        return (self.resolution + 1) * (self.CODE_STEPS if self.codes else math.sqrt(len(self.cells) or 1))
 
 
 @attrs.frozen(eq=False)

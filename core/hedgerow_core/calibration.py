@@ -115,7 +115,8 @@ class Scorer(Protocol):
 
     def cases(self, outputs: Floats, identity: Array, context: dict[str, Array]) -> Cases: ...
 
-    def cases_of(self, predictor: Predictor, features: Singles, context: dict[str, Array]) -> Cases: ...
+    def cases_of(self, predictor: Predictor, outputs: Floats, features: Singles, context: dict[str, Array]) -> Cases:
+        """From what a predictor gave for these features."""
 
     def draws(self, cases: Cases, stream: int = 0) -> Floats:
         """(N,) uniform draws. The score gets stream 0, and each stream is independent of the others."""

@@ -16,7 +16,7 @@ _FINITE: list[Any] = [ge(0), lt(np.inf)]
 
 
 class Predictor(Protocol):
-    """A trained model. Register its class with `hedgerow_fitted`."""
+    """A trained model. Register its class with `hedgerow_fitted`. An optional `heads` repeats those of its task."""
 
     def predict(self, features: Singles) -> Floats:
         """(N, K) probabilities, or (N, W) values with the point prediction first."""
@@ -58,7 +58,8 @@ class Census:
 class Loss(Protocol):
     """Gradients and link. Each row's result may depend on that row alone.
 
-    An optional `least_clip` is the lowest clip that a grower may choose by itself.
+    An optional `least_clip` is the lowest clip that a grower may choose by itself, and an optional
+    `scaled(census)` gives the loss to use once the census is known.
     """
 
     def start(self, census: Census) -> Floats:

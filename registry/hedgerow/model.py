@@ -6,7 +6,7 @@ from typing import Any, Self
 import attrs
 import numpy as np
 
-from hedgerow import files
+from hedgerow import files, summary
 from hedgerow.calibration import Calibration, ConformalSpec
 from hedgerow.calibration.diagnostics import coverage, quality
 from hedgerow.calibration.fitted import Alpha, Smooth
@@ -14,10 +14,11 @@ from hedgerow.calibration.fresh import calibrate_afresh
 from hedgerow.documents import PathLike
 from hedgerow.registry import Registry, installed
 from hedgerow.tables import Labelled, open_table, read_context, read_features, read_rows
-from hedgerow_core import Array, Bools, Cases, Floats, HedgerowError, Label, Predictor, Privacy, Schema, Singles
+from hedgerow.tables.rows import context_columns, read_frame
+from hedgerow_core import Array, Bools, Cases, Floats, HedgerowError, Label, Predictor, Privacy, Schema
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, repr=False)
 class Model:
     """A trained model. Its methods take a table, a file's path, or an array with the features in the spec's order."""
 
@@ -38,7 +39,7 @@ class Model:
 
     def predict(self, table: Any) -> Array:
         """The likeliest class of each row, or its predicted value."""
-        outputs = self._outputs(read_features(table, self.schema))
+        outputs = self._trimmed(self.predictor.predict(read_features(table, self.schema)))
         if self.schema.classes is None:
             return outputs[:, 0]
         mixed = len({type(label) for label in self.schema.classes}) > 1
@@ -49,29 +50,40 @@ class Model:
         """(N, K) probabilities, in the order of `classes`."""
         if self.schema.classes is None:
             raise HedgerowError("this model predicts values, not classes; use predict or predict_interval")
-        return self._outputs(read_features(table, self.schema))
+        return self._trimmed(self.predictor.predict(read_features(table, self.schema)))
 
     def predict_set(self, table: Any, alpha: Alpha = None) -> Bools:
         """(N, K) booleans in the order of `classes`; for a list of alphas, (N, K, A)."""
-        return self._calibrated().sets(self._cases(table), alpha)
+        return self._trimmed(self._calibrated().sets(self._cases(table)[1], alpha))
 
     def predict_interval(self, table: Any, alpha: Alpha = None) -> Floats:
         """(N, 2) lower and upper ends; for a list of alphas, (N, 2, A)."""
-        return self._calibrated().intervals(self._cases(table), alpha)
+        return self._calibrated().intervals(self._cases(table)[1], alpha)
+
+    def predict_all(self, table: Any) -> tuple[Floats, Array | None]:
+        """From one pass: probabilities, or values with the point first; and the sets or intervals, if there are any."""
+        if self.calibration is None:
+            return self._trimmed(self.predictor.predict(read_features(table, self.schema))), None
+        outputs, cases = self._cases(table)
+        if self.calibration.for_numbers:
+            return outputs, self.calibration.intervals(cases)
+        return self._trimmed(outputs), self._trimmed(self.calibration.sets(cases))
 
     def p_values(self, table: Any, y: Any = None, smooth: Smooth = False) -> Floats:
         """(N, K) for every class, or (N,) for the candidates `y`."""
-        schema = attrs.evolve(self.schema, user=None, context={})
+        table, schema = open_table(table), attrs.evolve(self.schema, user=None, context={})
         target = None if y is None else read_rows(Labelled(table, y), schema).target
-        return self._calibrated().p_values(self._cases(table), target, smooth)
+        values = self._calibrated().p_values(self._cases(table)[1], target, smooth)
+        return self._trimmed(values) if y is None else values
 
     def evaluate(self, table: Any, y: Any = None) -> dict[str, Any]:
         """Accuracy and coverage on a labelled table. The figures are exact, so they are not private."""
         rows = read_rows(table if y is None else Labelled(table, y), self.schema)
-        results = quality(self.schema, self._outputs(rows.features), rows.target)
+        outputs = self.predictor.predict(rows.features)
+        results = quality(self.schema, self._trimmed(outputs), rows.target)
         if self.calibration is None:
             return results
-        cases = self.calibration.scorer.cases_of(self.predictor, rows.features, rows.context)
+        cases = self.calibration.scorer.cases_of(self.predictor, outputs, rows.features, rows.context)
         return results | coverage(self.schema, self.calibration, cases, rows.target, rows.user)
 
     def calibrate(
@@ -106,21 +118,27 @@ class Model:
 
         to_xgboost(self, path)
 
+    def __repr__(self) -> str:
+        return summary.as_text(self)
+
+    def _repr_html_(self) -> str:
+        return summary.as_html(self)
+
     def _calibrated(self) -> Calibration:
         if self.calibration is None:
             raise HedgerowError("this model has no sets or intervals; add [conformal] to its spec, or call calibrate")
         return self.calibration
 
-    def _cases(self, table: Any) -> Cases:
+    def _cases(self, table: Any) -> tuple[Floats, Cases]:
         calibration, context = self._calibrated(), {}
         if calibration.needs:
-            table = open_table(table)
-            needed = {role: self.schema.context[role] for role in calibration.needs}
-            context = read_context(table, attrs.evolve(self.schema, context=needed))
-        return calibration.scorer.cases_of(self.predictor, read_features(table, self.schema), context)
-
-    def _outputs(self, features: Singles) -> Floats:
+            schema = attrs.evolve(self.schema, context={role: self.schema.context[role] for role in calibration.needs})
+            table = read_frame(table, schema, [*schema.features, *context_columns(schema)])
+            context = read_context(table, schema)
+        features = read_features(table, self.schema)
         outputs = self.predictor.predict(features)
-        if self.schema.classes is not None and len(self.schema.classes) == 1:
-            return np.ones((len(outputs), 1))
-        return outputs
+        return outputs, calibration.scorer.cases_of(self.predictor, outputs, features, context)
+
+    def _trimmed(self, by_class: Array) -> Array:
+        """A single class is trained beside an empty second one. It is certain, and always in the set."""
+        return np.ones_like(by_class[:, :1]) if len(self.schema.classes or ()) == 1 else by_class

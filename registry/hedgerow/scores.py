@@ -8,7 +8,7 @@ import numpy as np
 from hedgerow.calibration import inputs
 from hedgerow.calibration.spec import make_scorer
 from hedgerow.registry import installed
-from hedgerow_core import Floats, HedgerowError, Score
+from hedgerow_core import Column, Floats, HedgerowError, Score
 
 
 def _class_scores() -> tuple[str, ...]:
@@ -36,8 +36,8 @@ def true_class_nc_scores(
 ) -> Floats:
     """(N,): the true class's entry of `all_class_nc_scores`."""
     score, prob, u = _prepare(y_prob, score_type, rng, randomize)
-    labels = inputs.column(y_true, "y_true", len(prob))
-    labels = inputs.positions(labels, range(prob.shape[1]), "y_true", strict=True).astype(np.int64)
+    classes = Column("y_true", "category", categories=tuple(range(prob.shape[1])))
+    labels = inputs.target(y_true, classes, len(prob)).astype(np.int64)
     if true_class := getattr(score, "true_class", None):
         return np.asarray(true_class(prob, labels, u), np.float64)
     return np.asarray(score.nonconformity(prob, u), np.float64)[np.arange(len(prob)), labels]

@@ -2,6 +2,7 @@
 
 from hedgerow_core import Plugins, hookimpl
 from hedgerow_plugins.calibrators.clusters import ClassCluster, Cluster
+from hedgerow_plugins.calibrators.cross import CrossValidationPlus
 from hedgerow_plugins.calibrators.groups import ByGroup, Everyone, Given, Nearest, OfClass
 from hedgerow_plugins.calibrators.neighborhood import Neighborhood, Neighbors
 from hedgerow_plugins.calibrators.noisy import NoisyRanking
@@ -39,6 +40,7 @@ def hedgerow_fitted() -> Plugins:
         "by_group": ByGroup,
         "reweighted": Reweighted,
         "neighbors": Neighbors,
+        "cv_plus": CrossValidationPlus,
         "everyone": Everyone,
         "of_class": OfClass,
         "given": Given,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hedgerow_core import Floats
+from hedgerow_core import Array, Floats
 
 _COARSE = 511
 _SCALES = 1e-9, 1e13
@@ -13,12 +13,12 @@ def coarse_edges(low: float, high: float) -> Floats:
     """Even steps after a fixed squash of the score's range: a logarithm or, between two ends, a logit too."""
     if np.isfinite(low) and np.isfinite(high):
         near = np.geomspace(1e-12, 1 / 32, 128, endpoint=False)
-        parts = np.r_[0, near, np.linspace(1 / 32, 31 / 32, _COARSE - 258), 1 - near[::-1], 1]
+        parts = np.concatenate([[0], near, np.linspace(1 / 32, 31 / 32, _COARSE - 258), 1 - near[::-1], [1]])
         return low + (high - low) * parts
     if np.isfinite(low):
-        return low + np.r_[0, np.geomspace(*_SCALES, _COARSE - 1)]
+        return low + np.append(0, np.geomspace(*_SCALES, _COARSE - 1))
     side = np.geomspace(*_SCALES, _COARSE // 2)
-    return np.r_[-side[::-1], 0, side]
+    return np.concatenate([-side[::-1], [0], side])
 
 
 def fine_edges(coarse: Floats, above: Floats, users: float, sigma: float, alpha: float) -> Floats:
@@ -32,4 +32,6 @@ def fine_edges(coarse: Floats, above: Floats, users: float, sigma: float, alpha:
     beyond = high + 2.0 ** np.arange(_BEYOND - 1)
     # These serve other levels of alpha, and more finely the small ones.
     spread = np.interp(-users * np.linspace(0.08, 0.98, _SPREAD) ** 2, -falling, np.arange(len(coarse)))
-    return np.interp(np.sort(np.r_[close, beyond, spread, last]), np.arange(len(coarse)), coarse)
+    places: Array = np.sort(np.concatenate([close, beyond, spread, [last]]))
+    edges: Floats = np.interp(places, np.arange(len(coarse)), coarse)
+    return edges

@@ -26,7 +26,7 @@ class ByGroup:
         return self._tables[promise][self._groups(cases)]
 
     def p_values(self, cases: Cases, scores: Floats, ties: Floats) -> Floats:
-        groups, ties = (np.broadcast_to(each, scores.shape).ravel() for each in (self._groups(cases), ties))
+        groups, ties = np.broadcast_to(self._groups(cases), scores.shape).ravel(), np.repeat(ties, scores.shape[1])
         flat, values = scores.ravel(), np.ones(scores.size)
         for part, members in zip(self.parts, split(groups, len(self.parts)), strict=True):
             values[members] = part.p_values(cases, flat[members], ties[members])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import attrs
 import numpy as np
@@ -18,6 +18,7 @@ from hedgerow_plugins.kernels.threads import each, slices
 _NEIGHBOURS = 100  # what nine rows in ten should have, under the default bandwidth
 _ASIDE, _MOST_ASIDE = 0.1, 1000
 _FIRST_STREAM = 16
+_POSITIVE: list[Any] = [gt(0), lt(1e100)]
 
 
 @attrs.frozen
@@ -28,7 +29,7 @@ class Neighborhood:
     row itself would lose that. By default the bandwidth is chosen on a tenth of the users, who are set aside.
     """
 
-    bandwidth: float | None = attrs.field(default=None, validator=optional([gt(0), lt(1e100)]))
+    bandwidth: float | None = attrs.field(default=None, validator=optional(_POSITIVE))
     needs: ClassVar = ("embedding",)
 
     def check(self, schema: Schema, private: bool, promise: Promise) -> None:

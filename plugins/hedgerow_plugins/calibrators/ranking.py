@@ -3,12 +3,12 @@
 import functools
 import math
 from fractions import Fraction
-from typing import Self
+from typing import Literal, Self
 
 import attrs
 import numpy as np
 
-from hedgerow_core import Cases, Floats, HedgerowError, Promise
+from hedgerow_core import Array, Cases, Floats, HedgerowError, Promise
 
 _ROUNDING = 1e-12  # so that weights which reach the level exactly are not missed by a float's error
 
@@ -37,7 +37,7 @@ class Ranking:
         return np.full((1, 1), self.quantile(promise))
 
     def p_values(self, cases: Cases, scores: Floats, ties: Floats, own: Floats | float = 1.0) -> Floats:
-        total, below, through = self._total, *(self._weight_before(scores, side) for side in ("left", "right"))
+        total, below, through = self._total, self._weight_before(scores, "left"), self._weight_before(scores, "right")
         with np.errstate(invalid="ignore"):
             return np.fmin((total - through + ties * (through - below + own)) / (total + own), 1.0)
 
@@ -58,7 +58,7 @@ class Ranking:
     @functools.cached_property
     def _cumulative(self) -> Floats:
         weights = np.ones(len(self.scores)) if self.weights is None else self.weights
-        return np.r_[0.0, np.cumsum(weights, dtype=np.longdouble).astype(np.float64)]
+        return np.append(0.0, np.cumsum(weights, dtype=np.longdouble).astype(np.float64))
 
     @functools.cached_property
     def _padded(self) -> Floats:
@@ -68,8 +68,8 @@ class Ranking:
     def _total(self) -> float:
         return len(self.scores) if self.weights is None else float(self._cumulative[-1])
 
-    def _weight_before(self, scores: Floats, side: str) -> Floats:
-        places: Floats = self.scores.searchsorted(scores, side)  # type: ignore[call-overload]
+    def _weight_before(self, scores: Floats, side: Literal["left", "right"]) -> Floats:
+        places: Array = self.scores.searchsorted(scores, side)
         return places if self.weights is None else self._cumulative[places]
 
 

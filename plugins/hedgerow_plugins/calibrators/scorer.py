@@ -39,15 +39,9 @@ class BlockScorer:
     def cases(self, outputs: Floats, identity: Array, context: dict[str, Array]) -> Cases:
         return Cases(outputs, identity, self.key, context)
 
-    def cases_of(self, predictor: Predictor, features: Singles, context: dict[str, Array]) -> Cases:
-        outputs = predictor.predict(features)
+    def cases_of(self, predictor: Predictor, outputs: Floats, features: Singles, context: dict[str, Array]) -> Cases:
         if self._for_numbers:
-            heads = self._plugin.heads(0.1) if hasattr(self.score, "heads") else ("point",)
-            further = iter(range(1, len(heads) + 1))
-            columns = [0 if head == "point" else next(further) for head in heads]
-            if max(columns) >= outputs.shape[1]:
-                raise HedgerowError("this score needs quantiles or a spread, which the model was not trained to give")
-            outputs = outputs[:, columns]
+            outputs = outputs[:, self._columns(getattr(predictor, "heads", ()))]
         return self.cases(outputs, features, context)
 
     def draws(self, cases: Cases, stream: int = 0) -> Floats:
@@ -93,6 +87,16 @@ class BlockScorer:
             return np.where(unbounded[:, None], [-np.inf, np.inf], ends)
 
         return _in_blocks(work, cases, np.empty((len(cases), 2)))
+
+    def _columns(self, offered: tuple[float | str, ...]) -> list[int]:
+        """Which of a predictor's columns the score reads: the point prediction is first, and its heads follow."""
+        wanted = self._plugin.heads(0.1) if hasattr(self.score, "heads") else ("point",)
+        levels = (column for column, head in enumerate(offered, 1) if head != "spread")
+        named = {head: column for column, head in enumerate(("point", *offered))}
+        columns = [named.get(head, -1) if isinstance(head, str) else next(levels, -1) for head in wanted]
+        if min(columns) < 0:
+            raise HedgerowError("this score needs quantiles or a spread, which the model was not trained to give")
+        return columns
 
     def _inputs(self, outputs: Floats) -> Floats:
         if self._for_numbers and outputs.shape[1] == 1:

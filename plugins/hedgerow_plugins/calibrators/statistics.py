@@ -25,7 +25,8 @@ class Source:
         if self.predictor is None:
             cases = self.scorer.cases(rows.context["outputs"], rows.context["identity"], rows.context)
         else:
-            cases = self.scorer.cases_of(self.predictor, rows.features, rows.context)
+            outputs = self.predictor.predict(rows.features)
+            cases = self.scorer.cases_of(self.predictor, outputs, rows.features, rows.context)
         return cases, self.scorer.true_scores(cases, rows.target)
 
 
@@ -79,8 +80,8 @@ class ScoreCounts:
     def contribute(self, rows: Rows) -> Contribution:
         scores, groups, *weights = self.scores.columns(rows, _STEPS)
         cells = np.zeros((len(rows), 1), np.uint16)
-        shared = len(self.edges) == 1
-        for edges, members in zip(self.edges, [slice(None)] if shared else split(groups, len(self.edges)), strict=True):
+        parts: list[Any] = [slice(None)] if len(self.edges) == 1 else split(groups, len(self.edges))
+        for edges, members in zip(self.edges, parts, strict=True):
             cells[members, 0] = len(edges) - np.searchsorted(edges, scores[members])
         return Contribution((weights[0] if weights else np.ones(len(rows)))[:, None], groups.astype(np.int32), cells)
 

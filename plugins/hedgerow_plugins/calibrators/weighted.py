@@ -69,7 +69,7 @@ class Ratio:
 
     def at(self, points: Floats) -> Floats:
         # A missing value counts as the centre.
-        logs = (np.nan_to_num(_terms(points, self.centre, self.scale)) * self.slopes).sum(axis=1)
+        logs: Floats = (np.nan_to_num(_terms(points, self.centre, self.scale)) * self.slopes).sum(axis=1)
         return np.exp(np.clip(logs, -_LARGEST_LOG, _LARGEST_LOG))
 
 

@@ -2,9 +2,9 @@
 
 from hedgerow_core import Plugins, hookimpl
 from hedgerow_plugins.losses.classes import Logistic, Softmax
-from hedgerow_plugins.losses.values import Squared
+from hedgerow_plugins.losses.values import Quantile, Squared
 
 
 @hookimpl
 def hedgerow_losses() -> Plugins:
-    return {"logistic": Logistic, "softmax": Softmax, "squared": Squared}
+    return {"logistic": Logistic, "softmax": Softmax, "squared": Squared, "quantile": Quantile}

@@ -8,6 +8,8 @@ import numpy as np
 
 from hedgerow.calibration import inputs
 from hedgerow.spelling import suggestion
+from hedgerow.tables import encoding
+from hedgerow.tables.frame import Frame
 from hedgerow_core import Array, Column, Floats, HedgerowError, Label, Schema
 
 _KEYS = ("user", "row_id", "group", "weight", "embedding")
@@ -49,8 +51,7 @@ class Context:
         if role != "group":
             return (Column(role),) * (inputs.matrix(self.given[role], role).shape[1] if role == "embedding" else 1)
         if groups is None:
-            labels = set(inputs.distinct(self._column(role), role)[0]) - {None}
-            groups = tuple(sorted(labels, key=lambda label: (isinstance(label, str), label)))
+            groups = tuple(encoding.open_categories(self._column(role), role)[1])
         return (Column(role, "category", categories=groups),)
 
     def encoded(self, schema: Schema) -> dict[str, Array]:
@@ -58,16 +59,16 @@ class Context:
 
     def _encoded(self, role: str, columns: tuple[Column, ...]) -> Array:
         if role == "group":
-            return inputs.positions(self._column(role), columns[0].categories or (), role, strict=False)
+            return encoding.categories(self._column(role), columns[0])
         if role != "embedding":
-            return inputs.finite(inputs.numbers(self._column(role), role), role)
+            return inputs.finite(inputs.numbers(self._column(role).columns[role], role), role)
         points = inputs.finite(inputs.matrix(self.given[role], role), role)
         if points.shape != (self.rows, len(columns)):
             raise HedgerowError(f"embedding must have shape {(self.rows, len(columns))}, not {points.shape}")
         return points
 
-    def _column(self, key: str) -> Array:
+    def _column(self, key: str) -> Frame:
         return inputs.column(self.given[key], key, self.rows)
 
     def _identities(self, key: str) -> Array:
-        return inputs.identities(self._column(key), key)
+        return encoding.users(self._column(key), key)

@@ -26,6 +26,8 @@ def coverage(schema: Schema, calibration: Calibration, cases: Cases, target: Flo
         covered, sizes, size = (low <= target) & (target <= high), high - low, "interval_width"
     else:
         sets, known = calibration.sets(cases), ~np.isnan(target)
+        if len(schema.classes or ()) == 1:
+            sets = np.ones_like(sets[:, :1])
         covered = known & sets[np.arange(len(sets)), np.nan_to_num(target).astype(np.intp)]
         sizes, size = sets.sum(axis=1), "set_size"
     owners = None if schema.user is None else np.unique(users, return_inverse=True)[1]
@@ -58,7 +60,7 @@ def _require_rows(target: Floats) -> None:
         raise HedgerowError("there are no rows to evaluate")
 
 
-def _hits(part: Array, covered: Bools, owners: Array | None, whole: bool) -> tuple[Array, Floats]:
+def _hits(part: Array, covered: Bools, owners: Array | None, whole: bool) -> tuple[Array, Array]:
     """For each part, its users and the sum of their coverage."""
     if owners is None or not len(part):
         return np.bincount(part), np.bincount(part, covered)

@@ -95,13 +95,21 @@ class Calibration:
         return work(limits)
 
     def _warn(self, promise: Promise) -> None:
-        fewest = math.ceil(1 / Fraction(str(promise.alpha))) - 1
-        if promise.confidence is not None:
-            fewest = max(fewest, math.ceil(math.log1p(-promise.confidence) / math.log1p(-promise.alpha)))
-        result = "an interval is infinite" if self.for_numbers else "a class is let in whatever its score"
-        where = "" if self.calibrator == "marginal" else " in a class, group or neighbourhood (or it was never seen)"
-        advice = f"{fewest} rows (of different users) are the fewest that give a finite threshold"
-        if self.noisy:
-            advice += ", and privacy needs many more; raise epsilon, alpha or the holdout"
-        message = f"too few calibration rows{where} for alpha {promise.alpha:g}, so {result}: {advice}"
-        warnings.warn(message, HedgerowWarning, stacklevel=5)
+        warn_too_few(promise, self.for_numbers, self.calibrator != "marginal", self.noisy)
+
+
+def warn_too_few(promise: Promise, for_numbers: bool, local: bool = False, noisy: bool = False) -> None:
+    """Say that a threshold is infinite, and what it takes to get a finite one."""
+    fewest = math.ceil(1 / Fraction(str(promise.alpha))) - 1
+    if promise.confidence is not None:
+        fewest = max(fewest, math.ceil(math.log1p(-promise.confidence) / math.log1p(-promise.alpha)))
+    result = "intervals are infinite" if for_numbers else "sets are full"
+    if local:
+        result = (
+            f"for some classes, groups or rows, {'intervals are infinite' if for_numbers else 'nothing is ruled out'}"
+        )
+    advice = f"{fewest} rows, of different users, are the fewest that give a finite threshold"
+    if noisy:
+        advice += ", and privacy needs many more; raise epsilon, alpha or the holdout"
+    message = f"too few calibration rows for alpha {promise.alpha:g}, so {result}: {advice}"
+    warnings.warn(message, HedgerowWarning, stacklevel=2)

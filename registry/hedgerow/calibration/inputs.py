@@ -1,12 +1,13 @@
 """Users' arrays, checked and encoded. Everything is read by position."""
 
-import hashlib
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from hedgerow_core import Array, Floats, HedgerowError, Ints, Label
+from hedgerow.tables import encoding
+from hedgerow.tables.cells import as_column
+from hedgerow.tables.frame import Frame
+from hedgerow_core import Column, Floats, HedgerowError
 
 
 def numbers(values: Any, name: str) -> Floats:
@@ -37,17 +38,14 @@ def probabilities(values: Any, classes: int | None = None) -> Floats:
     return prob
 
 
-def column(values: Any, name: str, rows: int) -> Array:
+def column(values: Any, name: str, rows: int) -> Frame:
     """One value of any type for each row."""
-    try:
-        array = np.asarray(values)
-    except ValueError:
-        raise HedgerowError(f"{name} must be one value for each row") from None
-    if array.dtype.kind == "U" and isinstance(values, list | tuple):
-        array = np.asarray(values, object)  # numpy would turn the numbers of a mixed list into text
-    if array.shape not in ((rows,), (rows, 1)):
-        raise HedgerowError(f"{name} must have one value for each of the {rows:,} rows, but has shape {array.shape}")
-    return array.reshape(rows)
+    cells = as_column(values, name)
+    if len(cells) != rows:
+        raise HedgerowError(
+            f"{name} must have one value for each of the {rows:,} rows, but its length is {len(cells):,}"
+        )
+    return Frame({name: cells}, rows)
 
 
 def finite(array: Floats, name: str) -> Floats:
@@ -56,52 +54,13 @@ def finite(array: Floats, name: str) -> Floats:
     return array
 
 
-def distinct(values: Array, name: str) -> tuple[list[Any], Ints]:
-    """The labels that occur, and each row's place among them. A missing one is None."""
-    if values.dtype.kind in "iu" and len(values) and 0 <= values.min() <= values.max() < 4 * len(values):
-        held = np.bincount(values.astype(np.int64, copy=False)) > 0
-        return np.flatnonzero(held).tolist(), (np.cumsum(held) - 1)[values]
-    if values.dtype.kind in "biuf":
-        unique, codes = np.unique(values, return_inverse=True)
-        return [_plain(label) for label in unique.tolist()], codes
-    places: dict[Any, int] = {}
-    try:
-        codes = np.array([places.setdefault(label, len(places)) for label in values.tolist()], np.int64)
-    except TypeError:
-        raise HedgerowError(f"{name} must be text or numbers") from None
-    return [_plain(label) for label in places], codes
-
-
-def positions(values: Array, known: Sequence[Label], name: str, strict: bool) -> Floats:
-    """Each label's position among the known ones. Any other is NaN or, if `strict`, an error."""
-    labels, codes = distinct(values, name)
-    place = {label: float(position) for position, label in enumerate(known)}
-    if strict and (unknown := [label for label in labels if label not in place]):
-        if unknown[0] is None:
-            raise HedgerowError(f"{name} holds a missing value or NaN")
-        listed = ", ".join(f"{label!r:.30}" for label in known[:8]) + ", ..." * (len(known) > 8)
-        raise HedgerowError(f"{name} holds the unknown label {unknown[0]!r:.60}; `classes` has {listed}")
-    return np.array([place.get(label, np.nan) for label in labels], np.float64)[codes]
-
-
-def identities(values: Array, name: str) -> Array:
-    """A uint64 for each row, which depends on its label alone."""
-    if values.dtype.kind in "iu":
-        return values.astype(np.uint64)
-    labels, codes = distinct(values, name)
-    if None in labels:
-        raise HedgerowError(f"{name} holds a missing value or NaN")
-    return np.array([_identity(label) for label in labels], np.uint64)[codes]
-
-
-def _identity(label: Label) -> int:
-    if isinstance(label, int) or (isinstance(label, float) and label.is_integer()):
-        return int(label) % 2**64
-    return int.from_bytes(hashlib.blake2b(repr(label).encode(), digest_size=8).digest())
-
-
-def _plain(label: Any) -> Label | None:
-    label = label.item() if isinstance(label, np.generic) else label
-    if label is None or type(label).__name__ in ("NAType", "NaTType") or label != label:
-        return None
-    return label if isinstance(label, str | int | float) else str(label)
+def target(values: Any, like: Column, rows: int) -> Floats:
+    """Numbers, or positions among the classes."""
+    frame = column(values, like.name, rows)
+    cells, classes = frame.columns[like.name], like.categories
+    if classes is None:
+        return finite(numbers(cells, like.name), like.name)
+    counted = isinstance(cells, np.ndarray) and cells.dtype.kind in "iu" and classes == tuple(range(len(classes)))
+    if counted and rows and 0 <= cells.min() <= cells.max() < len(classes):
+        return numbers(cells, like.name)
+    return encoding.classes(frame, like)

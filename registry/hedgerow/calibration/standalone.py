@@ -99,7 +99,7 @@ class Conformal:
         schema = Schema((), target, given.user_column, {role: given.columns(role, groups) for role in spec.needs})
         spec.check(schema, budget.on)
         values = {"outputs": outputs, "identity": given.identity(outputs), **given.encoded(schema)}
-        rows = Rows(np.empty((given.rows, 0), np.float32), _target(y, target, given.rows), given.users(), values)
+        rows = Rows(np.empty((given.rows, 0), np.float32), inputs.target(y, target, given.rows), given.users(), values)
         self.calibration, self.privacy = calibrate_rows(spec, rows, schema, None, budget, self.seed, registry)
         self.schema = schema
         return copy.copy(self)
@@ -118,7 +118,7 @@ class Conformal:
         """(N, K) for every class, or (N,) for the candidates `y`. Smoothed ones are exactly uniform."""
         calibration, schema = self._fitted()
         cases = self._cases(prob, context, schema)
-        return calibration.p_values(cases, None if y is None else _target(y, schema.target, len(cases)), smooth)
+        return calibration.p_values(cases, None if y is None else inputs.target(y, schema.target, len(cases)), smooth)
 
     def thresholds(self, prob: Any, alpha: Alpha = None, **context: Any) -> Floats:
         """The highest score that is let in, shaped (N or 1, K or 1)."""
@@ -132,7 +132,7 @@ class Conformal:
         groups = {"group": given.columns("group")} if "group" in given.given else {}
         schema = attrs.evolve(schema, user=given.user_column, context=groups | schema.context)
         cases = self._cases(prob, context, schema)
-        return coverage(schema, calibration, cases, _target(y, schema.target, given.rows), given.users())
+        return coverage(schema, calibration, cases, inputs.target(y, schema.target, given.rows), given.users())
 
     def save(self, path: PathLike) -> None:
         self._fitted()
@@ -163,13 +163,6 @@ class Conformal:
         outputs = self._outputs(values, schema.target)
         given = Context.of(context, len(outputs), schema.context)
         return self._fitted()[0].scorer.cases(outputs, given.identity(outputs), given.encoded(schema))
-
-
-def _target(y: Any, column: Column, rows: int) -> Floats:
-    values = inputs.column(y, "y", rows)
-    if column.categories is None:
-        return inputs.finite(inputs.numbers(values, "y"), "y")
-    return inputs.positions(values, column.categories, "y", strict=True)
 
 
 def _with_options(spec: ConformalSpec, given: dict[str, Any], registry: Registry) -> ConformalSpec:

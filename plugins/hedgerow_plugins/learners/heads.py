@@ -1,0 +1,98 @@
+"""Further predictions for a number: quantiles and spread, each boosted on the residuals of the point prediction."""
+
+import functools
+from statistics import NormalDist
+
+import attrs
+import numpy as np
+
+from hedgerow_core import (
+    Census,
+    Floats,
+    Forest,
+    Loss,
+    Population,
+    Schedule,
+    Singles,
+)
+from hedgerow_plugins.losses.values import Quantile, Squared
+from hedgerow_plugins.schedules.layers import Layer
+from hedgerow_plugins.statistics.fit import Fit
+from hedgerow_plugins.trees.predictor import BoostedTrees
+
+_CUSHION = 0.25  # the part of the typical spread that every row gets, so that none is near zero
+_NEAR = 0.2
+_FREEDOM = 4  # what a leaf that was chosen from many takes from the rows, per unit of learning rate
+
+
+@attrs.frozen(eq=False)
+class Head:
+    """Trees for a quantile of the residual or, without a `level`, for its size."""
+
+    trees: BoostedTrees
+    level: float | None = None
+
+    def predict(self, features: Singles, anchor: Floats) -> Floats:
+        values = self.trees.predict(features)
+        if self.level is not None:
+            fitted, normal = getattr(self.trees.loss, "level", self.level), NormalDist().inv_cdf
+            return anchor + values * (1.0 if fitted == self.level else normal(self.level) / normal(fitted))
+        return np.maximum(values, 0) + max(_CUSHION * float(self.trees.forest.base[0]), 1e-30)
+
+
+@attrs.frozen(eq=False)
+class HeadedTrees:
+    """The point prediction, then one column for each head. Heads were fitted after the first `anchor` trees."""
+
+    point: BoostedTrees
+    anchor: int
+    further: tuple[Head, ...]
+
+    @property
+    def heads(self) -> tuple[float | str, ...]:
+        return tuple("spread" if head.level is None else head.level for head in self.further)
+
+    @property
+    def forest(self) -> Forest:
+        return self.point.forest
+
+    @property
+    def loss(self) -> Loss:
+        return self.point.loss
+
+    @property
+    def validation(self) -> tuple[float, ...]:
+        return self.point.validation
+
+    def predict(self, features: Singles) -> Floats:
+        point = self.point.predict(features)
+        anchor = point if self.anchor == len(self.forest.trees) else self._anchor.predict(features)
+        return np.hstack([point, *(head.predict(features, anchor) for head in self.further)])
+
+    @functools.cached_property
+    def _anchor(self) -> BoostedTrees:
+        return BoostedTrees(Forest(self.forest.base, self.forest.trees[: self.anchor]), self.loss)
+
+
+def head_loss(head: float | str, private: bool) -> Loss:
+    """A far quantile's gradients need much noise, so under privacy a nearer one is fitted, and stretched."""
+    if isinstance(head, str):
+        return Squared()
+    return Quantile(min(max(head, _NEAR), 1 - _NEAR) if private else head)
+
+
+def anchor_of(point: BoostedTrees, population: Population, census: Census, rate: Schedule | None) -> BoostedTrees:
+    """The first trees, whose residuals on the training rows are still like those of new rows.
+
+    As in Akaike's criterion, each leaf must pay for itself in error. Private trees cannot follow single rows.
+    """
+    forest = point.forest
+    if population.private or not forest.trees:
+        return point
+    ends = np.unique(np.geomspace(1, len(forest.trees), 16).round().astype(np.int64))
+    firsts = [Forest(forest.base, forest.trees[:end]) for end in ends]
+    answers = population.ask_all([(Fit(first, point.loss, 6 * census.spread), 0.0) for first in firsts])
+    errors = np.array([max(answer.total.flat[0], answer.unit) for answer in answers])
+    leaves = np.cumsum([(tree.feature < 0).sum() for tree in forest.trees])[ends - 1]
+    freedom = _FREEDOM * Layer(0, 1, 1).value(rate, 0.3) * leaves
+    return BoostedTrees(firsts[int(np.argmin(np.log(errors) + freedom / census.rows))], point.loss)

@@ -6,7 +6,7 @@ import sys
 import attrs
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hedgerow_core import Contribution, HedgerowError, Layout, Query, Release, Rows, Secret
@@ -35,20 +35,22 @@ def summed(layout, contribution, one_user=False, private=True):
     return clipped_sum(rows, Query(Given(layout, contribution), Release("sum", "train", float(private)), 0), Secret())
 
 
+@settings(max_examples=400)
 @given(
     rows=st.sampled_from([1, 2, 7, 10_000]),
     width=st.integers(1, 3),
     histograms=st.integers(0, 3),
+    nodes=st.sampled_from([1, 3]),
     coded=st.booleans(),
     size=st.sampled_from([1e-300, 0.01, 1.0, 1e6, 1e300, math.inf, math.nan]),
     seed=st.integers(0, 99),
 )
-def test_one_user_moves_a_sum_by_at_most_its_sensitivity(rows, width, histograms, coded, size, seed):
+def test_one_user_moves_a_sum_by_at_most_its_sensitivity(rows, width, histograms, nodes, coded, size, seed):
     rng = np.random.default_rng(seed)
     codes = tuple(rng.integers(-9000, 9000, (2, 4)) // 10 ** (seed % 3) for _ in range(histograms * coded))
-    layout = Layout(0.7, width, nodes=3, cells=(4,) * histograms, codes=codes)
+    layout = Layout(0.7, width, nodes=nodes, cells=(4,) * histograms, codes=codes)
     cells = rng.integers(0, 1 + seed % 4, (rows, histograms), dtype=np.uint8) if histograms else None
-    contribution = Contribution(size * rng.normal(seed % 2, 1, (rows, width)), rng.integers(-1, 3, rows), cells)
+    contribution = Contribution(size * rng.normal(seed % 2, 1, (rows, width)), rng.integers(-1, nodes, rows), cells)
     assert np.linalg.norm(layout.encode(summed(layout, contribution, rows > 1))) <= layout.sensitivity
 
 

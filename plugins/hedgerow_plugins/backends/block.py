@@ -1,18 +1,16 @@
 """The clipped sums of a block of whole users. Every backend computes with these."""
 
-import functools
 from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
 
-from hedgerow_core import Array, Contribution, Floats, HedgerowError, Indices, Ints, Layout, Query, Rows, Secret
-from hedgerow_plugins.kernels import clipping, histogram, lookup
+from hedgerow_core import Array, HedgerowError, Indices, Ints, Layout, Query, Rows, Secret
+from hedgerow_plugins.backends.clip import MOST_GAIN, clip_users, offsets
+from hedgerow_plugins.kernels import clipping, histogram
 from hedgerow_plugins.kernels.coins import toss
 
 Result = TypeVar("Result")
-
-_MOST_GAIN = 16  # short codes let values past the bound, but only this far, so that they fit their integers
 
 
 def clipped_sum(rows: Rows, query: Query, chance: Secret) -> Ints:
@@ -34,8 +32,8 @@ def clipped_sum(rows: Rows, query: Query, chance: Secret) -> Ints:
 
     def fix() -> tuple[Ints, int]:
         if query.private:
-            words = _clip(Contribution(contribution.values, node, cells), layout, rows.starts)
-            return words, layout.resolution * (_MOST_GAIN if layout.codes else 1)
+            words = clip_users(contribution.values, node, cells, layout, rows.starts)
+            return words, layout.resolution * (MOST_GAIN if layout.codes else 1)
         lanes = np.ascontiguousarray(contribution.values.T, np.result_type(contribution.values, np.float32))
         return clipping.round_off(lanes, layout.resolution / layout.bound)
 
@@ -51,38 +49,13 @@ def clipped_sum(rows: Rows, query: Query, chance: Secret) -> Ints:
         return padded[1:, None, : layout.width].copy()
     total = np.empty(layout.shape, np.int64)
     order, starts = histogram.sort_by_node(node, layout.nodes)
-    histogram.sum_by_cell(words, order, starts, cells, _offsets(layout.cells), (2**31 - 1) // (largest + 1), total)
+    histogram.sum_by_cell(words, order, starts, cells, offsets(layout.cells), (2**31 - 1) // (largest + 1), total)
     return total
-
-
-def _clip(contribution: Contribution, layout: Layout, starts: Ints | None) -> Ints:
-    node, cells = contribution.node, contribution.cells
-    assert node is not None
-    lanes = np.array(contribution.values.T, np.float64, order="C")
-    if cells is None and starts is not None:
-        clipping.merge_rows(lanes, node, layout.nodes, starts)
-    lengths = clipping.row_lengths(lanes)
-    if cells is not None and layout.codes:
-        lengths *= _code_lengths(cells, layout)
-    if starts is not None:
-        clipping.user_lengths(lengths, node, layout.nodes, starts)
-    return clipping.clip(lanes, lengths, float(layout.bound), layout.resolution)
-
-
-def _code_lengths(cells: Array, layout: Layout) -> Floats:
-    squares = np.concatenate([np.square(code / layout.CODE_STEPS).sum(axis=0) for code in layout.codes])
-    lengths = np.sqrt(lookup.sum_entries(cells, _offsets(layout.cells), squares[:, None])[:, 0])
-    return np.maximum(lengths, 1 / _MOST_GAIN)
-
-
-@functools.lru_cache
-def _offsets(cells: tuple[int, ...]) -> Array:
-    return np.cumsum((0, *cells[:-1]), dtype=np.uint32)
 
 
 def _fits(layout: Layout, rows: Rows, values: Array, node: Indices, cells: Array | None) -> bool:
     """The kernels trust their indices, so a statistic that strays from its layout stops here."""
-    most = clipping.LARGEST_STEP / (_MOST_GAIN if layout.codes else 1)
+    most = clipping.LARGEST_STEP / (MOST_GAIN if layout.codes else 1)
     if not (
         values.shape == (len(rows), layout.width)
         and node.shape == (len(rows),)

@@ -20,7 +20,7 @@ def clip_users(values: Array, node: Indices, cells: Array | None, layout: Layout
         code_lengths = _code_lengths(cells, layout)
         lengths *= code_lengths
     if starts is not None and cells is not None and layout.codes and layout.nodes == 1:
-        lengths = _coded_user_lengths(lanes * (node == 0), cells, layout, starts, lengths, code_lengths)
+        lengths = _coded_user_lengths(np.where(node == 0, lanes, 0), cells, layout, starts, lengths, code_lengths)
     elif starts is not None:
         clipping.user_lengths(lengths, node, layout.nodes, starts)
     return clipping.clip(lanes, lengths, float(layout.bound), layout.resolution)

@@ -114,7 +114,8 @@ class GBDTRegressor(GBDT):
 
 def as_gbdt(model: Any) -> GBDT:
     """A copy of a fitted model's trees. Its features and categories are their positions in the model's schema."""
-    if not isinstance(predictor := getattr(model, "predictor", None), BoostedTrees):
+    predictor: Any = getattr(model, "predictor", None)
+    if not isinstance(getattr(predictor, "forest", None), Forest):
         raise HedgerowError("only a fitted model of boosted trees can be seen as a GBDT")
     base = predictor.forest.base
     kind = GBDTRegressor if model.schema.classes is None else GBDTClassifier

@@ -6,5 +6,6 @@ if find_spec("sklearn") is None:
     raise ImportError("hedgerow.sklearn needs scikit-learn: pip install 'hedgerow[scikit-learn]'")
 
 from hedgerow.sklearn.boosting import HedgerowClassifier, HedgerowRegressor
+from hedgerow.sklearn.conformal import ConformalClassifier, ConformalRegressor
 
-__all__ = ["HedgerowClassifier", "HedgerowRegressor"]
+__all__ = ["ConformalClassifier", "ConformalRegressor", "HedgerowClassifier", "HedgerowRegressor"]

@@ -39,7 +39,8 @@ class Boosting(BaseEstimator):  # type: ignore[misc]
     """What the two estimators share. scikit-learn reads parameters off `__init__`, so each has its own."""
 
     def _keep(self, parameters: Mapping[str, Any]) -> None:
-        vars(self).update({name: parameters[name] for name in self._get_param_names()})
+        for name in self._get_param_names():
+            setattr(self, name, parameters[name])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -57,6 +58,7 @@ class Boosting(BaseEstimator):  # type: ignore[misc]
         return {"epsilon": self.epsilon, "delta": self.delta, "noise_seed": self.noise_seed}
 
     def _fit(self, X: Any, y: Array, user: Any, target: Mapping[str, Any]) -> None:
+        self.__dict__.pop("model_", None)
         privacy, table = self.budget(), self._table(X, reset=True)
         names = list(getattr(self, "feature_names_in_", positional_names(self.n_features_in_)))
         features = describe_features(table, names, self.features, self.bounds)
@@ -101,6 +103,10 @@ class Boosting(BaseEstimator):  # type: ignore[misc]
         return dict(zip(names, _columns(table), strict=True))
 
     def _read(self, X: Any) -> Any:
+        # For a few rows scikit-learn's checks take ten times as long as the trees, and a plain matrix needs none.
+        plain = type(X) is np.ndarray and X.dtype.kind == "f" and X.size and not hasattr(self, "feature_names_in_")
+        if plain and hasattr(self, "model_") and X.shape[1:] == (self.n_features_in_,):
+            return X
         check_is_fitted(self)
         return self._named(self._table(X, reset=False), [column.name for column in self.model_.schema.features])
 
@@ -135,7 +141,7 @@ class HedgerowClassifier(ClassifierMixin, Boosting):  # type: ignore[misc]
         """`user` has an id for each row, where one person has several rows."""
         y = read_targets(y, classes=True)
         # scikit-learn's metrics take the columns of predict_proba to be in sorted order.
-        classes = None if self.classes is None else np.sort(self.classes).tolist()
+        classes = self._spelling(y) if self.classes is None else np.sort(self.classes).tolist()
         self._fit(X, y, user, {"target_type": "category", "classes": classes})
         # The width of y's text type is that of its longest label, which may be a rare one.
         self.classes_ = np.array(self.model_.classes, y.dtype if y.dtype.kind in "bfO" else None)
@@ -154,6 +160,17 @@ class HedgerowClassifier(ClassifierMixin, Boosting):  # type: ignore[misc]
         """(N, K) booleans in the order of `classes_`. This needs `alpha`."""
         table = self._read(X)
         return self.model_.predict_set(table)
+
+    def _spelling(self, y: Array) -> list[str] | None:
+        """The finder tidies text, and scikit-learn's metrics would take a tidied label for another one."""
+        labels = set(y.tolist()) if y.dtype.kind in "OU" else set()
+        if not labels or not all(isinstance(label, str) for label in labels):
+            return None
+        if self.epsilon == np.inf:
+            return sorted(labels)
+        if padded := [label for label in labels if label != label.strip()]:
+            raise HedgerowError(f"y has spaces around the label {min(padded)!r}; strip them, or list the `classes`")
+        return None
 
 
 class HedgerowRegressor(RegressorMixin, Boosting):  # type: ignore[misc]

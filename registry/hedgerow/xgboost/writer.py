@@ -60,6 +60,8 @@ def _objective(loss: Any, outputs: int) -> tuple[dict[str, Any], dict[str, str]]
         return {"name": "multi:softprob", "softmax_multiclass_param": classes}, classes
     if name == "squared":
         return {"name": "reg:squarederror", **unweighted}, {}
+    if name == "quantile":
+        return {"name": "reg:quantileerror", "quantile_loss_param": {"quantile_alpha": str(loss.level)}}, {}
     raise HedgerowError(f"XGBoost has no objective with the link of the loss {name!r}")
 
 

@@ -10,18 +10,17 @@ from hedgerow_core import Bools, Label
 
 def prediction_table(model: Model, table: Any) -> pl.DataFrame:
     """`prediction`, then `set` and a `probability_` column for each class, or `lower` and `upper`."""
-    calibrated = model.calibration is not None
+    outputs, regions = model.predict_all(table)
     if (classes := model.classes) is None:
-        columns = {"prediction": pl.Series(model.predict(table))}
-        if calibrated:
-            columns["lower"], columns["upper"] = map(pl.Series, model.predict_interval(table).T)
+        columns = {"prediction": pl.Series(outputs[:, 0])}
+        if regions is not None:
+            columns["lower"], columns["upper"] = map(pl.Series, regions.T)
         return pl.DataFrame(columns)
-    prob = model.predict_proba(table)
     labels = classes if len({type(label) for label in classes}) == 1 else [str(label) for label in classes]
-    columns = {"prediction": pl.Series(labels).gather(prob.argmax(axis=1))}
-    if calibrated:
-        columns["set"] = _sets(model.predict_set(table), classes)
-    columns |= {f"probability_{label}": pl.Series(each) for label, each in zip(classes, prob.T, strict=True)}
+    columns = {"prediction": pl.Series(labels).gather(outputs.argmax(axis=1))}
+    if regions is not None:
+        columns["set"] = _sets(regions, classes)
+    columns |= {f"probability_{label}": pl.Series(each) for label, each in zip(classes, outputs.T, strict=True)}
     return pl.DataFrame(columns)
 
 

@@ -122,6 +122,12 @@ def test_a_table_that_does_not_fit_is_refused(table, message):
         read_features(table, SCHEMA)
 
 
+@forms
+def test_a_category_may_first_appear_far_down(form):
+    features = read_features(form({"age": [1] * 5003, "job": ["b"] * 5000 + ["c", None, "a"]}), SCHEMA)
+    assert_array_equal(features[-4:, 1], [1, 2, NAN, 0])
+
+
 def test_names_that_differ_only_in_case_stay_apart():
     schema = Schema((Column("x"), Column("X")), TARGET)
     assert read_features({"X": [1], "x": [2]}, schema).tolist() == [[2, 1]]

@@ -1,5 +1,7 @@
 """The command line. Each command is a module with a function of its name, imported only when it is run."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -26,6 +28,10 @@ COMMANDS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
+    if arguments is None:
+        # In a process of our own: most objects are modules' and never die, so looking for cycles is time lost.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
         try:

@@ -8,7 +8,7 @@ from hedgerow.cli.terminal import columns, printable, progress_bar
 
 _TRAIN, _TEST = 20_000, 5_000
 _SHOWN = 6
-_FIGURES = ("accuracy", "coverage", "set_size")
+_FIGURES = ("accuracy", "coverage", "coverage_interval", "set_size")
 
 
 def demo(*, save: Path | None = None) -> None:

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 import warnings
 from collections import defaultdict
 from types import NoneType, UnionType
@@ -49,7 +50,7 @@ def _listing(kind: str, registry: "Registry") -> str:
     for plugin in registry.plugins:
         if plugin.kind == kind:
             origin = "" if plugin.package == "hedgerow" else f" [{plugin.package}]"
-            gist = " ".join(_documentation(plugin).split("\n\n")[0].split()).split(". ")[0].rstrip(".")
+            gist = re.split(r"(?<!et al)\.(?:\s|$)|\n\n", _documentation(plugin))[0]
             lines.append(aligned({f"  {plugin.name:18}": f"{gist or '-'}{origin}"}))
     return "\n".join(lines)
 

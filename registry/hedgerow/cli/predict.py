@@ -1,6 +1,7 @@
 """`hedgerow predict`."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
     from hedgerow.model import Model
     from hedgerow.tables import TableFile
+    from hedgerow.tables.frame import Frame
 
 _CELLS = 1 << 22  # rows x classes at a time
 
@@ -60,9 +62,18 @@ def _batches(model: "Model", file: "TableFile", ids: tuple[str, ...]) -> Iterato
     roles = model.calibration.needs if model.calibration else ()
     context = [column for role in roles for column in model.schema.context[role]]
     wanted = [*model.schema.features, *context, *(Column(name, "category") for name in ids)]
-    for batch in file.batches(wanted):
-        for frame in batch.slices(_CELLS // len(model.classes or [0])):
-            predictions = prediction_table(model, frame)
-            if clash := set(ids) & set(predictions.columns):
-                raise HedgerowError(f"--id {min(clash)!r} is also the name of an output column; rename it")
-            yield pl.DataFrame({name: frame.columns[name] for name in ids} | predictions.to_dict())
+
+    def labelled(frame: "Frame") -> pl.DataFrame:
+        predictions = prediction_table(model, frame)
+        if clash := set(ids) & set(predictions.columns):
+            raise HedgerowError(f"--id {min(clash)!r} is also the name of an output column; rename it")
+        return pl.DataFrame({name: frame.columns[name] for name in ids} | predictions.to_dict())
+
+    frames = (frame for batch in file.batches(wanted) for frame in batch.slices(_CELLS // len(model.classes or [0])))
+    # One batch is predicted while the next is read, and the last is written.
+    with ThreadPoolExecutor(1) as worker:
+        pending = worker.submit(labelled, next(frames))
+        for frame in frames:
+            earlier, pending = pending, worker.submit(labelled, frame)
+            yield earlier.result()
+        yield pending.result()

@@ -7,6 +7,7 @@ import numpy as np
 
 from hedgerow_core import Array, Floats, HedgerowError
 
+_SAMPLE = 2000
 _FEW = 64  # up to this many cells, Python is quicker than a library's set-up
 
 
@@ -100,9 +101,15 @@ def _distinct_in_polars(column: Any) -> tuple[list[Any], Array]:
 
     if column.dtype.to_python() is str:
         column = column.cast(pl.String)
-        values = column.unique().drop_nulls()
-        codes = column.cast(pl.Enum(values)).to_physical()
-        return [*values.to_list(), None], codes.cast(pl.UInt32).fill_null(len(values)).to_numpy()
+        # The first rows mostly hold every value, which saves a pass.
+        values = column.head(_SAMPLE).unique().drop_nulls()
+        codes = column.cast(pl.Enum(values), strict=False).to_physical().cast(pl.UInt32)
+        if codes.null_count() > column.null_count():
+            rows = (codes.is_null() & column.is_not_null()).arg_true()
+            rest = column.gather(rows)
+            values = pl.concat([values, rest.unique()])
+            codes.scatter(rows, rest.cast(pl.Enum(values)).to_physical().cast(pl.UInt32))
+        return [*values.to_list(), None], codes.fill_null(len(values)).to_numpy()
     if column.dtype.is_float() or (column.dtype.is_integer() and not column.null_count()):
         return _distinct_in_array(column.to_numpy())
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Null):

@@ -101,8 +101,6 @@ class _Layout:
         """The quick way, for a block whose every line is a full row. polars would pad a short one in silence."""
         text = {column.name for column in self.request.wanted if column.kind != "number"}
         numeric = {self.places[name] for name in self.request.numeric if name not in text}
-        if len(self.header) > 1:
-            block = (block if '"' in block or "\n\n" not in block else re.sub("\n\n+", "\n", block)).strip("\n")
         data = block.encode()
         for floats in [numeric, set()] if numeric and self.notation.decimal == "." else [set()]:
             types = {str(place): pl.Float64 if place in floats else pl.String for place in range(len(self.header))}
@@ -112,8 +110,12 @@ class _Layout:
                 continue
             if b'"' in data and self._misquoted(cells):
                 return None
-            return cells if cells[:, -1].null_count() == 0 or self._all_full(cells, block) else None
-        return None
+            if cells[:, -1].null_count() == 0 or self._all_full(cells, block):
+                return cells
+            break
+        # Blank lines need not cost a block its speed. Between quotes they are text.
+        packed = block.strip("\n") if '"' in block else re.sub("\n\n+", "\n", block).strip("\n")
+        return None if packed == block.removesuffix("\n") else self.parse_regular(packed)
 
     def parse(self, block: str, line: int) -> pl.DataFrame:
         """The forgiving way, which can also name the line that is wrong."""

@@ -11,6 +11,7 @@ from hedgerow.tables.frame import Frame
 from hedgerow_core import HedgerowError
 
 _OTHER = {".": ",", ",": "."}
+_SHAPE = str.maketrans("23456789", "1" * 8)  # many numbers have the same shape
 _GAPS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
 
 
@@ -26,7 +27,8 @@ class Notation:
         """What these cells show. 1,234 and 1.234 speak only for the mark that is `usual` in such a file."""
         ours, theirs = (re.compile(cls(mark, settled=True).pattern) for mark in (usual, _OTHER[usual]))
         marks = set()
-        for cell in {cell.strip() for cell in cells if "." in cell or "," in cell}:
+        shapes = set("\n".join(cells).translate(_SHAPE).split("\n"))
+        for cell in (shape.strip() for shape in shapes if "." in shape or "," in shape):
             if ours.match(cell):
                 marks |= {usual} if usual in cell or not theirs.match(cell) else set()
             elif theirs.match(cell):

@@ -33,7 +33,7 @@ def write_table(batches: Iterable[pl.DataFrame], path: Path) -> None:
 def print_table(batches: Iterable[pl.DataFrame]) -> None:
     if sys.stdout.isatty():
         batches = (batch.with_columns(pl.col(pl.String).str.replace_all(_CONTROL, "\ufffd")) for batch in batches)
-    for text in map(memoryview, _csv(batches)):
+    for text in _csv(batches):
         while text:  # an unbuffered stream may take only a part
             text = text[sys.stdout.buffer.write(text) :]
 

@@ -69,6 +69,7 @@ SAVED_FORMS = {
     "tabs": CLEAN.replace(",", "\t").replace("\t ", ", "),
     "semicolons": CLEAN.replace(",", ";").replace("; ", ", "),
     "decimal commas": SEMICOLONS,
+    "a point for missing": SEMICOLONS.replace("\n;", "\n.;"),
     "separator line": "sep=;\n" + SEMICOLONS,
     "thousands points": SEMICOLONS.replace("1234,5", "1.234,5").replace("20000", "20.000"),
     "thousands spaces": SEMICOLONS.replace("1234,5", "1\xa0234,5"),
@@ -111,6 +112,10 @@ def test_a_mark_that_may_set_off_thousands_is_not_guessed(saved, content, point,
         read_features(saved(content), schema)
     assert read_features(saved(content, decimal="."), schema) == np.float32(point)
     assert read_features(saved(content, decimal=","), schema) == np.float32(comma)
+
+
+def test_a_single_column_may_have_decimal_commas(saved):
+    assert read_features(saved("x\n1,5\n", decimal=","), Schema((Column("x"),), SCHEMA.target)) == 1.5
 
 
 def test_a_missing_number_matches_in_any_spelling(saved):

@@ -19,7 +19,7 @@ from hedgerow_core import HedgerowError
 BLOCK = 1 << 23  # characters
 _HEAD = 1 << 20  # the header and the decimal mark are looked for in this many characters
 _SAMPLE_ROWS = 1000
-_SEPARATORS = ",;\t|"
+_SEPARATORS = {False: ",;\t|", True: ";,\t|"}  # by whether decimals have commas; the first wins a tie
 
 
 def read_delimited(file: Any, request: Request) -> Iterator[Frame]:
@@ -83,14 +83,14 @@ class _Layout:
             raise HedgerowError(f"{request.source} is empty")
         found = {
             separator: request.find_header([row for row, _ in _head(head, separator, TITLE_ROWS)])
-            for separator in given or _SEPARATORS
+            for separator in given or _SEPARATORS[decimal == ","]
         }
         separator = max(found, key=lambda separator: found[separator][0])
         (header, start), *rows = _head(head, separator, _SAMPLE_ROWS)[found[separator][1] :] or [([], 0)]
         try:
             places = request.places(header)
         except HedgerowError as error:
-            hint = "" if found[separator][0][0] else "; if its header is misread, use --separator or --encoding"
+            hint = "" if found[separator][0][0] else " (if its header is misread, use --separator or --encoding)"
             raise HedgerowError(f"{error}{hint}") from None
         numeric = [places[name] for name in request.numeric]
         cells = (row[place] for row, _ in rows for place in numeric if place < len(row))

@@ -37,8 +37,9 @@ class Notation:
 
     @property
     def pattern(self) -> str:
-        whole = f"[1-9][0-9]{{0,2}}(?:{self._thousands}[0-9]{{3}})+|[0-9]*"
-        return f"^[-+\N{MINUS SIGN}]?(?:{whole})(?:[{self.decimal}][0-9]*)?(?:[eE][-+]?[0-9]+)?$"
+        whole = f"[1-9][0-9]{{0,2}}(?:{self._thousands}[0-9]{{3}})+|[0-9]+"
+        digits = f"(?:{whole})(?:[{self.decimal}][0-9]*)?|[{self.decimal}][0-9]+"
+        return f"^[-+\N{MINUS SIGN}]?(?:{digits})(?:[eE][-+]?[0-9]+)?$"
 
     @property
     def _thousands(self) -> str:

@@ -1,6 +1,7 @@
 """Groups, and thresholds that go by group."""
 
 import functools
+from typing import ClassVar
 
 import attrs
 import numpy as np
@@ -46,6 +47,8 @@ class ByGroup:
 @attrs.frozen
 class Everyone:
     """One group."""
+
+    takes_all: ClassVar = True
 
     @property
     def count(self) -> int:

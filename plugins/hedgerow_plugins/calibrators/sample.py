@@ -36,9 +36,11 @@ class Sample:
         return Scored(values[:, 0], values[:, 1], values[:, 2], context)
 
     def _rank(self, statistic: GroupedScores) -> tuple[Thresholds, ...]:
-        scores, groups, *weights = self.population.reveal(statistic).T
-        count = statistic.grouping.count
-        parts = [slice(None)] if count == 1 and not groups.any() else split(groups, count)
+        values = self.population.reveal(statistic)
+        if statistic.ungrouped:
+            return (Ranking.of(values[:, 0]),)
+        scores, groups, *weights = values.T
+        parts = split(groups, statistic.grouping.count)
         return tuple(Ranking.of(scores[part], weights[0][part] if weights else None) for part in parts)
 
     def _count(self, scores: GroupedScores) -> tuple[Thresholds, ...]:

@@ -10,6 +10,7 @@ from hedgerow_core import Array, Bools, Cases, Floats, HedgerowError, Population
 from hedgerow_plugins.calibrators.sample import Sample
 from hedgerow_plugins.calibrators.statistics import Source
 from hedgerow_plugins.kernels.draws import row_draws
+from hedgerow_plugins.kernels.intervals import reaching
 from hedgerow_plugins.kernels.probabilities import first_fault
 from hedgerow_plugins.kernels.threads import each, slices
 
@@ -63,10 +64,10 @@ class BlockScorer:
 
     def true_scores(self, cases: Cases, target: Floats) -> Floats:
         work = self._value_scores if self._for_numbers else self._class_scores
-        return _in_blocks(lambda block, part: work(block, target[part]), cases, np.empty(len(cases)))
+        return _in_blocks(lambda block, part: work(block, target[part]), cases, target.shape)
 
     def all_scores(self, cases: Cases) -> Floats:
-        return _in_blocks(lambda block, part: self._all_scores(block), cases, np.empty(cases.outputs.shape))
+        return _in_blocks(lambda block, part: self._all_scores(block), cases, cases.outputs.shape)
 
     def sets(self, cases: Cases, thresholds: Floats) -> Bools:
         def work(block: Cases, part: slice) -> Bools:
@@ -76,7 +77,7 @@ class BlockScorer:
             inside: Bools = self._plugin.sets(self._inputs(block.outputs), self._u(block), _per_row(limits, block))
             return inside
 
-        return _in_blocks(work, cases, np.empty(cases.outputs.shape, np.bool_))
+        return _in_blocks(work, cases, cases.outputs.shape, np.bool_)
 
     def intervals(self, cases: Cases, thresholds: Floats) -> Floats:
         def work(block: Cases, part: slice) -> Floats:
@@ -86,7 +87,7 @@ class BlockScorer:
             ends = self._ends(self._inputs(block.outputs), np.where(unbounded, 0.0, limits))
             return np.where(unbounded[:, None], [-np.inf, np.inf], ends)
 
-        return _in_blocks(work, cases, np.empty((len(cases), 2)))
+        return _in_blocks(work, cases, (len(cases), 2))
 
     def _columns(self, offered: tuple[float | str, ...]) -> list[int]:
         """Which of a predictor's columns the score reads: the point prediction is first, and its heads follow."""
@@ -121,14 +122,9 @@ class BlockScorer:
         return np.fmin(self._shaped(scores, target.shape), np.inf)
 
     def _value_scores(self, cases: Cases, target: Floats) -> Floats:
-        """Rounding can leave a value just outside the interval of its own score. Such a score is raised a little."""
         inputs = self._inputs(cases.outputs)
-        scores: Floats = np.fmin(self._shaped(self.score.nonconformity(inputs, target), target.shape), np.inf)
-        with np.errstate(invalid="ignore"):
-            ends = self._ends(inputs, scores)
-        outside = np.flatnonzero((ends[:, 0] > target) | (ends[:, 1] < target))
-        scores[outside] *= 1 + np.copysign(2.0**-50, scores[outside])
-        return scores
+        scores = self._shaped(self.score.nonconformity(inputs, target), target.shape)
+        return reaching(scores, self._ends(inputs, scores), target)
 
     def _ends(self, inputs: Floats, thresholds: Floats) -> Floats:
         ends = self._plugin.interval(inputs, thresholds)
@@ -137,22 +133,28 @@ class BlockScorer:
     def _shaped(self, values: Any, shape: tuple[int, ...]) -> Floats:
         if np.shape(values) != shape:
             raise HedgerowError(f"the score {type(self.score).__name__} gave shape {np.shape(values)}, not {shape}")
-        return np.asarray(values, np.float64)
+        return np.ascontiguousarray(values, np.float64)
 
 
 def _per_row(thresholds: Floats, cases: Cases) -> Floats:
     return np.full(len(cases), thresholds[:, 0], np.float64)
 
 
-def _in_blocks(work: Callable[[Cases, slice], Array], cases: Cases, out: Array) -> Array:
+def _in_blocks(
+    work: Callable[[Cases, slice], Array], cases: Cases, shape: tuple[int, ...], dtype: type = np.float64
+) -> Array:
     step = max(_BLOCK // max(cases.outputs.shape[1], 4), 1)
+
+    if len(cases) <= step:
+        return work(cases, slice(None)) if len(cases) else np.empty(shape, dtype)
+    out = np.empty(shape, dtype)
 
     def fill(share: slice) -> None:
         for start in range(share.start, share.stop, step):
             part = slice(start, min(start + step, share.stop))
             out[part] = work(cases.take(part), part)
 
-    each(fill, slices(len(cases), 4 * step) if len(cases) > 8 * step else [slice(0, len(cases))])
+    each(fill, slices(len(cases), 2 * step))
     return out
 
 

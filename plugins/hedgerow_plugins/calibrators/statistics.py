@@ -32,7 +32,7 @@ class Source:
 
 @attrs.frozen(eq=False)
 class GroupedScores:
-    """Each row's score, its group and, if users may have several rows, its weight.
+    """Each row's score; its group, unless all are in the only one; and its weight, if users may have several rows.
 
     A user weighs 1 in each of their groups: spread over their rows or, to cover `whole` users, on their worst.
     """
@@ -43,17 +43,23 @@ class GroupedScores:
     whole: bool = False
     aside: float = 0.0
 
+    @property
+    def ungrouped(self) -> bool:
+        return getattr(self.grouping, "takes_all", False) and not self.aside and not self.users
+
     def layout(self) -> Layout:
-        return Layout(bound=1.0, width=3 if self.users else 2)
+        return Layout(bound=1.0, width=3 if self.users else 2 - self.ungrouped)
 
     def contribute(self, rows: Rows) -> Contribution:
+        if self.ungrouped:
+            return Contribution(self.source.scores(rows)[1][:, None])
         return Contribution(np.stack(self.columns(rows)).T)
 
     def columns(self, rows: Rows, steps: int | None = None) -> list[Floats]:
         """With `steps`, weights are whole parts of it, rounded toward the user's higher scores, and still sum to 1."""
         cases, scores = self.source.scores(rows)
-        labels = np.fmax(rows.target, -1).clip(max=2**31).astype(np.int64)
-        groups: Any = np.broadcast_to(self.grouping.assign(cases, labels[:, None])[:, 0], len(rows))
+        labels = np.zeros(1) if hasattr(self.source.scorer.score, "interval") else np.fmax(rows.target, -1)
+        groups: Any = np.broadcast_to(self.grouping.assign(cases, labels.astype(np.int64)[:, None])[:, 0], len(rows))
         if self.aside:
             groups = np.where(_user_draws(rows, cases.key, _COIN) < self.aside, -1, groups)
         if not self.users:

@@ -1,6 +1,6 @@
 """Scores that depend on a class's place in its row's order.
 
-Mass is summed in fixed point, so the three ways to a score agree to the last bit, and a tie stays a tie.
+Mass is summed in fixed point, so all ways to a score agree to the last bit, and a tie stays a tie.
 A `form` is (kind, step, free, randomize).
 """
 
@@ -13,6 +13,7 @@ from hedgerow_plugins.kernels.jit import kernel
 Form = tuple[int, float, int, bool]
 MASS, TOP, RANK = range(3)
 _ONE = 2.0**61
+_LANES = 128
 
 
 @kernel
@@ -44,6 +45,37 @@ def sets(prob: Floats, u: Floats, thresholds: Floats, visits: Ints, form: Form) 
             else:
                 inside[i, k], first_out, low = False, k, p
     return inside
+
+
+@kernel
+def pairwise(prob: Floats, u: Floats, form: Form) -> Floats:
+    """Every class's score, from comparing all pairs. For few classes this beats a sort: many rows go in one step."""
+    classes = prob.shape[1]
+    scores, p, lot = np.empty(prob.shape), np.zeros((classes, _LANES)), np.zeros((classes, _LANES), np.uint64)
+    mass, top, draw = np.zeros((classes, _LANES), np.int64), np.zeros(_LANES), np.zeros(_LANES)
+    above, rank, score = np.zeros(_LANES, np.int64), np.zeros(_LANES, np.int64), np.zeros(_LANES)
+    for start in range(0, len(prob), _LANES):
+        rows = min(_LANES, len(prob) - start)
+        for i in range(rows):
+            draw[i], top[i] = u[start + i], 0.0
+            for k in range(classes):
+                p[k, i] = prob[start + i, k]
+        for k in range(classes):
+            for i in range(rows):
+                mass[k, i], lot[k, i], top[i] = np.int64(p[k, i] * _ONE), _lot(draw[i], k), max(top[i], p[k, i])
+        for k in range(classes):
+            for i in range(rows):
+                above[i] = rank[i] = 0
+            for j in range(classes):
+                for i in range(rows):
+                    before = (p[j, i] > p[k, i]) | ((p[j, i] == p[k, i]) & (lot[j, i] < lot[k, i]))
+                    above[i] += mass[j, i] & -np.int64(before)
+                    rank[i] += before
+            for i in range(rows):
+                score[i] = _score(above[i], rank[i], p[k, i], top[i], draw[i], form)
+            for i in range(rows):
+                scores[start + i, k] = score[i]
+    return scores
 
 
 @kernel

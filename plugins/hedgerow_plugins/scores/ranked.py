@@ -11,6 +11,8 @@ from attrs.validators import ge, gt, le, lt
 from hedgerow_core import Bools, Floats, Ints
 from hedgerow_plugins.kernels import ranks
 
+_FEW = 20  # classes
+
 
 @attrs.frozen
 class _Ranked(ABC):
@@ -20,6 +22,8 @@ class _Ranked(ABC):
     def _form(self) -> ranks.Form: ...
 
     def nonconformity(self, prob: Floats, u: Floats) -> Floats:
+        if prob.shape[1] <= _FEW:
+            return ranks.pairwise(prob, u, self._form())
         scores, tied = ranks.in_order(prob, np.argsort(-prob, axis=1), u, self._form())
         if tied.any():
             prob, u = prob[tied], u[tied]
@@ -31,6 +35,8 @@ class _Ranked(ABC):
         return ranks.true_class(prob, labels, u, self._form())
 
     def sets(self, prob: Floats, u: Floats, thresholds: Floats) -> Bools:
+        if prob.shape[1] <= _FEW:
+            return self.nonconformity(prob, u) <= thresholds[:, None]
         return ranks.sets(prob, u, thresholds, _shuffled(prob.shape[1]), self._form())
 
 

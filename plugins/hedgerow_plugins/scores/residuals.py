@@ -6,6 +6,7 @@ import attrs
 import numpy as np
 
 from hedgerow_core import Floats, HedgerowError
+from hedgerow_plugins.kernels.intervals import widen
 
 
 @attrs.frozen
@@ -21,7 +22,7 @@ class Absolute:
         return np.abs(y - prediction)
 
     def interval(self, prediction: Floats, threshold: Floats) -> Floats:
-        return _widen(prediction, prediction, threshold)
+        return widen(prediction, prediction, threshold)
 
 
 @attrs.frozen
@@ -41,7 +42,7 @@ class Normalized:
         return np.abs(y - prediction[:, 0]) / prediction[:, 1]
 
     def interval(self, prediction: Floats, threshold: Floats) -> Floats:
-        return _widen(prediction[:, 0], prediction[:, 0], threshold * prediction[:, 1])
+        return widen(prediction[:, 0], prediction[:, 0], threshold * prediction[:, 1])
 
 
 @attrs.frozen
@@ -55,15 +56,4 @@ class Quantiles:
         return np.maximum(prediction[:, 0] - y, y - prediction[:, 1])
 
     def interval(self, prediction: Floats, threshold: Floats) -> Floats:
-        ends = _widen(prediction[:, 0], prediction[:, 1], threshold)
-        # A negative threshold can leave nothing. The midpoint then stands in, so that low <= high always.
-        crossed = np.flatnonzero(ends[:, 0] > ends[:, 1])
-        ends[crossed] = prediction[crossed].mean(axis=1, keepdims=True)
-        return ends
-
-
-def _widen(low: Floats, high: Floats, by: Floats) -> Floats:
-    ends = np.empty((len(low), 2))
-    np.subtract(low, by, out=ends[:, 0])
-    np.add(high, by, out=ends[:, 1])
-    return ends
+        return widen(prediction[:, 0], prediction[:, 1], threshold)

@@ -56,7 +56,7 @@ def conformal(
     kept = registry.dump(budget, type(budget))
     del kept["noise_seed"]
     result = Conformal(spec, target, kept, registry.load(seed, int | None, "seed")).using(registry)
-    result._noise_seed = budget.noise_seed
+    result._budget = budget
     return result
 
 
@@ -71,7 +71,7 @@ class Conformal:
     schema: Schema | None = None
     calibration: Calibration | None = None
     privacy: Privacy | None = None
-    _noise_seed: int | None = attrs.field(init=False, default=None)  # never saved
+    _budget: Any = attrs.field(init=False, default=None, repr=False)  # with its noise seed, which is never saved
     _registry: Registry = attrs.field(init=False, factory=installed)
 
     def using(self, registry: Registry) -> Self:
@@ -87,7 +87,7 @@ class Conformal:
         """Calibrate, and return a copy that later calls leave alone. A calibrator's `reference` may be given here."""
         registry, own = self._registry, options(type(self.spec.calibrator))
         spec = _with_options(self.spec, {key: context.pop(key) for key in own if key in context}, registry)
-        budget = attrs.evolve(read_budget(self.budget, registry), noise_seed=self._noise_seed)
+        budget = self._budget or read_budget(self.budget, registry)
         outputs, target = self._outputs(prob, self.declared), self.declared
         if target.kind == "category" and target.categories is None:
             target = attrs.evolve(target, categories=tuple(range(outputs.shape[1])))

@@ -48,10 +48,13 @@ def sweep(
     from hedgerow.sweep import sweep
     from hedgerow.sweep.plot import check_plot
     from hedgerow.tables.writing import print_table, write_table
+    from hedgerow_core import HedgerowError
 
     grid = _grid(settings)
     if output is not None:
         check_output(output, spec, data)
+        if output.suffix.lower() not in (".csv", ".gz", ".parquet"):
+            raise HedgerowError(f"cannot write {output}: name a .csv, .csv.gz or .parquet file")
     if plot is not None:
         check_plot(plot)
         check_output(plot, spec, data, output)

@@ -73,6 +73,8 @@ class _Shapes:
 
     def _option(self, field: "attrs.Attribute[Any]") -> Shape:
         shape = self.of(field.type) | dict(_limits(field.validator))
+        if "shorthand" in field.metadata:  # a further type that the class's `expand` accepts
+            shape = {"anyOf": [shape, self.of(field.metadata["shorthand"])]}
         if isinstance(field.default, str | int | float):
             shape["default"] = plain.write_scalar(field.default)
         return shape

@@ -27,6 +27,8 @@ def total(runs: Sequence[tuple[PrivacySpec, Privacy | None]]) -> Privacy:
 
 def _composed(mechanism: Mechanism, runs: Sequence[Privacy]) -> tuple[float, float]:
     """A user is in one stage of each run. The delta that a stage sets aside is spent anew each time."""
+    if len(runs) == 1:
+        return runs[0].epsilon, runs[0].delta
     cost, aside, delta = 0.0, 0.0, 0.0
     for run in runs:
         stages = [[each for each in run.releases if each.stage == stage] for stage in ("train", "calibrate")]

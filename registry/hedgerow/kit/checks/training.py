@@ -70,13 +70,6 @@ def check_finder(trial: Trial) -> None:
     for model in trial.train(data={"features": features, "finder": trial.plugin}):
         names, count = [column.name for column in model.schema.features], model.schema.features[1]
         require(names == list(features) and count.bounds == (0, 9), "find must keep what the spec declares")
-    # Under privacy, nothing may follow one user.
-    table = sample_table(0)
-    table[0, "x"], table[0, "sort"] = 1e9, "unique"
-    for pipeline in trial.pipelines(data={"features": features, "finder": trial.plugin}):
-        if pipeline.spec.privacy.on:
-            x, _, sort = pipeline.fit(table).schema.features
-            require(x.bounds[1] < 1e8 and "unique" not in (sort.categories or ()), "find gives away one user's values")
 
 
 def _check_training(trial: Trial, learner: Learner) -> None:

@@ -1,4 +1,4 @@
-"""Three sites and a coordinator on this machine's loopback. Each site keeps its rows, adds its own noise, and has a ledger."""
+"""Three sites and a coordinator on this machine's loopback. Each site has its own rows, noise and ledger."""
 
 import sys
 import tempfile

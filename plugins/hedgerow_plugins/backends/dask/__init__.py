@@ -1,0 +1,56 @@
+"""Rows on the workers of a Dask cluster."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import attrs
+from attrs.validators import ge, optional
+
+from hedgerow_core import HedgerowError, Setting, Store
+from hedgerow_plugins.backends.extras import require
+
+
+@attrs.frozen
+class _Held:
+    table: Any
+    client: Any
+
+
+@attrs.frozen
+class Dask:
+    """Keep the rows on Dask workers, partitioned by user. Only questions and sums travel.
+
+    It joins the scheduler at `address`. Without one, it starts `workers` processes on this machine (default: one per
+    core), each within `memory`, such as "2GB". By default there are `partitions` of about a million rows.
+    """
+
+    address: str | None = None
+    workers: int | None = attrs.field(default=None, validator=optional(ge(1)))
+    memory: str | None = None
+    partitions: int | None = attrs.field(default=None, validator=optional(ge(1)))
+
+    def __attrs_post_init__(self) -> None:
+        require("dask", "distributed", "pandas", "pyarrow")
+        if self.address is not None and (self.workers, self.memory) != (None, None):
+            raise HedgerowError("workers and memory describe a new cluster, so they do not go with address")
+
+    @contextmanager
+    def hold(self, table: Any) -> Iterator[_Held]:
+        """One cluster serves the whole fit."""
+        from hedgerow_plugins.backends.dask import cluster
+
+        with cluster.join(self.address) if self.address else cluster.start(self.workers, self.memory) as client:
+            yield _Held(table, client)
+
+    @contextmanager
+    def open(self, table: Any, setting: Setting) -> Iterator[Store]:
+        from hedgerow_plugins.backends.dask.pieces import loaders
+        from hedgerow_plugins.backends.dask.store import DaskStore
+
+        with ExitStack() as stack:
+            held = table if isinstance(table, _Held) else stack.enter_context(self.hold(table))
+            threads = sum(held.client.nthreads().values())
+            store = DaskStore(held.client, loaders(held.table, setting, self.partitions, threads, held.client), setting)
+            stack.callback(store.close)
+            yield store

@@ -1,0 +1,83 @@
+"""Starting a cluster on this machine, and joining one."""
+
+import json
+import logging
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import dask
+from dask.utils import parse_bytes
+from distributed import Client, LocalCluster
+from distributed.system import MEMORY_LIMIT
+
+from hedgerow_core import HedgerowError
+from hedgerow_plugins.kernels.threads import all_cores
+
+_LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+# Moving a partition costs more than any wait for it.
+_SCHEDULER = {
+    "distributed.scheduler.work-stealing": False,
+    "distributed.scheduler.active-memory-manager.start": False,
+    "distributed.scheduler.http.routes": [],
+}
+# A spilled partition loses its bins and margins, so workers spill only when they must.
+_WORKER = {
+    "DASK_DISTRIBUTED__WORKER__MEMORY__TARGET": "False",
+    "DASK_DISTRIBUTED__WORKER__MEMORY__SPILL": "0.87",
+    "DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE": "False",
+    "DASK_DISTRIBUTED__WORKER__HTTP__ROUTES": "[]",
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+    "DASK_LOGGING__DISTRIBUTED": "error",
+    "POLARS_MAX_THREADS": "1",
+}
+
+
+@contextmanager
+def join(address: str) -> Iterator[Any]:
+    try:
+        client = Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise HedgerowError(f"no Dask scheduler answers at {address}: {error}") from None
+    with client:
+        yield client
+
+
+@contextmanager
+def start(workers: int | None, memory: str | None) -> Iterator[Any]:
+    """A scheduler in this process, and workers that end with it. All listen on loopback only."""
+    workers = workers or all_cores()
+    try:
+        limit = MEMORY_LIMIT // workers if memory is None else parse_bytes(memory)
+    except ValueError:
+        raise HedgerowError(f'backend.memory: expected a size such as "2GB", got {memory!r}') from None
+    with ExitStack() as stack:
+        folder = stack.enter_context(
+            TemporaryDirectory(prefix="hedgerow-dask-", dir=dask.config.get("temporary-directory"))
+        )
+        stack.enter_context(dask.config.set(_SCHEDULER))
+        scheduler = LocalCluster(
+            n_workers=0, silence_logs=logging.ERROR, scheduler_kwargs={"dashboard": False}, **_LOOPBACK
+        )
+        stack.enter_context(scheduler)
+        options = {"nthreads": 1, "memory_limit": limit, "local_directory": folder, "death_timeout": 60}
+        nannies = {n: {"cls": "distributed.Nanny", "opts": options | _LOOPBACK} for n in range(workers)}
+        # A command of their own: multiprocessing would run the user's script again in each worker.
+        process = subprocess.Popen(
+            [sys.executable, "-m", "dask", "spec", scheduler.scheduler_address, "--spec", json.dumps(nannies)],
+            env=_WORKER | os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            stdin=subprocess.DEVNULL,
+        )
+        stack.callback(process.wait)
+        stack.callback(process.terminate)
+        client = stack.enter_context(Client(scheduler, set_as_default=False))
+        while len(client.nthreads()) < workers:
+            if process.poll() is not None:
+                raise HedgerowError("the Dask workers failed to start; their messages are above")
+            time.sleep(0.05)
+        yield client

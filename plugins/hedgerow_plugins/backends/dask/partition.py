@@ -1,0 +1,152 @@
+"""What a worker holds and does."""
+
+import mmap
+import tempfile
+import threading
+import warnings
+from collections.abc import Sequence
+from typing import Any, Self, TypeAlias
+
+import attrs
+import dask
+import numpy as np
+
+from hedgerow_core import Array, HedgerowError, Poll, Query, Rows, Setting, Stage, Statistic
+from hedgerow_plugins.backends.block import clipped_sum
+from hedgerow_plugins.backends.fingerprint import MODULUS, fingerprint
+from hedgerow_plugins.backends.labels import tally
+from hedgerow_plugins.backends.stages import cut_blocks, split_stages
+from hedgerow_plugins.backends.wire import Parcel, Receiver
+
+_KEPT_PER_ROW = 56  # bytes of margins and gradients, roughly
+_READING = threading.Lock()  # catching warnings is not safe across threads
+
+
+@attrs.frozen
+class Request:
+    """One round trip's questions, all to one stage."""
+
+    stage: Stage
+    queries: tuple[Query, ...] = ()
+    polls: tuple[Poll, ...] = ()
+    reveals: tuple[Statistic, ...] = ()
+
+
+@attrs.define
+class Reply:
+    """The answers of some partitions. One that is `behind` was made anew, and lacks trees that were sent before."""
+
+    fingerprint: int
+    behind: bool = False
+    sums: list[Array] = attrs.Factory(list)
+    tallies: list[list[Any]] = attrs.Factory(list)  # for each partition, a Tally per poll
+    revealed: list[tuple[Array, Array]] = attrs.Factory(list)  # for each partition, user ids and values
+    notes: list[Warning] = attrs.Factory(list)
+
+
+# Bad input comes back as a value. Raised, it would make the worker log the task's arguments, which are rows.
+Outcome: TypeAlias = Reply | HedgerowError
+
+
+class Partition:
+    """Some whole users, in one block for each stage."""
+
+    def __init__(self, blocks: dict[Stage, Rows], setting: Setting, mark: int, parts: Sequence[str] = ()) -> None:
+        self._maps: list[mmap.mmap] = []
+        self._blocks = {
+            stage: attrs.evolve(
+                rows, features=self._park(rows.features), target=self._park(rows.target), user=self._park(rows.user)
+            )
+            for stage, rows in blocks.items()
+        }
+        self._setting, self._mark = setting, mark
+        self._receiver = Receiver(setting.resolver, parts)
+        self.notes: list[Warning] = []
+
+    @classmethod
+    def of(cls, rows: Rows, setting: Setting) -> Self:
+        by_user = setting.schema.user is not None
+        blocks = {stage: cut_blocks(part, by_user, 1, 1)[0] for stage, part in split_stages(rows, setting).items()}
+        return cls(blocks, setting, fingerprint(blocks.values(), setting.schema))
+
+    def answer(self, parcel: Parcel) -> Reply:
+        if self._receiver.is_behind(parcel):
+            return Reply(self._mark, behind=True)
+        request: Request = self._receiver.unpack(parcel, Request)
+        rows, notes, self.notes = self._blocks[request.stage], self.notes, []
+        reply = Reply(
+            self._mark,
+            sums=[clipped_sum(rows, query, self._setting.chance) for query in request.queries],
+            tallies=[[tally(rows, poll, self._setting.schema) for poll in request.polls]],
+            revealed=[
+                (rows.user.copy(), np.array(each.contribute(rows).values)) for each in request.reveals if len(rows)
+            ],
+            notes=notes,
+        )
+        if hasattr(mmap, "MADV_DONTNEED"):
+            for mapped in self._maps:
+                mapped.madvise(mmap.MADV_DONTNEED)
+        return reply
+
+    def _park(self, array: Array) -> Array:
+        """The array in a file without a name, so that it takes the worker's memory only while a task reads it."""
+        if not array.size:
+            return array
+        with tempfile.TemporaryFile(dir=dask.config.get("temporary-directory")) as file:
+            file.write(np.ascontiguousarray(array).data)
+            file.flush()
+            self._maps.append(mmap.mmap(file.fileno(), 0))
+        return np.ndarray(array.shape, array.dtype, self._maps[-1])
+
+    def __sizeof__(self) -> int:
+        return sum(rows.features.size + _KEPT_PER_ROW * len(rows) for rows in self._blocks.values())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Dask may spill or move a partition. What its statistics kept is left behind, and worked out again."""
+        blocks = {stage: attrs.evolve(rows) for stage, rows in self._blocks.items()}
+        return Partition, (blocks, self._setting, self._mark, self._receiver.parts)
+
+
+def read_partition(piece: Any, setting: Setting, positions: range | None) -> Partition | HedgerowError:
+    """Without a user column, each row's id is its place among `positions` in the whole table."""
+    try:
+        with _READING, warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            rows = setting.read(piece, setting.schema)
+    except HedgerowError as error:
+        return (
+            HedgerowError(f"in the partition that starts at row {positions.start + 1}: {error}") if positions else error
+        )
+    if positions is not None:
+        if len(rows) != len(positions):
+            return HedgerowError("the table's partitions change each time they are computed; write it to Parquet first")
+        rows = attrs.evolve(rows, user=np.arange(positions.start, positions.stop, dtype=np.uint64))
+    partition = Partition.of(rows, setting)
+    partition.notes = [each.message for each in caught if isinstance(each.message, UserWarning)]
+    return partition
+
+
+def ask(partition: Partition | HedgerowError, parcel: Parcel) -> Outcome:
+    try:
+        return partition if isinstance(partition, HedgerowError) else partition.answer(parcel)
+    except HedgerowError as error:
+        return error
+
+
+def join(*outcomes: Outcome) -> Outcome:
+    """All the replies as one, or the first error."""
+    replies = []
+    for outcome in outcomes:
+        if isinstance(outcome, HedgerowError):
+            return outcome
+        replies.append(outcome)
+    mark = sum(reply.fingerprint for reply in replies) % MODULUS
+    if any(reply.behind for reply in replies):
+        return Reply(mark, behind=True)
+    return Reply(
+        mark,
+        sums=[sum(parts[1:], parts[0]) for parts in zip(*(reply.sums for reply in replies), strict=True)],
+        tallies=[each for reply in replies for each in reply.tallies],
+        revealed=[each for reply in replies for each in reply.revealed],
+        notes=[each for reply in replies for each in reply.notes],
+    )

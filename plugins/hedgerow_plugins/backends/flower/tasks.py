@@ -1,0 +1,42 @@
+"""Taking tasks from a SuperLink or SuperNode that runs with `--isolation process`, in place of Flower's SuperExec.
+
+SuperExec would install the run's app bundle and run the code in it. Here the bundle is never opened.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from flwr.proto.runtime_pb2 import AcquireTaskRequest
+from flwr.supercore.heartbeat import HeartbeatSender, make_task_heartbeat_fn_http
+from flwr.supercore.interceptors import RuntimeTokenHttpInterceptor, SuperExecAuthHttpInterceptor
+from flwr.supercore.runtime import RuntimeHttpClient
+
+
+class Desk:
+    """The Runtime API at one address. Its clients do not retry: a lost server is an error, never a hang."""
+
+    def __init__(self, address: str, encrypted: bool, certificates: bytes | None, secret: bytes | None) -> None:
+        self._server = address, not encrypted, certificates
+        methods = ["/flwr.proto.Runtime/AcquireTask"]
+        signer = [SuperExecAuthHttpInterceptor(master_secret=secret, protected_methods=methods)] if secret else []
+        self._client = RuntimeHttpClient.from_server_address(*self._server, signer)
+
+    def next_task(self, kind: str) -> Any:
+        """A waiting task with its token, or None."""
+        offer = self._client.AcquireTask(AcquireTaskRequest(supported_task_types=[kind]))
+        return offer if offer.token else None
+
+    @contextmanager
+    def working_on(self, token: str) -> Iterator[RuntimeHttpClient]:
+        with RuntimeHttpClient.from_server_address(*self._server, [RuntimeTokenHttpInterceptor(token)]) as client:
+            heartbeat = HeartbeatSender(make_task_heartbeat_fn_http(client))
+            heartbeat.start()
+            try:
+                yield client
+            finally:
+                if heartbeat.is_running:
+                    heartbeat.stop()
+
+    def close(self) -> None:
+        self._client.close()

@@ -1,0 +1,203 @@
+"""A site's rows, and the one way to them."""
+
+import itertools
+import logging
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, Self, TypeVar
+
+import attrs
+import numpy as np
+
+from hedgerow.documents import PathLike
+from hedgerow.journal import Journal
+from hedgerow.registry import Registry, installed
+from hedgerow.site.budget import Budget
+from hedgerow.site.terms import Terms
+from hedgerow.spec import Spec
+from hedgerow.tables import open_table, read_rows
+from hedgerow_core import (
+    Array,
+    Backend,
+    Curator,
+    HedgerowError,
+    Poll,
+    Query,
+    Rows,
+    Schema,
+    Secret,
+    Setting,
+    Stage,
+    Statistic,
+    Store,
+    Sum,
+    Tally,
+)
+
+Question = TypeVar("Question", Query, Poll)
+
+_log = logging.getLogger("hedgerow")
+_MOST_NOISE = 2.0**46  # steps; far more would leave the low bits of a sum bare, or overflow
+_MOST_ENTRIES = 2**25  # in the sums of one request
+_HALTED = (
+    "a request failed on its rows, and it answers nothing more until its operator has read the log and restarted it"
+)
+
+
+class Site:
+    """Every error that it raises follows from the request, the terms and the ledger, or says that it has halted."""
+
+    def __init__(self, terms: Terms, journal: Journal, registry: Registry, stack: ExitStack) -> None:
+        self.terms, self.name, self.resolver = terms, terms.name, registry
+        self.budget = Budget(terms.privacy, journal.releases())
+        self._journal, self._paid = journal, set(journal.requests())
+        if journal.noted("secret") is None:
+            journal.note("secret", Secret().key.hex())
+        self._splits = Secret(bytes.fromhex(journal.noted("secret")))
+        # A secret that dies with the process and a count that never goes back: no noise is ever drawn twice.
+        self._chance, self._serials = Secret(), itertools.count()
+        self._table = open_table(terms.table, **terms.reading)
+        self._halted = False
+        self._opened = stack.enter_context(ExitStack())
+        self._held: tuple[object, Any] = None, None
+        # Here a fault in the table is shown to the operator, before anyone can ask.
+        self._fingerprint = self._rows("", terms.data.schema(), 0.0, labels=True).fingerprint()
+
+    @classmethod
+    @contextmanager
+    def open(cls, path: PathLike, registry: Registry | None = None) -> Iterator[Self]:
+        registry = registry or installed()
+        terms = Terms.read(path, registry)
+        with Journal.open(terms.ledger, "ledger", registry) as journal, ExitStack() as stack:
+            yield cls(terms, journal, registry, stack)
+
+    def admit(self, fit: str, holdout: float, spec: dict[str, Any]) -> None:
+        self.budget.admit(_split(fit, holdout), self.resolver.load(spec, Spec).privacy)
+
+    def store(self, fit: str, schema: Schema, holdout: float, exact: bool) -> Store:
+        """With `exact`, sums are clipped and charged, but the noise is left to the coordinator."""
+        if self._halted:
+            raise HedgerowError(_HALTED)
+        if exact and self.terms.privacy.on and not self.terms.trust_coordinator:
+            raise HedgerowError("it adds its own noise, unless its operator sets trust_coordinator = true")
+        if not 0 <= holdout <= 1:
+            raise HedgerowError("the holdout must be from 0 to 1")
+        self.terms.allow(schema)
+        split = _split(fit, holdout)
+        if self._journal.noted(split) not in (None, self._fingerprint):
+            raise HedgerowError("its table has changed since this fit began")
+        return _Visit(self, split, schema, holdout, exact)
+
+    def _settle(self, visit: "_Visit", questions: Sequence[Question], kind: Any) -> Any:
+        """Charge, record, compute, store, and only then answer. The same request again gets the stored answer."""
+        if len({question.release.stage for question in questions}) > 1:
+            raise HedgerowError("one request cannot read both stages")
+        releases = [self.budget.price(q.release, q.release.delta if isinstance(q, Poll) else 0.0) for q in questions]
+        request = self._journal.name(questions, [visit.split, self.resolver.dump(visit.schema, Schema), visit.exact])
+        if request not in self._paid:
+            self.budget.charge(visit.split, releases)
+            self._journal.note(visit.split, self._fingerprint)
+            self._journal.record(request, visit.split, releases)
+            self._paid.add(request)
+            _log.info("Recorded %d releases; epsilon %.4g is spent.", len(releases), self.budget.epsilon)
+
+        def compute() -> Any:
+            polling = isinstance(questions[0], Poll)
+            with self._reading(visit, polling) as rows:
+                store = rows if visit.exact or not releases[0].noise_multiplier else self._curator(rows)
+                numbered: Any = [attrs.evolve(question, index=next(self._serials)) for question in questions]
+                return store.tally(numbered) if polling else store.total(numbered)
+
+        return self._journal.answer(request, kind, compute)
+
+    def _curator(self, rows: Store) -> Curator:
+        return Curator(rows, self.terms.privacy.mechanism, self._chance)
+
+    @contextmanager
+    def _reading(self, visit: "_Visit", labels: bool) -> Iterator[Store]:
+        """Whether a request fails may hang on one row. Halting keeps that from being asked again and again."""
+        try:
+            yield self._rows(visit.split, visit.schema, visit.holdout, labels)
+        except Exception:
+            self._halted = True
+            _log.exception("Halted: a request failed on the rows.")
+            raise HedgerowError(_HALTED) from None
+
+    def _rows(self, split: str, schema: Schema, holdout: float, labels: bool) -> Any:
+        if self._held[0] != (wanted := (split, schema, labels)):
+            self._held = None, None
+            self._opened.close()
+            read = read_rows if labels else _read_without_codes
+            setting = Setting(schema, holdout, Secret(self._splits.derive(split)), self._chance, read, self.resolver)
+            local: Backend = self.resolver.load("local", Backend)
+            self._held = wanted, self._opened.enter_context(local.open(self._table, setting))
+        return self._held[1]
+
+
+@attrs.frozen
+class _Visit:
+    """The site as one fit's store."""
+
+    site: Site
+    split: str
+    schema: Schema
+    holdout: float
+    exact: bool
+    rounds: int | None = None
+
+    def total(self, queries: Sequence[Query]) -> list[Sum]:
+        if not queries:
+            return []
+        if sum(math.prod(query.layout.shape) for query in queries) > _MOST_ENTRIES:
+            raise HedgerowError(f"one request may ask for at most {_MOST_ENTRIES:,} sums")
+        if len({query.private for query in queries}) > 1:
+            raise HedgerowError("one request cannot mix sums with and without noise")
+        for query in queries:
+            _check_noise(query.release.noise_multiplier * query.layout.sensitivity)
+            if query.private and query.layout.exact_only:
+                raise HedgerowError("that statistic cannot be made private")
+        return list(self.site._settle(self, queries, list[Sum]))
+
+    def tally(self, polls: Sequence[Poll]) -> list[Tally]:
+        if not polls:
+            return []
+        columns = [*self.schema.features, self.schema.target, *itertools.chain(*self.schema.context.values())]
+        for poll in polls:
+            _check_noise(poll.release.noise_multiplier)
+            if not any(
+                column.name == poll.column and column.kind == "category" and not column.declared for column in columns
+            ):
+                raise HedgerowError("only an undeclared category can be polled")
+            if poll.release.noise_multiplier and not poll.release.delta:
+                raise HedgerowError("a poll must set some delta aside")
+        return list(self.site._settle(self, polls, list[Tally]))
+
+    def reveal(self, statistic: Statistic, stage: Stage) -> Array:
+        self.site.budget.allow_exact()
+        with self.site._reading(self, labels=False) as rows:
+            return rows.reveal(statistic, stage)
+
+
+def _split(fit: str, holdout: float) -> str:
+    """The name of one way to split the users."""
+    return f"fit {fit[:64]!r} with holdout {holdout!r}"
+
+
+def _check_noise(scale: float) -> None:
+    if not 0 <= scale <= _MOST_NOISE:
+        raise HedgerowError("a release's noise is out of range")
+
+
+def _read_without_codes(table: Any, schema: Schema) -> Rows:
+    """The code of an undeclared label depends on which labels other rows hold, so no sum may see it."""
+    rows = read_rows(table, schema)
+    if not rows.labels:
+        return rows
+    coded = np.array([column.name in rows.labels for column in schema.features])
+    context = {
+        role: np.zeros_like(values) if any(column.name in rows.labels for column in schema.context[role]) else values
+        for role, values in rows.context.items()
+    }
+    target = np.zeros_like(rows.target) if schema.target.name in rows.labels else rows.target
+    return Rows(np.where(coded, np.float32(0), rows.features), target, rows.user, context)

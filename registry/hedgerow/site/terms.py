@@ -1,0 +1,66 @@
+"""What a site's operator has agreed to."""
+
+import re
+from pathlib import Path
+from typing import Any, Self
+
+import attrs
+
+from hedgerow.documents import PathLike, read_document
+from hedgerow.registry import Registry
+from hedgerow.spec import DataSpec, PrivacySpec
+from hedgerow_core import Backend, Column, HedgerowError, Schema
+
+
+@attrs.frozen
+class Terms:
+    """A site's file. `data` lists the columns that may be asked about, and `privacy` limits all fits together."""
+
+    name: str
+    table: str
+    ledger: str
+    data: DataSpec
+    privacy: PrivacySpec
+    backend: Backend = attrs.field(metadata={"default": "flower"})
+    trust_coordinator: bool = False  # with exact sums, to which it promises to add the noise
+    reading: dict[str, Any] = attrs.Factory(dict)  # the table's file options
+
+    def __attrs_post_init__(self) -> None:
+        if not re.fullmatch(r"[\w .-]{1,100}", self.name):
+            raise HedgerowError("name: use up to 100 letters, digits, spaces, dots and dashes")
+        if self.privacy.noise_seed is not None:
+            raise HedgerowError("privacy.noise_seed: a site's noise cannot be seeded")
+        if not self.data.typed:
+            raise HedgerowError("data: a site must give classes, target_range or target_type")
+        if not hasattr(self.backend, "serve"):
+            raise HedgerowError("backend: this one cannot serve a site; use flower")
+
+    @classmethod
+    def read(cls, path: PathLike, registry: Registry) -> Self:
+        """The table and the ledger are found from the file's folder, so no change of directory starts a new ledger."""
+        terms: Self = registry.load(read_document(path), cls)
+        table, ledger = (
+            str(Path(path).resolve().parent / Path(name).expanduser()) for name in (terms.table, terms.ledger)
+        )
+        return attrs.evolve(terms, table=table, ledger=ledger)
+
+    def allow(self, schema: Schema) -> None:
+        """Refuse, without a look at the rows, a schema that asks for more than `data`, or that they may fail to fit."""
+        own = self.data.schema()
+        if schema.user != own.user:
+            raise HedgerowError(f"data.user must be {own.user!r} here" if own.user else "data.user is not set here")
+        if schema.target.name != own.target.name:
+            raise HedgerowError(f"data.target must be {own.target.name!r} here")
+        offered = {column.name: column for column in own.features}
+        for column in (*schema.features, *(column for each in schema.context.values() for column in each)):
+            if column.name not in offered:
+                raise HedgerowError(f"the column {column.name!r} is not offered here")
+            _allow_kind(column, offered[column.name])
+        _allow_kind(schema.target, own.target)
+        if schema.classes is not None and not schema.target.found and set(schema.classes) != set(own.classes or ()):
+            raise HedgerowError("data.classes must be the same in the spec and at the site")
+
+
+def _allow_kind(asked: Column, offered: Column) -> None:
+    if asked.kind == "number" and offered.kind == "category":
+        raise HedgerowError(f"the column {asked.name!r} is a category here")

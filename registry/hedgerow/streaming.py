@@ -1,0 +1,42 @@
+"""Predictions for a Dask frame, a partition at a time."""
+
+import functools
+import json
+import os
+from typing import Any
+
+from hedgerow.model import Model
+from hedgerow.predictions import prediction_table
+from hedgerow.registry import Registry, installed
+from hedgerow_core import HedgerowError
+
+
+def predict_frame(model: Model, table: Any, registry: Registry | None = None) -> Any:
+    """A lazy Dask frame with the columns of `hedgerow predict`, and the table's index and partitions.
+
+    `table` is a Dask frame or the path of a Parquet dataset.
+    """
+    try:
+        import dask.dataframe as dd
+    except ImportError:
+        raise HedgerowError("predict_frame needs dask: pip install 'hedgerow[dask]'") from None
+    if isinstance(table, str | os.PathLike):
+        try:
+            table = dd.read_parquet(table)
+        except (OSError, ValueError) as error:
+            raise HedgerowError(f"cannot read {table} as Parquet: {error}") from None
+    if not isinstance(table, dd.DataFrame):
+        raise HedgerowError(f"expected a Dask frame or the path of a Parquet dataset, got {type(table).__name__}")
+    registry = registry or installed()
+    predict = functools.partial(_predict, json.dumps(registry.dump(model, Model)), registry)
+    return table.map_partitions(predict, meta=predict(table._meta), enforce_metadata=False)
+
+
+def _predict(document: str, registry: Registry, partition: Any) -> Any:
+    return prediction_table(_model(document, registry), partition).to_pandas().set_index(partition.index)
+
+
+@functools.lru_cache(1)
+def _model(document: str, registry: Registry) -> Model:
+    model: Model = registry.load(json.loads(document), Model)
+    return model.using(registry)

@@ -3,6 +3,7 @@
 from hedgerow_core import Grower, Hyperparameters, Plugins, Population, hookimpl
 from hedgerow_plugins.growers.greedy import Greedy
 from hedgerow_plugins.growers.random_splits import RandomSplits
+from hedgerow_plugins.growers.sizes import RowCount
 from hedgerow_plugins.growers.smooth import STATISTICS, Smooth
 
 
@@ -13,7 +14,7 @@ def hedgerow_growers() -> Plugins:
 
 @hookimpl
 def hedgerow_statistics() -> Plugins:
-    return STATISTICS
+    return {"row_count": RowCount, **STATISTICS}
 
 
 def default_grower(population: Population, options: Hyperparameters) -> Grower:

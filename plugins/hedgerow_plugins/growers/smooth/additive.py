@@ -1,7 +1,5 @@
 """Stage 2: one curve per feature, by gradient descent on the few shapes that the budget can measure."""
 
-from collections.abc import Sequence
-
 import attrs
 import numpy as np
 
@@ -10,64 +8,81 @@ from hedgerow_plugins.growers.smooth.belief import Belief
 from hedgerow_plugins.growers.smooth.draft import Draft
 from hedgerow_plugins.growers.smooth.gauge import Gauge
 from hedgerow_plugins.growers.smooth.plan import Plan
-from hedgerow_plugins.growers.smooth.shapes import Shapes, find_shapes
-from hedgerow_plugins.growers.smooth.statistics import ShapeSums
+from hedgerow_plugins.growers.smooth.shapes import find_shapes
+from hedgerow_plugins.growers.smooth.statistics import Residuals, ShapeSums
 from hedgerow_plugins.growers.smooth.stride import Reading, Stride
 from hedgerow_plugins.growers.smooth.survey import Survey
 from hedgerow_plugins.schedules.layers import Layer
 
-_GAUGE_PART = 0.04
+_GAUGE_PART, _SHIFT_PART = 0.04, 0.15  # of a step's share
 _CAUTION = 1.5  # noise counts this many times over, since correlated shapes share their evidence
 _PRIOR = 0.5  # the standard deviation of all curves together, in reaches
+_LONGEST = 0.1  # of a step, in reaches
 _WARM_UP = 4  # the first readings mix a feature's effect with that of its correlates, and weigh less
 
 
 def fit_curves(draft: Draft, survey: Survey, gauge: Gauge, plan: Plan, share: float) -> Draft:
     """The result is an average over the steps, in which their noise cancels."""
-    shapes = [find_shapes(marginal) for marginal in survey.marginals]
-    cuts = np.cumsum([len(each.variances) for each in shapes])[:-1]
-    outputs, options, each_share = len(draft.shift), gauge.boosting.options, share / plan.steps
-    belief = Belief(shapes, (_PRIOR * gauge.reach) ** 2 * (1 if outputs == 1 else 2), outputs)
-    coefficients = np.zeros((len(belief.variances), outputs))
-    average, stride = draft, None
+    meter, stride, average = _Meter(survey, gauge, plan.steps, share), Stride(plan.momentum), draft
+    coefficients = np.zeros((len(meter.belief.variances), len(draft.shift)))
     for step in range(plan.steps):
         layer = Layer(step, 0, 1)
-        residuals = gauge.residuals(draft, layer)
-        noise = (gauge.sigma(each_share) * gauge.users.size * residuals.unit / gauge.weight) ** 2
-        attention = belief.attention(plan.steps / noise)
-        for_shift = min(0.15, attention.max() / 2)
-        attention = (attention * (1 - for_shift))[:, None]
-        seen = attention[:, 0] > 0
-
-        sums = ShapeSums(residuals, _codes(shapes, np.split(attention[:, 0], cuts), for_shift), gauge.users.size)
-        answer, gauged = gauge.boosting.population.ask_all(
-            [(sums, each_share * (1 - _GAUGE_PART)), (gauge.question(residuals), each_share * _GAUGE_PART)], "curves"
-        )
-        steps = np.zeros_like(coefficients)
-        newton = answer.total[0] * (-residuals.unit / gauge.weight)
-        steps[seen] = newton[:-1] / np.sqrt(attention[seen])
-        gauge.update(gauged)
-
-        belief.observe(coefficients + steps, min((step + 1) / _WARM_UP, 1) * attention[:, 0] / noise)
-        if step:
-            belief.revise(gauge.sampling_variance)
-        known = belief.variances[:, None] * attention * plan.steps
-        trust = known / (known + _CAUTION * (noise + gauge.sampling_variance * attention * plan.steps))
-        reading = Reading(steps, np.divide(noise, attention, out=np.zeros_like(attention), where=attention > 0), trust)
-        stride = stride or Stride(
-            reading, gauge.explained(float((trust * (steps**2 - reading.noise)).sum())), plan.momentum
-        )
-
-        rate = layer.positive("learning_rate", options.learning_rate, 1.0)
-        coefficients = coefficients + rate * stride.move(coefficients, reading)
-        curves = np.concatenate([s.values @ c for s, c in zip(shapes, np.split(coefficients, cuts), strict=True)])
-        draft = attrs.evolve(draft, curves=curves, shift=draft.shift + newton[-1] / np.sqrt(for_shift) / 2)
+        reading, shift = meter.read(gauge.residuals(draft, layer), coefficients, step)
+        if not step:
+            stride.begin(reading, gauge.explained(reading.variance))
+        rate = layer.positive("learning_rate", gauge.boosting.options.learning_rate, 1.0)
+        longest = _LONGEST * gauge.reach
+        coefficients = coefficients + rate * stride.move(coefficients, reading, longest * np.sqrt(len(shift)))
+        shift = draft.shift + np.clip(shift / 2, -longest, longest)
+        draft = attrs.evolve(draft, curves=meter.curves(coefficients), shift=shift)
         average = average.towards(draft, 2 / (step + 2))
     return average
 
 
-def _codes(shapes: Sequence[Shapes], attention: Sequence[Floats], for_shift: float) -> tuple[Ints, ...]:
-    """Each feature's shapes, scaled by their attention, and last of all a constant."""
-    codes = [(each.values * np.sqrt(parts)).T[parts > 0] for each, parts in zip(shapes, attention, strict=True)]
-    codes[-1] = np.vstack([codes[-1], np.full(codes[-1].shape[1], np.sqrt(for_shift))])
-    return tuple(np.rint(code * Layout.CODE_STEPS).astype(np.int64) for code in codes)
+class _Meter:
+    """Measures the gradient along the shapes that the belief finds worth it, and revises the belief."""
+
+    def __init__(self, survey: Survey, gauge: Gauge, steps: int, share: float) -> None:
+        self._shapes = [find_shapes(marginal) for marginal in survey.marginals]
+        self._cuts = np.cumsum([len(each.variances) for each in self._shapes])[:-1]
+        self._gauge, self._steps, self._share = gauge, steps, share / steps
+        outputs = len(gauge.boosting.start.base)
+        self.belief = Belief(self._shapes, (_PRIOR * gauge.reach) ** 2 * min(outputs, 2), outputs)
+
+    def curves(self, coefficients: Floats) -> Floats:
+        parts = np.split(coefficients, self._cuts)
+        return np.concatenate([shapes.values @ part for shapes, part in zip(self._shapes, parts, strict=True)])
+
+    def read(self, residuals: Residuals, coefficients: Floats, step: int) -> tuple[Reading, Floats]:
+        """Newton steps for the shapes, and for the shift, in one round trip."""
+        gauge, belief, to_steps = self._gauge, self.belief, -residuals.unit / self._gauge.weight
+        noise = (gauge.sigma(self._share) * gauge.users.size * to_steps) ** 2
+        attention = belief.attention(self._steps / noise)
+        for_shift = min(_SHIFT_PART, attention.max() / 2)
+        attention *= 1 - for_shift
+
+        sums, level = (
+            ShapeSums(residuals, self._codes(attention, for_shift), gauge.users.size),
+            gauge.question(residuals),
+        )
+        shares = self._share * (1 - _GAUGE_PART), self._share * _GAUGE_PART
+        answer, gauged = gauge.boosting.population.ask_all([(sums, shares[0]), (level, shares[1])], "curves")
+        gauge.update(gauged)
+        seen, measured = attention > 0, answer.total[0] * to_steps
+        steps, variances = np.zeros_like(coefficients), np.zeros_like(attention)
+        steps[seen], variances[seen] = measured[:-1] / np.sqrt(attention[seen, None]), noise / attention[seen]
+
+        belief.observe(coefficients + steps, min((step + 1) / _WARM_UP, 1) * attention / noise)
+        if step:
+            belief.revise(gauge.sampling_variance)
+        # What is left of a shape's noise once all steps are averaged.
+        left = _CAUTION * (variances / self._steps + gauge.sampling_variance)
+        trust = seen * belief.variances / (belief.variances + left)
+        return Reading(steps, variances[:, None], trust[:, None]), measured[-1] / np.sqrt(for_shift)
+
+    def _codes(self, attention: Floats, for_shift: float) -> tuple[Ints, ...]:
+        """Each feature's shapes, scaled by their attention, and last of all a constant."""
+        by_feature = zip(self._shapes, np.split(attention, self._cuts), strict=True)
+        codes = [shapes.values.T[parts > 0] * np.sqrt(parts[parts > 0, None]) for shapes, parts in by_feature]
+        codes[-1] = np.vstack([codes[-1], np.full(codes[-1].shape[1], np.sqrt(for_shift))])
+        return tuple(np.rint(code * Layout.CODE_STEPS).astype(np.int64) for code in codes)

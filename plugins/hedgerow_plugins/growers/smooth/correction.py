@@ -19,7 +19,7 @@ def correct(draft: Draft, gauge: Gauge, steps: int, share: float) -> Draft:
     for left in reversed(range(steps)):
         each = share / 2 / (steps - 1) if left else share / min(steps, 2)
         residuals = Residuals(draft, gauge.boosting.loss, _unit(gauge, each), row_cap)
-        draft = (_stretch if left % 2 else _shift)(residuals, gauge, each)
+        draft = (_stretch if left % 2 and gauge.clips else _shift)(residuals, gauge, each)
     return draft
 
 
@@ -33,24 +33,30 @@ def _unit(gauge: Gauge, share: float) -> float:
 
 
 def _shift(residuals: Residuals, gauge: Gauge, share: float) -> Draft:
-    draft, hessian_unit = residuals.draft, gauge.scales[1]
-    answer = gauge.boosting.population.ask(ShiftSums(residuals, hessian_unit), share, "correction")
+    draft, classes = residuals.draft, gauge.boosting.schema.classes
+    # A quantile's Hessians are only a stand-in, so for numbers the curvature is measured by a difference.
+    nudge = 0.0 if classes else gauge.reach / 4
+    hessian_unit = gauge.scales[1] if classes else _steepest(gauge, nudge)
+    answer = gauge.boosting.population.ask(ShiftSums(residuals, hessian_unit, nudge), share, "correction")
     gradients, hessians = np.split(answer.total.ravel(), 2)
     hessians = np.maximum(hessians, answer.sigma) * (hessian_unit / HESSIAN_WEIGHT / residuals.unit)
-    classes = gauge.boosting.schema.classes
     step = _newton(gradients, hessians, answer.sigma, (_CLASS_SHIFT if classes else _NUMBER_SHIFT) * gauge.reach)
     # Classes take probability from each other, so that their own steps add up to as much as twice too far.
     damping = 0.65 if classes and len(step) > 1 else 1.0
     return attrs.evolve(draft, shift=draft.shift + damping * step)
 
 
+def _steepest(gauge: Gauge, nudge: float) -> float:
+    """The change of the gradient per unit of margin, across a target."""
+    below, above = gauge.boosting.loss.gradients(np.array([[-nudge / 2], [nudge / 2]]), np.zeros(2))[0].ravel()
+    return float(above - below) / nudge or gauge.scales[1]
+
+
 def _stretch(residuals: Residuals, gauge: Gauge, share: float) -> Draft:
     answer = gauge.boosting.population.ask(StretchSums(residuals, gauge.reach / 4), share, "correction")
     slope, change = np.split(answer.total.ravel(), 2)
     (step,) = _newton(slope, np.maximum(change, 0), answer.sigma, _STRETCH_PRIOR)
-    return attrs.evolve(
-        residuals.draft, stretch=residuals.draft.stretch * float(np.exp(step / residuals.draft.stretch))
-    )
+    return attrs.evolve(residuals.draft, stretch=residuals.draft.stretch + float(step))
 
 
 def _newton(slopes: Floats, curvatures: Floats, sigma: float, prior: float) -> Floats:

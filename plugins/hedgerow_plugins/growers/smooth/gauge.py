@@ -1,6 +1,7 @@
 """Running estimates of the loss's scale, which turn noisy sums into steps."""
 
 import math
+from statistics import NormalDist
 
 import attrs
 import numpy as np
@@ -11,6 +12,8 @@ from hedgerow_plugins.growers.smooth.statistics import Level, Residuals
 from hedgerow_plugins.growers.smooth.users import Users
 from hedgerow_plugins.schedules.layers import Layer
 
+# Normal quantiles, in mean absolute deviations.
+_DEVIATES = 1.25 * np.array([NormalDist().inv_cdf((i + 0.5) / 200) for i in range(200)])
 _DRIFT = 0.1  # how much the level may change in one step, as a part of itself
 
 
@@ -21,7 +24,8 @@ class Gauge:
 
     def __init__(self, boosting: Boosting, census: Census, users: Users, noise: float, clip: float) -> None:
         self.boosting, self.census, self.users, self._noise = boosting, census, users, noise
-        self._clip = max(clip, getattr(boosting.loss, "least_clip", 0.0))
+        least_clip = getattr(boosting.loss, "least_clip", 0.0)
+        self._clip, self.clips = max(clip, least_clip), least_clip < 1
         self._numeric = boosting.schema.classes is None
         self._first_hessian = self._hessian(boosting.loss.start(census))
         self._most_hessian = max(self._first_hessian, self._hessian(np.zeros_like(boosting.start.base)))
@@ -37,12 +41,19 @@ class Gauge:
     def reach(self) -> float:
         """The natural unit of the margins."""
         gradient, hessian = self.scales
-        return gradient / hessian
+        return gradient / hessian / self.stiffness
+
+    @property
+    def stiffness(self) -> float:
+        """Above 1 if gradients keep their size while residuals shrink, as a quantile's do."""
+        if not self._numeric:
+            return 1.0
+        return max(self.scales[0] / self._level * self.census.spread / self.boosting.loss.scales(self.census)[0], 1.0)
 
     @property
     def hessian(self) -> float:
         """The mean Hessian of an output, less what clipping takes."""
-        return 0.8 * self._first_hessian if self._numeric else self._level
+        return 0.8 * self._first_hessian * self.stiffness if self._numeric else self._level
 
     @property
     def hessian_cap(self) -> float:
@@ -92,5 +103,6 @@ class Gauge:
         return 10 * self._clip * self._level if self._numeric else self._most_hessian
 
     def _hessian(self, margins: Floats) -> float:
-        target = self.census.mean if self._numeric else np.zeros(1)
-        return float(self.boosting.loss.gradients(margins[None], target)[1].mean())
+        """The mean over made-up rows: normal targets, or any class."""
+        targets = self.census.mean + self.census.spread * _DEVIATES if self._numeric else np.zeros(1)
+        return float(self.boosting.loss.gradients(np.tile(margins, (len(targets), 1)), targets)[1].mean())

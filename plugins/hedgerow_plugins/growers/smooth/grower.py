@@ -12,7 +12,7 @@ from hedgerow_plugins.growers.smooth.gauge import Gauge
 from hedgerow_plugins.growers.smooth.interactions import add_interactions
 from hedgerow_plugins.growers.smooth.plan import make_plan
 from hedgerow_plugins.growers.smooth.planting import plant
-from hedgerow_plugins.growers.smooth.survey import survey_features, survey_target
+from hedgerow_plugins.growers.smooth.survey import survey_features
 from hedgerow_plugins.growers.smooth.users import study_users
 
 
@@ -32,21 +32,16 @@ class Smooth:
     def grow(self, boosting: Boosting) -> Iterator[Tree]:
         if unused := self.unused(boosting.options):
             raise HedgerowError(f"model.{unused[0]}: the grower 'smooth' has no use for it; 'greedy' has")
-        population, start = boosting.population, boosting.start
+        population = boosting.population
         kept = population.remaining - boosting.share
 
         users = study_users(boosting)
         plan = make_plan(boosting, users.size)
         survey = survey_features(boosting, plan)
-        census = survey.recount(boosting.census)
-        draft = Draft.after(start, survey.grid)
-        if boosting.schema.classes is None:
-            census = survey_target(boosting, plan, census)
-            if not start.trees:
-                draft = attrs.evolve(draft, shift=boosting.loss.start(census) - start.base)
-        gauge = Gauge(boosting, census, users, survey.noise, plan.clip)
+        gauge = Gauge(boosting, survey.recount(boosting.census), users, survey.noise, plan.clip)
 
         share = population.remaining - kept - plan.correction_share
+        draft = Draft.after(boosting.start, survey.grid)
         draft = fit_curves(draft, survey, gauge, plan, share * (1 - plan.interaction_part))
         draft = add_interactions(draft, survey, gauge, plan, share * plan.interaction_part)
         draft = correct(draft, gauge, plan.corrections, population.remaining - kept)

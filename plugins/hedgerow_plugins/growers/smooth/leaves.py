@@ -20,7 +20,7 @@ class LeafPrior:
         self._gauge, self._scales, self._evidence = gauge, _SCALES * gauge.reach, np.zeros(len(_SCALES))
 
     def values(self, sums: LeafSums, answer: Answer) -> Floats:
-        gradients, hessians = _unpack(sums, answer.total[:, 0], answer.sigma)
+        gradients, hessians = self._unpack(sums, answer.total[:, 0], answer.sigma)
         hessians += answer.sigma * sums.hessian_cap / HESSIAN_WEIGHT / 2 / np.sqrt(hessians.shape[1])
         noise = (answer.sigma * sums.residuals.unit) ** 2
         spreads = (hessians * self._scales[:, None, None]) ** 2 + self._blur(hessians, noise)
@@ -35,8 +35,8 @@ class LeafPrior:
         totals = histograms.sum(axis=2, keepdims=True)
         leaves = totals.mean(axis=1, keepdims=True)
         lefts = np.cumsum(histograms - (totals - leaves) / size, axis=2)[:, :, :-1]
-        left, left_hessians = _unpack(search, lefts, answer.sigma)
-        right, right_hessians = _unpack(search, leaves - lefts, answer.sigma)
+        left, left_hessians = self._unpack(search, lefts, answer.sigma)
+        right, right_hessians = self._unpack(search, leaves - lefts, answer.sigma)
         part = (left_hessians + 1e-9) / (left_hessians + right_hessians + 2e-9)
         contrasts, hessians = left - part * (left + right), left_hessians * (1 - part)
         groups = np.arange(1, size)[:, None]
@@ -52,10 +52,9 @@ class LeafPrior:
         """The variance of a sum of clipped gradients: from the noise, and from sampling."""
         return noise + self._gauge.scatter * (hessians / 4 + self._gauge.hessian)
 
-
-def _unpack(sums: LeafSums, totals: Floats, sigma: float) -> tuple[Floats, Floats]:
-    """Gradients and Hessians, in the loss's own units."""
-    gradients, hessians = np.split(totals, 2, axis=-1)
-    # An output's own Hessian counts only where it stands out from the noise, and from the mean of all.
-    hessians = np.maximum(hessians - sigma, np.maximum(hessians.mean(axis=-1, keepdims=True), 0))
-    return gradients * sums.residuals.unit, hessians * (sums.hessian_cap / HESSIAN_WEIGHT)
+    def _unpack(self, sums: LeafSums, totals: Floats, sigma: float) -> tuple[Floats, Floats]:
+        """Gradients and Hessians, in the loss's own units."""
+        gradients, hessians = np.split(totals, 2, axis=-1)
+        # An output's own Hessian counts only where it stands out from the noise, and from the mean of all.
+        hessians = np.maximum(hessians - sigma, np.maximum(hessians.mean(axis=-1, keepdims=True), 0))
+        return gradients * sums.residuals.unit, hessians * (sums.hessian_cap / HESSIAN_WEIGHT * self._gauge.stiffness)

@@ -146,17 +146,22 @@ class LeafSums:
 
 @attrs.frozen
 class ShiftSums:
-    """Each output's gradients, then its Hessians."""
+    """Each output's gradients, then its Hessians or, with a `nudge`, how the gradients change over that distance."""
 
     residuals: Residuals
     hessian_unit: float
+    nudge: float = 0.0
 
     def layout(self) -> Layout:
         return self.residuals.beside_hessians(2 * len(self.residuals.draft.shift))
 
     def contribute(self, rows: Rows) -> Contribution:
         at = self.residuals.of(rows)
-        return Contribution(np.hstack([at.gradients, at.hessians * (HESSIAN_WEIGHT / self.hessian_unit)]) * at.kept)
+        hessians, loss = at.hessians, self.residuals.loss
+        if self.nudge:
+            below, above = (loss.gradients(at.margins + side * self.nudge, rows.target)[0] for side in (-0.5, 0.5))
+            hessians = (above - below) / self.nudge
+        return Contribution(np.hstack([at.gradients, hessians * (HESSIAN_WEIGHT / self.hessian_unit)]) * at.kept)
 
 
 @attrs.frozen

@@ -17,21 +17,28 @@ class Reading:
     noise: Floats  # (shapes, 1): the variance of its steps; zero likewise
     trust: Floats  # (shapes, 1): the part of its coefficient that the prior lets stand
 
+    @property
+    def variance(self) -> float:
+        """What the steps would add to the margins if the shapes were uncorrelated, less the noise."""
+        return float((self.trust * (self.steps**2 - self.noise)).sum())
+
 
 class Stride:
     """Nesterov's momentum, at a rate that changes only when two readings show, beyond their noise, that it should."""
 
-    def __init__(self, first: Reading, explained: float, momentum: float) -> None:
-        self._momentum = momentum
-        # Features that together seem to explain more than everything must overlap.
-        self._rate = 1 / (1.5 + 2 * explained + 0.05 * float(first.trust.sum()))
-        self._velocity = np.zeros_like(first.steps)
+    def __init__(self, momentum: float) -> None:
+        self._momentum, self._rate, self._velocity = momentum, 1.0, np.zeros(1)
         self._last: tuple[Reading, Floats] | None = None
 
-    def move(self, coefficients: Floats, reading: Reading) -> Floats:
+    def begin(self, first: Reading, explained: float) -> None:
+        """Guess the rate. Shapes that together seem to explain more than everything must overlap."""
+        self._rate = 1 / (1.5 + 2 * explained + 0.05 * float(first.trust.sum()))
+
+    def move(self, coefficients: Floats, reading: Reading, longest: float) -> Floats:
         if self._last:
             self._adapt(*self._last, reading)
         pull = self._rate * (reading.trust * (coefficients + reading.steps) - coefficients)
+        pull *= longest / max(float(np.linalg.norm(pull)), longest)
         self._velocity = self._momentum * self._velocity + pull
         move = self._momentum * self._velocity + pull
         self._last = reading, move

@@ -7,13 +7,15 @@ from collections.abc import Callable, Sequence
 import attrs
 import numpy as np
 
-from hedgerow_core import Answer, Boosting, Census, Column, Floats
+from hedgerow_core import Answer, Boosting, Census, Column, Floats, Population
 from hedgerow_plugins.growers.smooth.marginal import Marginal, denoise
-from hedgerow_plugins.growers.smooth.plan import STRONGEST, Plan
+from hedgerow_plugins.growers.smooth.plan import Plan, count_passes, setting
 from hedgerow_plugins.growers.smooth.statistics import ColumnCounts
 from hedgerow_plugins.questions.grid import lay_grid
 from hedgerow_plugins.trees.grid import Grid
 
+_DEVIATION = 0.475  # of a normal distribution, as a part of the distance from quantile 0.2 to 0.8
+_LEAST_NOISE = 1e-6  # per user; exact answers are treated as having this much
 _POOLING_PASSES = 6
 _PRIOR_COLUMNS = 2  # when columns are pooled, the guess counts as this many of them
 
@@ -46,21 +48,23 @@ def survey_features(boosting: Boosting, plan: Plan) -> Survey:
     return _survey(guesses, count, share / 2, 1, refine=False)
 
 
-def survey_target(boosting: Boosting, plan: Plan, census: Census) -> Census:
-    """The census with a mean and spread that loose bounds on the target do not blur."""
+def survey_target(population: Population, users: float, most: float) -> tuple[float, float]:
+    """A numeric target's median and mean absolute deviation, which loose bounds do not blur, for up to `most`."""
 
     def count(grid: Grid, share: float) -> Answer:
-        return boosting.population.ask(ColumnCounts(grid, target=True), share, "target counts")
+        return population.ask(ColumnCounts(grid, target=True), share, "target counts")
 
-    low, high = boosting.schema.target.bounds
+    low, high = population.schema.target.bounds
+    signal = users / population.noise_multiplier(population.remaining)
+    share = min(population.remaining * setting("target_share", signal), most)
     guess = Marginal.guess(Column("target", min=low, max=high))
-    survey = _survey([guess], count, plan.target_share, plan.survey_passes, refine=True, users=census.users)
+    survey = _survey([guess], count, share, count_passes(signal, population.rounds_left), refine=True, users=users)
     (marginal,) = survey.marginals
-    lower, median, upper = marginal.quantiles([0.2, 0.5, 0.8])
+    lower, median, upper = marginal.quantiles([0.2, 0.5, 0.8]).tolist()
     # Quantiles withstand noise but miss a long tail, so the bins that stand out from the noise have a say too.
-    sure = marginal.mass[:-1] * (marginal.mass[:-1] * census.users > 4 * survey.noise / math.sqrt(plan.target_share))
-    spread = max(0.475 * (upper - lower), sure @ np.abs(marginal.middles - median), 1e-9 * (high - low)) or 1.0
-    return attrs.evolve(census, mean=np.array([median]), spread=float(spread))
+    sure = marginal.mass[:-1] * (marginal.mass[:-1] * users > 4 * survey.noise / math.sqrt(share))
+    tail = float(sure @ np.abs(marginal.middles - median))
+    return median, max(_DEVIATION * (upper - lower), tail, 1e-9 * (high - low)) or 1.0
 
 
 def _survey(
@@ -84,7 +88,7 @@ def _survey(
         marginals = [marginal.refined() for marginal in marginals]
     assert users is not None
     noise = answer.sigma * math.sqrt(share / passes / len(marginals))
-    return Survey(marginals, users, max(noise, users / STRONGEST))
+    return Survey(marginals, users, max(noise, users * _LEAST_NOISE))
 
 
 def _count_users(counts: Sequence[Floats], sigma: float) -> float:

@@ -132,6 +132,8 @@ def test_a_missing_number_matches_in_any_spelling(saved):
         ("pay,rate,job,y\n5,5,6,clerk,no\n", "line 2: the header has 4 cells, but this row has 5"),
         ("pay,rate,job,y\n5,6\n", "line 2: the header has 4 cells, but this row has 2"),
         (CLEAN + '5,6,clerk,"no\n5,6,clerk,no\n', "line 5: a quote is never closed"),
+        (CLEAN + '5,6,"clerk,no\n5,6,"clerk,no\n', "line 5: a quote is never closed"),
+        (CLEAN + '5,6,"clerk,"no"\n5,6,clerk",no\n', "line 5: "),
         (CLEAN + "5 kg,6,clerk,no\n", "column 'pay', row 4: '5 kg' is not a number"),
         (CLEAN + '"5,5",6,clerk,no\n', "--decimal"),
         (SEMICOLONS + "5.5;6;clerk;no\n", "--decimal"),

@@ -99,6 +99,8 @@ class _Layout:
 
     def parse_regular(self, block: str) -> pl.DataFrame | None:
         """The quick way, for a block whose every line is a full row. polars would pad a short one in silence."""
+        if not self._well_quoted(block):
+            return None
         text = {column.name for column in self.request.wanted if column.kind != "number"}
         numeric = {self.places[name] for name in self.request.numeric if name not in text}
         data = block.encode()
@@ -108,8 +110,6 @@ class _Layout:
                 cells = pl.read_csv(data, has_header=False, separator=self.separator, schema=pl.Schema(types))
             except pl.exceptions.PolarsError:
                 continue
-            if b'"' in data and self._misquoted(cells):
-                return None
             if cells[:, -1].null_count() == 0 or self._all_full(cells, block):
                 return cells
             break
@@ -121,14 +121,13 @@ class _Layout:
         """The forgiving way, which can also name the line that is wrong."""
         width, rows = len(self.header), []
         named = max(place for place, name in enumerate(self.header) if name.strip()) + 1
-        # A quote that is never closed swallows the rest of the block, and these extra lines with it.
-        lines = block.count("\n") + (not block.endswith("\n"))
-        reader = csv.reader(chain(io.StringIO(block), ["", ""]), delimiter=self.separator, skipinitialspace=True)
+        lines = io.StringIO(block).readlines()
+        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
         begins = line + 1
         try:
             for row in reader:
-                if row and reader.line_num > lines:
-                    raise csv.Error("a quote is never closed")
+                if "\n" in "".join(row) or reader.line_num == len(lines):
+                    self._check_quotes(lines[begins - line - 1 : reader.line_num])
                 if named <= len(row) and not "".join(row[width:]).strip():
                     rows.append(row[:width] + [""] * (width - len(row)))
                 elif "".join(row).strip():
@@ -138,9 +137,19 @@ class _Layout:
             raise HedgerowError(f"{self.request.source}, line {begins:,}: {error}") from None
         return pl.DataFrame(rows, {str(place): pl.String for place in range(width)}, orient="row")
 
-    def _misquoted(self, cells: pl.DataFrame) -> bool:
-        """polars does not see a quote that follows a space."""
-        return any(column.str.contains(r'^ +"').any() for column in cells if column.dtype == pl.String)
+    def _check_quotes(self, lines: list[str]) -> None:
+        """A stray quote would swallow the rows below it."""
+        try:
+            next(csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True))
+        except csv.Error as error:
+            if len(lines) > 1 or "end of data" in str(error):
+                raise csv.Error("a quote is never closed") from None
+
+    def _well_quoted(self, block: str) -> bool:
+        """polars misreads a quote that does not enclose a whole cell."""
+        ends = f"\\x{ord(self.separator):02x}\\n"
+        cell = f'(?:"(?:[^"]|"")*"|[^"{ends}]*)'
+        return '"' not in block or pl.Series([block]).str.contains(f"^(?:{cell}[{ends}])*{cell}$").all()
 
     def _all_full(self, cells: pl.DataFrame, block: str) -> bool:
         texts = [column for column in cells if column.dtype == pl.String] if '"' in block else []

@@ -41,7 +41,8 @@ def categories(frame: Frame, column: Column) -> Floats:
     """Each row's position among the declared categories. One that is not among them is missing."""
     positions, unknown = _positions(frame, column)
     if unknown:
-        message = f"column {column.name!r} has categories that the model does not know, which count as missing"
+        why = "that were too rare to be found" if column.found else "that the model does not know"
+        message = f"column {column.name!r} has categories {why}, which count as missing"
         warnings.warn(f"{message}: {listed(unknown, 5)}", HedgerowWarning, stacklevel=2)
         positions[positions == UNKNOWN] = np.nan
     return positions

@@ -1,6 +1,6 @@
 """Coverage by simulation and, with --data, on adult and abalone. Prints the tables of docs/conformal.md.
 
-python benchmarks/coverage.py [private] [shift] [neighborhood] [memory] [tables] [--data DIR]
+python benchmarks/conformal_coverage.py [private] [shift] [neighborhood] [memory] [tables] [--data DIR]
 """
 
 import argparse

@@ -144,6 +144,12 @@ def test_coverage_is_shown_by_any_column_with_its_missing_cells(model):
         assert f"{label} {model.evaluate(part)['coverage']:.1%} {len(part):,}" in text
 
 
+def test_a_chart_of_very_many_groups_shows_a_few_and_says_so(model):
+    chart = report(model, TEST, by=["customer"]).partition("customer")[2].partition("</figure>")[0]
+    assert "Only the 30 largest are shown" in chart
+    assert chart.count("<circle") == 30
+
+
 def test_only_a_part_that_has_its_own_threshold_is_said_to_be_promised(pages):
     grouped = fit(privacy=OFF, conformal={"calibrator": "per_group", "group": "region"})
     text = words(report(grouped, TEST, by=["plan"]))

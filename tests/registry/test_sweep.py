@@ -48,6 +48,7 @@ def test_every_setting_is_run_and_summarised():
     assert table[:, :3].rows() == [("1", "0.1", 2), ("1", "0.4", 2), ("4", "0.1", 2), ("4", "0.4", 2)]
     assert table["accuracy"][2] > table["accuracy"][0] + 0.02
     assert table["coverage"].to_list() == pytest.approx([0.9, 0.6] * 2, abs=0.06)
+    assert results.text().splitlines()[1].split()[:4] == ["1", "0.1", "2", f"{table['accuracy'][0]:.4f}"]
     repeats = [run.scores["accuracy"] for run in results.runs[:2]]
     assert (table["accuracy"][0], table["accuracy_sd"][0]) == pytest.approx((np.mean(repeats), np.std(repeats, ddof=1)))
 
@@ -157,6 +158,7 @@ def test_the_command_prints_the_table_and_says_the_total(folder, capfd):
     [
         (["--set", "model.depth"], "expected a key and its values"),
         (["--set", "model.depth={2"], "cannot read the values"),
+        (["--set", 'model.clip={use = "decay"}'], "with colons"),
         (["--set", "seed=1", "--set", "seed=2"], "given twice"),
         (["--plot", "plot.txt"], "name a .png"),
         (["-o", "table.xlsx"], "name a .csv"),

@@ -1,17 +1,15 @@
 """`hedgerow sweep`."""
 
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 from hedgerow.cli.arguments import USUAL, Data, Reading, check_output, open_data
 from hedgerow.cli.terminal import printable, progress_bar, say
-
-if TYPE_CHECKING:
-    import polars as pl
 
 
 def sweep(
@@ -64,7 +62,7 @@ def sweep(
         if output is not None:
             write_table([results.table()], output)
         elif sys.stdout.isatty():
-            print(_aligned(results.table()))
+            print(printable(results.text()))
         else:
             print_table([results.table()])
         if plot is not None:
@@ -88,18 +86,11 @@ def _grid(settings: Sequence[str]) -> dict[str, list[Any]]:
             raise HedgerowError(f"--set {setting}: expected a key and its values, such as model.depth=2,4")
         if key in grid:
             raise HedgerowError(f"--set {key} is given twice; list its values once, with commas between")
+        if re.search(r"\{\s*\w+\s*=", values):
+            raise HedgerowError(f"--set {key}: write a table with colons, such as '{{use: decay, base: 1}}'")
         try:
             grid[key] = list(yaml.safe_load(f"[{values}]"))
         except (yaml.YAMLError, ValueError, RecursionError):
             example = "2,4 or aps,threshold or '{use: decay, base: 1},0.5'"
             raise HedgerowError(f"--set {key}: cannot read the values {values!r:.80}; write {example}") from None
     return grid
-
-
-def _aligned(table: "pl.DataFrame") -> str:
-    def cell(value: object) -> str:
-        return f"{value:.4f}" if isinstance(value, float) else "" if value is None else printable(str(value))
-
-    rows = [list(map(cell, row)) for row in (table.columns, *table.rows())]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.rjust, row, widths)) for row in rows)

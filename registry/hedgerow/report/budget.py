@@ -44,7 +44,8 @@ def budget(privacy: Privacy) -> Element | None:
     if math.isinf(privacy.epsilon):
         note += "Training had no budget, so the model as a whole is not private."
     else:
-        note += f"It came to epsilon {privacy.epsilon:g} and delta {_odds(privacy.delta)}. Less protects more."
+        note += f"It came to epsilon {privacy.epsilon:g} and delta {_odds(privacy.delta)}. Smaller is safer."
+        note += "" if privacy.private else " But noise from a known seed protects nobody."
     header = ["Release", "Stage", "Count", "Noise multiplier", "Users asked"]
     rows: list[list[Content]] = [
         [

@@ -27,7 +27,9 @@ def bars(rows: Sequence[Row]) -> Element:
     longest = max(row.values[0] for row in rows) or 1
 
     def bar(row: Row) -> Element:
-        return _strip(tag("rect", y=5, height=16, rx=2, width=_part(row.values[0] / longest), class_=_ink(row, 0)))
+        return _strip(
+            tag("rect", y="20%", height="60%", rx=2, width=_part(row.values[0] / longest), class_=_ink(row, 0))
+        )
 
     return table((), ([row.label, bar(row), *row.cells] for row in rows), "chart")
 
@@ -44,9 +46,9 @@ def dots(rows: Sequence[Row], axis: Axis, goal: float | None = None, header: Seq
             strip.append(rule(axis.place(goal), "goal"))
         if row.span:
             start, end = (_part(axis.place(end)) for end in row.span)
-            strip.append(tag("line", x1=start, x2=end, y1=13, y2=13, class_=f"span {_ink(row, 0)}"))
+            strip.append(tag("line", x1=start, x2=end, y1="50%", y2="50%", class_=f"span {_ink(row, 0)}"))
         for series, value in enumerate(row.values):
-            strip.append(tag("circle", cx=_part(axis.place(value)), cy=13, r=4.5, class_=_ink(row, series)))
+            strip.append(tag("circle", cx=_part(axis.place(value)), cy="50%", r=4.5, class_=_ink(row, series)))
         return strip
 
     scale = _strip(*(tag("text", text, x=_part(place), y=18, text_anchor="middle") for place, text in axis.ticks()))

@@ -36,10 +36,10 @@ def coverage(evidence: Evidence) -> Iterator[Element]:
     for place, breakdown in enumerate(evidence.breakdowns):
         title = tag("span", "Coverage by ", named(breakdown.column))
         promised = calibration.calibrator == "per_group" and place == 0
-        yield _chart(title, _by_group(evidence, breakdown), goal, promised, len(breakdown.labels))
+        yield _chart(title, _by_group(evidence, breakdown), goal, promised)
 
 
-def _chart(title: Content, parts: Sequence[Part], goal: float, promised: bool, of: int = 0) -> Element:
+def _chart(title: Content, parts: Sequence[Part], goal: float, promised: bool) -> Element:
     """The largest parts, each with its 95% interval."""
     largest = sorted(sorted(range(len(parts)), key=lambda k: -parts[k][1]["rows"])[:_MOST_PARTS])
     rows = []
@@ -51,17 +51,21 @@ def _chart(title: Content, parts: Sequence[Part], goal: float, promised: bool, o
         f"Dashes mark {round_percent(goal)}, which is promised {'for each' if promised else 'overall, not for each'}."
     )
     caption += " Bands are 95% intervals" + ("; red is clearly below." if any(row.alarming for row in rows) else ".")
-    if max(of, len(parts)) > _MOST_PARTS:
+    if len(parts) > _MOST_PARTS:
         caption += f" Only the {_MOST_PARTS} largest are shown."
     return figure(title, caption, dots(rows, axis, goal, ["covered", "rows"]))
 
 
 def _by_group(evidence: Evidence, breakdown: Breakdown) -> list[Part]:
-    labels = [*map(named, breakdown.labels), tag("em", "missing or unknown")]
-    codes = np.nan_to_num(breakdown.codes, nan=len(labels) - 1).astype(np.intp)
+    """One more than a chart shows, so that it can tell when some are left out."""
+
+    def label(code: int) -> Content:
+        return named(breakdown.labels[code]) if code < len(breakdown.labels) else tag("em", "missing or unknown")
+
+    codes = np.nan_to_num(breakdown.codes, nan=len(breakdown.labels)).astype(np.intp)
     sizes = np.bincount(codes)
     largest = np.sort(np.argsort(-sizes, kind="stable")[: _MOST_PARTS + 1])
-    return [(labels[code], evidence.coverage_of(np.flatnonzero(codes == code))) for code in largest if sizes[code]]
+    return [(label(code), evidence.coverage_of(np.flatnonzero(codes == code))) for code in largest if sizes[code]]
 
 
 def _by_prediction(evidence: Evidence) -> list[Part]:

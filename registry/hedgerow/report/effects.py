@@ -44,7 +44,15 @@ def effects(evidence: Evidence) -> Element:
     if classes is not None and len(shown) < len(classes):
         outcome = ["the chance of ", *listed([classes[k] for k in shown])]
     note = f" if one feature is changed and the rest stay as they are, over {count:,} of the rows."
-    content = [tag("p", "What happens to ", *outcome, note, " This shows the model, not causes.")]
+    content = [
+        tag(
+            "p",
+            "What happens to ",
+            *outcome,
+            note,
+            " This shows how the model behaves, not what causes what. The strongest come first.",
+        )
+    ]
     if moving:
         axis = Axis.around(np.concatenate([effect.means for effect in moving]), shares=classes is not None)
         charts = [_chart(effect, axis) for effect in moving]

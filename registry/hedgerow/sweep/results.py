@@ -45,6 +45,13 @@ class Results:
         frame = pl.DataFrame(records, infer_schema_length=None)
         return frame.group_by(keys, maintain_order=True).agg(columns) if keys else frame.select(columns)
 
+    def text(self) -> str:
+        """The whole table, in aligned columns."""
+        table = self.table()
+        rows = [list(map(_cell, row)) for row in (table.columns, *table.rows())]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        return "\n".join("  ".join(map(str.rjust, row, widths)) for row in rows)
+
     def plot(self, path: PathLike | None = None) -> "Figure":
         """A panel for each score, with the first key across and a line for each setting of the others."""
         return draw(self.table(), list(self.runs[0].setting), self._scores(), None if path is None else Path(path))
@@ -60,7 +67,13 @@ class Results:
         return f"{cost} The scores are exact, so no budget covers them, or a choice that is made by them."
 
     def __repr__(self) -> str:
-        return f"{self.table()}\n{self.statement()}"
+        return f"{self.text()}\n{self.statement()}"
 
     def _scores(self) -> list[str]:
         return list(dict.fromkeys(score for run in self.runs for score in run.scores))
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.4f}" if 0.001 <= abs(value) < 1e6 else f"{value:.4g}"
+    return "" if value is None else str(value)

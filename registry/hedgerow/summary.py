@@ -12,6 +12,7 @@ from hedgerow.tables.names import listed
 if TYPE_CHECKING:
     from hedgerow.model import Model
 
+_NOISY_CALIBRATION = " Only its calibration added noise."
 _WITHIN = {
     "per_class": " within each class",
     "per_group": " within each group",
@@ -66,7 +67,8 @@ def spent(model: "Model") -> str:
 def privacy(model: "Model") -> str:
     budget, user = model.privacy, model.schema.user
     if not math.isfinite(budget.epsilon):
-        return "Not private: the model may reveal the rows that it was trained on."
+        noisy = model.calibration is not None and model.calibration.noisy
+        return "Not private: the model may reveal the rows that it was trained on." + noisy * _NOISY_CALIBRATION
     if not budget.private:
         return "Not private: the noise came from noise_seed, so whoever knows the seed can remove it."
     unit = "one row" if user is None else f"one user (all rows with the same {user!r})"

@@ -289,6 +289,8 @@ def test_the_summary_promises_only_what_holds(model):
     assert "one row" in summary.privacy(private) and "2.72" in summary.privacy(private)
     assert "same 'who'" in summary.privacy(attrs.evolve(private, schema=attrs.evolve(model.schema, user="who")))
     assert summary.privacy(model).startswith("Not private")
+    exact = attrs.evolve(model, privacy=attrs.evolve(model.privacy, epsilon=np.inf, private=False))
+    assert summary.privacy(exact).startswith("Not private") and "Only its calibration" in summary.privacy(exact)
     assert summary.coverage(attrs.evolve(model, calibration=None)).startswith("None promised")
 
 

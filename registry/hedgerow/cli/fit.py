@@ -35,7 +35,7 @@ def fit(
     new_users
         No user in DATA was in the rows of the warm start, so the costs do not add.
     checkpoint
-        A file from which an interrupted fit resumes without spending more. Keep it as secret as the rows.
+        A file from which an interrupted fit resumes without spending more. Keep the .key file beside it secret.
     """
     from hedgerow import summary
     from hedgerow.pipeline import build

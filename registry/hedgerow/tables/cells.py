@@ -85,6 +85,9 @@ def distinct(column: Any) -> tuple[list[Any], Array]:
 def _distinct_in_array(cells: Array) -> tuple[list[Any], Array]:
     if len(cells) <= _FEW:
         return list(cells), np.arange(len(cells))
+    if cells.dtype.kind in "iu" and 0 <= cells.min() <= cells.max() < len(cells):
+        held = np.bincount(cells.astype(np.intp, copy=False)) > 0
+        return list(np.flatnonzero(held)), (np.cumsum(held) - 1)[cells]
     if cells.dtype.kind in "biufmM":
         values = np.unique(cells)
         return list(values), np.searchsorted(values, cells)

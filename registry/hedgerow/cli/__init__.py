@@ -20,6 +20,7 @@ COMMANDS = {
     "evaluate": "Measure a model on a labelled table.",
     "report": "Write an HTML page on a model's promises and results.",
     "sweep": "Compare settings over a grid of spec keys.",
+    "audit": "Attack a spec's privacy, and give a lower bound on its epsilon.",
     "export": "Write a model that XGBoost loads.",
     "site": "Answer a federation's queries from this site's rows.",
     "plugins": "List the plugins, or show the options of one.",

@@ -26,7 +26,7 @@ _HOMES = {
     "load": "hedgerow.files",
     "open_table": "hedgerow.tables",
 }
-_MODULES = ("kit", "report", "scores", "sklearn", "sweep", "tree")
+_MODULES = ("audit", "kit", "report", "scores", "sklearn", "sweep", "tree")
 __all__ = list(_HOMES)
 
 

@@ -21,7 +21,10 @@ def layer_gradients(boosting: Boosting, forest: Forest, layer: Layer) -> tuple[G
     if not boosting.population.private:
         return Gradients(forest, loss, gradient_unit, hessian_unit, second_order), 1.0
     # A clip below 1 lowers the noise, but would pull leaf values towards the commoner outcome.
-    gradient_unit *= layer.positive("clip", options.clip, 1.0 if layer.current_depth == layer.max_depth else 0.5)
+    at_leaves = layer.current_depth == layer.max_depth
+    gradient_unit *= layer.positive(
+        "clip", options.clip, 1.0 if at_leaves else max(0.5, getattr(loss, "least_clip", 0))
+    )
     gradients = Gradients(forest, loss, gradient_unit, hessian_unit / _HESSIAN_WEIGHT, second_order, census.row_cap)
     return gradients, census.row_cap * math.hypot(1, _HESSIAN_WEIGHT)
 

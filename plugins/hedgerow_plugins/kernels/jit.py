@@ -9,6 +9,8 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 
+from hedgerow_plugins.kernels.cache import KernelCache
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -17,7 +19,7 @@ def kernel(function: Function, boundscheck: bool = False) -> Function:
     compiled = numba.njit(nogil=True, error_model="numpy", boundscheck=boundscheck)(function)
     # With nowhere to write, numba refuses to cache, and each process compiles for itself.
     with contextlib.suppress(RuntimeError):
-        compiled.enable_caching()
+        compiled._cache = KernelCache(function)
     return cast(Function, compiled)
 
 

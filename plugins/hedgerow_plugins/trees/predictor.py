@@ -20,16 +20,17 @@ class BoostedTrees:
     forest: Forest
     loss: Loss
     validation: tuple[float, ...] = ()
+    single: bool = False  # sum in float32, so that a model from XGBoost gives its very margins
 
     @functools.cached_property
     def _packed(self) -> Packed:
         return Packed(self.forest.trees, len(self.forest.base))
 
     def margins(self, features: Singles) -> Floats:
-        margins = np.empty((len(features), len(self.forest.base)), order="F")
+        margins = np.empty((len(features), len(self.forest.base)), np.float32 if self.single else np.float64, "F")
         margins[:] = self.forest.base
         self._packed.add(features, margins)
-        return margins
+        return margins.astype(np.float64, copy=False)
 
     def predict(self, features: Singles) -> Floats:
         if len(features) < 2 * _ROWS_PER_THREAD:

@@ -1,0 +1,40 @@
+"""numba's disk cache, mended in three places."""
+
+import contextlib
+import functools
+import hashlib
+import inspect
+import sys
+from typing import Any
+
+from numba.core.caching import FunctionCache
+from numba.core.dispatcher import Dispatcher
+from numba.core.extending import _Intrinsic
+from numba.core.runtime import rtsys
+
+
+class KernelCache(FunctionCache):  # type: ignore[misc]
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        """numba watches only a kernel's own file, though the kernels that it calls are compiled into it."""
+        return *super()._index_key(signature, codegen), *_called_sources(self._py_func.__module__)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Machine code needs only the runtime. numba would first import all that it can compile, a fifth of a start."""
+        rtsys.initialize(context)
+        with contextlib.suppress(OSError):
+            return self._load_overload(signature, context)
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        """A full disk should cost no more than the next start."""
+        with contextlib.suppress(OSError):
+            super().save_overload(signature, compiled)
+
+
+@functools.cache
+def _called_sources(module: str) -> tuple[str, ...]:
+    """A digest of each other file whose kernels this one calls, directly or not."""
+    kernels = (value for value in vars(sys.modules[module]).values() if isinstance(value, Dispatcher | _Intrinsic))
+    homes = sorted({kernel.__module__ for kernel in kernels} - {module})
+    own = (hashlib.sha256(inspect.getsource(sys.modules[home]).encode()).hexdigest() for home in homes)
+    return *own, *(digest for home in homes for digest in _called_sources(home))

@@ -75,7 +75,7 @@ def sweep(
 
 def _grid(settings: Sequence[str]) -> dict[str, list[Any]]:
     """The values are the items of a YAML list, so names need no quotes."""
-    import yaml
+    from ruamel.yaml import YAML, YAMLError
 
     from hedgerow_core import HedgerowError
 
@@ -89,8 +89,8 @@ def _grid(settings: Sequence[str]) -> dict[str, list[Any]]:
         if re.search(r"\{\s*\w+\s*=", values):
             raise HedgerowError(f"--set {key}: write a table with colons, such as '{{use: decay, base: 1}}'")
         try:
-            grid[key] = list(yaml.safe_load(f"[{values}]"))
-        except (yaml.YAMLError, ValueError, RecursionError):
+            grid[key] = list(YAML(typ="safe", pure=True).load(f"[{values}]"))
+        except (YAMLError, ValueError, TypeError, RecursionError):
             example = "2,4 or aps,threshold or '{use: decay, base: 1},0.5'"
             raise HedgerowError(f"--set {key}: cannot read the values {values!r:.80}; write {example}") from None
     return grid

@@ -20,7 +20,7 @@ _SCALARS: dict[Any, Shape] = {
     int: {"type": "integer"},
     str: {"type": "string"},
     NoneType: {"type": "null"},
-    # JSON has no infinity, and YAML reads 1e-5 as text.
+    # JSON has no infinity, so a number may be given as text.
     float: {"type": ["number", "string"], "pattern": r"^[-+]?(inf|[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?)$"},
 }
 _LIMITS = {">": "exclusiveMinimum", ">=": "minimum", "<": "exclusiveMaximum", "<=": "maximum"}

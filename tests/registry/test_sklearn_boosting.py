@@ -153,6 +153,11 @@ def test_wrong_options_are_named(options, cause):
         HedgerowClassifier(1, **options).fit(*table(50)[:2])
 
 
+def test_sets_need_an_alpha():
+    with pytest.raises(HedgerowError, match="with an alpha"):
+        HedgerowClassifier(math.inf, trees=1).fit([[0], [1]], [0, 1]).predict_set([[0]])
+
+
 def test_a_date_column_is_named():
     X, labels, _ = table(50)
     with pytest.raises(HedgerowError, match="'born'"):

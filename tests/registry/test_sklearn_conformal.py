@@ -1,4 +1,5 @@
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -178,6 +179,7 @@ def test_a_search_reaches_the_wrapped_estimator():
         (GaussianNB().fit([[0, 0], [1, 1]], [0, 1]), {}, "'cat'"),
         (HedgerowClassifier(), {}, "epsilon is required"),
         (LinearSVC(), {}, "predict_proba"),
+        (SimpleNamespace(predict_proba=None), {}, "no scikit-learn estimator"),
     ],
 )
 def test_what_cannot_work_is_refused(estimator, options, cause):

@@ -85,6 +85,13 @@ def test_margins_equal_xgboosts(classes, options, tmp_path):
     assert not model.privacy.private
 
 
+def test_large_targets_round_as_in_xgboost(tmp_path):
+    frame, y = table()
+    estimator = xgboost.XGBRegressor(n_estimators=30, n_jobs=1, enable_categorical=True).fit(frame, 1e5 * y)
+    hedgerow.from_xgboost(estimator).save(tmp_path / "ours.json")
+    assert_same_margins(hedgerow.load(tmp_path / "ours.json"), estimator.get_booster(), frame)
+
+
 def test_a_value_equal_to_the_threshold_in_float32_goes_right():
     booster = xgboost.train({"eta": 1, "lambda": 0}, xgboost.DMatrix([[0.1], [0.3]], [0, 1]), 1)
     assert "0.300000012" in booster.get_dump()[0]

@@ -102,6 +102,12 @@ class Boosting(BaseEstimator):  # type: ignore[misc]
             return table
         return dict(zip(names, _columns(table), strict=True))
 
+    def _read_calibrated(self, X: Any) -> Any:
+        table = self._read(X)
+        if self.model_.calibration is None:
+            raise HedgerowError("sets and intervals need a fit with an alpha, such as alpha=0.1")
+        return table
+
     def _read(self, X: Any) -> Any:
         # For a few rows scikit-learn's checks take ten times as long as the trees, and a plain matrix needs none.
         plain = type(X) is np.ndarray and X.dtype.kind == "f" and X.size and not hasattr(self, "feature_names_in_")
@@ -158,7 +164,7 @@ class HedgerowClassifier(ClassifierMixin, Boosting):  # type: ignore[misc]
 
     def predict_set(self, X: Any) -> Bools:
         """(N, K) booleans in the order of `classes_`. This needs `alpha`."""
-        table = self._read(X)
+        table = self._read_calibrated(X)
         return self.model_.predict_set(table)
 
     def _spelling(self, y: Array) -> list[str] | None:
@@ -210,7 +216,7 @@ class HedgerowRegressor(RegressorMixin, Boosting):  # type: ignore[misc]
 
     def predict_interval(self, X: Any) -> Floats:
         """(N, 2) lower and upper ends. This needs `alpha`."""
-        table = self._read(X)
+        table = self._read_calibrated(X)
         return self.model_.predict_interval(table)
 
 

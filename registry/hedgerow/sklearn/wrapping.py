@@ -126,6 +126,11 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     def _is_prefit(self) -> bool:
         if self.prefit is not None:
             return self.prefit
+        if not hasattr(self.estimator, "__sklearn_tags__"):
+            kind = type(self.estimator).__name__
+            raise HedgerowError(
+                f"a {kind} is no scikit-learn estimator; if it is fitted and predicts, pass prefit=True"
+            )
         try:
             check_is_fitted(self.estimator)
         except NotFittedError:
@@ -143,7 +148,7 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         if self.privacy is not None:
             return self.privacy
         budgets = [part.budget() for part in self._private_parts().values()]
-        return min(budgets, key=lambda budget: float(budget["epsilon"]), default=None)
+        return min(budgets, key=lambda budget: read_budget(budget, installed()).epsilon, default=None)
 
     def _budget(self) -> PrivacySpec:
         return read_budget(self._privacy(), installed())

@@ -62,7 +62,7 @@ def from_xgboost(
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise HedgerowError(f"the XGBoost model is damaged: {error!r}") from None
     checked: DataSpec = registry.load(data, DataSpec)
-    predictor = registry.find("fitted", "boosted_trees")(forest, registry.load(_LOSSES[objective], Loss))
+    predictor = registry.find("fitted", "boosted_trees")(forest, registry.load(_LOSSES[objective], Loss), single=True)
     predictor.predict(np.zeros((1, len(columns)), np.float32))  # a damaged tree fails here, not at first use
     spec = {"data": registry.dump(checked, DataSpec)}
     return Model(checked.schema(), NOT_PRIVATE, spec, predictor).using(registry)

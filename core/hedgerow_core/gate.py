@@ -16,12 +16,11 @@ _PLAN_DELTA = 0.01  # the part of delta that a plan of cohorts sets aside
 _POLL_DELTA = 0.05  # the same, for a search for labels
 
 
-@attrs.define(eq=False)
+@attrs.frozen(eq=False)
 class Ticket:
-    """A release that a plan has paid for. It is good for one question."""
+    """A release that a plan has paid for. It is good for one question, to the population that issued it."""
 
     release: Release
-    used: bool = False
 
 
 class Population:
@@ -33,6 +32,7 @@ class Population:
         self.schema = schema
         self.rounds_left = store.rounds
         self._store, self._ledger, self._watch = store, ledger, watch
+        self._tickets: set[Ticket] = set()
 
     @property
     def private(self) -> bool:
@@ -45,7 +45,11 @@ class Population:
 
     def noise_multiplier(self, share: float) -> float:
         """The noise, per unit of sensitivity, that one holder of rows adds to a release of this share."""
-        return self._ledger.mechanism.noise_multiplier(share * self._ledger.capacity) if self.private else 0.0
+        if not self.private:
+            return 0.0
+        if not (cost := share * self._ledger.capacity) > 0:
+            raise BudgetError(f"a share of the budget must be positive, not {share}")
+        return self._ledger.mechanism.noise_multiplier(cost)
 
     def ask(self, statistic: Statistic, share: float | Ticket, name: str | None = None) -> Answer:
         """The noisy sum of a statistic, for a share of the budget. `name` is what the ledger calls it."""
@@ -75,13 +79,16 @@ class Population:
         if self.private and steps:
             delta = ledger.delta * _PLAN_DELTA
             costs = [cost * (1 - ledger.price(delta) / sum(costs)) for cost in costs]
+            if not min(costs) > 0:
+                raise BudgetError(f"the share of {steps[0][0]} is too small to pay for cohorts")
             multipliers = ledger.mechanism.plan(costs, [rate for _, _, rate in steps], delta)
         releases = [
             Release(name, ledger.stage, multiplier, rate, cost=cost, delta=delta / len(steps))
             for (name, _, rate), cost, multiplier in zip(steps, costs, multipliers, strict=True)
         ]
         ledger.charge(releases)
-        return [Ticket(release) for release in releases]
+        self._tickets.update(tickets := [Ticket(release) for release in releases])
+        return tickets
 
     def frequent(self, columns: Sequence[str], share: float) -> list[dict[Label, int]]:
         """For each undeclared category, the labels that many users hold, with their noisy counts."""
@@ -111,12 +118,11 @@ class Population:
 
     def _pay(self, statistic: Statistic, share: float | Ticket, name: str) -> Query:
         if isinstance(share, Ticket):
-            if share.used:
-                raise BudgetError(f"the ticket for {share.release.name} was used before")
-            share.used, release = True, share.release
+            if share not in self._tickets:
+                raise BudgetError(f"the ticket for {share.release.name} was used before, or was not issued here")
+            self._tickets.remove(share)
+            release = share.release
         else:
-            if self.private and not share > 0:
-                raise BudgetError(f"{name} asks for a share of {share}; it must be positive")
             cost = share * self._ledger.capacity
             release = Release(name, self._ledger.stage, self.noise_multiplier(share), cost=cost)
             self._ledger.charge([release])

@@ -72,6 +72,9 @@ class Ledger:
         releases = list(releases)
         spent, aside = self._spent, self._aside
         for release in releases:
+            # Such a release would be answered exactly, or would give budget back.
+            if self.private and not (release.noise_multiplier > 0 and release.cost > 0 and release.delta >= 0):
+                raise BudgetError(f"{release.name} has no noise, or no cost")
             spent += release.cost * release.count
             aside += release.delta * release.count
         if self.private:
@@ -88,6 +91,8 @@ class Ledger:
     def _capacity(self, aside: float) -> float:
         if not self.private:
             return 1.0
+        if aside >= self.delta:
+            raise BudgetError("all of delta is spent: each plan of cohorts and each search for labels takes a part")
         return self.mechanism.capacity(self.epsilon, self.delta - aside) * (1 - 2 * _ROUNDING)
 
 

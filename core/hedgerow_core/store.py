@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import math
 import secrets
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -9,7 +10,9 @@ from typing import Any, Protocol, Self
 
 import attrs
 
+from hedgerow_core import limits
 from hedgerow_core.arrays import Array, Ints
+from hedgerow_core.errors import HedgerowError
 from hedgerow_core.ledger import Release, Stage
 from hedgerow_core.schema import Label, Rows, Schema
 from hedgerow_core.statistic import Layout, Statistic
@@ -39,7 +42,11 @@ class Query:
 
     @functools.cached_property
     def layout(self) -> Layout:
-        return self.statistic.layout()
+        layout, name = self.statistic.layout(), self.release.name
+        limits.check(math.prod(layout.shape), limits.SUM_VALUES, f"values in {name} (nodes x bins x outputs)")
+        if self.private and not 1e-100 < layout.bound < 1e100:  # clipping squares it
+            raise HedgerowError(f"the bound of {name} must be between 1e-100 and 1e100, not {layout.bound:g}")
+        return layout
 
     @property
     def private(self) -> bool:

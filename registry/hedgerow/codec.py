@@ -58,7 +58,7 @@ class Codec:
     def load(self, data: Any, kind: Any, path: str) -> Any:
         try:
             return self._converter.structure(data, kind)
-        except (cattrs.BaseValidationError, ValueError, TypeError, KeyError) as error:
+        except (cattrs.BaseValidationError, ValueError, TypeError, KeyError, OverflowError) as error:
             raise HedgerowError("\n".join(islice(_problems(error, path), 10))) from None
 
     def _read_plugin(self, kind: "Kind", data: Any, _: object) -> Any:

@@ -2,32 +2,76 @@
 
 import json
 import os
+import re
 import shutil
 import tomllib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias
 from uuid import uuid4
 
-from hedgerow_core import HedgerowError
+from hedgerow_core import HedgerowError, limits
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
+# tomllib takes time and memory that grow with the square of a dotted key's parts.
+_KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+"""
+_DEEP_KEY = re.compile(rf"(?:^|[{{,\[])[ \t]*+(?:{_KEY_PART}){{{limits.NESTING}}}", re.MULTILINE)
+_TOO_DEEP = f"it is nested too deeply; the limit is {limits.NESTING} levels"
+
 
 def read_document(path: PathLike, form: str | None = None) -> Any:
-    """The plain data in a TOML, JSON or YAML file. Its suffix says which, unless `form` does."""
+    """The plain data in a TOML, JSON or YAML file. A spec's suffix says which; a model's `form` does."""
+    if not isinstance(path, str | os.PathLike):
+        raise HedgerowError(f"expected {'a' if form else 'a dict, or a'} file's path, got {type(path).__name__}")
+    limit = limits.MODEL_BYTES if form else limits.SPEC_BYTES
     form = form or Path(path).suffix.lower().lstrip(".")
-    parsers: dict[str, Any] = {"toml": tomllib.loads, "json": _json, "yaml": _yaml, "yml": _yaml}
+    parsers: dict[str, Any] = {"toml": _toml, "json": _json, "yaml": _yaml, "yml": _yaml}
     if form not in parsers:
         raise HedgerowError(f"{path}: a spec's name must end in .toml, .json or .yaml")
     try:
-        return parsers[form](Path(path).expanduser().read_text(encoding="utf-8-sig"))
+        data = parsers[form](_read(path, limits.YAML_BYTES if parsers[form] is _yaml else limit).decode("utf-8-sig"))
+        _check_nesting(data)
     except OSError as error:
         raise HedgerowError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, RecursionError) as error:
+    except (HedgerowError, RecursionError) as error:
+        raise HedgerowError(f"cannot read {path}: {error if isinstance(error, HedgerowError) else _TOO_DEEP}") from None
+    except ValueError as error:
         raise HedgerowError(f"{path} is not valid {form.upper()} in UTF-8: {error}") from None
+    if data in (None, {}):
+        raise HedgerowError(f"{path} is empty")
+    return data
+
+
+def _read(path: PathLike, limit: int) -> bytearray:
+    """A pipe has no size to ask for, so the bytes are counted too."""
+    content = bytearray()
+    with open(os.path.expanduser(path), "rb") as file:
+        limits.check(os.fstat(file.fileno()).st_size, limit, "bytes")
+        while part := file.read(2**20):
+            content += part
+            limits.check(len(content), limit, "bytes")
+    return content
+
+
+def _check_nesting(data: Any) -> None:
+    level: list[Any] = [[data]]
+    for _ in range(limits.NESTING + 1):
+        # Most of a model is long lists of numbers, which this passes over without a loop in Python.
+        nested = (values for values in level if not {dict, list}.isdisjoint(map(type, values)))
+        level = [v.values() if type(v) is dict else v for values in nested for v in values if type(v) in (dict, list)]
+        if not level:
+            return
+    raise HedgerowError(_TOO_DEEP)
+
+
+def _toml(text: str) -> Any:
+    if _DEEP_KEY.search(text):
+        raise HedgerowError(_TOO_DEEP)
+    return tomllib.loads(text)
 
 
 def _json(text: str) -> Any:
@@ -41,12 +85,25 @@ def _json(text: str) -> Any:
 
 def _yaml(text: str) -> Any:
     """YAML 1.2, in which the labels `no` and `yes` stay text."""
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
 
+    yaml = YAML(typ="safe", pure=True)
     try:
-        return YAML(typ="safe", pure=True).load(text)
-    except YAMLError as error:
+        if (root := yaml.compose(text)) is None:
+            return None
+        limits.check(_expanded_size(root, {}), limits.YAML_VALUES, "values, once its aliases are filled in")
+        return yaml.constructor.construct_document(root)
+    except (HedgerowError, RecursionError):
+        raise
+    except Exception as error:  # a bad tag, version or key comes out as almost any built-in exception
         raise ValueError(str(error)) from None
+
+
+def _expanded_size(node: Any, known: dict[int, int]) -> int:
+    if id(node) not in known:
+        children = node.value if node.id == "sequence" else chain(*node.value) if node.id == "mapping" else ()
+        known[id(node)] = 1 + sum(_expanded_size(child, known) for child in children)
+    return known[id(node)]
 
 
 @contextmanager

@@ -5,19 +5,22 @@ from typing import Any
 
 from hedgerow.documents import PathLike, read_document, replacing
 from hedgerow.registry import Registry, installed
-from hedgerow_core import HedgerowError
+from hedgerow_core import HedgerowError, limits
 
 VERSION = 1
 
 
 def save(value: object, form: str, path: PathLike, registry: Registry) -> None:
     document = {"format": form, "version": VERSION, **registry.dump(value, type(value))}
+    text = json.dumps(document, allow_nan=False, separators=(",", ":"))
+    limits.check(len(text), limits.MODEL_BYTES, "bytes for a model file")
     with replacing(path) as scratch:
-        scratch.write_text(json.dumps(document, allow_nan=False, separators=(",", ":")), encoding="utf-8")
+        scratch.write_text(text, encoding="ascii")
 
 
 def load(path: PathLike, registry: Registry | None = None) -> Any:
     """Open what `save` wrote. No code in the file is run."""
+    from hedgerow import integrity
     from hedgerow.calibration import Conformal
     from hedgerow.model import Model
 
@@ -26,12 +29,16 @@ def load(path: PathLike, registry: Registry | None = None) -> Any:
     if not isinstance(document, dict) or str(document.get("format")) not in forms:
         raise HedgerowError(f"{path} is not a hedgerow model file")
     form, version = forms[document.pop("format")], document.pop("version", None)
-    if version != VERSION:
+    if type(version) is not int or version < 1:
+        raise HedgerowError(f"cannot load {path}: its format version is missing or damaged")
+    if version > VERSION:
         raise HedgerowError(
-            f"{path} has format version {version!r}, and this hedgerow reads {VERSION}; upgrade hedgerow"
+            f"{path} has format version {version}, and this hedgerow reads up to {VERSION}; upgrade hedgerow"
         )
     registry = registry or installed()
     try:
-        return registry.load(document, form).using(registry)
+        loaded = registry.load(document, form).using(registry)
+        integrity.check(loaded)
     except HedgerowError as error:
         raise HedgerowError(f"cannot load {path}: {error}") from None
+    return loaded

@@ -10,7 +10,7 @@ import numpy as np
 
 import hedgerow_core as core
 from hedgerow.spelling import suggestion
-from hedgerow_core import Array, HedgerowError
+from hedgerow_core import Array, HedgerowError, limits
 
 # The element type of each array annotation; None is stored with the array.
 ARRAYS: dict[Any, Any] = {
@@ -22,6 +22,7 @@ ARRAYS: dict[Any, Any] = {
     core.Array: None,
     np.ndarray: None,
 }
+_DTYPES = {np.dtype(code).name for code in "?bhiqBHIQefd"}
 _WORDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text", type(None): "nothing"}
 SCALARS = frozenset(_WORDS)
 
@@ -61,14 +62,18 @@ def read_literal(value: Any, kind: Any) -> Any:
 def read_array(data: Any, kind: Any) -> Array:
     """From {dtype, shape, values}, or from nested lists as a person would write them."""
     if not isinstance(data, Mapping):
-        data = {"dtype": "float64", "shape": np.shape(data), "values": data}
-    dtype = np.dtype(ARRAYS[kind] or str(data["dtype"]))
-    if dtype.kind not in "biuf":
-        raise expected("an array of numbers", data["dtype"])
-    if dtype.kind != "f" and len(data["values"]) and np.asarray(data["values"]).dtype.kind not in "biu":
+        given = np.asarray(data, np.float64 if ARRAYS[kind] in (None, np.float64, np.float32) else object)
+        data = {"dtype": "float64", "shape": given.shape, "values": given.ravel().tolist()}
+    if set(data) != {"dtype", "shape", "values"} or str(data["dtype"]) not in _DTYPES:
+        raise HedgerowError("expected an array: its shape, its values, and a dtype for numbers")
+    dtype, shape, values = np.dtype(ARRAYS[kind] or data["dtype"]), data["shape"], data["values"]
+    # An empty array could claim any length for its other sides.
+    if not isinstance(shape, list | tuple) or not all(type(n) is int and 0 <= n <= limits.SUM_VALUES for n in shape):
+        raise expected("the lengths of an array's sides", shape)
+    if dtype.kind != "f" and not (isinstance(values, list) and {int, bool}.issuperset(map(type, values))):
         raise HedgerowError("expected an array of whole numbers")
     with np.errstate(over="ignore"):
-        return np.array(data["values"], dtype).reshape(data["shape"])
+        return np.array(values, dtype).reshape(shape)
 
 
 def write_array(array: Array) -> dict[str, Any]:

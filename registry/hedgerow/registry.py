@@ -65,6 +65,10 @@ class Registry:
         self._extra = dict(extra or {})
         for package, module in self._extra.items():
             self.plugins += _offered(module, package)
+        self._claims: dict[tuple[str, str], dict[type, str]] = {}
+        for plugin in self.plugins:
+            self._claims.setdefault((plugin.kind, plugin.name), {})[plugin.cls] = plugin.package
+        self._names = {(plugin.kind, plugin.cls): plugin.name for plugin in reversed(self.plugins)}
         self.codec = Codec(self, KINDS)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -75,20 +79,19 @@ class Registry:
         return list(dict.fromkeys(plugin.name for plugin in self.plugins if plugin.kind == kind))
 
     def find(self, kind: str, name: object) -> type:
-        claims = [plugin for plugin in self.plugins if (plugin.kind, plugin.name) == (kind, name)]
+        claims = self._claims.get((kind, name), {}) if isinstance(name, str) else {}
         if len(claims) > 1:
-            packages = " and ".join(plugin.package for plugin in claims)
+            packages = " and ".join(claims.values())
             raise HedgerowError(f"the {kind} {name!r} is claimed by {packages}; uninstall one of them")
         if not claims:
-            missing = f"no installed package offers the {kind} {name!r}; {suggestion(name, self.names(kind))}"
+            missing = f"no installed package offers the {kind} {name!r:.100}; {suggestion(name, self.names(kind))}"
             raise HedgerowError("\n  ".join([missing, *self.failures]))
-        return claims[0].cls
+        return next(iter(claims))
 
     def name_of(self, kind: str, value: object) -> str:
-        for plugin in self.plugins:
-            if plugin.kind == kind and plugin.cls is type(value):
-                return plugin.name
-        if kind in ("schedule", "questions"):  # these never travel, and a saved spec is only a record
+        if (kind, type(value)) in self._names:
+            return self._names[kind, type(value)]
+        if kind in ("schedule", "questions", "backend"):  # these never travel, and a saved spec is only a record
             return type(value).__name__
         hook = next(each.hook for each in KINDS if each.name == kind)
         raise HedgerowError(f"{type(value).__name__} cannot be saved or sent until a {hook} hook returns it")
@@ -124,15 +127,22 @@ def installed() -> Registry:
 def _offered(module: object, package: str) -> list[Plugin]:
     manager = pluggy.PluginManager("hedgerow")
     manager.add_hookspecs(hooks)
-    manager.register(module, package)
-    manager.check_pending()
-    plugins = [
-        Plugin(kind.name, name, cls, package)
-        for kind in KINDS
-        for offer in getattr(manager.hook, kind.hook)()
-        for name, cls in offer.items()
-    ]
+    try:
+        manager.register(module, package)
+        manager.check_pending()
+    except pluggy.PluginValidationError as error:
+        raise HedgerowError(str(error)) from None
+    plugins = []
+    for kind in KINDS:
+        hook = getattr(manager.hook, kind.hook)
+        # pluggy passes over a function that lacks its marker, and drops a result of None.
+        if hasattr(module, kind.hook) and not hook.get_hookimpls():
+            raise HedgerowError(f"{kind.hook} needs the decorator hedgerow_core.hookimpl")
+        offers = hook()
+        if len(offers) < len(hook.get_hookimpls()) or not all(isinstance(offer, Mapping) for offer in offers):
+            raise HedgerowError(f"{kind.hook} must return {{name: class}}")
+        plugins += [Plugin(kind.name, name, cls, package) for offer in offers for name, cls in offer.items()]
     for plugin in plugins:
-        if not (isinstance(plugin.cls, type) and attrs.has(plugin.cls)):
-            raise HedgerowError(f"the {plugin.kind} {plugin.name!r} must be an attrs class")
+        if not (isinstance(plugin.name, str) and isinstance(plugin.cls, type) and attrs.has(plugin.cls)):
+            raise HedgerowError(f"the {plugin.kind} {plugin.name!r} must be an attrs class, under a name that is text")
     return plugins

@@ -9,7 +9,20 @@ from attrs.validators import ge, gt, lt
 
 from hedgerow.calibration import ConformalSpec
 from hedgerow.spelling import suggestion
-from hedgerow_core import Backend, Column, Finder, HedgerowError, Label, Learner, Ledger, Mechanism, Schema, Stage
+from hedgerow_core import (
+    Backend,
+    Column,
+    Finder,
+    HedgerowError,
+    Hyperparameters,
+    Label,
+    Learner,
+    Ledger,
+    Mechanism,
+    Schema,
+    Stage,
+    limits,
+)
 
 _LARGEST_SINGLE = 3.4e38
 
@@ -42,7 +55,7 @@ class FeatureSpec:
         if numeric and (self.type == "category" or self.categories is not None):
             raise HedgerowError("a feature has a range or categories, not both")
         _check_range(self.min, self.max)
-        _check_labels(self.categories)
+        _check_labels(self.categories, limits.CATEGORIES, "categories")
 
     def column(self, name: str) -> Column:
         if self.type == "category" or self.categories is not None:
@@ -62,6 +75,12 @@ class DataSpec:
     user: str | None = None
     finder: Finder = attrs.field(kw_only=True, metadata={"default": {}})
 
+    @staticmethod
+    def expand(data: Any) -> Any:
+        if isinstance(data, Mapping) and isinstance(data.get("features"), Mapping):
+            limits.check(len(data["features"]), limits.FEATURES, "features")
+        return data
+
     def __attrs_post_init__(self) -> None:
         if not self.features:
             raise HedgerowError("there are no features")
@@ -73,7 +92,7 @@ class DataSpec:
             if len(self.target_range) != 2:
                 raise HedgerowError("target_range must be [lowest, highest]")
             _check_range(self.target_range[0], self.target_range[1])
-        _check_labels(self.classes)
+        _check_labels(self.classes, limits.CLASSES, "classes")
 
     @property
     def typed(self) -> bool:
@@ -100,8 +119,10 @@ class PrivacySpec:
     noise_seed: int | None = None
 
     def __attrs_post_init__(self) -> None:
-        if self.on and not self.delta:
-            raise HedgerowError("delta must be above 0")
+        if self.on and self.delta < limits.LEAST_DELTA:
+            raise HedgerowError(f"delta must be above 0, and at least {limits.LEAST_DELTA:g}")
+        if self.on and not limits.LEAST_EPSILON <= self.epsilon <= limits.MOST_EPSILON:
+            raise HedgerowError(f"epsilon must be from {limits.LEAST_EPSILON:g} to {limits.MOST_EPSILON:g}, or inf")
 
     @property
     def on(self) -> bool:
@@ -130,6 +151,8 @@ class Spec:
 
     def extend(self, schema: Schema) -> Schema:
         """The schema with the columns that calibration reads. Parts that cannot work with it refuse."""
+        if isinstance(self.model, Hyperparameters):
+            _check_size(self.model, schema, self.privacy.on)
         if check := getattr(self.model, "check", None):
             check(schema, self.privacy.on)
         if self.conformal is None:
@@ -140,6 +163,17 @@ class Spec:
         return self.conformal.extend(schema, self.privacy.on)
 
 
+def _check_size(options: Hyperparameters, schema: Schema, private: bool) -> None:
+    """Exact trees stop growing where the rows run out, but noisy ones fill every layer."""
+    classes = len(schema.classes or ())
+    trees, leaves, outputs = options.trees or 1, 2 ** (options.depth or 1), classes if classes > 2 else 1
+    limits.check(trees * outputs, limits.TREES, "trees (model.trees x classes)")
+    if private:
+        limits.check(trees * leaves * outputs, limits.LEAF_VALUES, "leaf values (model.trees x 2^depth x classes)")
+        bins = sum(len(column.categories or ()) + 2 for column in schema.features)
+        limits.check(leaves * bins * outputs, limits.SUM_VALUES, "values in a sum (2^model.depth x bins x classes)")
+
+
 def _check_range(low: float | None, high: float | None) -> None:
     if any(bound is not None and not abs(bound) < _LARGEST_SINGLE for bound in (low, high)):
         raise HedgerowError(f"bounds must be finite, and within {_LARGEST_SINGLE:g} of zero")
@@ -147,9 +181,10 @@ def _check_range(low: float | None, high: float | None) -> None:
         raise HedgerowError(f"the range is empty: {low:g} is above {high:g}")
 
 
-def _check_labels(labels: tuple[Label, ...] | None) -> None:
+def _check_labels(labels: tuple[Label, ...] | None, limit: int, what: str) -> None:
     if labels is None:
         return
+    limits.check(len(labels), limit, what)
     texts = {str(label).strip() for label in labels}
     if "" in texts or any(label != label for label in labels):
         raise HedgerowError("an empty or NaN label stands for a missing value, and cannot be declared")

@@ -45,6 +45,8 @@ class Frequent:
         found: dict[Column, Column] = {}
         if named:
             for column, counts in zip(named.values(), population.frequent(list(named), share(len(named))), strict=True):
+                if population.private:
+                    counts = {_plainest(label): held for label, held in counts.items()}
                 if column != schema.target:
                     found[column] = _with_labels(column, counts)
                 elif typed or _are_classes(counts, users, count.sigma):
@@ -68,6 +70,11 @@ class Frequent:
                 role: tuple(found.get(column, column) for column in each) for role, each in schema.context.items()
             },
         )
+
+
+def _plainest(label: Label) -> Label:
+    """Equal numbers are counted together, so one user's 1.5, gap or -0.0 could decide how they are all spelled."""
+    return int(label) if isinstance(label, float) and label.is_integer() and abs(label) < 2**63 else label
 
 
 def _with_labels(column: Column, counts: Mapping[Label, int]) -> Column:

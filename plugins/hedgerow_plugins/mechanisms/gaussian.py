@@ -10,8 +10,10 @@ import attrs
 import numpy as np
 from randomgen import ChaCha
 
-from hedgerow_core import Ints
+from hedgerow_core import HedgerowError, Ints
 from hedgerow_plugins.mechanisms.profiles import gaussian_delta, last_true, sampled_excess
+
+_SMOOTH, _WIDEST = 2.0**28, 2.0**58
 
 
 @attrs.frozen
@@ -26,7 +28,7 @@ class Gaussian:
         return _largest_mu(epsilon, delta) ** 2
 
     def epsilon(self, cost: float, delta: float) -> float:
-        return last_true(lambda epsilon: gaussian_delta(math.sqrt(cost), epsilon) > delta, 1e-12, 1e9)
+        return last_true(lambda epsilon: cost > 0 and gaussian_delta(math.sqrt(cost), epsilon) > delta, 1e-12, 1e13)
 
     def noise_multiplier(self, cost: float) -> float:
         return 1 / math.sqrt(cost)
@@ -55,8 +57,14 @@ class Gaussian:
         return -NormalDist().inv_cdf(delta)
 
     def noise(self, shape: tuple[int, ...], scale: float, key: bytes) -> Ints:
+        if not scale < _WIDEST:
+            raise HedgerowError("a release has so little budget that its noise would not fit 64 bits; raise epsilon")
         generator = np.random.Generator(ChaCha(key=int.from_bytes(key), rounds=8))
-        return np.rint(generator.normal(0.0, scale, shape)).astype(np.int64)
+        noise = np.rint(generator.normal(0.0, scale, shape)).astype(np.int64)
+        if scale > _SMOOTH:
+            # Wide floats favour some integers over their neighbours, so low bits would show through (Mironov 2012).
+            noise += np.rint(generator.normal(0.0, scale * 2.0**-24, shape)).astype(np.int64)
+        return noise
 
 
 @functools.lru_cache

@@ -9,6 +9,7 @@ from hedgerow_plugins.kernels.traversal import add_leaves
 from hedgerow_plugins.trees.sweep import Sweep
 
 _BATCH, _WALKS = 16, 1500  # from this many rows, and rows x trees, sweeping beats walking
+_LARGEST_LEAF = 1e300  # so that no sum of leaves overflows
 
 
 class Packed:
@@ -17,6 +18,8 @@ class Packed:
     def __init__(self, trees: Sequence[Tree], outputs: int) -> None:
         self._trees = trees
         self._sweeps: dict[int, Sweep | None] = {}
+        if outputs < 1:
+            raise HedgerowError("a forest is damaged: it has no outputs")
         for tree in trees:
             _check_shapes(tree, outputs)
 
@@ -35,8 +38,11 @@ class Packed:
         position = np.arange(len(self.feature)) - np.repeat(first[0], nodes)
         sound = (position < self.left) & (self.left < np.repeat(nodes, nodes) - 1)
         sound &= (self.subset < np.repeat(subsets, nodes)) & ~np.isnan(self.threshold)
-        if not (sound | (self.feature < 0)).all() or not np.isfinite(self.values).all():
-            raise HedgerowError("a tree is damaged: it points to a node or subset that it lacks, or holds a NaN")
+        if not (sound | (self.feature < 0)).all() or not (np.abs(self.values) < _LARGEST_LEAF).all():
+            raise HedgerowError("a tree is damaged: it points to a node or subset that it lacks, or is not finite")
+        lefts = (self.left + np.repeat(first[0], nodes))[self.feature >= 0]
+        if np.bincount(np.concatenate([lefts, lefts + 1])).max(initial=0) > 1:
+            raise HedgerowError("a tree is damaged: a node has two parents")
 
     def add(self, features: Singles, margins: Floats) -> None:
         """Add each tree's leaf to the (N, outputs) margins, in order."""

@@ -1,0 +1,6 @@
+"""Attacks on a spec's privacy. docs/guarantees.md explains them."""
+
+from hedgerow.audit.game import audit
+from hedgerow.audit.verdict import Audit, Guesses
+
+__all__ = ["Audit", "Guesses", "audit"]

@@ -1,0 +1,115 @@
+"""The game: fit with or without a canary, and guess which. Canary and attack are chosen on fits that do not count."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import attrs
+from attrs.validators import ge, gt, le, lt
+
+from hedgerow.audit.likelihood import Watcher
+from hedgerow.audit.neighbours import Neighbours, Table, neighbours
+from hedgerow.audit.replay import Tape
+from hedgerow.audit.trial import local, stage_of, trial
+from hedgerow.audit.verdict import Audit, Guesses, lower_bound
+from hedgerow.documents import PathLike
+from hedgerow.fitting import Progress
+from hedgerow.model import Model
+from hedgerow.pipeline import Pipeline, build
+from hedgerow.registry import Registry
+from hedgerow_core import HedgerowError, Stage
+
+_LEAST_STAGE = 0.005  # below this share of the users, it takes too long to find coins that send the canary there
+
+
+def audit(
+    spec: Mapping[str, Any] | PathLike,
+    runs: int = 100,
+    users: int = 2000,
+    confidence: float = 0.95,
+    seed: int = 0,
+    registry: Registry | None = None,
+    progress: Progress = lambda stage, done: None,
+) -> Audit:
+    """Attack a spec on made-up tables of this many `users`: for each stage, `runs` fits with a canary and without."""
+    pipeline = build(spec, registry)
+    options = pipeline.registry.load({"runs": runs, "users": users, "confidence": confidence, "seed": seed}, _Options)
+    budget = pipeline.spec.privacy
+    if not budget.on:
+        raise HedgerowError("privacy.epsilon is inf, so there is no claim to audit")
+    if (conformal := pipeline.spec.conformal) and min(conformal.holdout, 1 - conformal.holdout) < _LEAST_STAGE:
+        raise HedgerowError(f"conformal.holdout: an audit needs it between {_LEAST_STAGE} and {1 - _LEAST_STAGE}")
+    if hasattr(pipeline.spec.backend, "hold"):  # its rows are elsewhere
+        pipeline = attrs.evolve(pipeline, spec=attrs.evolve(pipeline.spec, backend=local(pipeline)))
+    game = _Game(pipeline, options, progress)
+    guesses = tuple(map(game.play, game.stages))
+    return Audit(budget.epsilon, budget.delta, options.confidence, guesses, tuple(game.faults))
+
+
+@attrs.frozen
+class _Options:
+    runs: int = attrs.field(validator=[ge(1), le(10**7)])
+    users: int = attrs.field(validator=[ge(1), le(10**7)])
+    confidence: float = attrs.field(validator=[gt(0), lt(1)])
+    seed: int = attrs.field(validator=ge(0))
+
+
+class _Game:
+    def __init__(self, pipeline: Pipeline, options: _Options, progress: Progress) -> None:
+        self.pipeline, self.options, self.progress = pipeline, options, progress
+        self.stages: tuple[Stage, ...] = ("train", "calibrate") if pipeline.spec.conformal else ("train",)
+        self.faults: dict[str, None] = {}  # a set that keeps its order
+        self._pairs = list(neighbours(pipeline.spec, options.users, options.seed))
+        self._seeds = itertools.count(options.seed << 64)
+
+    def play(self, stage: Stage) -> Guesses:
+        options, budget, seeds = self.options, self.pipeline.spec.privacy, self._seeds_for(stage)
+        pair, attack = self._choose(seeds)
+        said = [0, 0]
+        for run, present in itertools.product(range(options.runs), (False, True)):
+            if attack == "replay":
+                said[present] += self._replay(pair, present, next(seeds)) > 0
+            else:
+                said[present] += self._watch(pair, present, next(seeds))[0].evidence > 0
+            self.progress(stage, (run + 1) / options.runs)
+        gaussian = self.pipeline.registry.name_of("mechanism", budget.mechanism) == "gaussian"
+        failure = (1 - options.confidence) / len(self.stages)
+        false_alarms, hits = said
+        bound = lower_bound(
+            hits, false_alarms, options.runs, budget.delta, failure, budget.mechanism if gaussian else None
+        )
+        return Guesses(stage, pair.canary, attack, options.runs, hits, false_alarms, bound)
+
+    def _choose(self, seeds: Iterator[int]) -> tuple[Neighbours, str]:
+        """A canary who shows in the model by a way round the gate, or else the one who moves the sums most."""
+        pairs, seed = self._pairs, next(seeds)
+        watchers, results = zip(*(self._watch(pair, True, seed) for pair in pairs), strict=True)
+        if not any(isinstance(result, Model) for result in results):
+            raise HedgerowError(f"no fit of {self.options.users:,} users ends, so try more users: {results[0]}")
+        for pair in pairs:
+            tape = Tape.of(self.pipeline, pair.tables[True], seed)
+            if not self._fits(tape, pair.tables[False], seed) and self._fits(tape, pair.tables[True], seed):
+                self.faults["the model or its questions depend on rows, other than through the noisy answers"] = None
+                return pair, "replay"
+        return max(watchers, key=lambda watcher: watcher.reach.total()).pair, "likelihood"
+
+    def _watch(self, pair: Neighbours, present: bool, seed: int) -> tuple[Watcher, Model | HedgerowError]:
+        watcher = Watcher(self.pipeline.spec.backend, pair, present)
+        result = trial(self.pipeline, pair.tables[present], seed, watcher.tap)
+        self.faults |= dict.fromkeys(watcher.faults(result.privacy if isinstance(result, Model) else None))
+        return watcher, result
+
+    def _replay(self, pair: Neighbours, present: bool, seed: int) -> int:
+        """1 if only the table with the canary turns a fit's answers into its model, and -1 if only the other does."""
+        tape = Tape.of(self.pipeline, pair.tables[present], seed)
+        without, including = (self._fits(tape, table, seed) for table in pair.tables)
+        return including - without
+
+    def _fits(self, tape: Tape, table: Table, seed: int) -> bool:
+        return Tape.of(self.pipeline, table, seed, tape).matches(tape)
+
+    def _seeds_for(self, stage: Stage) -> Iterator[int]:
+        """Seeds whose coin sends the canary to this stage. The guarantee holds however the coins fall."""
+        for seed in self._seeds:
+            if len(self.stages) == 1 or stage_of(self.pipeline, self._pairs[0], seed) == stage:
+                yield seed

@@ -1,0 +1,75 @@
+"""One fit, with something between the gate and the rows."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, NoReturn
+
+import attrs
+import numpy as np
+
+from hedgerow.audit.neighbours import Neighbours, Table
+from hedgerow.model import Model
+from hedgerow.pipeline import Pipeline
+from hedgerow_core import Backend, Contribution, Curator, HedgerowError, Layout, Rows, Setting, Stage, Store
+
+Tap = Callable[[Curator, Setting], AbstractContextManager[Store]]
+
+
+@attrs.define
+class _Tapped:
+    """The spec's backend, behind a tap. Its answers are noisy already, so the fit passes them on as they are."""
+
+    pipeline: Pipeline = attrs.field(init=False)
+    tap: Tap = attrs.field(init=False)
+
+    @contextmanager
+    def open(self, table: Any, setting: Setting) -> Iterator[Store]:
+        spec = self.pipeline.spec
+        with (
+            spec.backend.open(table, setting) as store,
+            self.tap(Curator(store, spec.privacy.mechanism, setting.chance), setting) as tapped,
+        ):
+            yield tapped
+
+
+def trial(pipeline: Pipeline, table: Table, noise_seed: int, tap: Tap) -> Model | HedgerowError:
+    """The model, or the refusal: a fit that finds too few users has made releases too."""
+    backend = _Tapped()
+    backend.pipeline, backend.tap = pipeline, tap
+    privacy = attrs.evolve(pipeline.spec.privacy, noise_seed=noise_seed)
+    tapped = attrs.evolve(pipeline, spec=attrs.evolve(pipeline.spec, backend=backend, privacy=privacy))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return tapped.fit(table)
+    except HedgerowError as refusal:
+        return refusal
+
+
+def local(pipeline: Pipeline) -> Backend:
+    backend: Backend = pipeline.registry.load("local", Backend)
+    return backend
+
+
+def stage_of(pipeline: Pipeline, pair: Neighbours, noise_seed: int) -> Stage:
+    """Where a fit with this seed sends the canary. The fit is stopped as soon as it has its coins."""
+    canary = Rows(np.zeros((1, 0), np.float32), np.zeros(1), np.array([pair.canary_id], np.uint64))
+    calibrating = []
+
+    def toss(curator: Curator, setting: Setting) -> NoReturn:
+        with local(pipeline).open(canary, attrs.evolve(setting, read=lambda rows, schema: rows)) as store:
+            calibrating.append(len(store.reveal(_Rows(), "calibrate")))
+        raise HedgerowError("stopped")
+
+    result = trial(pipeline, {name: values[:1] for name, values in pair.tables[0].items()}, noise_seed, toss)
+    if not calibrating:
+        raise HedgerowError(f"the audit's tables do not suit this spec: {result}")
+    return "calibrate" if calibrating[0] else "train"
+
+
+class _Rows:
+    def layout(self) -> Layout:
+        return Layout(1.0)
+
+    def contribute(self, rows: Rows) -> Contribution:
+        return Contribution(np.ones((len(rows), 1)))

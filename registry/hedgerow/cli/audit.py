@@ -1,0 +1,60 @@
+"""`hedgerow audit`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from hedgerow.cli.terminal import columns, printable, progress_bar
+
+
+def audit(
+    spec: Path,
+    /,
+    *,
+    runs: int = 100,
+    users: int = 2000,
+    confidence: float = 0.95,
+    seed: int = 0,
+    as_json: Annotated[bool, Parameter(name="--json")] = False,
+) -> int:
+    """Attack a spec's privacy on made-up tables, and give a lower bound on its epsilon. Exits with 1 if it fails.
+
+    Parameters
+    ----------
+    spec
+        A TOML, JSON or YAML file. No data is needed.
+    runs
+        For each stage, the fits with a worst-case user, and as many without. More give a higher bound.
+    users
+        In the made-up tables. Growers ask more of more users, so come close to your own table if time allows.
+    confidence
+        The chance that the bound is at most the true epsilon.
+    seed
+        Of the tables and the noise.
+    as_json
+        Print JSON.
+    """
+    import attrs
+
+    from hedgerow.audit import audit as attack
+
+    with progress_bar("Choosing an attack") as progress:
+        result = attack(spec, runs, users, confidence, seed, progress=progress)
+    if as_json:
+        print(
+            json.dumps({"passed": result.passed, "lower_bound": result.lower_bound, **attrs.asdict(result)}, indent=2)
+        )
+        return int(not result.passed)
+    header = "stage", "canary", "attack", "found", "false alarms", "epsilon at least"
+    rows = [
+        (g.stage, g.canary, g.attack, f"{g.hits}/{g.runs}", f"{g.false_alarms}/{g.runs}", f"{g.lower_bound:.3f}")
+        for g in result.guesses
+    ]
+    print(columns([header, *rows]), *(printable(f"Fault: {fault}.") for fault in result.faults), sep="\n")
+    print(
+        f"{'Passed' if result.passed else 'FAILED'}: the spec claims epsilon {result.claimed:g}, and with "
+        f"{100 * result.confidence:g}% confidence it is at least {result.lower_bound:.3f}."
+    )
+    return int(not result.passed)

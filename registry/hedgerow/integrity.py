@@ -1,0 +1,95 @@
+"""Whether the parts of a loaded file fit each other, so that damage shows at once and not at first use."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+
+from hedgerow.calibration import Calibration, Conformal
+from hedgerow.model import Model
+from hedgerow_core import Array, Cases, Column, HedgerowError, Privacy, Schema, limits
+
+
+def check(loaded: Model | Conformal) -> None:
+    """Check what is public, then try one row. Predictors check their own indices before a kernel sees them."""
+    if loaded.schema is None or loaded.privacy is None:
+        raise HedgerowError("it has no schema, or no privacy record")
+    _check_schema(loaded.schema)
+    _check_privacy(loaded.privacy)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            if isinstance(loaded, Model):
+                _try_model(loaded)
+            else:
+                _try_conformal(loaded, loaded.schema)
+            repr(loaded)
+    except (HedgerowError, MemoryError):
+        raise
+    except Exception as error:  # parts that do not fit, a stranger's too, can fail in any way
+        raise HedgerowError(f"its parts do not fit each other ({error!r:.200})") from None
+
+
+def _check_schema(schema: Schema) -> None:
+    limits.check(len(schema.features), limits.FEATURES, "features")
+    if len({column.name for column in schema.features}) < len(schema.features):
+        raise HedgerowError("two features have one name")
+    if schema.classes == () or not all(schema.context.values()):
+        raise HedgerowError("it lists no classes, or no columns for its context")
+    for column in (*schema.features, schema.target, *(each for role in schema.context.values() for each in role)):
+        if not _sound(column):
+            raise HedgerowError(f"the column {column.name!r:.60} has a range or categories that make no sense")
+
+
+def _sound(column: Column) -> bool:
+    if column.kind == "category":
+        labels = column.categories
+        return labels is not None and len({label for label in labels if label == label}) == len(labels)
+    ends = [end for end in (column.min, column.max) if end is not None]
+    return column.categories is None and all(map(math.isfinite, ends)) and ends == sorted(ends)
+
+
+def _check_privacy(privacy: Privacy) -> None:
+    sound = privacy.epsilon >= 0 and 0 <= privacy.delta < 1 and (privacy.epsilon < math.inf or not privacy.private)
+    for release in privacy.releases:
+        sound &= 0 < release.noise_multiplier < math.inf and 0 < release.sample_rate <= 1
+        sound &= 0 < release.count < 2**53 and 0 < release.cost < math.inf and 0 <= release.delta < 1
+    if not sound:
+        raise HedgerowError("its privacy record holds a number that is out of range")
+
+
+def _try_model(model: Model) -> None:
+    features, classes = np.zeros((1, len(model.schema.features)), np.float32), model.schema.classes
+    limits.check(len(classes or ()), limits.CLASSES, "classes")
+    outputs = model.predictor.predict(features)
+    width = 1 + len(getattr(model.predictor, "heads", ())) if classes is None else max(len(classes), 2)
+    if not features.size or outputs.shape != (1, width) or not np.isfinite(outputs).all():
+        raise HedgerowError("its predictor does not fit its features or its target")
+    if calibration := model.calibration:
+        context = _context(model.schema, calibration)
+        _try(calibration, calibration.scorer.cases_of(model.predictor, outputs, features, context), model.schema)
+
+
+def _try_conformal(conformal: Conformal, schema: Schema) -> None:
+    calibration, score = conformal.calibration, conformal.spec.score
+    if calibration is None or type(score) is not type(calibration.scorer.score):
+        raise HedgerowError("it has no calibration for its score")
+    heads: Any = getattr(score, "heads", lambda alpha: ("point",))
+    width = len(schema.classes or heads(conformal.spec.alpha))
+    outputs = np.full((1, width), 1 / width)
+    _try(calibration, calibration.scorer.cases(outputs, outputs, _context(schema, calibration)), schema)
+
+
+def _context(schema: Schema, calibration: Calibration) -> dict[str, Array]:
+    """The last group stands for all, since it is the one that too few thresholds would miss."""
+    context: dict[str, Array] = {}
+    for role in calibration.needs:
+        columns = schema.context[role]
+        value = len(columns[0].categories or ()) - 1.0 if role == "group" else 1.0
+        context[role] = np.full((1, len(columns)) if role == "embedding" else 1, value)
+    return context
+
+
+def _try(calibration: Calibration, cases: Cases, schema: Schema) -> None:
+    (calibration.intervals if schema.classes is None else calibration.sets)(cases)
+    calibration.p_values(cases, np.zeros(1))

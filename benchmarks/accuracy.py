@@ -131,7 +131,7 @@ def dp_ebm(table: Table, epsilon: float, seeds: int) -> float:
 def show(header: Sequence[str], lines: Iterable[Sequence[object]]) -> None:
     print()
     for line in (header, ["---"] * len(header), *lines):
-        print("|", " | ".join(f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in line), "|")
+        print("|", " | ".join(f"{round(cell, 4):.4g}" if isinstance(cell, float) else str(cell) for cell in line), "|")
 
 
 def best_peers(table: Table, peers: pd.DataFrame) -> Iterator[tuple[float, str, float]]:

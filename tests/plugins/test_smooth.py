@@ -90,6 +90,12 @@ def test_bounds_a_hundred_times_too_wide_cost_little():
     assert auc(fit(X, y, column={"min": -300, "max": 500}), *test) > auc(fit(X, y), *test) - 0.005
 
 
+def test_a_target_range_a_million_times_too_wide_costs_little():
+    X, y = samples.arrays(8000, classes=0)
+    tight, loose = (np.std(fit(X, y, target={"target_range": [-r, r]}).predict(X) - y) for r in (10, 1e7))
+    assert loose < 1.15 * tight
+
+
 def test_the_mean_is_unbiased_when_users_with_more_rows_have_other_outcomes():
     rng = np.random.default_rng(0)
     sizes = rng.choice([1, 2, 20], 8000, p=[0.6, 0.33, 0.07])

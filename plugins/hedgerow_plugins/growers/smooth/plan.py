@@ -1,6 +1,6 @@
 """How the budget is divided, and how much detail it buys.
 
-Everything follows from the signal: the noisy number of users, over the noise of one release that took the whole budget.
+Everything follows from the signal: the noisy number of users, over the noise of a release of the whole budget.
 """
 
 import math

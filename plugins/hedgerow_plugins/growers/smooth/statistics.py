@@ -18,20 +18,20 @@ _NUDGE = 0.2
 
 @attrs.frozen
 class ColumnCounts:
-    """The users in each bin of each feature, or of the target, each spread over their rows."""
+    """Users in each bin of each feature, or else of the target less an `origin`, each spread over their rows."""
 
     grid: Grid
-    target: bool = False
+    origin: float | None = None
 
     def layout(self) -> Layout:
         return Layout(1.0, cells=self.grid.cells)
 
     def contribute(self, rows: Rows) -> Contribution:
-        if self.target:
-            return Contribution(
-                row_weights(rows, 1)[:, None], cells=self.grid.bins(rows.target[:, None].astype("f4")).T
-            )
-        return Contribution(row_weights(rows, 1)[:, None], cells=progress.bins(rows, self.grid))
+        if self.origin is None:
+            cells = progress.bins(rows, self.grid)
+        else:
+            cells = self.grid.bins((rows.target[:, None] - self.origin).astype(np.float32)).T
+        return Contribution(row_weights(rows, 1)[:, None], cells=cells)
 
 
 @attrs.frozen(eq=False)

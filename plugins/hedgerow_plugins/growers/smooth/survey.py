@@ -53,12 +53,13 @@ def survey_target(population: Population, users: float, most: float) -> tuple[fl
     """A numeric target's median and mean absolute deviation, however loose its bounds, for up to 1.5 x `most`."""
 
     def count(grid: Grid, share: float) -> Answer:
-        return population.ask(ColumnCounts(grid, target=True), share, "target counts")
+        return population.ask(ColumnCounts(grid, origin), share, "target counts")
 
     low, high = population.schema.target.bounds
     signal = users / population.noise_multiplier(population.remaining)
     share = min(population.remaining * setting("target_share", signal), most)
-    guess = Marginal.guess(Column("target", min=low, max=high))
+    origin = min(max(0.0, low), high)  # bins are float32, and a far range would use up their digits
+    guess = Marginal.guess(Column("target", min=low - origin, max=high - origin))
     passes = count_passes(signal, population.rounds_left)
     survey = _survey([guess], count, share, passes, refine=True, users=users)
     (marginal,) = survey.marginals
@@ -70,7 +71,7 @@ def survey_target(population: Population, users: float, most: float) -> tuple[fl
     # Quantiles withstand noise but miss a long tail, so the bins that stand out from the noise have a say too.
     sure = marginal.mass[:-1] * (marginal.mass[:-1] * users > 4 * survey.noise / math.sqrt(share))
     tail = float(sure @ np.abs(marginal.middles - median))
-    return median, max(_DEVIATION * (upper - lower), tail, 1e-12 * (high - low)) or 1.0
+    return origin + median, max(_DEVIATION * (upper - lower), tail, 1e-12 * (high - low)) or 1.0
 
 
 def _survey(

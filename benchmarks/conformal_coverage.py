@@ -1,6 +1,6 @@
 """Coverage by simulation and, with --data, on adult and abalone. Prints the tables of docs/conformal.md.
 
-python benchmarks/conformal_coverage.py [private] [shift] [neighborhood] [memory] [tables] [--data DIR]
+python benchmarks/conformal_coverage.py [private] [shift] [neighborhood] [memory] [mapie] [tables] [--data DIR]
 """
 
 import argparse
@@ -79,6 +79,16 @@ def memory(_):
     line("100,000 + 100,000 rows, 8 dimensions", coverage, f"{time.perf_counter() - start:.0f} s", f"{peak:.0f} MB")
 
 
+def mapie(_):
+    from speed_conformal import classes, mapie_sets
+
+    table("Calibration rows", "`threshold` sets that differ from MAPIE's `lac`, of 10,000")
+    for rows in 19, 99, 1000, 9999:
+        (prob, y), test = classes(3, rows, 0), classes(3, 10_000, 1)[0]
+        ours = hedgerow.conformal("threshold").calibrate(prob, y).predict_set(test)
+        line(f"{rows:,}", (ours != mapie_sets("lac", prob, y, test)[1][:, :, 0]).any(axis=1).sum())
+
+
 def tables(folder):
     import polars as pl
 
@@ -110,7 +120,7 @@ def tables(folder):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (memory, private, shift, neighborhood, tables)}
+    parts = {part.__name__: part for part in (memory, private, shift, neighborhood, mapie, tables)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     parser.add_argument("--data", type=Path, help="the folder with the benchmark tables")

@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 from attrs.validators import ge, le, lt, optional
 
+from hedgerow_core import limits
 from hedgerow_core.arrays import Array, Floats, Singles
 from hedgerow_core.gate import Population
 from hedgerow_core.schema import Schema
@@ -107,8 +108,8 @@ class Questions(Protocol):
 class Hyperparameters:
     """What the spec says of the trees. None leaves the choice to the grower."""
 
-    trees: int | None = attrs.field(default=None, validator=optional([ge(1), le(100_000)]))
-    depth: int | None = attrs.field(default=None, validator=optional([ge(1), le(16)]))
+    trees: int | None = attrs.field(default=None, validator=optional([ge(1), le(limits.ROUNDS)]))
+    depth: int | None = attrs.field(default=None, validator=optional([ge(1), le(limits.DEPTH)]))
     questions: Questions | None = None
     learning_rate: Schedule | None = None
     clip: Schedule | None = None

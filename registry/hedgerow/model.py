@@ -100,6 +100,8 @@ class Model:
 
         `conformal` takes the keys of a spec's [conformal]. `privacy` defaults to the budget that training had.
         """
+        if "holdout" in conformal:
+            raise HedgerowError("conformal.holdout: here the whole table calibrates")
         spec = self._registry.load(conformal, ConformalSpec, "conformal")
         table = table if y is None else Labelled(table, y)
         schema = attrs.evolve(self.schema, user=user or self.schema.user)

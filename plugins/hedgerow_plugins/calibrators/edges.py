@@ -9,16 +9,16 @@ _SCALES = 1e-9, 1e13
 _CLOSE, _SPREAD, _BEYOND = 56, 31, 8
 
 
-def coarse_edges(low: float, high: float) -> Floats:
+def coarse_edges(low: float, high: float, for_numbers: bool) -> Floats:
     """Even steps after a fixed squash of the score's range: a logarithm or, between two ends, a logit too."""
     if np.isfinite(low) and np.isfinite(high):
-        near = np.geomspace(1e-12, 1 / 32, 128, endpoint=False)
-        parts = np.concatenate([[0], near, np.linspace(1 / 32, 31 / 32, _COARSE - 258), 1 - near[::-1], [1]])
-        return low + (high - low) * parts
+        return low + (high - low) * _unit(_COARSE)
+    # Most scores of classes lie between 0 and 1 without saying so, and crowd towards 1 when classes are many.
+    likely = np.zeros(1) if for_numbers else _unit(_COARSE // 3)
     if np.isfinite(low):
-        return low + np.append(0, np.geomspace(*_SCALES, _COARSE - 1))
-    side = np.geomspace(*_SCALES, _COARSE // 2)
-    return np.concatenate([-side[::-1], [0], side])
+        return np.union1d(low + likely, low + np.geomspace(*_SCALES, _COARSE - len(likely)))
+    side = np.geomspace(*_SCALES, (_COARSE - len(likely)) // 2)
+    return np.union1d(likely, np.append(-side, side))
 
 
 def fine_edges(coarse: Floats, above: Floats, users: float, sigma: float, alpha: float) -> Floats:
@@ -35,3 +35,9 @@ def fine_edges(coarse: Floats, above: Floats, users: float, sigma: float, alpha:
     places: Array = np.sort(np.concatenate([close, beyond, spread, [last]]))
     edges: Floats = np.interp(places, np.arange(len(coarse)), coarse)
     return edges
+
+
+def _unit(count: int) -> Floats:
+    """From 0 to 1: half in even steps, and the rest ever closer to the ends."""
+    near = np.append(0, np.geomspace(1e-12, 1 / 32, count // 4, endpoint=False))
+    return np.concatenate([near, np.linspace(1 / 32, 31 / 32, count - 2 * len(near)), 1 - near[::-1]])

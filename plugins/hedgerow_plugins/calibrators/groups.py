@@ -34,7 +34,7 @@ class ByGroup:
         return values.reshape(scores.shape)
 
     def bounded(self, promise: Promise) -> bool:
-        return all(part.bounded(promise) for part in self.parts if hasattr(part, "bounded"))
+        return bool(self.parts) and all(part.bounded(promise) for part in self.parts if hasattr(part, "bounded"))
 
     @functools.cached_property
     def _tables(self) -> dict[Promise, Floats]:

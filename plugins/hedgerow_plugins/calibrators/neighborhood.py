@@ -2,22 +2,24 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import attrs
 import numpy as np
 from attrs.validators import gt, lt, optional
 
-from hedgerow_core import CalibrationSample, Bools, Cases, Floats, Promise, Schema, Thresholds
+from hedgerow_core import CalibrationSample, Cases, Floats, HedgerowError, Promise, Schema, Thresholds
 from hedgerow_plugins.calibrators.ranking import Ranking
 from hedgerow_plugins.calibrators.refusals import refuse_privacy, refuse_stronger_promise
 from hedgerow_plugins.kernels.draws import row_draws
+from hedgerow_plugins.kernels.neighbours import within
+from hedgerow_plugins.kernels.threads import each, slices
 
 _NEIGHBOURS = 100  # what nine rows in ten should have, under the default bandwidth
 _ASIDE, _MOST_ASIDE = 0.1, 1000
 _FIRST_STREAM = 16
-_PAIRS = 2**21  # compared at a time, which bounds the memory
+_ROWS = 32  # test rows at a time, which bounds the memory
 _POSITIVE: list[Any] = [gt(0), lt(1e100)]
 
 
@@ -65,34 +67,25 @@ class Neighbors:
 
     def _each_row(self, work: Callable[[Ranking, int], Floats | float], cases: Cases, width: int) -> Floats:
         points = np.asarray(cases.context["embedding"], np.float64)
+        if self.points.shape != (len(self.scores), points.shape[1]):
+            raise HedgerowError("the calibration is damaged: its embeddings do not fit its scores or its columns")
         identity = np.column_stack([row_draws(np.ascontiguousarray(cases.identity), cases.key, _FIRST_STREAM), points])
         centres = points + self.bandwidth * _in_ball(identity, cases.key, points.shape[1])
         results = np.empty((len(cases), width))
-        for row, near in enumerate(self._cloud.within(centres, self.bandwidth)):
-            results[row] = work(Ranking(self.scores[near.nonzero()]), row)
+
+        def fill(part: slice) -> None:
+            for start in range(part.start, part.stop, _ROWS):
+                block = np.ascontiguousarray(centres[start : min(start + _ROWS, part.stop)])
+                for row, near in enumerate(within(self._across, block, self.bandwidth), start):
+                    results[row] = work(Ranking(self.scores[near.nonzero()]), row)
+
+        # Threads help only when the kernel, which frees the interpreter, is most of the work.
+        each(fill, slices(len(cases), _ROWS if self.points.size > 50_000 else len(cases)))
         return results
 
     @functools.cached_property
-    def _cloud(self) -> "_Cloud":
-        return _Cloud(self.points)
-
-
-class _Cloud:
-    """Points to search. |p - c| <= r is linear in (p, |p|^2, 1), so one matrix product tests many pairs."""
-
-    def __init__(self, points: Floats) -> None:
-        whole = points[np.isfinite(points).all(axis=1)]
-        # Squares lose precision far from the origin.
-        self._origin = np.median(whole, axis=0) if len(whole) else 0.0
-        points = points - self._origin
-        self._terms = np.vstack([2 * points.T, -np.square(points).sum(axis=1), np.ones(len(points))])
-
-    def within(self, centres: Floats, radius: float) -> Iterator[Bools]:
-        """For each centre, which points are in its ball. One with a missing value is in none."""
-        centres, step = centres - self._origin, max(_PAIRS // max(self._terms.shape[1], 1), 8)
-        factors = np.column_stack([centres, np.ones(len(centres)), radius**2 - np.square(centres).sum(axis=1)])
-        for start in range(0, len(centres), step):
-            yield from factors[start : start + step] @ self._terms >= 0
+    def _across(self) -> Floats:
+        return np.ascontiguousarray(self.points.T)
 
 
 def _in_ball(identity: Floats, key: int, dimensions: int) -> Floats:
@@ -111,11 +104,11 @@ def _choose_bandwidth(points: Floats, users: int) -> float:
     if len(points) < 2 or not (extent := float(np.linalg.norm(np.ptp(points, axis=0)))):
         return 1e50
     offsets = _in_ball(np.arange(len(points), dtype=np.float64)[:, None], 0, points.shape[1])
-    wanted, cloud = math.ceil(_NEIGHBOURS * len(points) / max(users, 1)), _Cloud(points)
+    wanted, across = math.ceil(_NEIGHBOURS * len(points) / max(users, 1)), np.ascontiguousarray(points.T)
     low, high = extent * 1e-6, extent * 1e3
     for _ in range(8):
         radius = math.sqrt(low * high)
         # Each point lies in its own ball, but is not its own neighbour.
-        others = [np.count_nonzero(near) - 1 for near in cloud.within(points + radius * offsets, radius)]
+        others = within(across, np.ascontiguousarray(points + radius * offsets), radius).sum(axis=1) - 1
         low, high = (low, radius) if np.quantile(others, 0.1) >= wanted else (radius, high)
     return high

@@ -44,8 +44,8 @@ class Sample:
         return tuple(Ranking.of(scores[part], weights[0][part] if weights else None) for part in parts)
 
     def _count(self, scores: GroupedScores) -> tuple[Thresholds, ...]:
-        population = self.population
-        coarse = coarse_edges(*getattr(self.source.scorer.score, "range", (-np.inf, np.inf)))
+        population, (low, high) = self.population, getattr(self.source.scorer.score, "range", (-np.inf, np.inf))
+        coarse = coarse_edges(low, high, population.schema.classes is None)
         above, users, sigma = self._above(scores, coarse[None], _LOCATING_SHARE * population.remaining, "score range")
         edges = np.array([fine_edges(coarse, *g, sigma, self.promise.alpha) for g in zip(above, users, strict=True)])
         above, users, sigma = self._above(scores, edges, population.remaining, "score counts")

@@ -147,7 +147,7 @@ def _in_blocks(
 
     if len(cases) <= step:
         return work(cases, slice(None)) if len(cases) else np.empty(shape, dtype)
-    out = np.empty(shape, dtype)
+    out: Array = np.empty(shape, dtype)
 
     def fill(share: slice) -> None:
         for start in range(share.start, share.stop, step):

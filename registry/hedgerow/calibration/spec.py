@@ -39,7 +39,7 @@ class ConformalSpec:
     non_empty: bool = False
     group: str | None = None
     weight: str | None = None
-    embedding: tuple[str, ...] | None = None
+    embedding: tuple[str, ...] | None = attrs.field(default=None, metadata={"shorthand": str})
 
     @staticmethod
     def expand(data: Any) -> Any:

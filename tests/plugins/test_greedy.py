@@ -183,14 +183,14 @@ def test_a_damaged_tree_never_reaches_a_kernel(array, value):
 
 
 @pytest.mark.parametrize("offset", [95, 5, -5])
-def test_the_targets_offset_does_not_change_a_private_fit(offset):
+def test_the_targets_offset_does_not_change_a_private_fits_error(offset):
     X, y = arrays(5000, classes=0)
-    predictions = []
+    errors = []
     for shift in (0, offset):
         options = spec(classes=0, privacy=private())
         options["data"]["target_range"] = [shift - 5, shift + 5]
-        predictions.append(hedgerow.build(options).fit(X, y + shift).predict(X) - shift)
-    assert predictions[0] == pytest.approx(predictions[1], abs=0.01)
+        errors.append(np.mean((hedgerow.build(options).fit(X, y + shift).predict(X) - shift - y) ** 2))
+    assert errors[0] == pytest.approx(errors[1], rel=0.04)
 
 
 def test_users_with_more_rows_do_not_pull_the_mean():

@@ -75,7 +75,8 @@ def sweep(
 
 def _grid(settings: Sequence[str]) -> dict[str, list[Any]]:
     """The values are the items of a YAML list, so names need no quotes."""
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     from hedgerow_core import HedgerowError
 

@@ -65,6 +65,9 @@ class Cutoff:
     def thresholds(self, cases, promise):
         return np.full((1, 1), self.level)
 
+    def p_values(self, cases, scores, ties):
+        return (scores <= self.level).astype(float)
+
 
 def cutting(fitted, pick):
     return plugin(calibrate=lambda self, sample: fitted(float(pick(sample.reveal().scores, 1 - sample.promise.alpha))))
@@ -90,7 +93,7 @@ def test_thresholds_that_are_not_saved_fail():
     @attrs.define
     class Forgetful:
         level: float = attrs.field(init=False, default=0.0)
-        thresholds = Cutoff.thresholds
+        thresholds, p_values = Cutoff.thresholds, Cutoff.p_values
 
     def calibrate(self, sample):
         fitted = Forgetful()

@@ -7,11 +7,11 @@ from typing import Any
 
 from hedgerow.model import Model
 from hedgerow.predictions import prediction_table
-from hedgerow.registry import Registry, installed
+from hedgerow.registry import Registry
 from hedgerow_core import HedgerowError
 
 
-def predict_frame(model: Model, table: Any, registry: Registry | None = None) -> Any:
+def predict_frame(model: Model, table: Any) -> Any:
     """A lazy Dask frame with the columns of `hedgerow predict`, and the table's index and partitions.
 
     `table` is a Dask frame or the path of a Parquet dataset.
@@ -27,7 +27,7 @@ def predict_frame(model: Model, table: Any, registry: Registry | None = None) ->
             raise HedgerowError(f"cannot read {table} as Parquet: {error}") from None
     if not isinstance(table, dd.DataFrame):
         raise HedgerowError(f"expected a Dask frame or the path of a Parquet dataset, got {type(table).__name__}")
-    registry = registry or installed()
+    registry = model._registry
     predict = functools.partial(_predict, json.dumps(registry.dump(model, Model)), registry)
     return table.map_partitions(predict, meta=predict(table._meta), enforce_metadata=False)
 

@@ -22,7 +22,7 @@ class Dask:
     """Keep the rows on Dask workers, partitioned by user. Only questions and sums travel.
 
     It joins the scheduler at `address`. Without one, it starts `workers` processes on this machine (default: one per
-    core), each within `memory`, such as "2GB". By default there are `partitions` of about a million rows.
+    core), each within `memory`, such as "2GB". By default there are `partitions` of up to half a million rows.
     """
 
     address: str | None = None

@@ -34,6 +34,7 @@ _WORKER = {
     "DASK_DISTRIBUTED__WORKER__HTTP__ROUTES": "[]",
     "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
     "DASK_LOGGING__DISTRIBUTED": "error",
+    "ARROW_DEFAULT_MEMORY_POOL": "system",  # Arrow's own would keep what reading took
     "POLARS_MAX_THREADS": "1",
 }
 

@@ -4,7 +4,7 @@ import mmap
 import tempfile
 import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Self, TypeAlias
 
 import attrs
@@ -61,6 +61,7 @@ class Partition:
         }
         self._setting, self._mark = setting, mark
         self._receiver = Receiver(setting.resolver, parts)
+        self._busy = threading.Lock()
         self.notes: list[Warning] = []
 
     @classmethod
@@ -70,6 +71,10 @@ class Partition:
         return cls(blocks, setting, fingerprint(blocks.values(), setting.schema))
 
     def answer(self, parcel: Parcel) -> Reply:
+        with self._busy:  # a task that was cancelled may still be running
+            return self._answer(parcel)
+
+    def _answer(self, parcel: Parcel) -> Reply:
         if self._receiver.is_behind(parcel):
             return Reply(self._mark, behind=True)
         request: Request = self._receiver.unpack(parcel, Request)
@@ -126,14 +131,14 @@ def read_partition(piece: Any, setting: Setting, positions: range | None) -> Par
     return partition
 
 
-def ask(partition: Partition | HedgerowError, parcel: Parcel) -> Outcome:
+def ask(parcel: Parcel, *partitions: Partition | HedgerowError) -> Outcome:
     try:
-        return partition if isinstance(partition, HedgerowError) else partition.answer(parcel)
+        return join(each if isinstance(each, HedgerowError) else each.answer(parcel) for each in partitions)
     except HedgerowError as error:
         return error
 
 
-def join(*outcomes: Outcome) -> Outcome:
+def join(outcomes: Iterable[Outcome]) -> Outcome:
     """All the replies as one, or the first error."""
     replies = []
     for outcome in outcomes:

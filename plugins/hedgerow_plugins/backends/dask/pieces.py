@@ -13,7 +13,7 @@ import numpy as np
 from hedgerow_core import HedgerowError, Schema, Setting
 from hedgerow_plugins.backends.dask.partition import Partition, read_partition
 
-_ROWS = 1_000_000  # in a partition, by default
+_ROWS = 500_000  # in a partition, by default; reading one takes a few times its size
 _OWNER, _ORDER = "__hedgerow_owner", "__hedgerow_order"
 
 

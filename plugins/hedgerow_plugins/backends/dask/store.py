@@ -1,8 +1,9 @@
-"""The client's side: a round trip is a task for each partition, and one for each worker that adds up their sums."""
+"""The client's side: a round trip is one task for each worker's thread, which adds up the sums of its partitions."""
 
 import warnings
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from hedgerow_plugins.backends.labels import join_tallies
 from hedgerow_plugins.backends.wire import Parcel, Sender
 
 _MOST_NOTES = 10
+_MOST_LOSSES = 4  # in one round trip
 
 
 class DaskStore:
@@ -68,27 +70,45 @@ class DaskStore:
         return reply
 
     def _find_holders(self) -> None:
+        """Share each worker's partitions among its threads."""
         for partition in self._partitions:
             partition.exception()  # waits for it
-        holders = self._client.who_has(self._partitions)
-        self._by_worker: dict[tuple[str, ...], list[Any]] = defaultdict(list)
+        holders, threads = self._client.who_has(self._partitions), self._client.nthreads()
+        by_worker = defaultdict(list)
         for partition in self._partitions:
-            self._by_worker[tuple(holders.get(partition.key, ()))].append(partition)
+            by_worker[min(holders.get(partition.key) or [""])].append(partition)
+        self._shares = [
+            (worker, held[thread :: threads.get(worker, 1)])
+            for worker, held in by_worker.items()
+            for thread in range(min(threads.get(worker, 1), len(held)))
+        ]
 
     def _travel(self, parcel: Parcel) -> Reply:
-        totals = []
-        for holders, partitions in self._by_worker.items():
-            # Left to itself, Dask may bring a partition to an idle worker. Others step in only for a lost holder.
-            place = {"workers": list(holders), "allow_other_workers": True} if holders else {}
-            answers = self._client.map(ask, partitions, parcel=parcel, pure=False, **place)
-            totals.append(self._client.submit(join, *answers, pure=False, **place))
-        try:
-            outcome = join(*self._client.gather(totals))
-        except KilledWorker:
-            raise HedgerowError("Dask's workers keep dying; give them more memory, or use more partitions") from None
-        if isinstance(outcome, HedgerowError):
-            raise outcome
-        return outcome
+        for _ in range(_MOST_LOSSES):
+            # Left to itself, Dask may bring partitions to an idle worker.
+            tasks = [
+                self._client.submit(ask, parcel, *held, pure=False, workers=[worker], allow_other_workers=True)
+                for worker, held in self._shares
+            ]
+            with suppress(KilledWorker):
+                if self._finish(tasks):
+                    if isinstance(outcome := join(self._client.gather(tasks)), HedgerowError):
+                        raise outcome
+                    return outcome
+            self._client.cancel(tasks)
+            self._find_holders()
+        raise HedgerowError("Dask's workers keep dying; give them more memory, or use more partitions")
+
+    def _finish(self, tasks: Sequence[Any]) -> bool:
+        """Wait for the tasks, unless a worker is lost: its task would drag all of its partitions to one other."""
+        for task in tasks:
+            while not task.done():
+                with suppress(TimeoutError):
+                    task.exception(timeout=1)
+                    continue
+                if not {worker for worker, _ in self._shares} <= self._client.nthreads().keys():
+                    return False
+        return True
 
 
 def _check(resolver: Any, spec: dict[str, Any]) -> str | None:

@@ -72,9 +72,11 @@ def _fits(layout: Layout, rows: Rows, values: Array, node: Indices, cells: Array
         return not layout.cells
     if cells.shape != (len(rows), len(layout.cells)) or cells.dtype.kind != "u" or not layout.cells:
         return False
-    return not _reuse(
-        rows, cells, ("cells", layout.cells), lambda: histogram.count_strays(cells, np.array(layout.cells))
-    )
+
+    def within() -> bool:
+        return bool(cells.max() < min(layout.cells)) or not histogram.count_strays(cells, np.array(layout.cells))
+
+    return _reuse(rows, cells, ("cells", layout.cells), within)
 
 
 def _reuse(rows: Rows, array: Array, key: tuple[object, ...], work: Callable[[], Result]) -> Result:

@@ -32,16 +32,16 @@ def find_leaves(bins: Array, features: Array, goes_right: Bools) -> Indices:
     for i in range(len(bins)):
         leaf = 0
         for layer in range(len(features)):
-            leaf = 2 * leaf + goes_right[layer, bins[i, features[layer]]]
+            leaf = 2 * leaf + goes_right[layer, bins[i, np.uint64(features[layer])]]
         leaves[i] = leaf
     return leaves
 
 
 @kernel
 def regroup(bins: Array, features: Array, groups: Ints) -> Array:
-    """(features, N): the group that holds each row's bin."""
-    cells = np.empty((len(features), len(bins)), np.uint8)
+    """(N, features): the group that holds each row's bin."""
+    cells = np.empty((len(bins), len(features)), np.uint8)
     for i in range(len(bins)):
         for j in range(len(features)):
-            cells[j, i] = groups[j, bins[i, features[j]]]
+            cells[i, j] = groups[j, bins[i, np.uint64(features[j])]]
     return cells

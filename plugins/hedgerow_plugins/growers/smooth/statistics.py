@@ -140,7 +140,7 @@ class LeafSums:
             at.reused[self.hessian_cap].flags.writeable = False
         if candidates := self.candidates:
             check_table(candidates.features, candidates.groups, grid)
-            cells = lookup.regroup(progress.bins(rows, grid), candidates.features, candidates.groups).T
+            cells = lookup.regroup(progress.bins(rows, grid), candidates.features, candidates.groups)
         return Contribution(at.reused[self.hessian_cap], self.lattice.leaves(rows, grid), cells)
 
 

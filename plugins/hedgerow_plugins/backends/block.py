@@ -83,7 +83,9 @@ def _reuse(rows: Rows, array: Array, key: tuple[object, ...], work: Callable[[],
     """Do the work once for as long as a statistic hands back the same read-only array."""
     if array.flags.writeable:
         return work()
-    kept: tuple[Array, tuple[object, ...], Result] | None = rows.cache.get((__name__, key[0]))
+    kept: tuple[Array, tuple[object, ...], Result] | None = rows.cache.pop((__name__, key[0]), None)
     if kept is None or kept[0] is not array or kept[1] != key:
-        kept = rows.cache[__name__, key[0]] = array, key, work()
+        del kept  # or the old result and the new would be held at once
+        kept = array, key, work()
+    rows.cache[__name__, key[0]] = kept
     return kept[2]

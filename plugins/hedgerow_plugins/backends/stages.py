@@ -40,4 +40,6 @@ def _trainable(rows: Rows, target: Column) -> Rows:
     """Only training may ignore rare classes and far values: coverage is promised for the true ones."""
     if (unknown := np.isnan(rows.target)).any():
         rows = rows.take(~unknown)
-    return attrs.evolve(rows, target=np.clip(rows.target, *target.bounds)) if target.declared else rows
+    if target.kind == "number" and target.declared:
+        return attrs.evolve(rows, target=np.clip(rows.target, *target.bounds))
+    return rows

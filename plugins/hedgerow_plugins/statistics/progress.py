@@ -48,8 +48,9 @@ def bins(rows: Rows, grid: Grid) -> Array:
     kept: Array
     key, kept = rows.cache.get(bins, (None, None))
     if key != grid.key:
-        rows.cache.pop(_columns, None)
-        kept = transpose(_columns(rows, grid))
+        del kept
+        rows.cache.pop(bins, None)
+        kept = transpose(grid.bins(rows.features))
         kept.flags.writeable = False
         rows.cache[bins] = grid.key, kept
     return kept
@@ -72,7 +73,7 @@ def _columns(rows: Rows, grid: Grid) -> Array:
     kept: Array
     key, kept = rows.cache.get(_columns, (None, None))
     if key != grid.key:
-        rows.cache[_columns] = grid.key, (kept := grid.bins(rows.features))
+        rows.cache[_columns] = grid.key, (kept := transpose(bins(rows, grid)))
     return kept
 
 

@@ -104,7 +104,7 @@ def tables(folder):
         spec, rows = tomllib.loads((folder / f"{name}.toml").read_text()), pl.read_csv(folder / f"{name}.csv.gz")
         users = np.unique(rows[spec["data"]["user"]], return_inverse=True)[1] if "user" in spec["data"] else None
         users, results = np.arange(len(rows)) if users is None else users, []
-        for seed in range(10):
+        for seed in range(30):
             order = np.random.default_rng(seed).permutation(users.max() + 1)
             trains = np.isin(users, order[: int(0.8 * len(order))])
             spec |= {"privacy": {"epsilon": epsilon, "noise_seed": seed}, "seed": seed}

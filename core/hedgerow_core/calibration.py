@@ -14,6 +14,7 @@ class Score(Protocol):
     """How badly a label fits a prediction. Higher fits worse, and each row's result depends on that row alone.
 
     A score for numbers has `nonconformity(prediction, y)` and `interval(prediction, threshold)`.
+    docs/conformal.md lists the optional methods.
     """
 
     def nonconformity(self, prob: Floats, u: Floats, /) -> Floats: ...

@@ -87,7 +87,7 @@ def test_a_user_weighs_exactly_one_in_each_class_and_stays_within_the_bound(rows
     assert np.linalg.norm(layout.encode(steps)) <= layout.sensitivity
 
 
-@pytest.mark.parametrize(("users", "sigma"), [(2000, 10), (600, 10), (300, 20)])
+@pytest.mark.parametrize(("users", "sigma"), [(2000, 10), (600, 10), (300, 20), (100, 100), (500, 100)])
 def test_the_margin_covers_when_edges_crowd_just_below_the_threshold(users, sigma):
     """Every edge is then a chance for noise to pass a threshold that is too low. A smaller margin fails here."""
     rng, cells, worst = np.random.default_rng(0), 96, 1.0

@@ -112,8 +112,8 @@ class BlockScorer:
         return np.fmin(self._shaped(scores, cases.outputs.shape), np.inf)
 
     def _class_scores(self, cases: Cases, target: Floats) -> Floats:
-        known = (target >= 0) & (target < cases.outputs.shape[1])
-        if not known.all():
+        if not 0 <= target.min() <= target.max() < cases.outputs.shape[1]:
+            known = (target >= 0) & (target < cases.outputs.shape[1])
             return np.where(known, self._class_scores(cases, np.where(known, target, 0)), np.inf)
         labels = target.astype(np.int64)
         if not hasattr(self.score, "true_class"):

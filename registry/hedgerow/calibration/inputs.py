@@ -31,10 +31,12 @@ def matrix(values: Any, name: str) -> Floats:
 def probabilities(values: Any, classes: int | None = None) -> Floats:
     """(N, K). A single column is the second of two classes."""
     prob = matrix(values, "probabilities")
-    if prob.shape[1] == 1 and classes != 1:
-        prob = np.hstack([1 - prob, prob])
+    if prob.shape[1] == 1 and classes in (None, 2):
+        return np.hstack([1 - prob, prob])
     if classes not in (None, prob.shape[1]):
-        raise HedgerowError(f"probabilities have {prob.shape[1]} columns, but there are {classes} classes")
+        raise HedgerowError(
+            f"there are {classes} classes, so probabilities need shape (N, {classes}), not {np.shape(values)}"
+        )
     return prob
 
 

@@ -1,21 +1,24 @@
 """Calibrating on rows that all belong to that stage."""
 
+import functools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from hedgerow.calibration.fitted import Calibration
 from hedgerow.calibration.spec import ConformalSpec
 from hedgerow.registry import Registry
-from hedgerow_core import NOT_PRIVATE, Backend, Curator, Population, Predictor, Privacy, Rows, Schema, Secret, Setting
+from hedgerow_core import NOT_PRIVATE, Curator, Population, Predictor, Privacy, Rows, Schema, Secret, Setting
 
 if TYPE_CHECKING:
     from hedgerow.spec import PrivacySpec
 
 
 def read_budget(privacy: Mapping[str, Any] | None, registry: Registry) -> "PrivacySpec":
+    if privacy is None:
+        return _no_privacy(registry)
     from hedgerow.spec import PrivacySpec
 
-    budget: PrivacySpec = registry.load({"epsilon": "inf"} if privacy is None else privacy, PrivacySpec, "privacy")
+    budget: PrivacySpec = registry.load(privacy, PrivacySpec, "privacy")
     return budget
 
 
@@ -31,9 +34,14 @@ def calibrate_rows(
     """Through the same gate as a fit."""
     chance, ledger = Secret.from_seed(budget.noise_seed), budget.ledger("calibrate")
     setting = Setting(schema, 1.0, chance, chance, lambda table, schema: table, registry)
-    with registry.load("local", Backend).open(rows, setting) as store:
+    with registry.find("backend", "local")().open(rows, setting) as store:
         population = Population(schema, Curator(store, budget.mechanism, chance), ledger)
         calibration = spec.calibrate(population, predictor, seed, registry)
     if not budget.on:
         return calibration, NOT_PRIVATE
     return calibration, Privacy.of(ledger.releases, budget.mechanism, budget.delta, budget.noise_seed is None)
+
+
+@functools.lru_cache(1)
+def _no_privacy(registry: Registry) -> "PrivacySpec":
+    return read_budget({"epsilon": "inf"}, registry)

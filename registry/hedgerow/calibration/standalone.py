@@ -99,7 +99,12 @@ class Conformal:
         schema = Schema((), target, given.user_column, {role: given.columns(role, groups) for role in spec.needs})
         spec.check(schema, budget.on)
         values = {"outputs": outputs, "identity": given.identity(outputs), **given.encoded(schema)}
-        rows = Rows(np.empty((given.rows, 0), np.float32), inputs.target(y, target, given.rows), given.users(), values)
+        try:
+            encoded = inputs.target(y, target, given.rows)
+        except HedgerowError as error:
+            hint = "" if target is self.declared else "; labels are 0..K-1 unless `classes` names them"
+            raise HedgerowError(f"{error}{hint}") from None
+        rows = Rows(np.empty((given.rows, 0), np.float32), encoded, given.users(), values)
         self.calibration, self.privacy = calibrate_rows(spec, rows, schema, None, budget, self.seed, registry)
         self.schema = schema
         return copy.copy(self)

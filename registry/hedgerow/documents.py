@@ -23,17 +23,23 @@ _DEEP_KEY = re.compile(rf"(?:^|[{{,\[])[ \t]*+(?:{_KEY_PART}){{{limits.NESTING}}
 _TOO_DEEP = f"it is nested too deeply; the limit is {limits.NESTING} levels"
 
 
+def as_path(path: PathLike) -> Path:
+    """With `~` filled in. What no file can be called is refused here, where the system would raise ValueError."""
+    with suppress(TypeError, UnicodeError):
+        if b"\0" not in os.fsencode(path):
+            return Path(os.path.expanduser(path))
+    raise HedgerowError(f"expected the path of a file, got {path!r:.60}")
+
+
 def read_document(path: PathLike, form: str | None = None) -> Any:
     """The plain data in a TOML, JSON or YAML file. A spec's suffix says which; a model's `form` does."""
-    if not isinstance(path, str | os.PathLike):
-        raise HedgerowError(f"expected {'a' if form else 'a dict, or a'} file's path, got {type(path).__name__}")
-    limit = limits.MODEL_BYTES if form else limits.SPEC_BYTES
-    form = form or Path(path).suffix.lower().lstrip(".")
+    file, limit = as_path(path), limits.MODEL_BYTES if form else limits.SPEC_BYTES
+    form = form or file.suffix.lower().lstrip(".")
     parsers: dict[str, Any] = {"toml": _toml, "json": _json, "yaml": _yaml, "yml": _yaml}
     if form not in parsers:
         raise HedgerowError(f"{path}: a spec's name must end in .toml, .json or .yaml")
     try:
-        data = parsers[form](_read(path, limits.YAML_BYTES if parsers[form] is _yaml else limit).decode("utf-8-sig"))
+        data = parsers[form](_read(file, limits.YAML_BYTES if parsers[form] is _yaml else limit).decode("utf-8-sig"))
         _check_nesting(data)
     except OSError as error:
         raise HedgerowError(f"cannot read {path}: {error.strerror}") from None
@@ -46,10 +52,10 @@ def read_document(path: PathLike, form: str | None = None) -> Any:
     return data
 
 
-def _read(path: PathLike, limit: int) -> bytearray:
+def _read(path: Path, limit: int) -> bytearray:
     """A pipe has no size to ask for, so the bytes are counted too."""
     content = bytearray()
-    with open(os.path.expanduser(path), "rb") as file:
+    with path.open("rb") as file:
         limits.check(os.fstat(file.fileno()).st_size, limit, "bytes")
         while part := file.read(2**20):
             content += part
@@ -109,8 +115,8 @@ def _expanded_size(node: Any, known: dict[int, int]) -> int:
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """A scratch file that takes the place of `path` once the block ends well. Nothing is ever half written."""
-    target = Path(path).expanduser().resolve()
-    if target.exists() and not target.is_file():
+    target = Path(os.path.realpath(as_path(path)))
+    if os.path.lexists(target) and not os.path.isfile(target):
         raise HedgerowError(f"cannot write {path}: it is not a regular file")
     scratch = target.with_name(f".{uuid4().hex}{target.suffix}")
     try:

@@ -61,6 +61,8 @@ def _check_privacy(privacy: Privacy) -> None:
 def _try_model(model: Model) -> None:
     features, classes = np.zeros((1, len(model.schema.features)), np.float32), model.schema.classes
     limits.check(len(classes or ()), limits.CLASSES, "classes")
+    if forest := getattr(model.predictor, "forest", None):
+        limits.check(len(forest.trees), limits.TREES, "trees")
     outputs = model.predictor.predict(features)
     width = 1 + len(getattr(model.predictor, "heads", ())) if classes is None else max(len(classes), 2)
     if not features.size or outputs.shape != (1, width) or not np.isfinite(outputs).all():

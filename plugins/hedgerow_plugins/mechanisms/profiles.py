@@ -8,6 +8,7 @@ import numpy as np
 from hedgerow_core import Floats
 
 _POINTS = 2**16
+_FARTHEST = 600  # the exponential of a much larger loss overflows
 
 
 def last_true(holds: Callable[[float], bool], low: float, high: float, steps: int = 60) -> float:
@@ -30,6 +31,8 @@ def sampled_excess(releases: Mapping[tuple[float, float], int], mu: float) -> fl
     Each release's loss goes onto a grid pessimistically (Doroshenko et al. 2022), and the grids are convolved.
     """
     reach = mu * mu / 2 + 12 * mu
+    if reach > _FARTHEST:
+        return math.inf
     losses = (np.arange(_POINTS) - _POINTS // 2) * (2 * reach / _POINTS)
     allowed = _gaussian_deltas(mu, losses)
     excess = 0.0

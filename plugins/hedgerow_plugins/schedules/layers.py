@@ -22,7 +22,7 @@ Growth = Literal["none", "linear", "power"]
 _GROWTH = _must("none, linear or power", lambda value: value in get_args(Growth))
 _POSITIVE = _must("above 0", lambda value: value > 0)
 _MULTIPLIER = _must("above 0 and at most 1", lambda value: 0 < value <= 1)
-_SIZE = _must("finite and at least 0", lambda value: 0 <= value < math.inf)
+_SIZE = _must("finite and at least 0", lambda value: 0 <= value < 1e300)
 
 
 @attrs.frozen

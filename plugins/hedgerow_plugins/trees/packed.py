@@ -9,6 +9,7 @@ from hedgerow_plugins.kernels.traversal import add_leaves
 from hedgerow_plugins.trees.sweep import Sweep
 
 _BATCH, _WALKS = 16, 1500  # from this many rows, and rows x trees, sweeping beats walking
+_EDGES = 2**24  # a sweep's grid may need this many: features x categories
 _LARGEST_LEAF = 1e300  # so that no sum of leaves overflows
 
 
@@ -33,7 +34,7 @@ class Packed:
         nodes, width, output, subsets, categories = np.array(shapes, np.int64).reshape(-1, 5).T
         first = [np.cumsum(sizes) - sizes for sizes in (nodes, nodes * width, subsets * categories)]
         self.roots = np.stack([first[0], first[1], width, output, first[2], categories], axis=1)
-        self.features = int(self.feature.max(initial=-1)) + 1
+        self.features, self._categories = int(self.feature.max(initial=-1)) + 1, int(categories.max(initial=0))
 
         position = np.arange(len(self.feature)) - np.repeat(first[0], nodes)
         sound = (position < self.left) & (self.left < np.repeat(nodes, nodes) - 1)
@@ -50,7 +51,7 @@ class Packed:
             raise HedgerowError(f"the trees read {self.features} features, but there are only {features.shape[1]}")
         features, lanes = np.ascontiguousarray(features, np.float32), np.ascontiguousarray(margins.T)
         many = len(features) >= _BATCH and len(features) * len(self.roots) >= _WALKS
-        if many and self.features and (sweep := self._sweep(features.shape[1])):
+        if many and 0 < self.features * (self._categories + 1) < _EDGES and (sweep := self._sweep(features.shape[1])):
             sweep.add(features, lanes)
         else:
             nodes = self.feature, self.threshold, self.left, self.missing_left, self.subset

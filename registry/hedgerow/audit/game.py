@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import attrs
+import numpy as np
 from attrs.validators import ge, gt, le, lt
 
-from hedgerow.audit.likelihood import Watcher
+from hedgerow.audit.likelihood import Watcher, too_little_noise
 from hedgerow.audit.neighbours import Neighbours, Table, neighbours
 from hedgerow.audit.replay import Tape
 from hedgerow.audit.trial import local, stage_of, trial
@@ -59,6 +60,7 @@ class _Game:
         self.pipeline, self.options, self.progress = pipeline, options, progress
         self.stages: tuple[Stage, ...] = ("train", "calibrate") if pipeline.spec.conformal else ("train",)
         self.faults: dict[str, None] = {}  # a set that keeps its order
+        self._noise = np.zeros(2)
         self._pairs = list(neighbours(pipeline.spec, options.users, options.seed))
         self._seeds = itertools.count(options.seed << 64)
 
@@ -82,12 +84,12 @@ class _Game:
 
     def _choose(self, seeds: Iterator[int]) -> tuple[Neighbours, str]:
         """A canary who shows in the model by a way round the gate, or else the one who moves the sums most."""
-        pairs, seed = self._pairs, next(seeds)
-        watchers, results = zip(*(self._watch(pair, True, seed) for pair in pairs), strict=True)
+        pairs = self._pairs
+        watchers, results = zip(*(self._watch(pair, True, next(seeds)) for pair in pairs), strict=True)
         if not any(isinstance(result, Model) for result in results):
             raise HedgerowError(f"no fit of {self.options.users:,} users ends, so try more users: {results[0]}")
         for pair in pairs:
-            tape = Tape.of(self.pipeline, pair.tables[True], seed)
+            tape = Tape.of(self.pipeline, pair.tables[True], seed := next(seeds))
             if not self._fits(tape, pair.tables[False], seed) and self._fits(tape, pair.tables[True], seed):
                 self.faults["the model or its questions depend on rows, other than through the noisy answers"] = None
                 return pair, "replay"
@@ -97,6 +99,9 @@ class _Game:
         watcher = Watcher(self.pipeline.spec.backend, pair, present)
         result = trial(self.pipeline, pair.tables[present], seed, watcher.tap)
         self.faults |= dict.fromkeys(watcher.faults(result.privacy if isinstance(result, Model) else None))
+        self._noise += watcher.noise
+        if too_little_noise(*self._noise):
+            self.faults["the noise is smaller than the ledger says"] = None
         return watcher, result
 
     def _replay(self, pair: Neighbours, present: bool, seed: int) -> int:

@@ -37,9 +37,9 @@ class Watcher:
     present: bool
     evidence: float = 0.0
     reach: Counter[Stage] = attrs.Factory(Counter)  # the canary's squared shift, in units of the noise
+    noise: Array = attrs.Factory(lambda: np.zeros(2))  # how many draws, and their squares over their variance
     _faults: list[str] = attrs.Factory(list)
     _seen: Counter[tuple[Stage, float, float]] = attrs.Factory(Counter)
-    _noise: Array = attrs.Factory(lambda: np.zeros(2))  # how many draws, and the sum of their squares
     _curator: Curator = attrs.field(init=False)
     _stores: tuple[Store, Store] = attrs.field(init=False)
 
@@ -87,10 +87,6 @@ class Watcher:
             unlisted[_kind(release)] -= release.count
         if privacy and +unlisted:
             faults.append("a release is missing from the ledger")
-        # A chi-square falls this far short with a chance below exp(-30) (Laurent and Massart 2000).
-        draws, squares = self._noise
-        if squares < 0.95 * draws - 2 * np.sqrt(30 * draws):
-            faults.append("the noise is smaller than the ledger says")
         return faults
 
     def _weigh(self, release: Release, sensitivity: float, noisy: Array, without: Array, including: Array) -> None:
@@ -104,7 +100,12 @@ class Watcher:
         self.reach[release.stage] += rate**2 * float(np.vdot(shift, shift)) / variance
         if rate == 1 and sigma > 10:  # rounding would blur less
             noise = (noisy - (including if self.present else without)) / sigma
-            self._noise += noise.size, np.vdot(noise, noise)
+            self.noise += noise.size, np.vdot(noise, noise)
+
+
+def too_little_noise(draws: float, squares: float) -> bool:
+    """A chi-square falls this far short with a chance below exp(-30) (Laurent and Massart 2000)."""
+    return bool(squares < 0.99 * draws - 2 * np.sqrt(30 * draws))
 
 
 def _kind(release: Release) -> tuple[Stage, float, float]:

@@ -14,7 +14,7 @@ import polars as pl
 from hedgerow.tables.frame import Frame
 from hedgerow.tables.notation import Notation
 from hedgerow.tables.sheet import TITLE_ROWS, Request
-from hedgerow_core import HedgerowError
+from hedgerow_core import HedgerowError, limits
 
 BLOCK = 1 << 23  # characters
 _HEAD = 1 << 20  # the header and the decimal mark are looked for in this many characters
@@ -41,10 +41,10 @@ def _blocks(file: Any, request: Request) -> Iterator[str]:
     try:
         with io.TextIOWrapper(file, encoding) as text:
             while block := text.read(BLOCK):
-                lines, room = [block, text.readline()], BLOCK
+                lines, room = [block, _line(text, request)], BLOCK
                 quoted = '"' in block and block.count('"') % 2
                 quoted ^= lines[-1].count('"') % 2
-                while quoted and room > 0 and (more := text.readline()):
+                while quoted and room > 0 and (more := _line(text, request)):
                     lines.append(more)
                     quoted, room = quoted ^ more.count('"') % 2, room - len(more)
                 yield "".join(lines).removeprefix("\N{BYTE ORDER MARK}")
@@ -53,6 +53,12 @@ def _blocks(file: Any, request: Request) -> Iterator[str]:
         raise HedgerowError(f"{request.source} is not {encoding} text; {fix}") from None
     except LookupError:
         raise HedgerowError(f"unknown encoding {encoding!r}") from None
+
+
+def _line(text: io.TextIOWrapper, request: Request) -> str:
+    if len(line := text.readline(limits.LINE_CHARACTERS + 1)) > limits.LINE_CHARACTERS:
+        raise HedgerowError(f"{request.source} has a line over the limit of {limits.LINE_CHARACTERS:,} characters")
+    return line
 
 
 def _head(text: str, separator: str, count: int) -> list[tuple[list[str], int]]:

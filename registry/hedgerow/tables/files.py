@@ -10,6 +10,7 @@ from typing import Any
 
 import attrs
 
+from hedgerow.documents import as_path
 from hedgerow.file_options import FileOptions
 from hedgerow.tables.frame import Frame
 from hedgerow.tables.names import locate
@@ -30,7 +31,7 @@ def open_table(table: Any, **options: Any) -> Any:
         raise HedgerowError(f"the decimal mark must be '.' or ',', not {options['decimal']!r}")
     missing = options.pop("missing", ())
     words = missing if isinstance(missing, list | tuple | set) else [missing]
-    return TableFile(Path(table).expanduser(), FileOptions(missing=tuple(map(str, words)), **options))
+    return TableFile(as_path(table), FileOptions(missing=tuple(map(str, words)), **options))
 
 
 @attrs.define(eq=False)

@@ -1,5 +1,9 @@
 """Excel workbooks."""
 
+import io
+import re
+import zipfile
+
 import fastexcel
 import polars as pl
 
@@ -7,16 +11,23 @@ from hedgerow.tables.frame import Frame
 from hedgerow.tables.names import listed
 from hedgerow.tables.notation import Notation
 from hedgerow.tables.sheet import TITLE_ROWS, Request
-from hedgerow_core import HedgerowError
+from hedgerow_core import HedgerowError, limits
+
+# Cells that hold something from column AA on, and rows that hold cells. Narrower sheets cannot pass the limit.
+_FAR_CELL, _ROW = re.compile(rb'c r="([A-Z]{2,7})\d+"[^<>/]*+>'), re.compile(rb'row r="(\d{1,12})"[^<>/]*+>')
 
 
 def read_workbook(data: bytes, request: Request) -> Frame:
     try:
+        _check_size(data, request.source)
         book = fastexcel.read_excel(data)
         sheet, text, top = _find_sheet(book, request)
         values = book.load_sheet(sheet, header_row=None, dtypes="float").to_polars().slice(top + 1)
-    except fastexcel.FastExcelError as error:
-        raise HedgerowError(f"cannot read {request.source} as a workbook: {str(error).splitlines()[0]}") from None
+    except HedgerowError:
+        raise
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, RuntimeError, ValueError) as error:
+        reason, *_ = str(error).split("\n")
+        raise HedgerowError(f"cannot read {request.source} as a workbook: {reason}") from None
     places = request.places([name or "" for name in text.row(top)])
     notation = Notation(request.options.decimal or ".", settled=request.options.decimal is not None)
     cells = text.slice(top + 1)
@@ -25,6 +36,19 @@ def read_workbook(data: bytes, request: Request) -> Frame:
         exact = values.to_series(place).cast(str).str.replace(".", notation.decimal, literal=True)
         cells.replace_column(place, exact.fill_null(cells.to_series(place)))
     return request.frame(cells, places, notation, 0)
+
+
+def _check_size(data: bytes, source: str) -> None:
+    """The reader lays a sheet out in full, and ends the process if one stray cell far away makes that too large."""
+    if not data.startswith(b"PK"):
+        return
+    with zipfile.ZipFile(io.BytesIO(data)) as book:
+        limits.check(sum(part.file_size for part in book.infolist()), limits.WORKBOOK_BYTES, f"bytes in {source}")
+        for sheet in (book.read(name) for name in book.namelist() if "worksheets/" in name):
+            if names := {cell[1] for cell in _FAR_CELL.finditer(sheet)}:
+                columns = max(sum((code - 64) * 26**at for at, code in enumerate(name[::-1])) for name in names)
+                rows = max((int(row[1]) for row in _ROW.finditer(sheet)), default=0)
+                limits.check(rows * columns, limits.SHEET_CELLS, f"cells (rows x columns) in a sheet of {source}")
 
 
 def _find_sheet(book: fastexcel.ExcelReader, request: Request) -> tuple[str, pl.DataFrame, int]:

@@ -1,6 +1,7 @@
 """A model from XGBoost's JSON."""
 
 import json
+import math
 import os
 import warnings
 from collections.abc import Mapping, Sequence
@@ -14,11 +15,10 @@ from hedgerow.registry import Registry, installed
 from hedgerow.spec import DataSpec
 from hedgerow.unnamed import free_name, positional_names
 from hedgerow.xgboost.categories import read_categories
-from hedgerow.xgboost.trees import read_tree
+from hedgerow.xgboost.trees import read_tree, sets_shape
 from hedgerow.xgboost.writer import LABELS
-from hedgerow_core import NOT_PRIVATE, Floats, Forest, HedgerowError, HedgerowWarning, Label, Loss, Tree
+from hedgerow_core import NOT_PRIVATE, Floats, Forest, HedgerowError, HedgerowWarning, Label, Loss, Tree, limits
 
-_MOST_COLUMNS = 1_000_000
 # For each objective, the loss with the same link.
 _LOSSES = {
     "binary:logistic": "logistic",
@@ -94,8 +94,8 @@ def _base(parameters: Mapping[str, str], objective: str) -> Floats:
     if int(parameters.get("num_target", 1)) > 1:
         raise HedgerowError(f"a model of several targets (num_target = {parameters['num_target']}) cannot be read")
     outputs = max(int(parameters.get("num_class", 0)), 1)
-    if max(outputs, int(parameters["num_feature"])) > _MOST_COLUMNS:
-        raise HedgerowError(f"a model may have at most {_MOST_COLUMNS:,} features or classes")
+    limits.check(outputs, limits.CLASSES, "classes")
+    limits.check(int(parameters["num_feature"]), limits.FEATURES, "features")
     base = np.array(parameters["base_score"].strip("[]").split(","), np.float32)
     if objective == "binary:logistic":
         base = -np.log(1 / np.clip(base, 1e-6, 1 - 1e-6) - 1)  # in float32, as XGBoost has it
@@ -114,6 +114,9 @@ def _booster(learner: Mapping[str, Any]) -> Any:
 def _trees(learner: Mapping[str, Any]) -> tuple[Tree, ...]:
     """Up to the best round, if training stopped early."""
     booster = _booster(learner)
+    limits.check(len(booster["trees"]), limits.TREES, "trees")
+    members = sum(math.prod(sets_shape(tree)) for tree in booster["trees"])
+    limits.check(members, limits.SET_MEMBERS, "set members (splits on categories x the highest code)")
     weights = learner["gradient_booster"].get("weight_drop") or [1.0] * len(booster["trees"])
     trees = list(zip(booster["trees"], map(int, booster["tree_info"]), weights, strict=True))
     if (best := learner.get("attributes", {}).get("best_iteration")) is not None:

@@ -13,7 +13,6 @@ from hedgerow_core import Array, Bools, Column, HedgerowError, Indices, Singles,
 
 _NO_PARENT = 2**31 - 1
 _INFINITY = 1e39  # JSON has none, but float32 reads this as one
-_MOST_MEMBERS = 2**26  # in one tree: its category splits times its categories
 
 
 def write_tree(tree: Tree, features: Sequence[Column]) -> Iterator[dict[str, Any]]:
@@ -66,6 +65,8 @@ def read_tree(data: Mapping[str, Any], output: int, weight: float) -> Tree:
     value = condition[:, None]
     if (width := int(data["tree_param"].get("size_leaf_vector", 1))) > 1:
         value = np.array(data.get("leaf_weights", data["base_weights"]), np.float32).reshape(-1, width)
+        if 2 * len(value) < len(below):
+            raise HedgerowError("a tree is damaged: it has fewer values than leaves")
         if "leaf_weights" in data:  # from 3.2 on, a leaf's right child is its row there
             value = value[np.where(below < 0, above, 0)]
 
@@ -105,12 +106,19 @@ def _as_set(tree: Tree, node: int, column: Column) -> tuple[bool, list[int]] | N
     return swapped, codes[goes_left == swapped].tolist()
 
 
+def sets_shape(data: Mapping[str, Any]) -> tuple[int, int]:
+    """A tree's splits on categories, and how many codes they span."""
+    codes = data.get("categories", [])
+    if min(codes, default=0) < 0:
+        raise HedgerowError("a tree is damaged: a category's code is negative")
+    return len(data.get("categories_sizes", [])), max(codes, default=-1) + 1
+
+
 def _read_sets(data: Mapping[str, Any]) -> Bools:
     codes, starts, sizes = (data.get(key, []) for key in ("categories", "categories_segments", "categories_sizes"))
-    shape = len(sizes), max(codes, default=-1) + 1
-    if min(codes, default=0) < 0 or shape[0] * shape[1] > _MOST_MEMBERS:
-        raise HedgerowError(f"a tree's category codes are negative, or too high: they reach {shape[1] - 1}")
-    sets = np.zeros(shape, np.bool_)
+    if sum(sizes) > len(codes) or min((*starts, *sizes), default=0) < 0:
+        raise HedgerowError("a tree is damaged: its sets of categories overlap")
+    sets = np.zeros(sets_shape(data), np.bool_)
     for members, start, size in zip(sets, starts, sizes, strict=True):
         members[codes[start : start + size]] = True
     return sets

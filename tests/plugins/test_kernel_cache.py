@@ -1,0 +1,34 @@
+"""Machine code on disk is never stale, and never needed."""
+
+import os
+import subprocess
+import sys
+
+KERNEL = "from hedgerow_plugins.kernels.jit import kernel\n{}\n@kernel\ndef {}():\n    return {}\n"
+
+
+def answer(folder, setup=""):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(folder / "cache")}
+    script = f"{setup}\nfrom caller import outer\nprint(outer(), len(outer.stats.cache_hits))"
+    run = subprocess.run([sys.executable, "-Bc", script], cwd=folder, env=environment, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    return run.stdout.split()
+
+
+def write(folder, value):
+    (folder / "callee.py").write_text(KERNEL.format("", "inner", value))
+    if not (folder / "caller.py").exists():
+        (folder / "caller.py").write_text(KERNEL.format("from callee import inner", "outer", "inner()"))
+
+
+def test_a_kernel_is_compiled_again_when_one_that_it_calls_changes(tmp_path):
+    write(tmp_path, 1)
+    assert [answer(tmp_path), answer(tmp_path)] == [["1", "0"], ["1", "1"]]
+    write(tmp_path, 22)
+    assert answer(tmp_path) == ["22", "0"]
+
+
+def test_kernels_run_with_nowhere_to_write(tmp_path):
+    write(tmp_path, 1)
+    read_only = "import os\ndef refuse(*a, **k): raise PermissionError\nos.makedirs = refuse"
+    assert answer(tmp_path, read_only) == ["1", "0"] and not (tmp_path / "cache").exists()

@@ -48,7 +48,7 @@ class GroupedScores:
         return getattr(self.grouping, "takes_all", False) and not self.aside and not self.users
 
     def layout(self) -> Layout:
-        return Layout(bound=1.0, width=3 if self.users else 2 - self.ungrouped)
+        return Layout(bound=1.0, width=3 if self.users else 2 - self.ungrouped, exact_only=True)
 
     def contribute(self, rows: Rows) -> Contribution:
         if self.ungrouped:
@@ -102,7 +102,7 @@ class OpenScores:
     widths: dict[str, int]
 
     def layout(self) -> Layout:
-        return Layout(bound=1.0, width=3 + sum(self.widths.values()))
+        return Layout(bound=1.0, width=3 + sum(self.widths.values()), exact_only=True)
 
     def contribute(self, rows: Rows) -> Contribution:
         cases, scores = self.source.scores(rows)

@@ -22,6 +22,8 @@ lint: $(VENV)/.test
 
 bench-setup: $(VENV)/.test
 	$(INSTALL) --group bench
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(VENV)/pfl
+	$(BIN)/uv pip install --quiet --python $(VENV)/pfl "pfl[trees]==0.6.0"
 
 $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)

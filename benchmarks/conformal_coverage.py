@@ -6,6 +6,7 @@ python benchmarks/conformal_coverage.py [private] [shift] [neighborhood] [memory
 import argparse
 import math
 import resource
+import sys
 import time
 import tomllib
 import warnings
@@ -80,7 +81,8 @@ def memory(_):
 
 
 def mapie(_):
-    from speed_conformal import classes, mapie_sets
+    sys.path.append(str(Path(__file__).with_name("speed")))
+    from conformal import classes, mapie_sets
 
     table("Calibration rows", "`threshold` sets that differ from MAPIE's `lac`, of 10,000")
     for rows in 19, 99, 1000, 9999:

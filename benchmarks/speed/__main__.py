@@ -17,6 +17,7 @@ for variable in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "POLARS_MAX_THREADS"):
 def main() -> None:
     # Imported once the thread counts are set.
     from commands import commands
+    from conformal import conformal
     from private import beside_ebm, beside_pfl
     from timing import row
     from trees import fits, predictions, scaling
@@ -24,6 +25,7 @@ def main() -> None:
     parts = {
         "fit": fits(options.threads),
         "predict": predictions(options.threads),
+        "conformal": conformal(),
         "pfl": beside_pfl(options.threads, options.data, options.pfl_python),
         "ebm": beside_ebm(options.threads, options.data),
         "commands": commands(options.threads),

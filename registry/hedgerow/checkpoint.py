@@ -73,7 +73,7 @@ class Checkpoint:
         if not self._paid:
             self._journal.record(request, "", [question.release for question in questions])
         elif self._paid.popleft() != request:
-            raise self._refusal("it asked other questions, so a plugin's version or the warm start has changed")
+            raise self._refusal("it asked other questions, so `rounds`, the warm start or a version has changed")
         return self._journal.answer(request, kind, lambda: ask(questions))
 
     def _begin(self, fingerprint: int | None) -> None:

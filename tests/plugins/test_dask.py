@@ -11,7 +11,6 @@ import pandas as pd
 import polars as pl
 import psutil
 import pytest
-from samples import OFF, private
 
 import hedgerow
 from hedgerow.predictions import prediction_table
@@ -23,6 +22,7 @@ from hedgerow_plugins.backends.dask import cluster
 from hedgerow_plugins.backends.dask.partition import Partition
 from hedgerow_plugins.backends.dask.store import DaskStore
 from hedgerow_plugins.backends.wire import Receiver, Sender
+from samples import OFF, private
 
 FEATURES = {"a": {"min": 0, "max": 1}, "b": {"min": 0, "max": 1}, "c": {"categories": ["x", "y", "z"]}}
 GREEDY = {"grower": "greedy", "trees": 3, "depth": 2}
@@ -159,9 +159,14 @@ def test_a_checkpoint_from_dask_resumes_in_other_partitions_or_on_local(on_dask,
     assert_as_local(hedgerow.build(document).fit(TABLE, checkpoint=tmp_path / "fit"), document)
 
 
-def test_faults_in_the_rows_reach_whoever_fits(on_dask, parquet):
-    with pytest.raises(HedgerowError, match="declared classes"):
-        on_dask(spec(classes=[0, 2]), parquet)
+def test_faults_in_the_rows_reach_whoever_fits(on_dask, parquet, tmp_path):
+    for user in (None, "who"):
+        with pytest.raises(HedgerowError, match="declared classes"):
+            on_dask(spec(classes=[0, 2], user=user), parquet)
+    TABLE.to_parquet(tmp_path / "0.parquet")
+    TABLE.drop(columns="b").to_parquet(tmp_path / "1.parquet")
+    with pytest.raises(HedgerowError, match=r"cannot read .*1\.parquet"):
+        on_dask(spec(), tmp_path)
     with pytest.raises(HedgerowError, match="'aa'"):
         on_dask(spec(features={"aa": FEATURES["a"]}), parquet)
     with pytest.warns(HedgerowWarning, match="does not know.*z"):
@@ -222,8 +227,9 @@ def test_a_plain_script_starts_a_cluster_quietly_and_leaves_nothing(parquet, tmp
 def test_bad_options_and_a_missing_extra_are_named(monkeypatch):
     with pytest.raises(HedgerowError, match="do not go with address"):
         hedgerow.build(spec() | {"backend": {"use": "dask", "address": "127.0.0.1:1", "workers": 2}})
-    with pytest.raises(HedgerowError, match=r"backend\.memory"):
-        hedgerow.build(spec() | {"backend": {"use": "dask", "memory": "plenty"}}).fit(TABLE)
+    for memory in ("plenty", "1MB"):
+        with pytest.raises(HedgerowError, match=r"backend\.memory"):
+            hedgerow.build(spec() | {"backend": {"use": "dask", "memory": memory}}).fit(TABLE)
     monkeypatch.setattr(extras, "find_spec", lambda module: None)
     for extra in ("dask", "flower"):
         with pytest.raises(HedgerowError, match=rf"pip install 'hedgerow\[{extra}\]'"):

@@ -1,4 +1,4 @@
-"""Real SuperLinks, SuperNodes and sites, on loopback. A round trip waits three seconds for the SuperNodes' next poll."""
+"""Real SuperLinks, SuperNodes and sites, on loopback. A round trip waits three seconds for the nodes' next poll."""
 
 import datetime
 import ipaddress
@@ -19,7 +19,9 @@ from hedgerow.checkpoint import spent
 from hedgerow.registry import installed
 from hedgerow.site import Rehearsal, Site
 from hedgerow_core import HedgerowError
-from hedgerow_plugins.backends.flower import Flower, run
+from hedgerow_plugins.backends.flower import Flower, node, run
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pathspec")
 
 DATA = {"target": "y", "classes": [0, 1], "features": {"a": {"min": 0, "max": 1}, "b": {"min": 0, "max": 1}}}
 STUMP = {"grower": "greedy", "trees": 1, "depth": 1, "questions": {"use": "uniform", "count": 9}}
@@ -164,7 +166,7 @@ def test_flwr_run_trains_through_stock_flower_within_the_rounds(tmp_path):
         TABLES["north"].write_csv(tmp_path / "north.csv")
         terms = TERMS | {"name": "north", "table": "north.csv", "ledger": "north.ledger"}
         (tmp_path / "north.json").write_text(json.dumps(terms))
-        options = ["--insecure", f"--superlink={federation.address}", f"--port={Rehearsal(tmp_path)._port}"]
+        options = ["--insecure", f"--superlink={federation.address}", f"--port={node._free_port()}"]
         options += [f"--node-config=site='{tmp_path}/north.json'"]
         federation.run("north", "flwr.supernode.cli:flower_supernode", options)
 

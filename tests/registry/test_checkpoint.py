@@ -7,12 +7,12 @@ from contextlib import closing
 import attrs
 import numpy as np
 import pytest
-from samples import OFF, arrays, private, spec
 
 import hedgerow
 from hedgerow.checkpoint import spent
 from hedgerow_core import Curator, HedgerowError, Secret
 from hedgerow_plugins.backends.local import LocalStore
+from samples import OFF, arrays, private, spec
 
 X, Y = arrays(3000)
 UNSEEDED = {"epsilon": 1.0}

@@ -105,6 +105,14 @@ def test_a_split_outlives_a_restart_but_not_a_change_of_table(site, tmp_path):
         calibrating(2)
 
 
+def test_a_table_that_changes_under_a_running_site_halts_it(site, tmp_path, caplog):
+    with site() as north:
+        write_table(tmp_path, ROWS + 1)
+        with pytest.raises(HedgerowError, match="answers nothing more"):
+            ask(north, 0.1)
+    assert "has changed since the site started" in caplog.text
+
+
 def test_sampling_earns_no_credit(site):
     with site() as north, pytest.raises(BudgetError, match="as if everyone answered"):
         ask(north, 2.0, sample_rate=0.01, cost=0.001)

@@ -5,6 +5,7 @@ import logging
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import attrs
@@ -58,6 +59,7 @@ class Site:
         # A secret that dies with the process and a count that never goes back: no noise is ever drawn twice.
         self._chance, self._serials = Secret(), itertools.count()
         self._table = open_table(terms.table, **terms.reading)
+        self._stamp = _stamp(Path(terms.table))
         self._halted = False
         self._opened = stack.enter_context(ExitStack())
         self._held: tuple[object, Any] = None, None
@@ -132,6 +134,8 @@ class Site:
             setting = Setting(schema, holdout, Secret(self._splits.derive(split)), self._chance, read, self.resolver)
             local: Backend = self.resolver.load("local", Backend)
             self._held = wanted, self._opened.enter_context(local.open(self._table, setting))
+            if _stamp(Path(self.terms.table)) != self._stamp:
+                raise HedgerowError(f"{self.terms.table} has changed since the site started")
         return self._held[1]
 
 
@@ -182,6 +186,12 @@ class _Visit:
 def _split(fit: str, holdout: float) -> str:
     """The name of one way to split the users."""
     return f"fit {fit[:64]!r} with holdout {holdout!r}"
+
+
+def _stamp(table: Path) -> list[tuple[int, int]]:
+    """A file may be read again for another schema, and must then hold the same rows in the same places."""
+    files = [file for file in (table, *sorted(table.rglob("*.parquet"))) if file.is_file()]
+    return [(file.stat().st_size, file.stat().st_mtime_ns) for file in files]
 
 
 def _check_noise(scale: float) -> None:

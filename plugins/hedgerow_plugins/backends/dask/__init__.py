@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import attrs
-from attrs.validators import ge, optional
+from attrs.validators import ge, le, optional
 
 from hedgerow_core import HedgerowError, Setting, Store
 from hedgerow_plugins.backends.extras import require
@@ -26,9 +26,9 @@ class Dask:
     """
 
     address: str | None = None
-    workers: int | None = attrs.field(default=None, validator=optional(ge(1)))
+    workers: int | None = attrs.field(default=None, validator=optional([ge(1), le(1024)]))
     memory: str | None = None
-    partitions: int | None = attrs.field(default=None, validator=optional(ge(1)))
+    partitions: int | None = attrs.field(default=None, validator=optional([ge(1), le(100_000)]))
 
     def __attrs_post_init__(self) -> None:
         require("dask", "distributed", "pandas", "pyarrow")
@@ -50,7 +50,6 @@ class Dask:
 
         with ExitStack() as stack:
             held = table if isinstance(table, _Held) else stack.enter_context(self.hold(table))
-            threads = sum(held.client.nthreads().values())
-            store = DaskStore(held.client, loaders(held.table, setting, self.partitions, threads, held.client), setting)
+            store = DaskStore(held.client, loaders(held.table, setting, self.partitions, held.client), setting)
             stack.callback(store.close)
             yield store

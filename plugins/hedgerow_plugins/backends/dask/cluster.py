@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,11 +15,14 @@ from typing import Any
 import dask
 from dask.utils import parse_bytes
 from distributed import Client, LocalCluster
+from distributed.client import ClosedClientError
+from distributed.comm import CommClosedError
 from distributed.system import MEMORY_LIMIT
 
 from hedgerow_core import HedgerowError
 from hedgerow_plugins.kernels.threads import all_cores
 
+_LEAST_MEMORY = 500_000_000  # its imports take most of this
 _LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 # Moving a partition costs more than any wait for it.
 _SCHEDULER = {
@@ -34,6 +38,9 @@ _WORKER = {
     "DASK_DISTRIBUTED__WORKER__HTTP__ROUTES": "[]",
     "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
     "DASK_LOGGING__DISTRIBUTED": "error",
+    # Dask has freed memory given back at once, so that every temporary array faults its pages in again.
+    "MALLOC_TRIM_THRESHOLD_": str(2**27),
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "ARROW_DEFAULT_MEMORY_POOL": "system",  # Arrow's own would keep what reading took
     "POLARS_MAX_THREADS": "1",
 }
@@ -46,7 +53,10 @@ def join(address: str) -> Iterator[Any]:
     except (OSError, ValueError) as error:
         raise HedgerowError(f"no Dask scheduler answers at {address}: {error}") from None
     with client:
-        yield client
+        try:
+            yield client
+        except (CancelledError, CommClosedError, ClosedClientError) as error:
+            raise HedgerowError(f"the Dask cluster at {address} was lost: {error}") from None
 
 
 @contextmanager
@@ -57,6 +67,8 @@ def start(workers: int | None, memory: str | None) -> Iterator[Any]:
         limit = MEMORY_LIMIT // workers if memory is None else parse_bytes(memory)
     except ValueError:
         raise HedgerowError(f'backend.memory: expected a size such as "2GB", got {memory!r}') from None
+    if limit < _LEAST_MEMORY:
+        raise HedgerowError("backend.memory: each worker needs at least 500MB; set more memory, or fewer workers")
     with ExitStack() as stack:
         folder = stack.enter_context(
             TemporaryDirectory(prefix="hedgerow-dask-", dir=dask.config.get("temporary-directory"))
@@ -76,7 +88,7 @@ def start(workers: int | None, memory: str | None) -> Iterator[Any]:
         )
         stack.callback(process.wait)
         stack.callback(process.terminate)
-        client = stack.enter_context(Client(scheduler, set_as_default=False))
+        client = stack.enter_context(join(scheduler.scheduler_address))
         while len(client.nthreads()) < workers:
             if process.poll() is not None:
                 raise HedgerowError("the Dask workers failed to start; their messages are above")

@@ -13,6 +13,7 @@ import numpy as np
 
 from hedgerow_core import Array, HedgerowError, Poll, Query, Rows, Setting, Stage, Statistic
 from hedgerow_plugins.backends.block import clipped_sum
+from hedgerow_plugins.backends.dask.parquet import Run
 from hedgerow_plugins.backends.fingerprint import MODULUS, fingerprint
 from hedgerow_plugins.backends.labels import tally
 from hedgerow_plugins.backends.stages import cut_blocks, split_stages
@@ -115,6 +116,7 @@ class Partition:
 def read_partition(piece: Any, setting: Setting, positions: range | None) -> Partition | HedgerowError:
     """Without a user column, each row's id is its place among `positions` in the whole table."""
     try:
+        piece = piece.read() if isinstance(piece, Run) else piece
         with _READING, warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             rows = setting.read(piece, setting.schema)

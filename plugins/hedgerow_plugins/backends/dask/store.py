@@ -23,7 +23,8 @@ class DaskStore:
 
     def __init__(self, client: Any, loaders: Sequence[Any], setting: Setting) -> None:
         self._client, self._sender = client, Sender(setting.resolver)
-        if setting.spec:
+        # A spec may name a class that is in no package, but then that class never travels.
+        if not _check(setting.resolver, setting.spec):
             for worker, problem in client.run(_check, setting.resolver, setting.spec).items():
                 if problem:
                     raise HedgerowError(f"on the Dask worker {worker}: {problem}")

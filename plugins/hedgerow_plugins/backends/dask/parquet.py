@@ -1,0 +1,50 @@
+"""A Parquet dataset as runs of row groups, which the workers read for themselves."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import attrs
+import numpy as np
+import pyarrow as pa
+import pyarrow.dataset as ds
+
+from hedgerow_core import HedgerowError
+
+
+@attrs.frozen
+class Run:
+    """Row groups that lie side by side."""
+
+    groups: list[Any]
+    columns: list[str]
+    length: int
+
+    def read(self) -> Any:
+        try:
+            tables = [group.to_table(columns=self.columns, use_threads=False) for group in self.groups]
+            return pa.concat_tables(tables, promote_options="permissive")
+        except (OSError, pa.ArrowException) as error:
+            names = ", ".join(dict.fromkeys(group.path for group in self.groups))
+            raise HedgerowError(f"cannot read {names}: {str(error).splitlines()[0]}") from None
+
+
+def parquet_files(path: Path) -> list[Path]:
+    """In the order in which `local` reads them."""
+    return [path] if path.is_file() and path.suffix in (".parquet", ".pq") else sorted(path.rglob("*.parquet"))
+
+
+def cut_runs(files: list[Path], pick: Callable[[list[str]], list[str]], count: Callable[[int], int]) -> list[Run]:
+    """Up to `count(rows)` runs of about equal length, of the columns that `pick(header)` gives."""
+    try:
+        dataset = ds.dataset([str(file) for file in files], format="parquet")
+        groups = [group for file in dataset.get_fragments() for group in file.split_by_row_group()]
+    except (OSError, pa.ArrowException) as error:
+        raise HedgerowError(f"cannot read Parquet: {error}") from None
+    ends = np.cumsum([0, *(group.row_groups[0].num_rows for group in groups)])
+    if not (rows := int(ends[-1])):
+        raise HedgerowError(f"{files[0]} has no rows")
+    cuts = np.unique(np.searchsorted(ends, np.arange(count(rows) + 1) * rows // count(rows)))
+    columns = pick(dataset.schema.names)
+    return [Run(groups[start:stop], columns, int(ends[stop] - ends[start])) for start, stop in pairwise(cuts)]

@@ -57,7 +57,9 @@ class Plan:
         return self.boosting.population.ask(statistic, next(self._payments), _name(layer))
 
     def rate(self, layer: Layer) -> float:
-        return layer.positive("learning_rate", self.options.learning_rate, 0.6 if self.private else 0.3)
+        # A spec that counts its trees gets XGBoost's rate. Our own hundred overfit less at a lower one.
+        default = 0.6 if self.private else 0.3 if self.options.trees else 0.1
+        return layer.positive("learning_rate", self.options.learning_rate, default)
 
 
 def _name(layer: Layer) -> str:

@@ -3,7 +3,7 @@
 import attrs
 import numpy as np
 
-from hedgerow_core import Contribution, Floats, Layout, Rows
+from hedgerow_core import Array, Contribution, Floats, Layout, Rows
 from hedgerow_plugins.kernels.binning import transpose
 from hedgerow_plugins.kernels.coins import toss
 from hedgerow_plugins.trees.grid import Grid
@@ -86,6 +86,6 @@ class BinCounts:
         features = rows.features[picked] if self.sample < 1 else rows.features
         if self.features != tuple(range(features.shape[1])):
             features = features.take(self.features, axis=1)
-        cells = np.zeros((len(rows), len(self.features)), self.grid.dtype)
+        cells: Array = np.zeros((len(rows), len(self.features)), self.grid.dtype)
         cells[picked] = transpose(self.grid.bins(features))
         return Contribution(1 / rows.user_sizes()[:, None], picked.astype(np.int32) - 1, cells)

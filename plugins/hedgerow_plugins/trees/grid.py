@@ -45,6 +45,6 @@ class Grid:
         """(F, N) bins of (N, F) values."""
         if features.shape[1] != len(self.cells):
             raise HedgerowError(f"a grid of {len(self.cells)} features cannot bin {features.shape[1]}")
-        bins = np.empty(features.shape[::-1], self.dtype)
+        bins: Array = np.empty(features.shape[::-1], self.dtype)
         find_bins(np.ascontiguousarray(features), self.edges, self.starts, bins)
         return bins

@@ -12,15 +12,15 @@ from hedgerow_plugins.kernels.threads import slices
 
 def split_stages(rows: Rows, setting: Setting) -> dict[Stage, Rows]:
     """Toss each user's coin, and put each user's rows side by side."""
-    target = setting.schema.target
-    if setting.schema.user is not None:
-        rows = rows.take(np.argsort(rows.user, kind="stable"))
-    if not setting.holdout:
-        return {"train": _trainable(rows, target), "calibrate": rows.take(slice(0))}
-    if setting.holdout == 1:
-        return {"train": rows.take(slice(0)), "calibrate": rows}
-    calibrates = toss(rows.user, setting.split.derive("split"), setting.holdout)
-    return {"train": _trainable(rows.take(~calibrates), target), "calibrate": rows.take(calibrates)}
+    order = None if setting.schema.user is None else np.argsort(rows.user, kind="stable")
+    if 0 < setting.holdout < 1:
+        order = np.arange(len(rows)) if order is None else order
+        calibrates = toss(rows.user[order], setting.split.derive("split"), setting.holdout)
+        train, calibrate = rows.take(order[~calibrates]), rows.take(order[calibrates])
+    else:
+        everyone, nobody = rows if order is None else rows.take(order), rows.take(slice(0))
+        train, calibrate = (nobody, everyone) if setting.holdout else (everyone, nobody)
+    return {"train": _trainable(train, setting.schema.target), "calibrate": calibrate}
 
 
 def cut_blocks(rows: Rows, by_user: bool, least: int, threads: int | None) -> list[Rows]:

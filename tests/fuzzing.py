@@ -163,8 +163,11 @@ def model_case(rng, folder):
     _use(loaded, inputs)
     if rng.random() < 0.3:
         _use(loaded, _table(800))  # a large batch takes another kernel
+        few = {name: values[:10] for name, values in _table(800).items()}
+        assert np.array_equal(loaded.predict_all(few)[0], loaded.predict_all(_table(800))[0][:10])
         loaded.to_xgboost(folder / "exported.json")
         loaded.evaluate(inputs)
+        loaded.p_values(inputs, inputs["pay"] if loaded.classes is None else None)
 
 
 def xgboost_case(rng, folder):

@@ -35,7 +35,7 @@ class Codec:
         converter.register_structure_hook_factory(attrs.has, self._class_reader)
         converter.register_unstructure_hook_factory(attrs.has, self._class_writer)
         converter.register_structure_hook_factory(_is_sequence, self._sequence_reader)
-        converter.register_structure_hook_factory(lambda kind: get_origin(kind) is dict, self._table_reader)
+        converter.register_structure_hook_factory(_is_table, self._table_reader)
         converter.register_structure_hook_func(_is_literal, plain.read_literal)
         converter.register_structure_hook_func(_is_scalar, plain.read_scalar)
         converter.register_unstructure_hook_func(_is_scalar, plain.write_scalar)
@@ -126,6 +126,10 @@ def _is_scalar(kind: Any) -> bool:
 
 def _is_literal(kind: Any) -> bool:
     return get_origin(kind) is Literal
+
+
+def _is_table(kind: Any) -> bool:
+    return get_origin(kind) is dict
 
 
 def _is_sequence(kind: Any) -> bool:

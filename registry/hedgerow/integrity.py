@@ -2,13 +2,12 @@
 
 import math
 import warnings
-from typing import Any
 
 import numpy as np
 
 from hedgerow.calibration import Calibration, Conformal
 from hedgerow.model import Model
-from hedgerow_core import Array, Cases, Column, HedgerowError, Privacy, Schema, limits
+from hedgerow_core import Array, Column, Forest, HedgerowError, Privacy, Schema, limits
 
 
 def check(loaded: Model | Conformal) -> None:
@@ -34,8 +33,12 @@ def _check_schema(schema: Schema) -> None:
     limits.check(len(schema.features), limits.FEATURES, "features")
     if len({column.name for column in schema.features}) < len(schema.features):
         raise HedgerowError("two features have one name")
-    if schema.classes == () or not all(schema.context.values()):
-        raise HedgerowError("it lists no classes, or no columns for its context")
+    if schema.classes == ():
+        raise HedgerowError("it lists no classes")
+    for role, columns in schema.context.items():
+        kinds = {column.kind for column in columns}
+        if kinds != {"category" if role == "group" else "number"} or (role != "embedding" and len(columns) > 1):
+            raise HedgerowError(f"the columns of its context do not suit the role {role!r:.60}")
     for column in (*schema.features, schema.target, *(each for role in schema.context.values() for each in role)):
         if not _sound(column):
             raise HedgerowError(f"the column {column.name!r:.60} has a range or categories that make no sense")
@@ -61,25 +64,26 @@ def _check_privacy(privacy: Privacy) -> None:
 def _try_model(model: Model) -> None:
     features, classes = np.zeros((1, len(model.schema.features)), np.float32), model.schema.classes
     limits.check(len(classes or ()), limits.CLASSES, "classes")
-    if forest := getattr(model.predictor, "forest", None):
+    if isinstance(forest := getattr(model.predictor, "forest", None), Forest):
         limits.check(len(forest.trees), limits.TREES, "trees")
+        if not np.isfinite(forest.base).all():
+            raise HedgerowError("its forest is damaged: the base is not finite")
     outputs = model.predictor.predict(features)
-    width = 1 + len(getattr(model.predictor, "heads", ())) if classes is None else max(len(classes), 2)
-    if not features.size or outputs.shape != (1, width) or not np.isfinite(outputs).all():
+    if not features.size or outputs.shape != (1, outputs.size if classes is None else max(len(classes), 2)):
         raise HedgerowError("its predictor does not fit its features or its target")
     if calibration := model.calibration:
-        context = _context(model.schema, calibration)
-        _try(calibration, calibration.scorer.cases_of(model.predictor, outputs, features, context), model.schema)
+        cases = calibration.scorer.cases_of(model.predictor, outputs, features, _context(model.schema, calibration))
+        (calibration.intervals if classes is None else calibration.sets)(cases)
 
 
 def _try_conformal(conformal: Conformal, schema: Schema) -> None:
     calibration, score = conformal.calibration, conformal.spec.score
     if calibration is None or type(score) is not type(calibration.scorer.score):
         raise HedgerowError("it has no calibration for its score")
-    heads: Any = getattr(score, "heads", lambda alpha: ("point",))
-    width = len(schema.classes or heads(conformal.spec.alpha))
-    outputs = np.full((1, width), 1 / width)
-    _try(calibration, calibration.scorer.cases(outputs, outputs, _context(schema, calibration)), schema)
+    outputs = np.full((1, width := len(schema.classes or [0])), 1 / width)
+    cases = calibration.scorer.cases(outputs, outputs, _context(schema, calibration))
+    # The file does not say how many predictions a score for numbers reads.
+    (calibration.limits if schema.classes is None and calibration.for_numbers else calibration.sets)(cases)
 
 
 def _context(schema: Schema, calibration: Calibration) -> dict[str, Array]:
@@ -90,8 +94,3 @@ def _context(schema: Schema, calibration: Calibration) -> dict[str, Array]:
         value = len(columns[0].categories or ()) - 1.0 if role == "group" else 1.0
         context[role] = np.full((1, len(columns)) if role == "embedding" else 1, value)
     return context
-
-
-def _try(calibration: Calibration, cases: Cases, schema: Schema) -> None:
-    (calibration.intervals if schema.classes is None else calibration.sets)(cases)
-    calibration.p_values(cases, np.zeros(1))

@@ -65,6 +65,7 @@ def test_a_bound_too_small_to_square_is_refused(stages):
 
 
 @pytest.mark.parametrize("lone", [-0.0, 1.5, np.nan])
+@pytest.mark.filterwarnings("ignore::hedgerow.HedgerowWarning")
 def test_one_user_does_not_change_how_found_labels_are_spelled(lone):
     data = {"target": "y", "classes": [0, 1], "features": {"x": "category"}}
     pipeline = hedgerow.build({"data": data, "privacy": samples.private(20), "model": {"grower": "greedy", "trees": 1}})

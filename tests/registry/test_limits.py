@@ -54,6 +54,13 @@ def test_damaged_input_is_refused_or_gives_a_valid_result(tmp_path):
     assert len(outcomes) == 2 * len({*fuzzing.CASES}) and min(outcomes.values()) > 20
 
 
+def test_a_label_that_is_not_unicode_is_saved_but_not_exported(tmp_path):
+    model = refusals.build({"x": {"categories": ["a", "\ud800"]}}, grower="greedy", trees=1).fit({"x": ["a"], "y": [0]})
+    model.save(tmp_path / "model.json")
+    with pytest.raises(hedgerow.HedgerowError, match="not valid Unicode"):
+        hedgerow.load(tmp_path / "model.json").to_xgboost(tmp_path / "booster.json")
+
+
 @pytest.mark.parametrize("path", ["a\0b.json", "\ud800.json", "~nobody-at-all/a.json", "a" * 5000 + ".json", 3, None])
 def test_a_path_that_no_file_can_have_is_refused(path):
     model = hedgerow.load(refusals.STORED)

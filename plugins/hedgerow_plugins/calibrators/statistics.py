@@ -81,8 +81,8 @@ class ScoreCounts:
         groups, cells = self.scores.grouping.count, self.edges.shape[1] + 1
         # The bound is a user who is in every group, so nobody is ever clipped, and a step is exactly 1 / _STEPS.
         resolution = math.ceil(_STEPS * math.sqrt(groups if self.scores.users else 1))
-        # Without users, a row's coin follows its position, which any other row can change.
-        shifting = bool(self.scores.aside) and not self.scores.users
+        # A coin may follow a row's position, which any other row can change. `users` is only the asker's word.
+        shifting = bool(self.scores.aside)
         return Layout(resolution / _STEPS, 1, groups, (cells,), resolution, codes=(code(cells),), exact_only=shifting)
 
     def contribute(self, rows: Rows) -> Contribution:

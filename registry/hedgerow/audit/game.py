@@ -93,7 +93,7 @@ class _Game:
             if not self._fits(tape, pair.tables[False], seed) and self._fits(tape, pair.tables[True], seed):
                 self.faults["the model or its questions depend on rows, other than through the noisy answers"] = None
                 return pair, "replay"
-        return max(watchers, key=lambda watcher: watcher.reach.total()).pair, "likelihood"
+        return max(watchers, key=lambda watcher: sum(watcher.reach.values())).pair, "likelihood"
 
     def _watch(self, pair: Neighbours, present: bool, seed: int) -> tuple[Watcher, Model | HedgerowError]:
         watcher = Watcher(self.pipeline.spec.backend, pair, present)

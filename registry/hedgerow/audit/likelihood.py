@@ -36,7 +36,7 @@ class Watcher:
     pair: Neighbours
     present: bool
     evidence: float = 0.0
-    reach: Counter[Stage] = attrs.Factory(Counter)  # the canary's squared shift, in units of the noise
+    reach: dict[Stage, float] = attrs.Factory(dict)  # the canary's squared shift, in units of the noise
     noise: Array = attrs.Factory(lambda: np.zeros(2))  # how many draws, and their squares over their variance
     _faults: list[str] = attrs.Factory(list)
     _seen: Counter[tuple[Stage, float, float]] = attrs.Factory(Counter)
@@ -81,7 +81,7 @@ class Watcher:
     def faults(self, privacy: Privacy | None) -> list[str]:
         """What was seen to be wrong, which needs no guess. `privacy` is what the model says that it cost."""
         faults, unlisted = list(self._faults), self._seen.copy()
-        if len(+self.reach) > 1:
+        if len(self.reach) > 1:
             faults.append("one user moved sums in both training and calibration")
         for release in privacy.releases if privacy else ():
             unlisted[_kind(release)] -= release.count
@@ -97,7 +97,8 @@ class Watcher:
         rate = release.sample_rate
         variance = sigma**2 + rate * (1 - rate) * self.pair.canary_id * sensitivity**2 / max(shift.size, 1)
         self.evidence += rate * float(np.vdot(shift, noisy - rate * (without + shift / 2))) / variance
-        self.reach[release.stage] += rate**2 * float(np.vdot(shift, shift)) / variance
+        if moved := rate**2 * float(np.vdot(shift, shift)) / variance:
+            self.reach[release.stage] = self.reach.get(release.stage, 0.0) + moved
         if rate == 1 and sigma > 10:  # rounding would blur less
             noise = (noisy - (including if self.present else without)) / sigma
             self.noise += noise.size, np.vdot(noise, noise)

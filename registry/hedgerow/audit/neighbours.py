@@ -65,7 +65,7 @@ def _values(column: Column, places: Array) -> Array:
     """The values at these places, from 0 to 1, in a column's range or categories."""
     if column.kind == "category":
         labels = np.array(column.categories or _LABELS, object)
-        return labels[(places * len(labels)).astype(np.intp).clip(0, len(labels) - 1)]
+        return labels.take((places * len(labels)).astype(np.intp), mode="clip")
     width = _RANGE[1] - _RANGE[0]
     low = column.min if column.min is not None else _RANGE[0] if column.max is None else column.max - width
     values: Array = low + places * (width if column.max is None else column.max - low)
@@ -77,5 +77,5 @@ def _extreme(column: Column, look: Look, draws: Array, unheard: bool = True) -> 
     if look == "missing":
         return np.full(len(draws), blank)
     if look == "lowest" and unheard and column.kind == "category" and not column.declared:
-        return np.full(len(draws), "only the canary's", object)
+        return np.full(len(draws), "(only the canary's)", object)  # sorts first, so other labels' codes move
     return _values(column, draws if look == "scattered" else np.full(len(draws), _FAR if look == "highest" else -_FAR))

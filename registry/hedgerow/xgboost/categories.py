@@ -34,6 +34,8 @@ def read_categories(encoding: Mapping[str, Any], name: str) -> list[Label]:
     """One feature's labels in the order of their codes."""
     if "offsets" not in encoding:
         return list(encoding["values"])
+    if any(not 0 <= start <= end for start, end in pairwise(encoding["offsets"])):
+        raise HedgerowError(f"the XGBoost model is damaged: the categories of {name!r} overlap")
     text = bytes(byte % 256 for byte in encoding["values"])
     try:
         return [text[start:end].decode() for start, end in pairwise(encoding["offsets"])]

@@ -1,6 +1,7 @@
 """A model as the JSON file that XGBoost loads."""
 
 import json
+import re
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +31,8 @@ def to_xgboost(model: "Model", path: PathLike) -> None:
         raise HedgerowError("XGBoost cannot hold a model of one class")
     objective, parameters = _objective(getattr(predictor, "loss", None), len(forest.base))
     names = [column.name for column in schema.features]
+    if re.search("[\\ud800-\\udfff]", json.dumps([names, _labels(schema)], ensure_ascii=False)):
+        raise HedgerowError("XGBoost cannot hold a name or label that is not valid Unicode")
     learner = {
         "attributes": {LABELS: json.dumps(_labels(schema))},
         "feature_names": [] if names == positional_names(len(names)) else names,

@@ -64,11 +64,11 @@ def _check_privacy(privacy: Privacy) -> None:
 def _try_model(model: Model) -> None:
     features, classes = np.zeros((1, len(model.schema.features)), np.float32), model.schema.classes
     limits.check(len(classes or ()), limits.CLASSES, "classes")
+    outputs = model.predictor.predict(features)
     if isinstance(forest := getattr(model.predictor, "forest", None), Forest):
         limits.check(len(forest.trees), limits.TREES, "trees")
-        if not np.isfinite(forest.base).all():
-            raise HedgerowError("its forest is damaged: the base is not finite")
-    outputs = model.predictor.predict(features)
+        if not np.isfinite([*forest.base, *outputs.flat]).all():  # trees are finite everywhere, unlike some predictors
+            raise HedgerowError("its trees are damaged: their base or their predictions are not finite")
     if not features.size or outputs.shape != (1, outputs.size if classes is None else max(len(classes), 2)):
         raise HedgerowError("its predictor does not fit its features or its target")
     if calibration := model.calibration:

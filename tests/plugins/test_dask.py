@@ -3,6 +3,7 @@ import pickle
 import signal
 import subprocess
 import sys
+import weakref
 
 import attrs
 import dask.dataframe as dd
@@ -16,7 +17,8 @@ import hedgerow
 from hedgerow.predictions import prediction_table
 from hedgerow.registry import installed
 from hedgerow.streaming import predict_frame
-from hedgerow_core import Forest, HedgerowError, HedgerowWarning, hookimpl
+from hedgerow.tables import read_rows
+from hedgerow_core import Forest, HedgerowError, HedgerowWarning, Secret, Setting, hookimpl
 from hedgerow_plugins.backends import extras
 from hedgerow_plugins.backends.dask import cluster
 from hedgerow_plugins.backends.dask.partition import Partition
@@ -131,6 +133,36 @@ def test_a_partition_that_was_spilled_goes_on_as_before(client, on_dask):
                 dask_worker.data[key] = pickle.loads(pickle.dumps(value))
 
     assert_as_local(on_dask(spec(), TABLE, progress=lambda stage, done: client.run(spill)), spec())
+
+
+def test_workers_short_of_memory_keep_less_and_give_the_same_model(client, on_dask):
+    def limit(size, dask_worker):
+        dask_worker.memory_manager.memory_limit = size
+
+    def kept(dask_worker):
+        partitions = [value for value in dask_worker.data.values() if isinstance(value, Partition)]
+        return [bool(partition._blocks["train"].cache) for partition in partitions]
+
+    roomy, cramped = [], []
+    on_dask(spec(), TABLE, 4, progress=lambda stage, done: roomy.append(client.run(kept)))
+    assert list(roomy[-4].values()) == [[True, True]] * 2
+    client.run(limit, 10**8)
+    try:
+        with pytest.warns(HedgerowWarning, match="lack the memory"):
+            model = on_dask(spec(), TABLE, 4, progress=lambda stage, done: cramped.append(client.run(kept)))
+    finally:
+        client.run(limit, 2 * 10**9)
+    assert list(cramped[-4].values()) == [[False, False]] * 2
+    assert_as_local(model, spec())
+
+
+def test_a_partition_lets_go_of_the_rows_that_it_was_made_from():
+    schema = hedgerow.build(spec()).spec.data.schema()
+    rows = read_rows(TABLE, schema)
+    features = weakref.ref(rows.features)
+    partition = Partition.of(rows, Setting(schema, 0.0, Secret(), Secret(), read_rows, installed()))
+    del rows
+    assert partition and features() is None
 
 
 def test_a_partition_that_comes_back_with_other_rows_stops_the_fit(client, on_dask):

@@ -158,6 +158,9 @@ def test_trusting_sites_give_the_local_model_over_tls_and_run_no_code_from_the_b
             hedgerow.build(spec(federation, ["west"], patience=0.5, **secured)).fit()
         document = spec(federation, noise="coordinator", **secured) | {"privacy": {"epsilon": 4.0, "noise_seed": 0}}
         model = hedgerow.build(document).fit()
+        monkeypatch.setattr(run, "_TRIES", 1)
+        with pytest.raises(HedgerowError, match="cannot reach the SuperLink"):
+            hedgerow.build(document).fit(progress=lambda *_: federation.stop("superlink"))
     assert dumped(model) == dumped(hedgerow.build(document | {"backend": {}}).fit(pl.concat(TABLES.values())))
 
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+from contextlib import nullcontext
 
 import attrs
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 import hedgerow
 from hedgerow.site import Site
 from hedgerow_core import BudgetError, Column, HedgerowError, Poll, Query, Release, Schema
+from hedgerow_plugins.backends.flower import Flower
 from hedgerow_plugins.mechanisms.gaussian import Gaussian
 from hedgerow_plugins.statistics.counts import BinCounts, ClassCounts, UserCount
 from hedgerow_plugins.trees.grid import Grid
@@ -216,6 +218,21 @@ def test_bad_terms_and_rows_are_shown_to_the_operator(site):
             pass
     with site(), pytest.raises(HedgerowError, match="in use"), site():
         pass
+
+
+@pytest.mark.filterwarnings("ignore::hedgerow_core.HedgerowWarning")
+def test_a_fit_that_finds_labels_and_calibrates_just_fits_a_limit_of_its_own_epsilon(site, monkeypatch):
+    def directly(backend, table, setting):
+        north.admit("first", setting.holdout, setting.spec)
+        return nullcontext(north.store("first", setting.schema, setting.holdout, False))
+
+    with site() as north:
+        monkeypatch.setattr(Flower, "hold", lambda self, table: nullcontext())
+        monkeypatch.setattr(Flower, "open", directly)
+        spec = {"data": DATA, "privacy": {"epsilon": 1.0}, "conformal": {}, "backend": "flower"}
+        model = hedgerow.build(spec | {"model": {"grower": "greedy", "trees": 2}}).fit()
+        assert any(release.delta for release in model.privacy.releases)
+        assert north.budget.epsilon == pytest.approx(model.privacy.epsilon, abs=1e-5)
 
 
 def test_a_checkpoint_is_not_taken_for_a_ledger(site, tmp_path):

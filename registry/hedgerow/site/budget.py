@@ -19,8 +19,10 @@ class Budget:
 
     @property
     def epsilon(self) -> float:
-        cost, delta = _total(self._spent)
-        return self._limit.mechanism.epsilon(cost, self._limit.delta - delta) if cost and self._limit.on else cost
+        if not self._spent or not self._limit.on:
+            return math.inf if self._spent else 0.0
+        totals = _totals(self._spent, next(reversed(self._spent)))
+        return max(self._limit.mechanism.epsilon(cost, self._limit.delta - delta) for cost, delta in totals)
 
     def price(self, claimed: Release, delta: float) -> Release:
         """The release at its cost here. Sampling earns nothing, since only a whole plan could be checked."""
@@ -43,19 +45,19 @@ class Budget:
         if planned.mechanism != self._limit.mechanism:
             raise HedgerowError("privacy.mechanism must be the same in the spec and at the site")
         plan: dict[Stage, tuple[float, float]] = {"train": (planned.ledger("train").capacity, 0.0)}
-        return self._check(self._spent | {split: plan}, f"a fit at epsilon {planned.epsilon:g}")
+        return self._check(self._spent | {split: plan}, split, f"a fit at epsilon {planned.epsilon:g}")
 
     def charge(self, split: str, releases: Sequence[Release]) -> None:
         spent = _plus(self._spent, [(split, release) for release in releases])
         sampled = any(release.sample_rate < 1 for release in releases)
-        self._check(spent, "this request" + " (a cohort is charged as if everyone answered)" * sampled)
+        self._check(spent, split, "this request" + " (a cohort is charged as if everyone answered)" * sampled)
         self._spent = spent
 
-    def _check(self, spent: _Spent, what: str) -> None:
-        cost, delta = _total(spent)
+    def _check(self, spent: _Spent, split: str, what: str) -> None:
         limit = self._limit
-        if limit.on and not (
+        if limit.on and not all(
             delta < limit.delta and cost <= limit.mechanism.capacity(limit.epsilon, limit.delta - delta)
+            for cost, delta in _totals(spent, split)
         ):
             raise BudgetError(
                 f"{what} would pass its limit of epsilon {limit.epsilon:g} at delta {limit.delta:g}; "
@@ -71,9 +73,11 @@ def _plus(spent: _Spent, charges: Iterable[tuple[str, Release]]) -> _Spent:
     return dict(added)
 
 
-def _total(spent: _Spent) -> tuple[float, float]:
-    dearest = [[max(parts) for parts in zip(*stages.values(), strict=True)] for stages in spent.values()]
-    return sum(cost for cost, _ in dearest), sum(delta for _, delta in dearest)
+def _totals(spent: _Spent, split: str) -> list[tuple[float, float]]:
+    """The most cost and delta that a user in each stage of this split may have borne, with all other splits."""
+    others = [stages.values() for name, stages in spent.items() if name != split]
+    cost, delta = (sum(max(charge[part] for charge in charges) for charges in others) for part in (0, 1))
+    return [(cost + own_cost, delta + own_delta) for own_cost, own_delta in spent[split].values()]
 
 
 def _cost(mechanism: Mechanism, multiplier: float) -> float:

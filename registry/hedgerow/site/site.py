@@ -102,7 +102,7 @@ class Site:
             self._journal.note(visit.split, self._fingerprint)
             self._journal.record(request, visit.split, releases)
             self._paid.add(request)
-            _log.info("Recorded %d releases; epsilon %.4g is spent.", len(releases), self.budget.epsilon)
+            _log.info("Charged for %r; epsilon %.4g is spent.", releases[0].name, self.budget.epsilon)
 
         def compute() -> Any:
             polling = isinstance(questions[0], Poll)

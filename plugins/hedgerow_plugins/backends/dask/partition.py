@@ -1,25 +1,23 @@
 """What a worker holds and does."""
 
-import mmap
-import tempfile
 import threading
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any, Self, TypeAlias
 
 import attrs
-import dask
 import numpy as np
 
-from hedgerow_core import Array, HedgerowError, Poll, Query, Rows, Setting, Stage, Statistic
+from hedgerow_core import Array, HedgerowError, HedgerowWarning, Poll, Query, Rows, Setting, Stage, Statistic
 from hedgerow_plugins.backends.block import clipped_sum
+from hedgerow_plugins.backends.dask.memory import Parking, crowded
 from hedgerow_plugins.backends.dask.parquet import Run
 from hedgerow_plugins.backends.fingerprint import MODULUS, fingerprint
 from hedgerow_plugins.backends.labels import tally
 from hedgerow_plugins.backends.stages import cut_blocks, split_stages
 from hedgerow_plugins.backends.wire import Parcel, Receiver
 
-_KEPT_PER_ROW = 56  # bytes of margins and gradients, roughly
+_CRAMPED = "the Dask workers lack the memory to keep all bins and margins, so this fit is slower; the model is the same"
 _READING = threading.Lock()  # catching warnings is not safe across threads
 
 
@@ -53,11 +51,10 @@ class Partition:
     """Some whole users, in one block for each stage."""
 
     def __init__(self, blocks: dict[Stage, Rows], setting: Setting, mark: int, parts: Sequence[str] = ()) -> None:
-        self._maps: list[mmap.mmap] = []
+        self._parking = Parking()
+        park = self._parking.park
         self._blocks = {
-            stage: attrs.evolve(
-                rows, features=self._park(rows.features), target=self._park(rows.target), user=self._park(rows.user)
-            )
+            stage: attrs.evolve(rows, features=park(rows.features), target=park(rows.target), user=park(rows.user))
             for stage, rows in blocks.items()
         }
         self._setting, self._mark = setting, mark
@@ -73,14 +70,22 @@ class Partition:
 
     def answer(self, parcel: Parcel) -> Reply:
         with self._busy:  # a task that was cancelled may still be running
-            return self._answer(parcel)
+            reply = self._answer(parcel)
+            self._parking.release()
+            if any(rows.cache for rows in self._blocks.values()) and crowded():
+                for rows in self._blocks.values():
+                    rows.cache.clear()
+                reply.notes.append(HedgerowWarning(_CRAMPED))
+            return reply
 
     def _answer(self, parcel: Parcel) -> Reply:
         if self._receiver.is_behind(parcel):
             return Reply(self._mark, behind=True)
         request: Request = self._receiver.unpack(parcel, Request)
         rows, notes, self.notes = self._blocks[request.stage], self.notes, []
-        reply = Reply(
+        for stage in self._blocks.keys() - {request.stage}:
+            self._blocks[stage].cache.clear()
+        return Reply(
             self._mark,
             sums=[clipped_sum(rows, query, self._setting.chance) for query in request.queries],
             tallies=[[tally(rows, poll, self._setting.schema) for poll in request.polls]],
@@ -89,23 +94,6 @@ class Partition:
             ],
             notes=notes,
         )
-        if hasattr(mmap, "MADV_DONTNEED"):
-            for mapped in self._maps:
-                mapped.madvise(mmap.MADV_DONTNEED)
-        return reply
-
-    def _park(self, array: Array) -> Array:
-        """The array in a file without a name, so that it takes the worker's memory only while a task reads it."""
-        if not array.size:
-            return array
-        with tempfile.TemporaryFile(dir=dask.config.get("temporary-directory")) as file:
-            file.write(np.ascontiguousarray(array).data)
-            file.flush()
-            self._maps.append(mmap.mmap(file.fileno(), 0))
-        return np.ndarray(array.shape, array.dtype, self._maps[-1])
-
-    def __sizeof__(self) -> int:
-        return sum(rows.features.size + _KEPT_PER_ROW * len(rows) for rows in self._blocks.values())
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Dask may spill or move a partition. What its statistics kept is left behind, and worked out again."""

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, chain, cycle, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import attrs
 import dask
 import numpy as np
 
-from hedgerow_core import Schema, Setting
+from hedgerow_core import Rows, Schema, Setting
 from hedgerow_plugins.backends.dask.parquet import Run, cut_runs, parquet_files
 from hedgerow_plugins.backends.dask.partition import Partition, read_partition
 
@@ -21,10 +21,10 @@ _OWNER, _ORDER = "__hedgerow_owner", "__hedgerow_order"
 
 def loaders(table: Any, setting: Setting, partitions: int | None, client: Any) -> list[Any]:
     """Delayed partitions."""
-    threads = max(sum(client.nthreads().values()), 1)
+    slots = [worker for worker, threads in client.nthreads().items() for _ in range(threads)] or [""]
 
     def count(rows: int) -> int:
-        return partitions or threads * (rows // (_ROWS * threads + 1) + 1)
+        return partitions or len(slots) * (rows // (_ROWS * len(slots) + 1) + 1)
 
     if dask.is_dask_collection(table) and hasattr(table, "columns"):
         frame = table[_needed(setting.schema, list(table.columns))]
@@ -32,17 +32,24 @@ def loaders(table: Any, setting: Setting, partitions: int | None, client: Any) -
     elif isinstance(table, str | os.PathLike) and (files := parquet_files(Path(table).expanduser().resolve())):
         pieces = cut_runs(files, partial(_needed, setting.schema), count)
     else:
-        return _split_here(table, setting, count)
+        return _spread(Partition.of, [(rows, setting) for rows in _split_here(table, setting, count)], slots)
     if setting.schema.user is not None:
         return _by_user(pieces, setting, partitions, client)
     if isinstance(pieces[0], Run):
         lengths = [run.length for run in pieces]
     else:
         lengths = client.gather(client.compute([dask.delayed(len)(piece) for piece in pieces]))
-    spans = pairwise(accumulate(lengths, initial=0))
-    return [
-        dask.delayed(read_partition)(piece, setting, range(*span)) for piece, span in zip(pieces, spans, strict=True)
-    ]
+    spans = [range(*ends) for ends in pairwise(accumulate(lengths, initial=0))]
+    return _spread(read_partition, [(piece, setting, span) for piece, span in zip(pieces, spans, strict=True)], slots)
+
+
+def _spread(load: Callable[..., Any], arguments: Sequence[tuple[Any, ...]], slots: Sequence[str]) -> list[Any]:
+    """An even share for each thread. Left to Dask, whichever loads faster would hold more for the whole fit."""
+    tasks = []
+    for each, worker in zip(arguments, cycle(slots)):
+        with dask.annotate(workers=[worker], allow_other_workers=True):
+            tasks.append(dask.delayed(load)(*each))
+    return tasks
 
 
 def _needed(schema: Schema, header: list[str]) -> list[str]:
@@ -52,12 +59,12 @@ def _needed(schema: Schema, header: list[str]) -> list[str]:
     return [name for name in header if name in names] if names <= set(header) else header
 
 
-def _split_here(table: Any, setting: Setting, count: Callable[[int], int]) -> list[Any]:
+def _split_here(table: Any, setting: Setting, count: Callable[[int], int]) -> list[Rows]:
     rows = setting.read(table, setting.schema)
     owner = (rows.user % np.uint64(count(len(rows)))).astype(np.intp)
     ends = np.cumsum(np.bincount(owner, minlength=count(len(rows))))
     members = np.split(np.argsort(owner, kind="stable"), ends[:-1])
-    return [dask.delayed(Partition.of)(rows.take(index), setting) for index in members]
+    return [rows.take(index) for index in members]
 
 
 def _by_user(pieces: Sequence[Any], setting: Setting, partitions: int | None, client: Any) -> list[Any]:

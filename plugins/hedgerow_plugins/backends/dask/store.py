@@ -15,7 +15,8 @@ from hedgerow_plugins.backends.labels import join_tallies
 from hedgerow_plugins.backends.wire import Parcel, Sender
 
 _MOST_NOTES = 10
-_MOST_LOSSES = 4  # in one round trip
+_MOST_LOSSES = 5  # times that workers may be lost with no round trip in between
+_DYING = "Dask's workers keep dying; give them more memory, or use more partitions"
 
 
 class DaskStore:
@@ -23,6 +24,8 @@ class DaskStore:
 
     def __init__(self, client: Any, loaders: Sequence[Any], setting: Setting) -> None:
         self._client, self._sender = client, Sender(setting.resolver)
+        self._noted: set[str] = set()
+        self._workers, self._losses = set(client.nthreads()), 0
         # A spec may name a class that is in no package, but then that class never travels.
         if not _check(setting.resolver, setting.spec):
             for worker, problem in client.run(_check, setting.resolver, setting.spec).items():
@@ -33,10 +36,7 @@ class DaskStore:
             warnings.filterwarnings("ignore", "Sending large graph")
             self._partitions = client.compute(list(loaders), optimize_graph=False)
         self._find_holders()
-        first = self._travel(self._sender.pack(Request("train"), Request))
-        self._mark = first.fingerprint
-        for note in list({str(note): note for note in first.notes}.values())[:_MOST_NOTES]:
-            warnings.warn(note, stacklevel=2)
+        self._mark = self._travel(self._sender.pack(Request("train"), Request)).fingerprint
 
     def total(self, queries: Sequence[Query]) -> list[Sum]:
         if not queries:
@@ -72,10 +72,10 @@ class DaskStore:
 
     def _find_holders(self) -> None:
         """Share each worker's partitions among its threads."""
-        for partition in self._partitions:
-            partition.exception()  # waits for it
+        while not self._finish(self._partitions):
+            pass
         holders, threads = self._client.who_has(self._partitions), self._client.nthreads()
-        by_worker = defaultdict(list)
+        self._workers, by_worker = set(threads), defaultdict(list)
         for partition in self._partitions:
             by_worker[min(holders.get(partition.key) or [""])].append(partition)
         self._shares = [
@@ -85,29 +85,45 @@ class DaskStore:
         ]
 
     def _travel(self, parcel: Parcel) -> Reply:
-        for _ in range(_MOST_LOSSES):
+        while True:
             # Left to itself, Dask may bring partitions to an idle worker.
             tasks = [
                 self._client.submit(ask, parcel, *held, pure=False, workers=[worker], allow_other_workers=True)
                 for worker, held in self._shares
             ]
-            with suppress(KilledWorker):
-                if self._finish(tasks):
-                    if isinstance(outcome := join(self._client.gather(tasks)), HedgerowError):
-                        raise outcome
-                    return outcome
+            if self._finish(tasks):
+                break
+            # A lost worker's task would drag all of its partitions to one other.
             self._client.cancel(tasks)
             self._find_holders()
-        raise HedgerowError("Dask's workers keep dying; give them more memory, or use more partitions")
+        try:
+            outcome = join(self._client.gather(tasks))
+        except KilledWorker:
+            raise HedgerowError(_DYING) from None
+        if isinstance(outcome, HedgerowError):
+            raise outcome
+        self._pass_on(outcome.notes)
+        self._losses = 0
+        return outcome
+
+    def _pass_on(self, notes: Sequence[Warning]) -> None:
+        for note in notes:
+            if str(note) not in self._noted and len(self._noted) < _MOST_NOTES:
+                self._noted.add(str(note))
+                warnings.warn(note, stacklevel=2)
 
     def _finish(self, tasks: Sequence[Any]) -> bool:
-        """Wait for the tasks, unless a worker is lost: its task would drag all of its partitions to one other."""
+        """Wait for the tasks, unless a worker is lost meanwhile."""
         for task in tasks:
             while not task.done():
                 with suppress(TimeoutError):
                     task.exception(timeout=1)
                     continue
-                if not {worker for worker, _ in self._shares} <= self._client.nthreads().keys():
+                before, self._workers = self._workers, set(self._client.nthreads())
+                if not before <= self._workers:
+                    self._losses += 1
+                    if self._losses > _MOST_LOSSES:
+                        raise HedgerowError(_DYING)
                     return False
         return True
 

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING
 import httpx
 from flwr.app import Error, Message
 from flwr.clientapp import ClientApp
-from flwr.common.constant import ErrorCode, SubStatus
+from flwr.common.constant import ErrorCode
 from flwr.supercore.constant import TaskType
 from flwr.supercore.runtime import RuntimeHttpClient
-from flwr.supernode.runtime.run_clientapp import pull_task_input, push_message, push_task_output
+from flwr.supernode.runtime.run_clientapp import pull_task_input, push_message
 
 from hedgerow_core import HedgerowError
 from hedgerow_plugins.backends.flower.tasks import Desk
@@ -82,7 +82,6 @@ def _answer(client: RuntimeHttpClient, app: ClientApp) -> None:
     else:  # the SuperNode waits for a reply to every message
         reply = Message(Error(ErrorCode.UNKNOWN, "this node is a hedgerow site"), reply_to=message)
     push_message(client, reply, context)
-    push_task_output(client, context, SubStatus.COMPLETED, "")
 
 
 def _free_port() -> int:

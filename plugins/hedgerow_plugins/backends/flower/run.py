@@ -2,21 +2,19 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import httpx
 from flwr.cli.build import build_fab_from_files
-from flwr.common.constant import SubStatus
 from flwr.common.serde import run_from_proto
 from flwr.proto.control_pb2 import StartRunRequest
 from flwr.proto.fab_pb2 import Fab
-from flwr.proto.runtime_pb2 import PullTaskInputRequest, PushTaskOutputRequest
+from flwr.proto.runtime_pb2 import PullTaskInputRequest
 from flwr.serverapp import Grid
 from flwr.supercore.constant import TaskType
 from flwr.supercore.control import ControlHttpClient
-from flwr.supercore.run import RunNotRunningException
 from flwr.supercore.task_identity import TaskIdentity
 from flwr.superlink.grid import HttpGrid
 
@@ -42,6 +40,7 @@ _TRIES = 4  # for each call to a SuperLink that has stopped answering
 @contextmanager
 def running(flower: "Flower") -> Iterator[Grid]:
     certificates, secret = _read(flower.root_certificates), _read(flower.secret_file)
+    token = None
     try:
         with ExitStack() as stack:
             desk = stack.enter_context(closing(Desk(flower.address, flower.encrypted, certificates, secret)))
@@ -54,21 +53,17 @@ def running(flower: "Flower") -> Iterator[Grid]:
                 closing(HttpGrid(flower.address, not flower.encrypted, certificates, token=token))
             )
             grid.set_run(run_from_proto(task.run))
+            # As it comes, the grid retries for ever, and interrupts this process if its run is stopped.
             grid._retry_invoker.max_tries = _TRIES
-            outcome = SubStatus.FAILED
-            try:
-                yield grid
-                outcome = SubStatus.COMPLETED
-            finally:
-                with suppress(httpx.HTTPError):
-                    client.PushTaskOutput(PushTaskOutputRequest(sub_status=outcome))
+            grid._retry_invoker.should_giveup = lambda error: isinstance(error, httpx.HTTPStatusError)
+            yield grid
     except httpx.HTTPStatusError as error:
-        hint = "; check backend.secret_file" if error.response.status_code == httpx.codes.UNAUTHORIZED else ""
-        raise HedgerowError(f"the SuperLink at {flower.address} refuses: {error.response.text[:300]!r}{hint}") from None
+        hint = "it has restarted or stopped this run" if token else "check backend.secret_file"
+        raise HedgerowError(
+            f"the SuperLink at {flower.address} refuses ({error.response.status_code}); {hint}"
+        ) from None
     except httpx.HTTPError as error:
         raise HedgerowError(f"cannot reach the SuperLink at {flower.address}: {error}") from None
-    except RunNotRunningException:
-        raise HedgerowError(f"the SuperLink at {flower.address} has stopped this run") from None
 
 
 def _start(flower: "Flower", certificates: bytes | None) -> int:

@@ -4,10 +4,12 @@ SuperExec would install the run's app bundle and run the code in it. Here the bu
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
-from flwr.proto.runtime_pb2 import AcquireTaskRequest
+import httpx
+from flwr.common.constant import SubStatus
+from flwr.proto.runtime_pb2 import AcquireTaskRequest, PushTaskOutputRequest
 from flwr.supercore.heartbeat import HeartbeatSender, make_task_heartbeat_fn_http
 from flwr.supercore.interceptors import RuntimeTokenHttpInterceptor, SuperExecAuthHttpInterceptor
 from flwr.supercore.runtime import RuntimeHttpClient
@@ -32,11 +34,16 @@ class Desk:
         with RuntimeHttpClient.from_server_address(*self._server, [RuntimeTokenHttpInterceptor(token)]) as client:
             heartbeat = HeartbeatSender(make_task_heartbeat_fn_http(client))
             heartbeat.start()
+            outcome = SubStatus.FAILED
             try:
                 yield client
+                outcome = SubStatus.COMPLETED
             finally:
+                # In this order, since a heartbeat for a finished task interrupts the process.
                 if heartbeat.is_running:
                     heartbeat.stop()
+                with suppress(httpx.HTTPError):
+                    client.PushTaskOutput(PushTaskOutputRequest(sub_status=outcome))
 
     def close(self) -> None:
         self._client.close()

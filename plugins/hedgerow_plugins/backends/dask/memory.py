@@ -1,0 +1,49 @@
+"""Keeping a worker within its memory: raw values wait in files, and work is kept only while there is room for it."""
+
+import ctypes
+import mmap
+import tempfile
+from contextlib import suppress
+
+import dask
+import numpy as np
+from distributed import get_worker
+
+from hedgerow_core import Array
+
+_HIGHEST = 0.9  # of a worker's limit, if Dask does not spill before that
+_SCRATCH = 150e6  # bytes that answering for one partition may take
+
+
+class Parking:
+    """Arrays in files without names, which take the worker's memory only while a task reads them."""
+
+    def __init__(self) -> None:
+        self._maps: list[mmap.mmap] = []
+
+    def park(self, array: Array) -> Array:
+        if not array.size:
+            return array.copy()  # an empty view would keep all that it was cut from
+        with tempfile.TemporaryFile(dir=dask.config.get("temporary-directory")) as file:
+            file.write(np.ascontiguousarray(array).data)
+            file.flush()
+            self._maps.append(mmap.mmap(file.fileno(), 0))
+        return np.ndarray(array.shape, array.dtype, self._maps[-1])
+
+    def release(self) -> None:
+        if hasattr(mmap, "MADV_DONTNEED"):
+            for mapped in self._maps:
+                mapped.madvise(mmap.MADV_DONTNEED)
+
+
+def crowded() -> bool:
+    """Whether this worker is too near its limit for each of its threads to take on another partition."""
+    worker = get_worker()
+    memory = worker.memory_manager
+    if not memory.memory_limit:
+        return False
+    ceiling = memory.memory_limit * (memory.memory_spill_fraction or _HIGHEST) - _SCRATCH * worker.state.nthreads
+    if worker.monitor.get_process_memory() > ceiling:
+        with suppress(OSError, AttributeError):  # only glibc needs asking for the holes in its heap
+            ctypes.CDLL("libc.so.6").malloc_trim(0)
+    return bool(worker.monitor.get_process_memory() > ceiling)

@@ -5,7 +5,7 @@ import xgboost
 from sklearn.metrics import log_loss, roc_auc_score
 
 import hedgerow
-from hedgerow_core import Forest, Rows
+from hedgerow_core import Curator, Forest, Rows
 from hedgerow_plugins.statistics import progress
 from hedgerow_plugins.trees.packed import Packed
 from samples import OFF, arrays, fit, private, spec
@@ -205,3 +205,11 @@ def test_users_with_more_rows_do_not_pull_the_mean():
     assert hedgerow.build(options).fit(table).predict_proba(table)[:, 1].mean() == pytest.approx(
         table.y.mean(), abs=0.015
     )
+
+
+@pytest.mark.parametrize("grower", ["greedy", "random"])
+def test_trees_are_fitted_to_a_cap_on_round_trips_or_refused(grower, monkeypatch):
+    monkeypatch.setattr(Curator, "rounds", 12)
+    assert sum(release.count for release in fit(privacy=private(), grower=grower, trees=None).privacy.releases) <= 12
+    with pytest.raises(hedgerow.HedgerowError, match="leaves room for"):
+        fit(privacy=private(), grower=grower, trees=20)

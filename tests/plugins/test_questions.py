@@ -66,3 +66,9 @@ def test_the_seed_changes_public_choices():
     X, y = arrays()
     other = hedgerow.build(spec(questions="random") | {"seed": 1}).fit(X, y)
     assert (fit(questions="random").predict_proba(X) != other.predict_proba(X)).any()
+
+
+@pytest.mark.parametrize("starts", [[], [1, 2], [0, 3], [0, 3, 2]])
+def test_a_grid_whose_starts_do_not_fit_is_refused(starts):
+    with pytest.raises(hedgerow.HedgerowError, match="damaged"):
+        Grid(np.zeros(2, np.float32), np.array(starts, np.int64))

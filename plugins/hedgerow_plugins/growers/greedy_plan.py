@@ -6,7 +6,7 @@ import numpy as np
 
 from hedgerow_core import Answer, Boosting, Statistic
 from hedgerow_plugins.growers.cohorts import allot
-from hedgerow_plugins.questions.grid import lay_grid
+from hedgerow_plugins.growers.outset import Outset
 from hedgerow_plugins.questions.quantile import Quantile
 from hedgerow_plugins.schedules.layers import Layer
 
@@ -24,31 +24,18 @@ class Plan:
         # Exact sums of the same rows and gradients give a node's sibling, and the leaves, by subtraction.
         self.exact = not self.private and options.cohort is None and options.second_order is None
 
-        kept, kept_rounds = (
-            population.remaining - boosting.share,
-            (population.rounds_left or 0) - (boosting.rounds or 0),
-        )
-        questions, count = options.questions or Quantile(), 16 if self.private else 254
-        self.grid = lay_grid(questions, count, population, boosting.share * _QUESTIONS_SHARE, boosting.rng)
-        self.cells = np.array(self.grid.cells)
-        share = population.remaining - kept
-
-        signal = boosting.census.users / population.noise_multiplier(share) if self.private else math.inf
-        self.depth = options.depth or (3 if signal < 20_000 else 4 if self.private else 6)
-        self.trees = options.trees or int(np.clip(0.8 * math.sqrt(signal), 5, 100))
+        outset = Outset.of(boosting, Quantile(), 16 if self.private else 254, _QUESTIONS_SHARE)
+        self.grid, self.cells = outset.grid, np.array(outset.grid.cells)
+        self.depth = options.depth or (3 if outset.signal < 20_000 else 4 if self.private else 6)
         paid_layers, per_round = self.depth + (not self.exact), len(boosting.start.base) // self.width
-        if population.rounds_left is not None and not options.trees:
-            self.trees = max(1, min(self.trees, (population.rounds_left - kept_rounds) // (paid_layers * per_round)))
+        natural = min(max(0.8 * math.sqrt(outset.signal), 5), 100)
+        self.trees = outset.trees(options.trees, natural, paid_layers * per_round)
         steps = [
-            (
-                _name(layer),
-                1.0,
-                layer.positive("cohort", options.cohort, 1) if options.cohort else None,
-            )
+            (_name(layer), 1.0, layer.positive("cohort", options.cohort, 1) if options.cohort else None)
             for index in range(self.trees)
             for layer in self.layers(index)[:paid_layers] * per_round
         ]
-        self._payments = iter(allot(population, boosting.census.users, share, steps))
+        self._payments = iter(allot(population, boosting.census.users, outset.share, steps))
 
     def layers(self, tree: int) -> list[Layer]:
         return [Layer(tree, depth, self.depth) for depth in range(self.depth + 1)]

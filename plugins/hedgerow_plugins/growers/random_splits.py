@@ -9,8 +9,8 @@ import numpy as np
 from hedgerow_core import Bools, Boosting, Forest, HedgerowError, Tree
 from hedgerow_plugins.growers.cohorts import allot
 from hedgerow_plugins.growers.newton import layer_gradients, newton_steps
+from hedgerow_plugins.growers.outset import Outset
 from hedgerow_plugins.growers.sapling import branch, seedling
-from hedgerow_plugins.questions.grid import lay_grid
 from hedgerow_plugins.questions.spaced import Uniform
 from hedgerow_plugins.schedules.layers import Layer
 from hedgerow_plugins.statistics.gradients import GradientHistograms
@@ -30,22 +30,16 @@ class RandomSplits:
         population, options, users = boosting.population, boosting.options, boosting.census.users
         if options.min_gain is not None:
             raise HedgerowError("model.min_gain: the grower 'random' has no use for it; 'greedy' has")
-        kept, rounds_before = population.remaining - boosting.share, population.rounds_left or 0
-        grid = lay_grid(options.questions or Uniform(), 32, population, boosting.share * _QUESTIONS_SHARE, boosting.rng)
-        share = population.remaining - kept
-
-        signal = users / population.noise_multiplier(share) if population.private else math.inf
-        trees = int(np.clip(2 * math.sqrt(signal), 10, 300))
-        if boosting.rounds is not None:
-            trees = max(1, min(trees, boosting.rounds - rounds_before + (population.rounds_left or 0)))
-        depth = options.depth or (2 if signal < 1000 else 4)
-        layers = [Layer(index, depth, depth) for index in range(options.trees or trees)]
+        outset = Outset.of(boosting, Uniform(), 32, _QUESTIONS_SHARE)
+        trees = outset.trees(options.trees, min(max(2 * math.sqrt(outset.signal), 10), 300), trips=1)
+        depth = options.depth or (2 if outset.signal < 1000 else 4)
+        layers = [Layer(index, depth, depth) for index in range(trees)]
         cohort = options.cohort
         steps = [("leaves", 1.0, layer.positive("cohort", cohort, 1) if cohort else None) for layer in layers]
 
         forest, categorical = boosting.start, np.array([c.kind == "category" for c in boosting.schema.features])
-        for layer, payment in zip(layers, allot(population, users, share, steps), strict=True):
-            tree = _draw_tree(seedling(len(forest.base)), depth, grid, categorical, boosting.rng)
+        for layer, payment in zip(layers, allot(population, users, outset.share, steps), strict=True):
+            tree = _draw_tree(seedling(len(forest.base)), depth, outset.grid, categorical, boosting.rng)
             leaves = np.flatnonzero(tree.feature < 0).astype(np.int32)
             gradients, bound = layer_gradients(boosting, forest, layer)
             answer = population.ask(GradientHistograms(gradients, tree, leaves, bound), payment, "leaves")

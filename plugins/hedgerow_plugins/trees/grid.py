@@ -21,6 +21,12 @@ class Grid:
     edges: Singles
     starts: Ints
 
+    def __attrs_post_init__(self) -> None:
+        """A grid may come over the wire, and the kernels trust it."""
+        sound = self.edges.ndim == self.starts.ndim == 1 and len(self.starts) and self.starts[0] == 0
+        if not (sound and self.starts[-1] == len(self.edges) and min(self.cells, default=2) >= 2):
+            raise HedgerowError("a grid is damaged: its starts do not fit its edges")
+
     @classmethod
     def of(cls, edges: Sequence[Array]) -> Self:
         return cls(np.concatenate([[], *edges]).astype(np.float32), np.cumsum([0, *map(len, edges)], dtype=np.int64))

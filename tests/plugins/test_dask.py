@@ -233,6 +233,8 @@ def test_predictions_stream_partition_by_partition(client, parquet):
         lazy = predict_frame(model, table)
         assert lazy.npartitions > 1
         assert pl.from_pandas(client.compute(lazy).result()).equals(expected)
+    shuffled_columns = dd.from_pandas(TABLE[TABLE.columns[::-1]], npartitions=3)
+    assert np.array_equal(model.predict_set(shuffled_columns), model.predict_set(TABLE))
 
 
 def test_a_new_cluster_has_its_workers_and_memory_and_listens_on_loopback_only(client):

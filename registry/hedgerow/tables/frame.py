@@ -45,6 +45,9 @@ def as_frame(table: Any, wanted: Sequence[str], features: Sequence[Column]) -> F
     elif belongs(table, "polars", "LazyFrame"):
         header = table.collect_schema().names()
         return as_frame(table.select(header[at] for at in locate(wanted, header).values()).collect(), wanted, features)
+    elif belongs(table, "dask.dataframe", "DataFrame"):
+        header = table.columns.tolist()
+        return as_frame(table[[header[at] for at in locate(wanted, header).values()]].compute(), wanted, features)
     elif belongs(table, "polars", "DataFrame"):
         return Frame({name: table.to_series(at) for name, at in locate(wanted, table.columns).items()}, table.height)
     elif belongs(table, "pyarrow", "Table", "RecordBatch"):

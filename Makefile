@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable .
 
-.PHONY: demo flower-demo test lint bench-setup
+.PHONY: demo flower-demo test test-lowest lint bench-setup
 
 demo: $(VENV)/.base
 	$(BIN)/hedgerow demo
@@ -13,6 +13,13 @@ flower-demo: $(VENV)/.flower
 
 test: lint
 	$(BIN)/pytest -n 2 --dist loadfile
+
+# The oldest versions that pyproject.toml allows, in an environment of their own.
+test-lowest: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(VENV)/lowest
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(VENV)/lowest --resolution lowest-direct \
+		--editable ".[scikit-learn,plots,dask,flower]" --group test
+	$(VENV)/lowest/bin/pytest -n 2 --dist loadfile
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

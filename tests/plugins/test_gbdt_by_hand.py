@@ -1,4 +1,5 @@
 import math
+from types import SimpleNamespace
 
 import attrs
 import numpy as np
@@ -128,3 +129,9 @@ def test_a_fitted_model_is_seen_as_a_gbdt(target):
     np.testing.assert_allclose(gbdt.predict(features), expected[:, 1] if model.classes == [0, 1] else expected)
     assert gbdt.max_depth == 2
     assert (attrs.evolve(model, predictor=gbdt.freeze()).predict(features) == model.predict(features)).all()
+
+
+@pytest.mark.parametrize(("growth", "size"), [("none", 10), ("linear", 30), ("power", 40)])
+def test_a_cohort_grows_by_its_function(growth, size):
+    third_layer = SimpleNamespace(current_tree=0, current_depth=2, max_depth=4)
+    assert TrainCohortSize(10, growth).current_value(third_layer) == size

@@ -5,6 +5,8 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import xgboost
 
@@ -153,3 +155,10 @@ def test_a_loop_is_refused():
 def test_a_broken_dump_is_refused(dump):
     with pytest.raises(HedgerowError, match="dump"):
         Node.from_serialized_xgboost(dump)
+
+
+@pytest.mark.parametrize("frame", [lambda cells: pd.DataFrame(cells).convert_dtypes(), pl.DataFrame, pa.table])
+def test_any_frame_gives_its_columns_by_name_and_its_empty_cells_as_missing(frame):
+    root = Node("age", 30, None, Node(value=1.0), Node(value=2.0), missing_left=True)
+    cells = {"member": [True, None, False], "age": [40, None, 20]}
+    assert root.predict(frame(cells)).tolist() == [2, 1, 1]

@@ -324,3 +324,37 @@ def test_misuse_after_calibration_is_named():
     ]:
         with pytest.raises(HedgerowError, match=message):
             call()
+
+
+def test_options_given_as_keywords_reach_the_score_and_the_calibrator():
+    prob, y = sample()
+    embedding = context_for("cluster", len(y))["embedding"]
+
+    def sets(*plugins, **options):
+        predictor = conformal(*plugins, seed=0, **options).calibrate(prob, y, embedding=embedding)
+        return predictor.predict_set(prob, embedding=embedding)
+
+    in_tables = sets({"use": "raps", "penalty": 0.5}, {"use": "cluster", "clusters": 2})
+    assert (sets("raps", "cluster", penalty=0.5, clusters=2) == in_tables).all()
+    assert (sets("raps", "cluster", clusters=2) != in_tables).any()
+    with pytest.raises(HedgerowError, match=r"penalti.*did you mean 'penalty'"):
+        conformal("raps", "cluster", penalti=0.5)
+
+
+def test_a_column_with_a_list_in_each_cell_is_a_matrix():
+    prob, y = sample()
+    embedding = context_for("cluster", len(y))["embedding"]
+    plain = conformal("aps", "cluster", seed=0).calibrate(prob, y, embedding=embedding)
+    nested, points = pd.Series(prob.tolist()), pd.Series(list(embedding))
+    predictor = conformal("aps", "cluster", seed=0).calibrate(nested, y, embedding=points)
+    assert (predictor.predict_set(nested, embedding=points) == plain.predict_set(prob, embedding=embedding)).all()
+    with pytest.raises(HedgerowError, match="equal length"):
+        predictor.predict_set(prob[:2], embedding=pd.Series([[1, 2], [3]]))
+
+
+@pytest.mark.parametrize("aside", [0.2, 0.6])
+def test_rows_that_estimate_weights_set_no_thresholds(aside):
+    embedding = context_for("cluster", 2000)["embedding"]
+    predictor = conformal("threshold", "weighted", seed=0, aside=aside, reference=embedding + 1)
+    kept = predictor.calibrate(*sample(2000), embedding=embedding).calibration.thresholds.ranking.scores
+    assert len(kept) == pytest.approx(2000 * (1 - aside), rel=0.1)

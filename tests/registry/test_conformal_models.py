@@ -173,3 +173,15 @@ def test_a_single_class_is_always_in_its_set():
 def test_pairs_that_cannot_work_are_refused_at_build(conformal, numeric, message):
     with pytest.raises(HedgerowError, match=message):
         hedgerow.build(spec(conformal, 1, numeric))
+
+
+def test_the_scale_of_the_quantile_loss_bounds_each_step():
+    x = np.linspace(0, 1, 400)[:, None]
+    data = {"target": "y", "target_range": [0, 10], "features": {"x": {"min": 0, "max": 1}}}
+
+    def reach(scale):
+        model = {"loss": {"use": "quantile", "scale": scale}, "trees": 1, "learning_rate": 1.0}
+        fitted = hedgerow.build({"data": data, "privacy": {"epsilon": "inf"}, "model": model}).fit(x, 10 * x[:, 0])
+        return np.ptp(fitted.predict(x))
+
+    assert 0 < reach(0.1) <= 0.2 + 1e-6 < reach(1.0)

@@ -185,3 +185,12 @@ def test_a_search_reaches_the_wrapped_estimator():
 def test_what_cannot_work_is_refused(estimator, options, cause):
     with pytest.raises(HedgerowError, match=cause):
         ConformalClassifier(estimator, **options).fit(*table(60)[:2])
+
+
+def test_cross_validation_takes_the_marginal_calibrator_as_a_table_too():
+    X, _, values = table(60)
+    named, tabled = (
+        ConformalRegressor(LinearRegression(), cv=3, calibrator=calibrator, random_state=0).fit(X, values)
+        for calibrator in ("marginal", {"use": "marginal"})
+    )
+    assert (named.predict_interval(X) == tabled.predict_interval(X)).all()

@@ -2,6 +2,7 @@ import json
 import math
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import attrs
 import numpy as np
@@ -181,3 +182,15 @@ def test_the_command_exports_without_xgboost(tmp_path):
     subprocess.run([sys.executable, "-c", program, "export", "ours.json", "-o", "out.json"], cwd=tmp_path, check=True)
     model.to_xgboost(tmp_path / "model.json")
     assert (tmp_path / "out.json").read_bytes() == (tmp_path / "model.json").read_bytes()
+
+
+def test_a_strangers_loss_is_exported_if_xgboost_has_its_link(tmp_path):
+    def linked(link):
+        model = by_hand(GBDTRegressor(3.0), None, 1)
+        return attrs.evolve(model, predictor=attrs.evolve(model.predictor, loss=SimpleNamespace(link=link)))
+
+    plain, rows = linked(lambda margins: margins), table()[0]
+    np.testing.assert_allclose(exported(plain, tmp_path).inplace_predict(rows), plain.predict(rows), atol=1e-5)
+    for link in (np.exp, np.abs, lambda margins: np.minimum(margins, 1e6)):
+        with pytest.raises(HedgerowError, match="no objective"):
+            linked(link).to_xgboost(tmp_path / "other.json")

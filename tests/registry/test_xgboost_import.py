@@ -224,3 +224,8 @@ def test_categories_that_xgboost_cut_short_are_refused_until_they_are_given(tmp_
     model = hedgerow.from_xgboost(path, categories={"port": list("fbadcé")})
     accented = frame.assign(port=frame.port.cat.rename_categories({"e": "é"}))
     np.testing.assert_allclose(model.predict(accented), estimator.predict(frame), atol=1e-5)
+
+
+def test_the_booster_may_be_passed_under_its_name_in_the_contract():
+    booster = xgboost.train({"base_score": 2.0}, xgboost.DMatrix(np.zeros((2, 1)), [2.0, 2.0]), 1)
+    assert hedgerow.from_xgboost(booster_or_path=booster).predict(np.zeros((1, 1))).tolist() == [2.0]

@@ -34,6 +34,11 @@ class BlockScorer:
     def _for_numbers(self) -> bool:
         return hasattr(self.score, "interval")
 
+    @property
+    def _heads(self) -> tuple[float | str, ...] | None:
+        """What a prediction's columns hold. Alpha moves the quantiles' levels but not their places, so any will do."""
+        return self._plugin.heads(0.1) if hasattr(self.score, "heads") else None
+
     def sample(self, population: Population, predictor: Predictor | None, promise: Promise) -> Sample:
         return Sample(population, promise, Source(self, predictor))
 
@@ -56,7 +61,7 @@ class BlockScorer:
                     raise HedgerowError(_fault(outputs[part][row], part.start + row))
         elif not np.isfinite(outputs).all():
             raise HedgerowError(f"predictions hold {'NaN' if np.isnan(outputs).any() else 'an infinite value'}")
-        elif hasattr(self.score, "heads") and outputs.shape[1] != len(heads := self._plugin.heads(0.1)):
+        elif (heads := self._heads) and outputs.shape[1] != len(heads):
             shape = f"(N, {len(heads)})" if len(heads) > 1 else "(N,)"
             raise HedgerowError(f"this score needs predictions of shape {shape}, not {outputs.shape}")
         if validate := getattr(self.score, "validate", None):
@@ -91,7 +96,7 @@ class BlockScorer:
 
     def _columns(self, offered: tuple[float | str, ...]) -> list[int]:
         """Which of a predictor's columns the score reads: the point prediction is first, and its heads follow."""
-        wanted = self._plugin.heads(0.1) if hasattr(self.score, "heads") else ("point",)
+        wanted = self._heads or ("point",)
         levels = (column for column, head in enumerate(offered, 1) if head != "spread")
         named = {head: column for column, head in enumerate(("point", *offered))}
         columns = [named.get(head, -1) if isinstance(head, str) else next(levels, -1) for head in wanted]

@@ -191,13 +191,20 @@ _SIDES = ("left_child", "right_child")
 
 def read_matrix(X: Any) -> tuple[Singles, list[str]]:
     """Rows of numbers, and their columns' names if they have any."""
+    names: list[str] = []
     try:
+        if not isinstance(X, np.ndarray | list):
+            import narwhals as nw
+
+            if isinstance(frame := nw.from_native(X, eager_only=True, pass_through=True), nw.DataFrame):
+                columns = (each.cast(nw.Float32) if each.dtype == nw.Boolean else each for each in frame.iter_columns())
+                X, names = np.transpose([column.to_numpy() for column in columns]), frame.columns
         features = dumps.single(X)
     except (TypeError, ValueError) as error:
         raise HedgerowError(f"X must hold numbers, with categories as their codes: {error}") from None
     if features.ndim != 2:
         raise HedgerowError(f"X must have the shape (rows, features), not {features.shape}")
-    return features, list(getattr(X, "columns", ()))
+    return features, names
 
 
 def _position(feature: Any, names: Sequence[str]) -> int:

@@ -13,6 +13,8 @@ from hedgerow_core import Column, Floats, HedgerowError
 def numbers(values: Any, name: str) -> Floats:
     try:
         array = np.asarray(values)
+        if array.dtype.kind == "O" and array.ndim == 1 and array.size and np.ndim(array[0]):
+            array = np.stack(array.tolist())  # a column that holds a list in each cell
         if array.dtype.kind not in "biufO":
             raise TypeError(f"got {array.dtype}")
         return np.asarray(array, np.float64, order="C")

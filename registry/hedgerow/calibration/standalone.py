@@ -18,6 +18,7 @@ from hedgerow.calibration.spec import ConformalSpec
 from hedgerow.codec import options
 from hedgerow.documents import PathLike
 from hedgerow.registry import Registry, installed
+from hedgerow.spelling import suggestion
 from hedgerow_core import Bools, Cases, Column, Floats, HedgerowError, Label, Privacy, Rows, Schema
 
 
@@ -33,19 +34,19 @@ def conformal(
     cover: Literal["row", "user"] = "row",
     non_empty: bool = False,
     registry: Registry | None = None,
-    **calibrator_options: Any,
+    **plugin_options: Any,
 ) -> "Conformal":
     """Sets or intervals that miss with chance at most `alpha`. Call `calibrate` next, on rows the model never saw.
 
-    A score or calibrator is a name, or a dict with `use` and its options. `privacy` is a spec's table of that name.
+    A score or calibrator is a name, or a dict with `use` and its options, which may also be given as keywords.
+    `privacy` is a spec's table of that name.
     """
     registry = registry or installed()
     given = {"alpha": alpha, "confidence": confidence, "cover": cover, "non_empty": non_empty}
     spec: ConformalSpec = registry.load({"score": score, "calibrator": calibrator, **given}, ConformalSpec)
-    spec = _with_options(spec, calibrator_options, registry)
-    budget = read_budget(privacy, registry)
     if spec.score is None:
         raise HedgerowError("score: this is required")
+    spec, budget = _with_options(spec, plugin_options, registry), read_budget(privacy, registry)
     if classes is not None:
         classes = registry.load(classes, tuple[Label, ...], "classes")
         if not classes or len({*classes}) < len(classes):
@@ -171,9 +172,18 @@ class Conformal:
 
 
 def _with_options(spec: ConformalSpec, given: dict[str, Any], registry: Registry) -> ConformalSpec:
+    """Each option goes to the calibrator if that has it, and else to the score."""
     if not given:
         return spec
-    kind = type(spec.calibrator)
-    return attrs.evolve(
-        spec, calibrator=registry.load(registry.dump(spec.calibrator, kind) | given, kind, "calibrator")
-    )
+    left = dict(given)
+    known: list[str] = []
+    for kind in ("calibrator", "score"):
+        plugin = getattr(spec, kind)
+        known += options(type(plugin))
+        if own := {key: left.pop(key) for key in known if key in left}:
+            plugin = registry.load(registry.dump(plugin, type(plugin)) | own, type(plugin), kind)
+            spec = attrs.evolve(spec, **{kind: plugin})
+    if left:
+        key = min(left)
+        raise HedgerowError(f"{key}: unknown key for this score and calibrator; {suggestion(key, known)}")
+    return spec

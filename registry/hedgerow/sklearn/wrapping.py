@@ -176,9 +176,10 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
             raise HedgerowError("CV+ trains on each row many times and keeps raw scores, so it cannot be private")
         if self.prefit or isinstance(self.estimator, FrozenEstimator):
             raise HedgerowError("CV+ trains the estimator anew on each fold, so it cannot be prefit or frozen")
-        if self.calibrator != "marginal" or self.conformal or context:
+        spec = self._unfitted(seed).spec
+        if installed().name_of("calibrator", spec.calibrator) != "marginal" or self.conformal or context:
             raise HedgerowError("with cv, leave out calibrator, conformal, user, group, weight and embedding")
-        splits, spec = folds(self.cv, X, y, seed), self._unfitted(seed).spec
+        splits = folds(self.cv, X, y, seed)
         trainings = [np.arange(len(y)), *(train for train, _ in splits)]
         work = (delayed(_trained)(self.estimator, X, y, rows) for rows in trainings)
         self.estimator_, *self.estimators_ = Parallel(self.n_jobs)(work)

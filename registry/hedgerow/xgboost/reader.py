@@ -35,7 +35,7 @@ _LOSSES = {
 
 
 def from_xgboost(
-    source: Any,
+    booster_or_path: Any,
     *,
     target: str | None = None,
     classes: Sequence[Label] | None = None,
@@ -49,7 +49,7 @@ def from_xgboost(
     their codes, and the `features` in their order.
     """
     registry = registry or installed()
-    learner = _learner(source)
+    learner = _learner(booster_or_path)
     try:
         objective = learner["objective"]["name"]
         forest = Forest(_base(learner["learner_model_param"], objective), _trees(learner))

@@ -9,17 +9,17 @@ import attrs
 import numpy as np
 
 from hedgerow.documents import PathLike, replacing
-from hedgerow.registry import installed
 from hedgerow.unnamed import positional_names
 from hedgerow.xgboost.categories import write_categories
 from hedgerow.xgboost.trees import write_tree
-from hedgerow_core import Forest, HedgerowError, Schema, Tree
+from hedgerow_core import Floats, Forest, HedgerowError, Schema, Tree
 
 if TYPE_CHECKING:
     from hedgerow.model import Model
 
 LABELS = "hedgerow_labels"  # the attribute that keeps what XGBoost has no place for
 _VERSION = [3, 1, 0]
+_MARGINS = np.outer([-1, 1], np.geomspace(1e-3, 1e30, 100)).ravel()  # at which a link is tried
 
 
 def to_xgboost(model: "Model", path: PathLike) -> None:
@@ -54,18 +54,26 @@ def _labels(schema: Schema) -> dict[str, Any]:
 
 def _objective(loss: Any, outputs: int) -> tuple[dict[str, Any], dict[str, str]]:
     """XGBoost's objective with this loss's link, and the parameters under which its margins start at zero."""
-    name = next((plugin.name for plugin in installed().plugins if plugin.cls is type(loss)), type(loss).__name__)
+    from scipy.special import softmax
+
+    margins = np.column_stack([np.roll(_MARGINS, output) for output in range(outputs)])
+
+    def gives(expected: Floats) -> bool:
+        with np.errstate(all="ignore"):
+            linked: Any = loss.link(margins.copy()) if hasattr(loss, "link") else None
+        return np.shape(linked) == expected.shape and np.allclose(linked, expected, rtol=1e-6, atol=1e-9)
+
     unweighted = {"reg_loss_param": {"scale_pos_weight": "1"}}
-    if name == "logistic":
+    if outputs == 1 and gives(softmax(np.hstack([0 * margins, margins]), axis=1)):
         return {"name": "binary:logistic", **unweighted}, {"base_score": "5E-1"}
-    if name == "softmax":
+    if outputs > 1 and gives(softmax(margins, axis=1)):
         classes = {"num_class": str(outputs)}
         return {"name": "multi:softprob", "softmax_multiclass_param": classes}, classes
-    if name == "squared":
+    if outputs == 1 and gives(margins):
+        if isinstance(level := getattr(loss, "level", None), float) and 0 < level < 1:
+            return {"name": "reg:quantileerror", "quantile_loss_param": {"quantile_alpha": str(level)}}, {}
         return {"name": "reg:squarederror", **unweighted}, {}
-    if name == "quantile":
-        return {"name": "reg:quantileerror", "quantile_loss_param": {"quantile_alpha": str(loss.level)}}, {}
-    raise HedgerowError(f"XGBoost has no objective with the link of the loss {name!r}")
+    raise HedgerowError(f"XGBoost has no objective with the link of the loss {type(loss).__name__}")
 
 
 def _booster(forest: Forest, schema: Schema) -> dict[str, Any]:

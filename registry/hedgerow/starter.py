@@ -18,6 +18,8 @@ from hedgerow_core import Array, Column, HedgerowError, HedgerowWarning, Label
 
 _MOST_CATEGORIES = 1000
 _MOST_NUMBERED_CLASSES = 10
+_DATE = r"^(\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4})([ t]\d\d?:\d\d.*)?$"
+_AMOUNT = r"^-?(\p{Sc} ?-?\d[\d.,]*|\d[\d.,]*\s?[%\p{Sc}])$"
 _PRIVATE_NOTE = """\
 # Ranges and categories are found from the data, and paid for from the budget. Declare those that are public:
 # age = { min = 18, max = 90, integer = true } or sector = { categories = ["private", "public"] }"""
@@ -61,12 +63,19 @@ def _kind(name: str, cells: pl.Series) -> str:
         return "number"
     if cells.dtype == pl.Boolean:
         return "boolean"
+    if cells.dtype.is_temporal():
+        return "date"
     if cells.dtype.to_python() is not str:
         return "other"
     text = cells.cast(str).drop_nulls().str.strip_chars().str.to_lowercase()
     text = text.filter(~text.is_in(encoding.NO_NUMBER))
     if len(text) and text.is_in(["true", "false"]).all():
         return "boolean"
+    if len(text) and text.str.contains(_DATE).all():
+        return "date"
+    if len(text) and text.str.contains(_AMOUNT).all():
+        advice = "to use it as a number, save it without the sign"
+        warnings.warn(f"{name!r} is taken as a category, since it holds {text[0]!r}; {advice}", HedgerowWarning, 2)
     numeric = text.cast(float, strict=False).is_not_null()
     for mark in ".,":
         numeric |= text.str.contains(Notation(mark, settled=True).pattern)
@@ -94,6 +103,8 @@ def _target(frame: Frame, name: str, kind: str, public: bool) -> list[str]:
 
 def _feature(frame: Frame, name: str, kind: str, public: bool) -> str:
     key = name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _toml(name)
+    if kind == "date":
+        return f"# {key} is left out: it holds dates; to use it, turn it into a number, such as days"
     if kind == "other":
         return f"# {key} is left out: it holds neither numbers nor labels"
     if not public or kind == "boolean":

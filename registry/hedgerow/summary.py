@@ -90,6 +90,9 @@ def coverage(model: "Model") -> str:
         sure = "That is an average over calibrations."
     else:
         sure = f"That is true of at least {100 * promise.confidence:g}% of calibrations."
+    if model.schema.target.found and model.schema.classes is not None and math.isfinite(model.privacy.epsilon):
+        rare = f"classes too rare to be found make up under {100 * promise.alpha:g}% of the {unit}"
+        sure += f" It takes for granted that {rare}; list data.classes to be sure."
     return (
         f"{holds}{whole} at least {100 * (1 - promise.alpha):g}% of the time"
         f"{_WITHIN.get(calibration.calibrator, '')}, for new {unit} {like}. {sure}"

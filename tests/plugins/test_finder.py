@@ -98,3 +98,57 @@ def test_too_few_users_for_the_target_is_an_error_with_advice(target, advice):
 def test_too_few_users_for_a_feature_is_a_warning():
     with pytest.warns(hedgerow.HedgerowWarning, match="nothing to split on in .*'job'"):
         fit(people(20), classes=["no", "yes"])
+
+
+def test_classes_that_a_shared_search_misses_get_one_of_their_own():
+    table = people(1000).assign(y=["no"] * 880 + ["yes"] * 120, **{f"c{j}": "a" for j in range(20)})
+    features = {f"c{j}": "category" for j in range(20)}
+    for seed in range(3):
+        assert fit(table, private(seed=seed), features=features).classes == ["no", "yes"]
+
+
+def test_classes_that_leave_many_users_out_are_refused():
+    table = people(4000).assign(y=["a", "b"] * 1400 + [f"rare{j}" for j in range(1200)])
+    with pytest.raises(hedgerow.HedgerowError, match=r"data\.classes"):
+        fit(table)
+
+
+def test_a_promise_over_found_classes_states_its_condition():
+    def promise(**data):
+        data = {"target": "y", "features": {"age": "integer"}, **data}
+        model = hedgerow.build({"data": data, "privacy": private(), "conformal": {"alpha": 0.05}}).fit(people())
+        return " ".join(str(model).split())
+
+    assert "too rare to be found make up under 5%" in promise()
+    assert "too rare" not in promise(classes=["no", "yes"])
+
+
+def test_a_target_that_is_mostly_zero_is_not_taken_for_two_classes():
+    table = people()
+    table["y"] = np.select([table.age == 30, table.age == 40], [0, 1], table.debt.abs())
+    assert fit(table).classes is None
+
+
+@pytest.mark.parametrize(("start", "width"), [(1.7e9, 86_400), (-74.05, 0.1)], ids=["timestamp", "longitude"])
+def test_a_narrow_range_far_from_zero_is_found(start, width):
+    table = people().assign(x=np.linspace(start, start + width, 20_000))
+    low, high = fit(table, features={"x": "number"}).schema.features[0].bounds
+    assert table.x.between(low, high).mean() > 0.99 and high - low < 30 * width
+
+
+def test_the_values_of_a_column_that_is_mostly_zero_are_found():
+    table = people().assign(x=np.where(np.arange(20_000) < 250, 3000, 0))
+    features = {"x": "number", "age": "number", "year": "number", "debt": "number"}
+    for seed in range(3):
+        assert 3000 <= fit(table, private(seed=seed), features=features).schema.features[0].max < 1e6
+
+
+def test_the_targets_range_does_not_depend_on_how_wide_the_table_is():
+    table = people(600).assign(y=lambda table: table.age * 1.5, **{f"x{j}": 1.0 for j in range(60)})
+    low, high = fit(table, features={f"x{j}": "number" for j in range(60)}, target_type="number").schema.target.bounds
+    assert 0 < low <= 45 and 75 <= high < 10_000
+
+
+def test_too_few_users_for_a_target_of_unknown_type_is_an_error_with_advice():
+    with pytest.raises(hedgerow.HedgerowError, match=r"data\.classes, or give data\.target_range"):
+        fit(people(20))

@@ -1,6 +1,6 @@
 """The range in which most users' values lie."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import attrs
 import numpy as np
@@ -12,7 +12,13 @@ Range = tuple[float, float]
 
 _POWERS = 2.0 ** np.arange(-40, 128)
 _OCTAVES = np.concatenate([-_POWERS[::-1], [0], _POWERS])
+_NEAR_ZERO = 16 * _POWERS[0]  # the octaves around a bin of zeros
+_SURE = 4.8  # noise reaches this many times its deviation in some octave of one column in 2,000
+_CLEAR = 4 * _SURE  # with fewer users in deviations of noise, a quarter of them could go unseen
 _STEPS = 32
+_CLOSER_LOOKS = (0.3, 0.15, 0.15, 0.15, 0.15)  # each one's part of a column's share
+_MOST_AGAIN = 0.08
+_FINEST = 2.0**-18  # of a range, as a part of its ends: float32 can still cut it into steps
 
 
 @attrs.frozen
@@ -35,42 +41,68 @@ class ValueCounts:
 def find_ranges(population: Population, columns: Sequence[int], share: float) -> list[Range | None]:
     """First the octaves that hold values, then the part of them that does. None where noise hides everything."""
 
-    def count(edges: Sequence[Floats], share: float) -> tuple[list[Floats], float]:
-        grid = Grid.of(edges)
-        answer = population.ask(ValueCounts(tuple(columns), grid), share, "ranges")
+    def count(edges: Mapping[int, Floats], share: float) -> tuple[list[Floats], float]:
+        grid = Grid.of(list(edges.values()))
+        answer = population.ask(ValueCounts(tuple(edges), grid), share, "ranges")
         return [part[1:-2] for part in np.split(answer.total.ravel(), np.cumsum(grid.cells)[:-1])], answer.sigma
 
-    histograms, sigma = count([_OCTAVES] * len(columns), 0.7 * share)
-    wide = [_held(_OCTAVES, counts, sigma) for counts in histograms]
-    steps = [np.linspace(low, high, _STEPS + 1) for low, high in (found or (0, 1) for found in wide)]
-    # A bin holds its upper edge, so the first one starts just below the range.
-    histograms, sigma = count(
-        [np.r_[np.nextafter(np.float32(each[0]), -np.inf), each[1:]] for each in steps], 0.3 * share
-    )
-    return [
-        found and _narrowed(found, edges, counts, sigma)
-        for found, edges, counts in zip(wide, steps, histograms, strict=True)
-    ]
+    def octaves(columns: Sequence[int], share: float) -> dict[int, Range]:
+        histograms, sigma = count(dict.fromkeys(columns, _OCTAVES), share)
+        spans = (_held(_OCTAVES, counts, sigma) for counts in histograms)
+        return {j: span for j, span in zip(columns, spans, strict=True) if span}
+
+    each, patient = share / len(columns), population.private and population.rounds_left is None
+    ranges = octaves(columns, 0.7 * share)
+    # In a column that is mostly zero or empty, the other values take more precision to see.
+    sparse = [j for j in columns if not any(ranges.get(j, ()))]
+    if patient and sparse and (again := min(4 * share, _MOST_AGAIN)) > each * len(sparse):
+        ranges |= octaves(sparse, again)
+    # Values near zero keep their long tail. Those far from it, such as years or timestamps, fill little of an octave.
+    loose = [j for j, span in ranges.items() if any(span) and (_far(span, 64) or not population.private)]
+    for part in _CLOSER_LOOKS[: None if patient else 1]:
+        if not loose:
+            break
+        steps = {j: _steps(*ranges[j]) for j in loose}
+        histograms, sigma = count(steps, part * each * len(loose))
+        loose = []
+        for (j, edges), counts in zip(steps.items(), histograms, strict=True):
+            low, high = ranges[j] = _narrowed(ranges[j], edges, counts, sigma)
+            crowded = np.sort(counts)[-2:].sum() > 0.8 * counts.sum()
+            if crowded and _FINEST * max(-low, high) < high - low < (edges[-1] - edges[0]) / 2:
+                loose.append(j)
+    return [ranges.get(j) for j in columns]
+
+
+def _far(span: Range, factor: float) -> bool:
+    """Whether both ends lie on one side of zero, and within this factor of each other."""
+    low, high = span
+    return 0 < high <= factor * low or factor * high <= low < 0
+
+
+def _steps(low: float, high: float) -> Floats:
+    """A bin holds its upper edge, so the first one starts just below the range."""
+    return np.append(np.nextafter(np.float32(low), -np.inf), np.linspace(low, high, _STEPS + 1)[1:])
 
 
 def _held(edges: Floats, counts: Floats, sigma: float) -> Range | None:
     """From the bins that noise cannot explain, outward for as long as the counts hint at a tail."""
-    sure = np.flatnonzero(counts > 4.5 * sigma)
-    if not len(sure) and sigma:
-        threes = np.convolve(counts, np.ones(3), "same") / 3**0.5
-        sure = np.flatnonzero((threes == threes.max()) & (threes > 3.5 * sigma))
+    alone = counts > _SURE * sigma
+    threes = np.convolve(counts * ~alone, np.ones(3), "same") / 3**0.5
+    sure = np.flatnonzero(alone | (threes > _SURE * sigma))
     if not len(sure):
         return None
     faint = np.flatnonzero(counts <= sigma)
     first, last = faint[faint < sure[0]].max(initial=-1) + 1, faint[faint > sure[-1]].min(initial=len(counts)) - 1
     # One more octave takes in a tail too thin to see.
-    low, high = edges[max(first - (sigma > 0), 0)], edges[min(last + 1 + (sigma > 0), len(counts))]
-    return (0.0 if -4 * _POWERS[0] <= low < 0 else float(low)), float(high)
+    ends = edges[[max(first - (sigma > 0), 0), min(last + 1 + (sigma > 0), len(counts))]]
+    low, high = np.where(np.abs(ends) <= _NEAR_ZERO, 0.0, ends).tolist()
+    return low, high
 
 
 def _narrowed(wide: Range, edges: Floats, counts: Floats, sigma: float) -> Range:
-    """Values far from zero, such as years, fill little of their octaves. Those near it keep their long tail."""
-    found = _held(edges, counts, sigma)
-    if found is None or (sigma and (wide[0] <= 0 <= wide[1] or found[1] - found[0] > (wide[1] - wide[0]) / 3)):
+    """The part of the range that holds values, if that is far from zero and the rest is all but empty."""
+    if (found := _held(edges, counts, sigma)) is None:
         return wide
-    return found
+    rest = counts[(edges[1:] <= found[0]) | (edges[:-1] >= found[1])]
+    clear = counts.sum() - rest.sum() >= _CLEAR * sigma and rest.sum() <= 3 * sigma * len(rest) ** 0.5
+    return wide if sigma and not (clear and _far(found, 8)) else (max(found[0], wide[0]), found[1])

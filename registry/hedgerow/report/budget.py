@@ -25,7 +25,7 @@ _PURPOSES = {
     "validation": "Measuring progress",
     "feature counts|quantiles": "How features are spread",
     "class counts|target counts|target mean": "How the outcome is spread",
-    "user count|rows per user": "Counting people",
+    "user count|row count|rows per user": "Counting people",
     "ranges": "Finding columns' ranges",
     "labels of .*": "Finding categories",
     "score range": "Locating the cut-off",

@@ -18,6 +18,7 @@ UNKNOWN = -1
 _WHOLE = re.compile(r"([+-]?[0-9]{1,40})(?:\.0*)?")
 # A comma before exactly three digits may set off thousands.
 _DECIMAL = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*|,(?![0-9]{3}$)[0-9]+)?|\.[0-9]+)(?:e[+-]?[0-9]{1,2})?")
+_MOMENT = re.compile(r"([0-9]{4}-[0-9]{2}-[0-9]{2})[ t]([0-9]{2}:[0-9]{2}:[0-9]{2})(?:\.0+)?")
 _TRUTHS = {"true": 1, "false": 0}
 
 
@@ -32,6 +33,8 @@ def meaning(label: Label) -> Label:
         text = fold(label)
         if whole := _WHOLE.fullmatch(text):
             return int(whole[1])
+        if moment := _MOMENT.fullmatch(text):
+            return f"{moment[1]} {moment[2]}".removesuffix(" 00:00:00")
         if not _DECIMAL.fullmatch(text):
             return _TRUTHS.get(text, text)
         label = float(text.replace(",", "."))

@@ -22,8 +22,10 @@ class Gauge:
     a number the mean absolute residual. The latter keeps the clip in proportion.
     """
 
-    def __init__(self, boosting: Boosting, census: Census, users: Users, noise: float, clip: float) -> None:
-        self.boosting, self.census, self.users, self._noise = boosting, census, users, noise
+    def __init__(
+        self, boosting: Boosting, census: Census, users: Users, noise: float, clip: float, tail: float
+    ) -> None:
+        self.boosting, self.census, self.users, self._noise, self._tail = boosting, census, users, noise, tail
         least_clip = getattr(boosting.loss, "least_clip", 0.0)
         self._clip, self.clips = max(clip, least_clip), least_clip < 1
         self._numeric = boosting.schema.classes is None
@@ -35,7 +37,9 @@ class Gauge:
     @property
     def scales(self) -> tuple[float, float]:
         """The sizes of a row's gradients and Hessians."""
-        return self.boosting.loss.scales(attrs.evolve(self.census, spread=self._level if self._numeric else 1.0))
+        return self.boosting.loss.scales(
+            attrs.evolve(self.census, spread=self._level * self._tail if self._numeric else 1.0)
+        )
 
     @property
     def reach(self) -> float:
@@ -48,7 +52,10 @@ class Gauge:
         """Above 1 if gradients keep their size while residuals shrink, as a quantile's do."""
         if not self._numeric:
             return 1.0
-        return max(self.scales[0] / self._level * self.census.spread / self.boosting.loss.scales(self.census)[0], 1.0)
+        return max(
+            self.scales[0] / self._level / self._tail * self.census.spread / self.boosting.loss.scales(self.census)[0],
+            1.0,
+        )
 
     @property
     def hessian(self) -> float:
@@ -100,7 +107,7 @@ class Gauge:
 
     @property
     def _cap(self) -> float:
-        return 10 * self._clip * self._level if self._numeric else self._most_hessian
+        return 10 * self._clip * self._level * self._tail if self._numeric else self._most_hessian
 
     def _hessian(self, margins: Floats) -> float:
         """The mean over made-up rows: normal targets, or any class."""

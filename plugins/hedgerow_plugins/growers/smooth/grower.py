@@ -13,6 +13,7 @@ from hedgerow_plugins.growers.smooth.interactions import add_interactions
 from hedgerow_plugins.growers.smooth.plan import make_plan
 from hedgerow_plugins.growers.smooth.planting import plant
 from hedgerow_plugins.growers.smooth.survey import survey_features
+from hedgerow_plugins.growers.smooth.tails import measure_tail
 from hedgerow_plugins.growers.smooth.users import study_users
 
 
@@ -38,7 +39,9 @@ class Smooth:
         users = study_users(boosting)
         plan = make_plan(boosting, users.size)
         survey = survey_features(boosting, plan)
-        gauge = Gauge(boosting, survey.recount(boosting.census), users, survey.noise, plan.clip)
+        census = survey.recount(boosting.census)
+        tail = measure_tail(boosting, census)
+        gauge = Gauge(boosting, attrs.evolve(census, spread=tail.spread), users, survey.noise, plan.clip, tail.length)
 
         share = population.remaining - kept - plan.correction_share
         draft = Draft.after(boosting.start, survey.grid)

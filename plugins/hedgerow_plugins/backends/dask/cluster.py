@@ -35,12 +35,15 @@ _WORKER = {
     "DASK_DISTRIBUTED__WORKER__MEMORY__TARGET": "False",
     "DASK_DISTRIBUTED__WORKER__MEMORY__SPILL": "False",
     "DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE": "False",
+    "DASK_DISTRIBUTED__P2P__COMM__BUFFER": "32 MiB",  # the shuffle by user would take a gigabyte
+    "DASK_DISTRIBUTED__P2P__STORAGE__BUFFER": "32 MiB",
     "DASK_DISTRIBUTED__WORKER__HTTP__ROUTES": "[]",
     "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
     "DASK_LOGGING__DISTRIBUTED": "error",
     # Dask has freed memory given back at once, so that every temporary array faults its pages in again.
     "MALLOC_TRIM_THRESHOLD_": str(2**27),
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_ARENA_MAX": "1",
     "ARROW_DEFAULT_MEMORY_POOL": "system",  # Arrow's own would keep what reading took
     "POLARS_MAX_THREADS": "1",
 }

@@ -36,6 +36,12 @@ class Parking:
                 mapped.madvise(mmap.MADV_DONTNEED)
 
 
+def trim() -> None:
+    """Give back the holes in the heap. Only glibc needs asking."""
+    with suppress(OSError, AttributeError):
+        ctypes.CDLL("libc.so.6").malloc_trim(0)
+
+
 def crowded() -> bool:
     """Whether this worker is too near its limit for each of its threads to take on another partition."""
     worker = get_worker()
@@ -44,6 +50,5 @@ def crowded() -> bool:
         return False
     ceiling = memory.memory_limit * (memory.memory_spill_fraction or _HIGHEST) - _SCRATCH * worker.state.nthreads
     if worker.monitor.get_process_memory() > ceiling:
-        with suppress(OSError, AttributeError):  # only glibc needs asking for the holes in its heap
-            ctypes.CDLL("libc.so.6").malloc_trim(0)
+        trim()
     return bool(worker.monitor.get_process_memory() > ceiling)

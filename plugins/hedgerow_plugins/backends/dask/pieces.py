@@ -12,6 +12,7 @@ import dask
 import numpy as np
 
 from hedgerow_core import Rows, Schema, Setting
+from hedgerow_plugins.backends.dask.memory import trim
 from hedgerow_plugins.backends.dask.parquet import Run, cut_runs, parquet_files
 from hedgerow_plugins.backends.dask.partition import Partition, read_partition
 
@@ -81,10 +82,12 @@ def _tag(piece: Any, number: int, setting: Setting) -> Any:
     """Users are told apart by the ids that `read` gives, which a column's type in this piece cannot change."""
     import pandas as pd
 
+    trim()
     frame = piece.read().to_pandas(types_mapper=pd.ArrowDtype) if isinstance(piece, Run) else piece
     owner = setting.read(frame, attrs.evolve(setting.schema, features=(), context={})).user
     return frame.assign(**{_OWNER: owner, _ORDER: (number << 40) + np.arange(len(frame))})
 
 
 def _read_in_order(frame: Any, setting: Setting) -> Any:
+    trim()
     return read_partition(frame.sort_values(_ORDER), setting, None)

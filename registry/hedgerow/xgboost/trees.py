@@ -77,7 +77,7 @@ def read_tree(data: Mapping[str, Any], output: int, weight: float) -> Tree:
     order, left = _by_layer(np.where(swapped, above, below), np.where(swapped, below, above))
     branch = left >= 0
     return Tree(
-        np.where(branch, np.array(data["split_indices"], np.uint32)[order], -1).astype(np.int32),
+        np.where(branch, np.array(data["split_indices"], np.uint32).astype(np.int32)[order], np.int32(-1)),
         np.where(branch & ~swapped[order], _step(condition, -np.inf)[order], np.float32(0)),
         left,
         (np.array(data["default_left"], np.bool_) ^ swapped)[order],

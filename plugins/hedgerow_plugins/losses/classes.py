@@ -26,8 +26,8 @@ class Logistic:
         return prob, cross_entropy(prob.T, target, 1).T
 
     def link(self, margins: Floats) -> Floats:
-        prob = _sigmoid(margins, np.float64)
-        return np.concatenate([1 - prob, prob], axis=1)
+        # Each side on its own, since one less the other would round a small chance to zero.
+        return _sigmoid(np.concatenate([-margins.T, margins.T]).T, np.float64)
 
 
 @attrs.frozen

@@ -117,7 +117,10 @@ def _trees(learner: Mapping[str, Any]) -> tuple[Tree, ...]:
     limits.check(len(booster["trees"]), limits.TREES, "trees")
     members = sum(math.prod(sets_shape(tree)) for tree in booster["trees"])
     limits.check(members, limits.SET_MEMBERS, "set members (splits on categories x the highest code)")
-    weights = learner["gradient_booster"].get("weight_drop") or [1.0] * len(booster["trees"])
+    # DART's weights lie beside the trees in newer files, and one level up in older ones.
+    weights = (
+        booster.get("weight_drop") or learner["gradient_booster"].get("weight_drop") or [1.0] * len(booster["trees"])
+    )
     trees = list(zip(booster["trees"], map(int, booster["tree_info"]), weights, strict=True))
     if (best := learner.get("attributes", {}).get("best_iteration")) is not None:
         per_round = len({*booster["tree_info"]}) * int(booster["gbtree_model_param"].get("num_parallel_tree", 1))

@@ -186,7 +186,7 @@ def _check_labels(labels: tuple[Label, ...] | None, limit: int, what: str) -> No
         return
     limits.check(len(labels), limit, what)
     texts = {str(label).strip() for label in labels}
-    if "" in texts or any(label != label for label in labels):
-        raise HedgerowError("an empty or NaN label stands for a missing value, and cannot be declared")
+    if "" in texts or any(isinstance(label, float) and not math.isfinite(label) for label in labels):
+        raise HedgerowError("an empty, NaN or infinite label cannot be declared")
     if not labels or min(len(texts), len({*labels})) < len(labels):
         raise HedgerowError("classes and categories must be listed once each, and at least one of them")

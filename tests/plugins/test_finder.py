@@ -1,3 +1,4 @@
+import contextlib
 import json
 
 import numpy as np
@@ -152,3 +153,11 @@ def test_the_targets_range_does_not_depend_on_how_wide_the_table_is():
 def test_too_few_users_for_a_target_of_unknown_type_is_an_error_with_advice():
     with pytest.raises(hedgerow.HedgerowError, match=r"data\.classes, or give data\.target_range"):
         fit(people(20))
+
+
+def test_a_small_table_that_hides_a_class_is_nearly_always_refused():
+    table, kept = people(280).assign(y=["a"] * 125 + ["b"] * 105 + ["c"] * 50), []
+    for seed in range(30):
+        with contextlib.suppress(hedgerow.HedgerowError):
+            kept.append(fit(table, private(seed=seed)).classes)
+    assert sum(len(classes) < 3 for classes in kept) <= 4

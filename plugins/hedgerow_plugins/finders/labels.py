@@ -45,20 +45,21 @@ def with_labels(column: Column, counts: Counts) -> Column:
     """Spellings that differ only in case are one label, spelled the commonest way."""
     spellings: dict[Label, Label] = {}
     for label in sorted(counts, key=lambda label: (-counts[label], repr(label))):
-        spellings.setdefault(label.casefold() if isinstance(label, str) else label, label)
+        if label not in (math.inf, -math.inf):  # a file could not tell these from text
+            spellings.setdefault(label.casefold() if isinstance(label, str) else label, label)
     labels = sorted(list(spellings.values())[:_MOST_LABELS], key=lambda label: (isinstance(label, str), label))
     return attrs.evolve(column, categories=tuple(labels), found=True)
 
 
 def settle_target(population: Population, counts: Counts, users: Headcount, typed: bool, share: float) -> Column:
     """The target with its classes, or as a number. If `counts` seems to lack classes, `share` buys a second search."""
-    target, doubt = population.schema.target, 0.0
-    lacking = len(counts) < 2 or users.outside(counts) > max(users.sigma, 0.02 * users.count)
+    target, outside = population.schema.target, users.outside(counts)
+    unsure = outside + 2 * users.sigma > _MOST_LEFT_OUT * users.count
+    lacking = len(counts) < 2 or unsure or outside > max(users.sigma, 0.02 * users.count)
     # Among many users, a target with no frequent value is plainly a number.
     if population.private and lacking and (typed or _named(counts) or users.sigma > 0.05 * users.count):
         users = Headcount.ask(population, share * _RECOUNT_PART)
         (counts,) = poll(population, [target.name], share * (1 - _RECOUNT_PART))
-        doubt = users.sigma * math.sqrt(1 + len(counts) * _RECOUNT_PART / (1 - _RECOUNT_PART))
     too_few = not counts and users.count < 8 * users.sigma  # to see even a label that half of them hold
     if not (typed or too_few or _named(counts) or _numbered(counts, users)):
         return Column(target.name, "number")
@@ -67,8 +68,8 @@ def settle_target(population: Population, counts: Counts, users: Headcount, type
     truths = bool(counts) and all(isinstance(label, bool) for label in counts)
     found = with_labels(target, {False: 1, True: 1} if truths else counts)
     # No set holds a class that was not found, so many users outside them would put coverage out of reach.
-    partial = doubt and users.pooled and not truths and users.outside(counts) > _MOST_LEFT_OUT * users.count + doubt
-    if partial or len(found.categories or ()) < 1 + population.private:
+    partial = users.pooled and not truths and users.outside(counts) > _MOST_LEFT_OUT * users.count
+    if (population.private and partial) or len(found.categories or ()) < 1 + population.private:
         advice = "list them in data.classes" + ("" if typed else ", or give data.target_range if it is a number")
         raise HedgerowError(f"too few users to find the classes of {target.name!r}; {advice}")
     return found

@@ -138,6 +138,6 @@ class Boosting:
 
 
 class Grower(Protocol):
-    """The next tree, from noisy sums."""
+    """The next tree, from noisy sums. One that `sizes_itself` to the signal is not kept small on residuals."""
 
     def grow(self, boosting: Boosting) -> Iterator[Tree]: ...

@@ -20,7 +20,6 @@ from hedgerow_core import (
     Task,
 )
 from hedgerow_plugins.growers import default_grower
-from hedgerow_plugins.growers.smooth import Smooth
 from hedgerow_plugins.learners.census import take_census
 from hedgerow_plugins.learners.heads import Head, HeadedTrees, anchor_of, head_loss
 from hedgerow_plugins.learners.residuals import Residuals
@@ -70,8 +69,8 @@ class GradientBoosting(Hyperparameters):
         return HeadedTrees(point, len(anchor.forest.trees), tuple(heads)) if heads else point
 
     def _for_head(self, loss: Loss, population: Population) -> "GradientBoosting":
-        """Residuals are mostly noise, so a head has few, small trees. `smooth` sizes itself."""
-        if isinstance(self.grower or default_grower(population, self), Smooth):
+        """Residuals are mostly noise, so a head has few, small trees. A grower may size itself."""
+        if getattr(self.grower or default_grower(population, self), "sizes_itself", False):
             return attrs.evolve(self, loss=loss)
         most = 4 if population.private else 20
         return attrs.evolve(self, loss=loss, trees=min(self.trees or most, most), depth=min(self.depth or 2, 2))

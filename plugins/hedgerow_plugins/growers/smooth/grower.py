@@ -1,6 +1,7 @@
 """The four stages of `smooth`, in order."""
 
 from collections.abc import Iterator
+from typing import ClassVar
 
 import attrs
 
@@ -24,6 +25,8 @@ class Smooth:
     `trees` counts boosting steps; those on the curves are merged, so the model holds about one tree per feature
     and one per step on interactions.
     """
+
+    sizes_itself: ClassVar = True
 
     @staticmethod
     def unused(options: Hyperparameters) -> list[str]:

@@ -53,7 +53,7 @@ def assert_clean(table, copies=1):
 
 SAVED_FORMS = {
     "clean": CLEAN,
-    "gzipped": gzip.compress(CLEAN.encode()),
+    "gzipped": gzip.compress(CLEAN.encode(), mtime=0),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "windows line ends": CLEAN.replace("\n", "\r\n"),
     "old mac line ends": CLEAN.replace("\n", "\r"),
@@ -139,7 +139,7 @@ def test_a_missing_number_matches_in_any_spelling(saved):
         (SEMICOLONS + "5.5;6;clerk;no\n", "--decimal"),
         ("name,pay,rate,job,y\nann,1,2,clerk,no\nTotal,1,2,,\n", "row of totals"),
         (CLEAN.split("\n", 1)[1], "no column 'pay'"),
-        (gzip.compress(CLEAN.encode())[:-12], "cannot read"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cannot read"),
         (b"PAR1 cut short", "cannot read"),
         (b"PK\x03\x04 cut short", "as a workbook"),
     ],

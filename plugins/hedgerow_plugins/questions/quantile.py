@@ -41,7 +41,7 @@ class Quantile(Uniform):
         if population.private:
             counts = count(edges, share, 1.0)
             return [_spread(*each, num_questions).tolist() for each in zip(columns, edges, counts, strict=True)]
-        sample = _SAMPLE / max(population.ask(UserCount(), 0.0).total.sum(), 1)
+        sample = _SAMPLE / max(float(population.ask(UserCount(), 0.0).total.sum()), 1)
         for _ in range(2):
             counts = count(edges, 0.0, sample)
             edges = [_refine(*each, max(3 * num_questions, 250)) for each in zip(columns, edges, counts, strict=True)]

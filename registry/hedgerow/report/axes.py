@@ -37,7 +37,7 @@ class Axis:
 
     @classmethod
     def around(cls, values: ArrayLike, shares: bool = False) -> Self:
-        low, high = float(np.min(values)), float(np.max(values))
+        low, high = float(np.asarray(values).min()), float(np.asarray(values).max())
         room = 0.04 * (high - low) if high - low > 1e-9 * abs(high) else 0.05 * abs(high) or 0.05
         return cls(max(low - room, 0), min(high + room, 1), True) if shares else cls(low - room, high + room)
 

@@ -72,7 +72,9 @@ def _by_prediction(evidence: Evidence) -> list[Part]:
     values = evidence.outputs[:, 0]
     fifth = np.searchsorted(np.quantile(values, [0.2, 0.4, 0.6, 0.8]), values)
     parts = (np.flatnonzero(fifth == k) for k in np.unique(fifth))
-    return [(_between(values[part].min(), values[part].max()), evidence.coverage_of(part)) for part in parts]
+    return [
+        (_between(float(values[part].min()), float(values[part].max())), evidence.coverage_of(part)) for part in parts
+    ]
 
 
 def _sizes(figures: Mapping[str, Any]) -> Element:
@@ -91,7 +93,7 @@ def _widths(widths: Floats) -> Element:
     if len(finite) and np.ptp(finite) <= 1e-6 * finite.max():
         rows.append(_bar(tag("span", number(finite[0])), len(finite), len(widths)))
     elif len(finite):
-        counts, edges = np.histogram(finite, _MOST_BARS)
+        counts, edges = (each.tolist() for each in np.histogram(finite, _MOST_BARS))
         rows += [_bar(_between(*ends), count, len(widths)) for count, ends in zip(counts, pairwise(edges), strict=True)]
     if len(finite) < len(widths):
         rows.append(_bar(tag("span", "unbounded"), len(widths) - len(finite), len(widths)))

@@ -58,7 +58,7 @@ class _Meter:
         gauge, belief, to_steps = self._gauge, self.belief, -residuals.unit / self._gauge.weight
         noise = (gauge.sigma(self._share) * gauge.users.size * to_steps) ** 2
         attention = belief.attention(self._steps / noise)
-        for_shift = min(_SHIFT_PART, attention.max() / 2)
+        for_shift = min(_SHIFT_PART, float(attention.max()) / 2)
         attention *= 1 - for_shift
 
         sums, level = (

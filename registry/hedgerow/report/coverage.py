@@ -94,7 +94,9 @@ def _widths(widths: Floats) -> Element:
         rows.append(_bar(tag("span", number(finite[0])), len(finite), len(widths)))
     elif len(finite):
         counts, edges = (each.tolist() for each in np.histogram(finite, _MOST_BARS))
-        rows += [_bar(_between(*ends), count, len(widths)) for count, ends in zip(counts, pairwise(edges), strict=True)]
+        rows += [
+            _bar(_between(*ends), int(count), len(widths)) for count, ends in zip(counts, pairwise(edges), strict=True)
+        ]
     if len(finite) < len(widths):
         rows.append(_bar(tag("span", "unbounded"), len(widths) - len(finite), len(widths)))
     return figure("Interval widths", "Rows, by the width of their interval. A narrower one says more.", bars(rows))

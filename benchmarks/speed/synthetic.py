@@ -21,7 +21,7 @@ class Shape(NamedTuple):
     def arrays(self, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
         rng = np.random.default_rng(seed)
         X = rng.standard_normal((self.rows, self.features), np.float32)
-        signal = X[:, 0] * X[:, 1] + np.sin(X[:, 2:8]).sum(axis=1) + rng.normal(size=self.rows)
+        signal = (X[:, 0] + 0.5) * (X[:, 1] - 0.5) + np.sin(X[:, 2:8]).sum(axis=1) + rng.normal(size=self.rows)
         return X, np.digitize(signal, np.linspace(-4, 4, self.classes + 1)[1:-1]) if self.classes else signal
 
     @property

@@ -25,7 +25,7 @@ def clipped_sum(rows: Rows, query: Query, chance: Secret) -> Ints:
     node = np.zeros(len(rows), np.int32) if contribution.node is None else contribution.node
     node = np.ascontiguousarray(node, np.int32)
     if not _fits(layout, rows, contribution.values, node, cells):
-        raise HedgerowError(f"the statistic {query.release.name} gave a contribution that does not fit its layout")
+        raise _stray(query)
     if query.release.sample_rate < 1:
         key = chance.derive("cohort", query.release.stage, query.index)
         node = np.where(toss(rows.user, key, query.release.sample_rate), node, np.int32(-1))
@@ -45,12 +45,17 @@ def clipped_sum(rows: Rows, query: Query, chance: Secret) -> Ints:
         )
     if cells is None:
         padded = np.zeros((layout.nodes + 1, 2 * len(words)), np.int64)
-        histogram.sum_by_node(words, node, padded)
-        return padded[1:, None, : layout.width].copy()
-    total = np.empty(layout.shape, np.int64)
-    order, starts = histogram.sort_by_node(node, layout.nodes)
-    histogram.sum_by_cell(words, order, starts, cells, offsets(layout.cells), (2**31 - 1) // (largest + 1), total)
+        summed, total = histogram.sum_by_node(words, node, padded), padded[1:, None, : layout.width].copy()
+    else:
+        total = np.empty(layout.shape, np.int64)
+        summed = histogram.sum_by_cell(words, node, cells, offsets(layout.cells), (2**31 - 1) // (largest + 1), total)
+    if not summed:
+        raise _stray(query)
     return total
+
+
+def _stray(query: Query) -> HedgerowError:
+    return HedgerowError(f"the statistic {query.release.name} gave a contribution that does not fit its layout")
 
 
 def _fits(layout: Layout, rows: Rows, values: Array, node: Indices, cells: Array | None) -> bool:
@@ -59,7 +64,8 @@ def _fits(layout: Layout, rows: Rows, values: Array, node: Indices, cells: Array
     if not (
         values.shape == (len(rows), layout.width)
         and node.shape == (len(rows),)
-        and -1 <= node.min() <= node.max() < layout.nodes
+        and layout.nodes >= 1
+        and (rows.starts is None or -1 <= node.min() <= node.max() < layout.nodes)  # clipping reads by node
         and 0 < layout.bound < np.inf
         and 1 <= layout.resolution <= most
     ):

@@ -15,11 +15,12 @@ from hedgerow_plugins.backends.labels import join_tallies, tally
 from hedgerow_plugins.backends.stages import cut_blocks, split_stages
 from hedgerow_plugins.kernels.threads import all_cores, crew, each, slices
 
-_CELLS_PER_THREAD = 150_000  # below this, handing work to a thread costs more than it saves
+# Below these, handing work to a thread costs more than it saves. A row's own work is that of about ten cells.
+_CELLS_PER_THREAD, _ROWS_PER_THREAD, _CELLS_PER_ROW = 850_000, 8000, 10
 
 
 def _add(total: Array, other: Array) -> None:
-    each(lambda part: np.add(total[part], other[part], out=total[part]), slices(len(total), _CELLS_PER_THREAD))
+    each(lambda part: np.add(total[part], other[part], out=total[part]), slices(len(total), _CELLS_PER_THREAD // 4))
 
 
 @attrs.frozen
@@ -65,7 +66,7 @@ class Local:
     @contextmanager
     def open(self, table: Any, setting: Setting) -> Iterator[LocalStore]:
         threads = self.threads or all_cores()
-        least = _CELLS_PER_THREAD // max(len(setting.schema.features), 1)
+        least = max(_CELLS_PER_THREAD // (len(setting.schema.features) + _CELLS_PER_ROW), _ROWS_PER_THREAD)
         blocks = {
             stage: cut_blocks(rows, setting.schema.user is not None, least, threads)
             for stage, rows in split_stages(setting.read(table, setting.schema), setting).items()

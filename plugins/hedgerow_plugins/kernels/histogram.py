@@ -1,7 +1,7 @@
 """Exact sums of fixed-point rows.
 
 `words` is (pairs, N): two lanes share a word, so a cell takes one addition. Unsigned indices spare numba's test for
-negative ones.
+negative ones. A sum gives False if a row names a node that there is not.
 """
 
 import numpy as np
@@ -15,17 +15,20 @@ _AHEAD, _LINE = _Index(16), _Index(64)
 
 
 @kernel
-def sum_by_node(words: Ints, node: Indices, total: Ints) -> None:
+def sum_by_node(words: Ints, node: Indices, total: Ints) -> bool:
     """`total` is (nodes + 1, 2 x pairs). Its first row takes the rows that are left out."""
+    if not _within(node, len(total) - 1):
+        return False
     for pair in range(len(words)):
         for i in range(len(node)):
-            low, at = np.int32(words[pair, i]), _Index(node[i] + 1)
+            (low, high), at = _halves(words[pair, i]), _Index(node[i] + 1)
             total[at, _Index(2 * pair)] += low
-            total[at, _Index(2 * pair + 1)] += (words[pair, i] - low) >> 32
+            total[at, _Index(2 * pair + 1)] += high
+    return True
 
 
 @kernel
-def sort_by_node(node: Indices, nodes: int) -> tuple[Array, Ints]:
+def _sort_by_node(node: Indices, nodes: int) -> tuple[Array, Ints]:
     """The rows that count, in the order of their nodes, and where each node starts."""
     rows, count = np.empty(len(node) + 1, np.uint32), _Index(0)
     for i in range(len(node)):
@@ -48,8 +51,11 @@ def sort_by_node(node: Indices, nodes: int) -> tuple[Array, Ints]:
 
 
 @kernel
-def sum_by_cell(words: Ints, order: Array, starts: Ints, cells: Array, offsets: Array, run: int, total: Ints) -> None:
+def sum_by_cell(words: Ints, nodes: Indices, cells: Array, offsets: Array, run: int, total: Ints) -> bool:
     """Fills `total`. The packed sums are unpacked every `run` rows, before either half can overflow."""
+    if not _within(nodes, len(total)):
+        return False
+    order, starts = _sort_by_node(nodes, len(total))
     packed = np.zeros(total.shape[1], np.int64)
     features, lanes = _Index(len(offsets)), total.shape[2]
     for node in range(len(total)):
@@ -67,20 +73,37 @@ def sum_by_cell(words: Ints, order: Array, starts: Ints, cells: Array, offsets: 
                     word = pair_words[i]
                     for j in range(features):
                         packed[_Index(offsets[j]) + _Index(cells[i, j])] += word
-                _unpack(packed, total[node], 2 * pair, min(2 * pair + 1, lanes - 1), start > starts[node])
+                _unpack(packed, total[node].reshape(-1), lanes, 2 * pair, start > starts[node])
+    return True
 
 
 @kernel
-def _unpack(packed: Ints, total: Ints, low_lane: int, high_lane: int, adding: bool) -> None:
+def _within(node: Indices, nodes: int) -> bool:
+    strays = 0
+    for i in range(len(node)):
+        strays += np.uint32(node[i] + np.int32(1)) > np.uint32(nodes)
+    return strays == 0
+
+
+@kernel
+def _unpack(packed: Ints, total: Ints, lanes: int, lane: int, adding: bool) -> None:
+    if lanes == 2 and not adding:  # by far the commonest case, in a form that the compiler vectorises
+        for cell in range(_Index(len(packed))):
+            total[cell + cell], total[cell + cell + _Index(1)] = _halves(packed[cell])
+    else:
+        for cell in range(len(packed)):
+            (low, high), at = _halves(packed[cell]), cell * lanes + lane
+            total[at] = total[at] * adding + low
+            if lane + 1 < lanes:
+                total[at + 1] = total[at + 1] * adding + high
     for cell in range(len(packed)):
-        low = np.int64(np.int32(packed[cell]))
-        high = (packed[cell] - low) >> 32
-        if adding:
-            low, high = low + total[cell, _Index(low_lane)], high + total[cell, _Index(high_lane)]
-        # A lane without a partner is both, and the low half is written last.
-        total[cell, _Index(high_lane)] = high
-        total[cell, _Index(low_lane)] = low
         packed[cell] = 0
+
+
+@kernel
+def _halves(word: np.int64) -> tuple[np.int64, np.int64]:
+    low = np.int64(np.int32(word))
+    return low, (word - low) >> 32
 
 
 @kernel

@@ -16,7 +16,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def kernel(function: Function, boundscheck: bool = False) -> Function:
     """Compile on first use, release the GIL, and keep the machine code on disk."""
-    compiled = numba.njit(nogil=True, error_model="numpy", boundscheck=boundscheck)(function)
+    compiled = numba.njit(nogil=not boundscheck, error_model="numpy", boundscheck=boundscheck)(function)
     # With nowhere to write, numba refuses to cache, and each process compiles for itself.
     with contextlib.suppress(RuntimeError):
         compiled._cache = KernelCache(function)
@@ -24,7 +24,10 @@ def kernel(function: Function, boundscheck: bool = False) -> Function:
 
 
 def checked_kernel(function: Function) -> Function:
-    """A kernel that raises IndexError where another would read past an array's end."""
+    """A kernel that raises IndexError where another would read past an array's end.
+
+    These are for small arrays, so they keep the GIL: handing it over takes longer than they do.
+    """
     return kernel(function, boundscheck=True)
 
 

@@ -82,10 +82,12 @@ def add_by_number(numbers: Array, values: Floats, margins: Floats) -> None:
 
 
 @kernel
-def look_up(numbers: Array, table: Indices) -> Indices:
+def sweep_to_labels(bins: Array, moves: Indices, numbers: Array, labels: Indices) -> Indices:
+    """Sweep, and give the label of each row's number."""
+    sweep(bins, moves, numbers)
     found = np.empty(len(numbers), np.int32)
     for i in range(len(numbers)):
-        found[i] = table[numbers[i]]
+        found[i] = labels[numbers[i]]
     return found
 
 

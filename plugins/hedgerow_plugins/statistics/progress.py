@@ -5,7 +5,7 @@ import numpy as np
 
 from hedgerow_core import Array, Floats, Forest, HedgerowError, Indices, Rows, Tree
 from hedgerow_plugins.kernels.binning import transpose
-from hedgerow_plugins.kernels.sweeping import add_by_number, look_up, sweep
+from hedgerow_plugins.kernels.sweeping import add_by_number, sweep, sweep_to_labels
 from hedgerow_plugins.trees.grid import Grid
 from hedgerow_plugins.trees.packed import Packed
 from hedgerow_plugins.trees.sweep import moves_of
@@ -31,9 +31,10 @@ def margins(rows: Rows, forest: Forest) -> Floats:
     fresh = list(forest.trees[len(done.trees) :])
     # The trees that grew here last are all but walked already.
     while fresh and len(fresh) <= len(forest.base) and (descent := rows.cache.get((_Descent, fresh[0].output))):
-        numbers, nodes = _descend(rows, fresh[0], descent.grid)
+        columns, moves, numbers, nodes = _onward(rows, fresh[0], descent.grid)
         if not len(nodes):
             break
+        sweep(columns, moves, numbers)
         tree = fresh.pop(0)
         for output, values in enumerate(tree.value[nodes].T.copy(), tree.output):
             add_by_number(numbers, values, current[:, output])
@@ -61,9 +62,9 @@ def leaves(rows: Rows, tree: Tree, grid: Grid | None, labels: Indices) -> Indice
     if len(tree.feature) == 1:
         return np.full(len(rows), labels[0], np.int32)
     if grid is not None:
-        numbers, nodes = _descend(rows, tree, grid)
+        columns, moves, numbers, nodes = _onward(rows, tree, grid)
         if len(nodes):
-            return look_up(numbers, labels[nodes])
+            return sweep_to_labels(columns, moves, numbers, labels[nodes])
     found = np.zeros((len(rows), 1), order="F")
     Packed([attrs.evolve(tree, value=labels[:, None].astype(np.float64), output=0)], 1).add(rows.features, found)
     return found[:, 0].astype(np.int32)
@@ -77,7 +78,8 @@ def _columns(rows: Rows, grid: Grid) -> Array:
     return kept
 
 
-def _descend(rows: Rows, tree: Tree, grid: Grid) -> tuple[Array, Indices]:
+def _onward(rows: Rows, tree: Tree, grid: Grid) -> tuple[Array, Indices, Array, Indices]:
+    """The bins, the moves that the caller must now sweep, the rows' numbers, and the node of each number."""
     columns = _columns(rows, grid)
     try:
         moves, nodes = moves_of(tree, grid)
@@ -86,6 +88,5 @@ def _descend(rows: Rows, tree: Tree, grid: Grid) -> tuple[Array, Indices]:
     plan, last = moves.tobytes(), rows.cache.get((_Descent, tree.output))
     if last is None or last.grid.key != grid.key or not plan.startswith(last.moves):
         last = _Descent(grid, b"", np.zeros(len(rows), np.uint8))
-    sweep(columns, moves[len(last.moves) // (5 * moves.itemsize) :], last.numbers)
     rows.cache[_Descent, tree.output] = _Descent(grid, plan, last.numbers)
-    return last.numbers, nodes
+    return columns, moves[len(last.moves) // (5 * moves.itemsize) :], last.numbers, nodes

@@ -66,7 +66,8 @@ def beside_ebm(threads: int, folder: Path) -> Iterator[Result]:
             n_jobs=threads,
             **BUDGET,
         )
+        complete = table[list(features)].fillna("unknown")  # DP-EBM takes no missing values
         with warnings.catch_warnings(action="ignore"):
-            fits = partial(pipeline.fit, table), partial(ebm.fit, table[list(features)], table[data["target"]])
+            fits = partial(pipeline.fit, table), partial(ebm.fit, complete, table[data["target"]])
             ours, theirs = race(*fits, patience=2)
         yield Result(f"defaults on {name}", ours, "DP-EBM", theirs, 2)

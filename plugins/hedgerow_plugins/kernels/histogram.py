@@ -81,7 +81,7 @@ def sum_by_cell(words: Ints, nodes: Indices, cells: Array, offsets: Array, run: 
 def _within(node: Indices, nodes: int) -> bool:
     strays = 0
     for i in range(len(node)):
-        strays += np.uint32(node[i] + np.int32(1)) > np.uint32(nodes)
+        strays += 1 if np.uint32(node[i] + np.int32(1)) > np.uint32(nodes) else 0
     return strays == 0
 
 

@@ -41,7 +41,7 @@ def seconds(value: float) -> str:
 
 def row(result: Result) -> str:
     ratio = result.theirs / result.ours
-    shown = f"{ratio:,.0f}x" if ratio >= 100 else f"{ratio:.1f}x"
+    shown = f"{ratio:,.0f}x" if ratio >= 100 else f"{ratio:.3g}x"
     verdict = shown if ratio >= result.target else f"**{shown}**"
     cells = result.case, seconds(result.ours), f"{result.peer}: {seconds(result.theirs)}", verdict
     return "| " + " | ".join([*cells, f"{result.target:,g}x", result.note]) + " |"

@@ -115,6 +115,15 @@ def predictions(threads: int) -> Iterator[Result]:
             yield Result(f"{interface}, {shape._replace(rows=len(table))}", ours, "XGBoost", theirs, target)
 
 
+def peak_memory(spec: dict[str, Any], X: np.ndarray, y: np.ndarray) -> float:
+    hedgerow.build(spec).fit(X[:5000], y[:5000])
+    tracemalloc.start()
+    hedgerow.build(spec).fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / X.nbytes
+
+
 def scaling(threads: int) -> Iterator[Result]:
     """hedgerow beside itself. A target of 0.1x means ten times the work in at most ten times the time."""
 
@@ -123,10 +132,9 @@ def scaling(threads: int) -> Iterator[Result]:
 
     for shape in (Shape(1_000_000, 28, 6, 64, 2, 50), Shape(3_000_000, 50, 6, 255, 2, 30)):
         X, y = shape.arrays()
-        tracemalloc.start()
-        fit_ours(shape._replace(trees=3), threads, X, y)
-        peak = f"peak memory beside the input: {tracemalloc.get_traced_memory()[1] / X.nbytes:.2f}x its size"
-        tracemalloc.stop()
+        spec = shape._replace(trees=3).spec(threads)
+        plain, split = (peak_memory(each, X, y) for each in (spec, spec | {"conformal": {}}))
+        peak = f"peak memory beside the float32 input: {plain:.2f}x its size; {split:.2f}x with `[conformal]`"
         two, one = race(partial(fit_ours, shape, 2, X, y), partial(fit_ours, shape, 1, X, y), patience=6)
         yield Result(f"two threads, {shape}", two, "one thread", one, 1.7, peak)
     small = Shape(100_000, 20, 6, 64, 3, 20)

@@ -150,7 +150,7 @@ def test_one_split_separates_any_subset_of_categories(categories):
 
 @pytest.mark.parametrize("privacy", [OFF, private()], ids=["exact", "private"])
 def test_the_number_of_threads_does_not_change_the_model(privacy):
-    X, y = arrays(60_000, 40, classes=3)
+    X, y = arrays(70_000, 40, classes=3)
     options = spec(40, 3, privacy, trees=2, depth=7)
     one, three = (hedgerow.build(options | {"backend": {"threads": n}}).fit(X, y).predict_proba(X) for n in (1, 3))
     assert (one == three).all()

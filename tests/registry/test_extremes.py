@@ -92,7 +92,7 @@ def test_a_full_disk_or_ctrl_c_leaves_the_old_file_and_no_other(write, trouble, 
 
 def test_ctrl_c_stops_a_fit_with_its_threads_and_the_next_fit_is_unharmed():
     fit = hedgerow.build(samples.spec(privacy=samples.private()) | {"backend": {"threads": 2}}).fit
-    arrays, threads = samples.arrays(160_000), set(threading.enumerate())
+    arrays, threads = samples.arrays(200_000), set(threading.enumerate())
     before = fit(*arrays).predict_proba(arrays[0][:50])
     with pytest.raises(KeyboardInterrupt):
         fit(*arrays, progress=lambda stage, done: done > 0.5 and signal.raise_signal(signal.SIGINT))

@@ -1,9 +1,10 @@
 """Rows in this process."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor
 from contextlib import contextmanager
+from functools import reduce
 from itertools import chain
+from math import ceil
 from typing import Any
 
 import attrs
@@ -11,16 +12,14 @@ import numpy as np
 
 from hedgerow_core import Array, Poll, Query, Rows, Schema, Secret, Setting, Stage, Statistic, Sum, Tally
 from hedgerow_plugins.backends.block import clipped_sum
+from hedgerow_plugins.backends.fingerprint import fingerprint
 from hedgerow_plugins.backends.labels import join_tallies, tally
 from hedgerow_plugins.backends.stages import cut_blocks, split_stages
 from hedgerow_plugins.kernels.threads import all_cores, crew, each, slices
 
 # Below these, handing work to a thread costs more than it saves. A row's own work is that of about ten cells.
-_CELLS_PER_THREAD, _ROWS_PER_THREAD, _CELLS_PER_ROW = 850_000, 8000, 10
-
-
-def _add(total: Array, other: Array) -> None:
-    each(lambda part: np.add(total[part], other[part], out=total[part]), slices(len(total), _CELLS_PER_THREAD // 4))
+_CELLS_PER_THREAD, _ROWS_PER_THREAD, _CELLS_PER_ROW = 1_100_000, 8000, 10
+_ROWS_PER_BLOCK = 400_000  # a longer block's working arrays fall out of the cache
 
 
 @attrs.frozen
@@ -28,7 +27,7 @@ class LocalStore:
     blocks: dict[Stage, list[Rows]]
     schema: Schema
     chance: Secret
-    pool: Executor
+    threads: int
     rounds: int | None = None
 
     def total(self, queries: Sequence[Query]) -> list[Sum]:
@@ -37,11 +36,9 @@ class LocalStore:
 
         if not queries:
             return []
-        sums, *others = each(block_sums, self.blocks[queries[0].release.stage], self.pool)
-        for other in others:
-            for sum_, part in zip(sums, other, strict=True):
-                _add(sum_.steps.reshape(-1), part.steps.reshape(-1))
-        return sums
+        blocks = self.blocks[queries[0].release.stage]
+        shares = slices(len(blocks), 1, self.threads)
+        return reduce(_join, each(lambda share: reduce(_join, map(block_sums, blocks[share])), shares))
 
     def tally(self, polls: Sequence[Poll]) -> list[Tally]:
         return [
@@ -49,12 +46,13 @@ class LocalStore:
         ]
 
     def fingerprint(self) -> int:
-        from hedgerow_plugins.backends.fingerprint import fingerprint
-
         return fingerprint(chain(*self.blocks.values()), self.schema)
 
     def reveal(self, statistic: Statistic, stage: Stage) -> Array:
-        return np.concatenate(each(lambda rows: statistic.contribute(rows).values, self.blocks[stage], self.pool))
+        def values(share: slice) -> list[Array]:
+            return [statistic.contribute(rows).values for rows in self.blocks[stage][share]]
+
+        return np.concatenate([*chain(*each(values, slices(len(self.blocks[stage]), 1, self.threads)))])
 
 
 @attrs.frozen
@@ -68,8 +66,19 @@ class Local:
         threads = self.threads or all_cores()
         least = max(_CELLS_PER_THREAD // (len(setting.schema.features) + _CELLS_PER_ROW), _ROWS_PER_THREAD)
         blocks = {
-            stage: cut_blocks(rows, setting.schema.user is not None, least, threads)
+            stage: cut_blocks(
+                rows,
+                setting.schema.user is not None,
+                least,
+                threads * ceil((len(rows) + 1) / (threads * _ROWS_PER_BLOCK)),
+            )
             for stage, rows in split_stages(setting.read(table, setting.schema), setting).items()
         }
-        with crew(threads) as pool:
-            yield LocalStore(blocks, setting.schema, setting.chance, pool)
+        with crew(threads):
+            yield LocalStore(blocks, setting.schema, setting.chance, threads)
+
+
+def _join(sums: list[Sum], others: list[Sum]) -> list[Sum]:
+    for sum_, other in zip(sums, others, strict=True):
+        sum_.steps += other.steps
+    return sums

@@ -23,9 +23,9 @@ def split_stages(rows: Rows, setting: Setting) -> dict[Stage, Rows]:
     return {"train": _trainable(train, setting.schema.target), "calibrate": calibrate}
 
 
-def cut_blocks(rows: Rows, by_user: bool, least: int, threads: int | None) -> list[Rows]:
-    """A block per thread, of rows from `split_stages`. No user is cut in two."""
-    parts = slices(len(rows), least, threads)
+def cut_blocks(rows: Rows, by_user: bool, least: int, most: int) -> list[Rows]:
+    """Up to `most` blocks of about `least` rows or more, from a stage of `split_stages`. No user is cut in two."""
+    parts = slices(len(rows), least, most)
     if not by_user or not len(rows):
         return [rows.take(part) for part in parts]
     starts = np.flatnonzero(np.r_[True, rows.user[1:] != rows.user[:-1], True])

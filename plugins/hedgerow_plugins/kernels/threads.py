@@ -22,13 +22,13 @@ def all_cores() -> int:
 
 
 @contextmanager
-def crew(threads: int) -> Iterator[Executor]:
+def crew(threads: int) -> Iterator[None]:
     """Threads that all work begun on this one shares, for as long as the block lasts."""
     before = _crew.get()
     with ThreadPoolExecutor(threads) as pool:
         _crew.set((threads, pool))
         try:
-            yield pool
+            yield
         finally:
             _crew.set(before)
 
@@ -41,13 +41,11 @@ def slices(length: int, least: int, threads: int | None = None) -> list[slice]:
     return [slice(*ends) for ends in pairwise(length * part // count for part in range(count + 1))]
 
 
-def each(work: Callable[[Item], Result], items: Sequence[Item], pool: Executor | None = None) -> list[Result]:
+def each(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Do the work for all items at once, the first on this thread."""
     if len(items) == 1:
         return [work(items[0])]
-    if pool is None:
-        current = _crew.get()
-        with nullcontext(current[1]) if current else ThreadPoolExecutor(len(items) - 1) as pool:
-            return each(work, items, pool)
-    others = [pool.submit(work, item) for item in items[1:]]
-    return [work(items[0]), *(other.result() for other in others)]
+    current = _crew.get()
+    with nullcontext(current[1]) if current else ThreadPoolExecutor(len(items) - 1) as pool:
+        others = [pool.submit(work, item) for item in items[1:]]
+        return [work(items[0]), *(other.result() for other in others)]

@@ -13,7 +13,7 @@ from hedgerow.registry import Registry, installed
 from hedgerow.spec import Spec
 from hedgerow.tables import Labelled, open_table
 from hedgerow.warm_start import WarmStart
-from hedgerow_core import NOT_PRIVATE, Privacy, Task
+from hedgerow_core import Task
 
 
 def build(spec: Mapping[str, Any] | PathLike, registry: Registry | None = None) -> "Pipeline":
@@ -64,10 +64,7 @@ class Pipeline:
             )
             schema = fit.complete(schema)
             predictor, calibration = fit.run(schema, Task(spec.seed, warm.model.predictor if warm else None))
-        privacy = NOT_PRIVATE
-        if budget.on:
-            releases = [release for ledger in fit.ledgers.values() for release in ledger.releases]
-            privacy = Privacy.of(releases, budget.mechanism, budget.delta, budget.noise_seed is None)
+        privacy = budget.spent(release for ledger in fit.ledgers.values() for release in ledger.releases)
         if warm:
             privacy = warm.privacy(privacy, budget.mechanism)
         return Model(schema, privacy, filled, predictor, calibration).using(self.registry)

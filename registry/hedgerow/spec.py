@@ -1,7 +1,7 @@
 """The sections of a spec."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Literal
 
 import attrs
@@ -10,6 +10,7 @@ from attrs.validators import ge, gt, lt
 from hedgerow.calibration import ConformalSpec
 from hedgerow.spelling import suggestion
 from hedgerow_core import (
+    NOT_PRIVATE,
     Backend,
     Column,
     Finder,
@@ -19,6 +20,8 @@ from hedgerow_core import (
     Learner,
     Ledger,
     Mechanism,
+    Privacy,
+    Release,
     Schema,
     Stage,
     limits,
@@ -127,6 +130,11 @@ class PrivacySpec:
     @property
     def on(self) -> bool:
         return math.isfinite(self.epsilon)
+
+    def spent(self, releases: Iterable[Release]) -> Privacy:
+        if not self.on:
+            return NOT_PRIVATE
+        return Privacy.of(releases, self.mechanism, self.delta, self.noise_seed is None)
 
     def ledger(self, stage: Stage) -> Ledger:
         return Ledger(self.mechanism, self.epsilon, self.delta, stage)

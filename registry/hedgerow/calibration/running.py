@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from hedgerow.calibration.fitted import Calibration
 from hedgerow.calibration.spec import ConformalSpec
 from hedgerow.registry import Registry
-from hedgerow_core import NOT_PRIVATE, Curator, Population, Predictor, Privacy, Rows, Schema, Secret, Setting
+from hedgerow_core import Curator, Population, Predictor, Privacy, Rows, Schema, Secret, Setting
 
 if TYPE_CHECKING:
     from hedgerow.spec import PrivacySpec
@@ -37,9 +37,7 @@ def calibrate_rows(
     with registry.find("backend", "local")().open(rows, setting) as store:
         population = Population(schema, Curator(store, budget.mechanism, chance), ledger)
         calibration = spec.calibrate(population, predictor, seed, registry)
-    if not budget.on:
-        return calibration, NOT_PRIVATE
-    return calibration, Privacy.of(ledger.releases, budget.mechanism, budget.delta, budget.noise_seed is None)
+    return calibration, budget.spent(ledger.releases)
 
 
 @functools.lru_cache(1)

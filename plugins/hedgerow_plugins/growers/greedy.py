@@ -39,23 +39,20 @@ class Greedy:
 
     def _grow(self, tree: Tree, plan: Plan, pool: Pool, layers: list[Layer], forest: Forest) -> Tree:
         tips, sums = np.zeros(1, np.int32), np.zeros((1, 2 * plan.width))
-        gradients, bound = layer_gradients(plan.boosting, forest, layers[0])
         for layer in layers[:-1]:
-            if plan.exact and layer.current_depth:
-                if not len(tips):
-                    break
-                asked = tips[::2] + (sums[tips[0] + 1 :: 2, -1] < sums[tips[0] :: 2, -1])
-                pool.branch(
-                    plan.ask(GradientHistograms(gradients, tree, asked, bound, plan.grid), layer).steps, asked - tips[0]
-                )
-            else:
-                if layer.current_depth:
-                    gradients, bound = layer_gradients(plan.boosting, forest, layer)
+            if not (plan.exact and layer.current_depth):
+                gradients, bound = layer_gradients(plan.boosting, forest, layer)
                 answer = plan.ask(GradientHistograms(gradients, tree, tips, bound, plan.grid), layer)
                 if not len(tips):
                     continue
                 pool.fill(answer.steps)
                 terms = self._terms(answer, gradients, plan)
+            elif len(tips):
+                lighter = tips[::2] + (sums[tips[0] + 1 :: 2, -1] < sums[tips[0] :: 2, -1])
+                histograms = plan.ask(GradientHistograms(gradients, tree, lighter, bound, plan.grid), layer).steps
+                pool.branch(histograms, lighter - tips[0])
+            else:
+                break
             splits, goes_left, sides = pool.split(plan.cells, plan.categorical, *terms)
             sums[tips[0] :] = sides[:, 0] + sides[:, 1]
             sums = np.concatenate([sums, sides.compress(splits[:, 0] >= 0, axis=0).reshape(-1, sums.shape[1])])

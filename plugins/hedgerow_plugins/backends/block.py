@@ -6,8 +6,8 @@ from typing import TypeVar
 import numpy as np
 
 from hedgerow_core import Array, HedgerowError, Indices, Ints, Layout, Query, Rows, Secret
-from hedgerow_plugins.backends.clip import MOST_GAIN, clip_users, offsets
-from hedgerow_plugins.kernels import clipping, histogram
+from hedgerow_plugins.backends.clip import MOST_GAIN, clip_users
+from hedgerow_plugins.kernels import clipping, histogram, lookup
 from hedgerow_plugins.kernels.coins import toss
 
 Result = TypeVar("Result")
@@ -48,7 +48,9 @@ def clipped_sum(rows: Rows, query: Query, chance: Secret) -> Ints:
         summed, total = histogram.sum_by_node(words, node, padded), padded[1:, None, : layout.width].copy()
     else:
         total = np.empty(layout.shape, np.int64)
-        summed = histogram.sum_by_cell(words, node, cells, offsets(layout.cells), (2**31 - 1) // (largest + 1), total)
+        summed = histogram.sum_by_cell(
+            words, node, cells, lookup.offsets(layout.cells), (2**31 - 1) // (largest + 1), total
+        )
     if not summed:
         raise _stray(query)
     return total

@@ -1,7 +1,5 @@
 """Bounding each user's part of a private sum. There is no other clipping that privacy rests on."""
 
-import functools
-
 import numpy as np
 
 from hedgerow_core import Array, Floats, Indices, Ints, Layout
@@ -28,7 +26,7 @@ def clip_users(values: Array, node: Indices, cells: Array | None, layout: Layout
 
 def _code_lengths(cells: Array, layout: Layout) -> Floats:
     squares = np.concatenate([np.square(code / layout.CODE_STEPS).sum(axis=0) for code in layout.codes])
-    lengths = np.sqrt(lookup.sum_entries(cells, offsets(layout.cells), squares[:, None])[:, 0])
+    lengths = np.sqrt(lookup.sum_entries(cells, lookup.offsets(layout.cells), squares[:, None])[:, 0])
     return np.maximum(lengths, 1 / MOST_GAIN)
 
 
@@ -48,9 +46,3 @@ def _coded_user_lengths(
     room = 1 - np.add.reduceat(code_lengths, starts[:-1]) * np.sqrt(layout.width) / layout.resolution
     exact = np.divide(np.sqrt(squares), room, out=np.full_like(room, np.inf), where=room > 0)
     return np.repeat(np.clip(exact, longest, summed), np.diff(starts))
-
-
-@functools.lru_cache
-def offsets(cells: tuple[int, ...]) -> Array:
-    """Where each histogram starts."""
-    return np.cumsum((0, *cells[:-1]), dtype=np.uint32)

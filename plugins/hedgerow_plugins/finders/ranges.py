@@ -44,7 +44,7 @@ def find_ranges(population: Population, columns: Sequence[int], share: float) ->
     def count(edges: Mapping[int, Floats], share: float) -> tuple[list[Floats], float]:
         grid = Grid.of(list(edges.values()))
         answer = population.ask(ValueCounts(tuple(edges), grid), share, "ranges")
-        return [part[1:-2] for part in np.split(answer.total.ravel(), np.cumsum(grid.cells)[:-1])], answer.sigma
+        return [part[1:-2] for part in grid.by_feature(answer.total.ravel())], answer.sigma
 
     def octaves(columns: Sequence[int], share: float) -> dict[int, Range]:
         histograms, sigma = count(dict.fromkeys(columns, _OCTAVES), share)

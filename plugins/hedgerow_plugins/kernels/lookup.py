@@ -1,9 +1,17 @@
 """Reading tables by bin."""
 
+import functools
+
 import numpy as np
 
 from hedgerow_core import Array, Bools, Floats, Indices, Ints
 from hedgerow_plugins.kernels.jit import kernel
+
+
+@functools.lru_cache
+def offsets(cells: tuple[int, ...]) -> Array:
+    """Where each histogram starts."""
+    return np.cumsum((0, *cells[:-1]), dtype=np.uint32)
 
 
 @kernel

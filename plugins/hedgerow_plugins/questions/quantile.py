@@ -35,7 +35,7 @@ class Quantile(Uniform):
             grid = Grid.of(edges)
             answer = population.ask(BinCounts(tuple(features), grid, sample), share, "quantiles")
             counts = np.maximum(answer.total.ravel() - answer.sigma, 0)
-            return [part[:-1] for part in np.split(counts, np.cumsum(grid.cells)[:-1])]
+            return [part[:-1] for part in grid.by_feature(counts)]
 
         edges = [distinct_edges(column, _first_guess(column, population.private)) for column in columns]
         if population.private:

@@ -47,6 +47,10 @@ class Grid:
     def dtype(self) -> type:
         return np.uint8 if max(self.cells, default=0) <= 256 else np.uint16
 
+    def by_feature(self, cells: Array) -> list[Array]:
+        """Each feature's part of an array that runs over the bins of all features."""
+        return np.split(cells, np.cumsum(self.cells)[:-1])
+
     def bins(self, features: Singles) -> Array:
         """(F, N) bins of (N, F) values."""
         if features.shape[1] != len(self.cells):

@@ -58,7 +58,7 @@ class Draft:
         return attrs.evolve(self, shift=shift, curves=curves)
 
     def by_feature(self) -> list[Floats]:
-        return np.split(self.curves, np.cumsum(self.grid.cells)[:-1])
+        return self.grid.by_feature(self.curves)
 
     def margins(self, rows: Rows) -> Floats:
         margins = self.effects(rows) * self.stretch
@@ -71,8 +71,7 @@ class Draft:
         if done is None or not self._extends(done):
             if len(self.curves) != sum(self.grid.cells):
                 raise HedgerowError("a draft's curves do not fit its grid")
-            offsets = np.cumsum((0, *self.grid.cells[:-1]), dtype=np.uint32)
-            effects = lookup.sum_entries(progress.bins(rows, self.grid), offsets, self.curves)
+            effects = lookup.sum_entries(progress.bins(rows, self.grid), lookup.offsets(self.grid.cells), self.curves)
             done = attrs.evolve(self, lattices=())
         for lattice in self.lattices[len(done.lattices) :]:
             effects += lattice.values.take(lattice.leaves(rows, self.grid), axis=0)

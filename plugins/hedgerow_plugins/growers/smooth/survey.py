@@ -88,7 +88,7 @@ def _survey(
             marginals = [marginal.refined() for marginal in marginals]
         grid = Grid.of([marginal.edges for marginal in marginals])
         answer = count(grid, share / passes)
-        counts = np.split(answer.total.ravel(), np.cumsum(grid.cells)[:-1])
+        counts = grid.by_feature(answer.total.ravel())
         users = users or _count_users(counts, answer.sigma)
         marginals = _pool(marginals, [each / users for each in counts], max(answer.sigma, 0.1) / users)
     if refine and passes == 1:

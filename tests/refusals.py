@@ -11,7 +11,8 @@ import xlsxwriter
 
 import hedgerow
 import stored_models
-from hedgerow.files import VERSION
+from hedgerow.files.limits import MODEL_BYTES, SPEC_BYTES, YAML_BYTES
+from hedgerow.storage.model_file import VERSION
 from hedgerow_core import limits
 
 MEMORY, CPU_SECONDS = 2**30, 10  # on top of what is in use before each case
@@ -74,10 +75,10 @@ WIDE_LEAF = {"tree_param": {"size_leaf_vector": 10**5}, "leaf_weights": [0] * 10
 WIDE_LEAF |= {"left_children": [-1] * 10**5, "right_children": [0] * 10**5}
 # Each case, and what its refusal must say.
 CASES = {
-    "large spec": (lambda: hedgerow.build(hollow("a.toml", limits.SPEC_BYTES + 1)), "too many bytes"),
-    "large YAML": (lambda: hedgerow.build(hollow("a.yaml", limits.YAML_BYTES + 1)), "too many bytes"),
-    "large model": (lambda: hedgerow.load(hollow("a.json", limits.MODEL_BYTES + 1)), "too many bytes"),
-    "large booster": (lambda: hedgerow.from_xgboost(hollow("a.json", limits.MODEL_BYTES + 1)), "too many bytes"),
+    "large spec": (lambda: hedgerow.build(hollow("a.toml", SPEC_BYTES + 1)), "too many bytes"),
+    "large YAML": (lambda: hedgerow.build(hollow("a.yaml", YAML_BYTES + 1)), "too many bytes"),
+    "large model": (lambda: hedgerow.load(hollow("a.json", MODEL_BYTES + 1)), "too many bytes"),
+    "large booster": (lambda: hedgerow.from_xgboost(hollow("a.json", MODEL_BYTES + 1)), "too many bytes"),
     "endless model": (lambda: hedgerow.load("/dev/zero"), "too many bytes"),
     "nested JSON": (lambda: hedgerow.load(written("a.json", "[" * 65 + "]" * 65)), "nested too deeply"),
     "endlessly nested JSON": (lambda: hedgerow.load(written("a.json", "[" * 10**6)), "nested too deeply"),

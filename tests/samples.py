@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 import hedgerow
-from hedgerow_core import Column, Curator, Ledger, Population, Rows, Schema, Secret, Setting
+from hedgerow_core import BackendContext, Column, Curator, Gate, Ledger, Rows, Schema, Secret
 from hedgerow_plugins.backends.local import Local
 from hedgerow_plugins.mechanisms.gaussian import Gaussian
 
@@ -48,10 +48,12 @@ def holding(features, target=None, user=None, columns=None, holdout=0.0, threads
     ids = np.arange(len(features)) if user is None else np.asarray(user)
     target = np.zeros(len(features)) if target is None else np.asarray(target, np.float64)
     rows = Rows(features, target, ids.astype(np.uint64))
-    setting = Setting(schema, holdout, Secret.from_seed(seed), Secret.from_seed(seed + 1), lambda rows, _: rows, None)
-    return Local(threads).open(rows, setting), setting
+    context = BackendContext(
+        schema, holdout, Secret.from_seed(seed), Secret.from_seed(seed + 1), lambda rows, _: rows, None
+    )
+    return Local(threads).open(rows, context), context
 
 
-def population(store, setting, epsilon=1.0, stage="train"):
+def population(store, context, epsilon=1.0, stage="train"):
     ledger = Ledger(Gaussian(), epsilon, 1e-5, stage)
-    return Population(setting.schema, Curator(store, Gaussian(), setting.chance), ledger), ledger
+    return Gate(context.schema, Curator(store, Gaussian(), context.noise_key), ledger), ledger

@@ -12,13 +12,10 @@ from hedgerow_core.calibration import (
     Scorer,
     Thresholds,
 )
-from hedgerow_core.curator import Curator
 from hedgerow_core.errors import BudgetError, HedgerowError, HedgerowWarning
-from hedgerow_core.gate import Population, Ticket
 from hedgerow_core.hooks import Plugins, hookimpl
 from hedgerow_core.learning import (
     Boosting,
-    Census,
     Finder,
     Grower,
     Hyperparameters,
@@ -27,13 +24,27 @@ from hedgerow_core.learning import (
     Predictor,
     Questions,
     Schedule,
-    Stand,
+    TargetSummary,
     Task,
+    TrainingPosition,
 )
-from hedgerow_core.ledger import NOT_PRIVATE, Ledger, Mechanism, Privacy, Release, Stage
+from hedgerow_core.privacy.gate import Gate
+from hedgerow_core.privacy.ledger import NOT_PRIVATE, Ledger, Mechanism, Privacy, Release, Stage
+from hedgerow_core.privacy.noise import Curator
+from hedgerow_core.privacy.population import Population, Ticket
+from hedgerow_core.privacy.store import (
+    Backend,
+    BackendContext,
+    LabelCounts,
+    LabelQuery,
+    Query,
+    Resolver,
+    Secret,
+    Store,
+    Sum,
+)
 from hedgerow_core.schema import Column, Label, Rows, Schema
 from hedgerow_core.statistic import Answer, Contribution, Layout, Statistic
-from hedgerow_core.store import Backend, Poll, Query, Resolver, Secret, Setting, Store, Sum, Tally
 from hedgerow_core.tree import Forest, Tree
 
 __all__ = [
@@ -41,19 +52,20 @@ __all__ = [
     "Answer",
     "Array",
     "Backend",
+    "BackendContext",
     "Bools",
     "Boosting",
     "BudgetError",
     "CalibrationSample",
     "Calibrator",
     "Cases",
-    "Census",
     "Column",
     "Contribution",
     "Curator",
     "Finder",
     "Floats",
     "Forest",
+    "Gate",
     "Grouping",
     "Grower",
     "HedgerowError",
@@ -62,13 +74,14 @@ __all__ = [
     "Indices",
     "Ints",
     "Label",
+    "LabelCounts",
+    "LabelQuery",
     "Layout",
     "Learner",
     "Ledger",
     "Loss",
     "Mechanism",
     "Plugins",
-    "Poll",
     "Population",
     "Predictor",
     "Privacy",
@@ -84,17 +97,16 @@ __all__ = [
     "Scored",
     "Scorer",
     "Secret",
-    "Setting",
     "Singles",
     "Stage",
-    "Stand",
     "Statistic",
     "Store",
     "Sum",
-    "Tally",
+    "TargetSummary",
     "Task",
     "Thresholds",
     "Ticket",
+    "TrainingPosition",
     "Tree",
     "hookimpl",
 ]

@@ -6,8 +6,8 @@ import attrs
 from attrs.validators import gt, lt, optional
 
 from hedgerow_core.arrays import Array, Bools, Floats, Ints, Singles
-from hedgerow_core.gate import Population
 from hedgerow_core.learning import Predictor
+from hedgerow_core.privacy.population import Population
 
 
 class Score(Protocol):

@@ -9,7 +9,7 @@ from attrs.validators import ge, le, lt, optional
 
 from hedgerow_core import limits
 from hedgerow_core.arrays import Array, Floats, Singles
-from hedgerow_core.gate import Population
+from hedgerow_core.privacy.population import Population
 from hedgerow_core.schema import Schema
 from hedgerow_core.tree import Forest, Tree
 
@@ -46,7 +46,7 @@ class Learner(Protocol):
 
 
 @attrs.frozen(eq=False)
-class Census:
+class TargetSummary:
     """Noisy facts about the training users."""
 
     users: float
@@ -60,13 +60,13 @@ class Loss(Protocol):
     """Gradients and link. Each row's result may depend on that row alone.
 
     An optional `least_clip` is the lowest clip that a grower may choose by itself, and an optional
-    `scaled(census)` gives the loss to use once the census is known.
+    `scaled(summary)` gives the loss to use once the summary is known.
     """
 
-    def start(self, census: Census) -> Floats:
+    def start(self, summary: TargetSummary) -> Floats:
         """The margins of a model without trees."""
 
-    def scales(self, census: Census) -> tuple[float, float]:
+    def scales(self, summary: TargetSummary) -> tuple[float, float]:
         """The L2 norms of a row's gradients and Hessians that a clip of 1 lets through."""
 
     def gradients(self, margins: Floats, target: Floats) -> tuple[Array, Array]:
@@ -75,7 +75,7 @@ class Loss(Protocol):
     def link(self, margins: Floats) -> Floats: ...
 
 
-class Stand(Protocol):
+class TrainingPosition(Protocol):
     """Where training stands. Trees and layers count from 0; the leaf layer is `max_depth`."""
 
     @property
@@ -91,7 +91,7 @@ class Stand(Protocol):
 class Schedule(Protocol):
     """A hyperparameter's value at this tree and layer."""
 
-    def current_value(self, model: Stand) -> Any: ...
+    def current_value(self, model: TrainingPosition) -> Any: ...
 
 
 class Questions(Protocol):
@@ -128,7 +128,7 @@ class Boosting:
     rounds: int | None
     options: Hyperparameters
     loss: Loss
-    census: Census
+    summary: TargetSummary
     start: Forest
     rng: np.random.Generator
 

@@ -5,7 +5,7 @@ import math
 import attrs
 from attrs.validators import ge, gt, le
 
-from hedgerow_core import Plugins, Stand, hookimpl
+from hedgerow_core import Plugins, TrainingPosition, hookimpl
 
 
 @attrs.frozen
@@ -16,7 +16,7 @@ class Cosine:
     trees: int = attrs.field(default=30, validator=ge(1))
     floor: float = attrs.field(default=0.2, validator=[gt(0), le(1)])
 
-    def current_value(self, model: Stand) -> float:
+    def current_value(self, model: TrainingPosition) -> float:
         left = (1 + math.cos(math.pi * min(model.current_tree / self.trees, 1))) / 2
         return self.base * (self.floor + (1 - self.floor) * left)
 

@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hedgerow.calibration import conformal as conformal
-    from hedgerow.files import load as load
+    from hedgerow.discovery.registry import Registry as Registry
+    from hedgerow.fit.pipeline import build as build
     from hedgerow.model import Model as Model
-    from hedgerow.pipeline import build as build
-    from hedgerow.registry import Registry as Registry
+    from hedgerow.model import conformal as conformal
+    from hedgerow.model import from_xgboost as from_xgboost
+    from hedgerow.model import load as load
     from hedgerow.tables import open_table as open_table
-    from hedgerow.xgboost import from_xgboost as from_xgboost
     from hedgerow_core import HedgerowError as HedgerowError
     from hedgerow_core import HedgerowWarning as HedgerowWarning
 
@@ -19,11 +19,11 @@ _HOMES = {
     "HedgerowError": "hedgerow_core",
     "HedgerowWarning": "hedgerow_core",
     "Model": "hedgerow.model",
-    "Registry": "hedgerow.registry",
-    "build": "hedgerow.pipeline",
-    "conformal": "hedgerow.calibration",
-    "from_xgboost": "hedgerow.xgboost",
-    "load": "hedgerow.files",
+    "Registry": "hedgerow.discovery.registry",
+    "build": "hedgerow.fit.pipeline",
+    "conformal": "hedgerow.model",
+    "from_xgboost": "hedgerow.model",
+    "load": "hedgerow.model",
     "open_table": "hedgerow.tables",
 }
 _MODULES = ("audit", "kit", "report", "scores", "sklearn", "sweep", "tree")

@@ -10,16 +10,17 @@ from typing import Any, Self
 
 import attrs
 
-from hedgerow.documents import PathLike, read_document, replacing
-from hedgerow.journal import Journal
-from hedgerow.registry import Registry, installed
+from hedgerow.discovery.registry import Registry, installed
+from hedgerow.files.documents import PathLike, read_document, replacing
 from hedgerow.spec import PrivacySpec
+from hedgerow.storage.journal import Journal
 from hedgerow_core import (
     NOT_PRIVATE,
     Array,
     Curator,
     HedgerowError,
-    Poll,
+    LabelCounts,
+    LabelQuery,
     Privacy,
     Query,
     Secret,
@@ -27,7 +28,6 @@ from hedgerow_core import (
     Statistic,
     Store,
     Sum,
-    Tally,
 )
 
 _FORM = "checkpoint"
@@ -66,7 +66,7 @@ class Checkpoint:
                 raise self._refusal("its rows, or its sites, were not these")
         return _Guarded(curator, self)
 
-    def settle(self, questions: Sequence[Query] | Sequence[Poll], kind: Any, ask: Callable[[Any], Any]) -> Any:
+    def settle(self, questions: Sequence[Query] | Sequence[LabelQuery], kind: Any, ask: Callable[[Any], Any]) -> Any:
         if not questions:
             return []
         request = self._journal.name(questions)
@@ -116,8 +116,8 @@ class _Guarded:
     def total(self, queries: Sequence[Query]) -> list[Sum]:
         return list(self.checkpoint.settle(queries, list[Sum], self.curator.total))
 
-    def tally(self, polls: Sequence[Poll]) -> list[Tally]:
-        return list(self.checkpoint.settle(polls, list[Tally], self.curator.tally))
+    def count_labels(self, queries: Sequence[LabelQuery]) -> list[LabelCounts]:
+        return list(self.checkpoint.settle(queries, list[LabelCounts], self.curator.count_labels))
 
     def reveal(self, statistic: Statistic, stage: Stage) -> Array:
         """Raw values cost nothing, and are not kept."""

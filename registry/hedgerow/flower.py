@@ -6,7 +6,7 @@ from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid, ServerApp
 
-from hedgerow.pipeline import build
+from hedgerow.fit.pipeline import build
 from hedgerow.site import Site
 from hedgerow_core import HedgerowError
 

@@ -6,8 +6,8 @@ import attrs
 import numpy as np
 
 from hedgerow.calibration import inputs
-from hedgerow.calibration.spec import make_scorer
-from hedgerow.registry import installed
+from hedgerow.calibration.running import make_scorer
+from hedgerow.discovery.registry import installed
 from hedgerow_core import Column, Floats, HedgerowError, Score
 
 

@@ -5,9 +5,9 @@ import json
 import os
 from typing import Any
 
+from hedgerow.discovery.registry import Registry
 from hedgerow.model import Model
 from hedgerow.predictions import prediction_table
-from hedgerow.registry import Registry
 from hedgerow_core import HedgerowError
 
 

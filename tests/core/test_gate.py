@@ -4,7 +4,7 @@ import attrs
 import numpy as np
 import pytest
 
-from hedgerow_core import BudgetError, Contribution, HedgerowError, Layout, Ledger, Population, Secret
+from hedgerow_core import BudgetError, Contribution, Gate, HedgerowError, Layout, Ledger, Secret
 from hedgerow_plugins.mechanisms.gaussian import Gaussian
 from hedgerow_plugins.statistics.counts import BinCounts, UserCount
 from hedgerow_plugins.trees.grid import Grid
@@ -22,9 +22,9 @@ class Zeros:
 
 @pytest.fixture
 def opened():
-    context, setting = holding(np.zeros(10_000))
+    context, context = holding(np.zeros(10_000))
     with context as store:
-        yield store, setting
+        yield store, context
 
 
 def test_noise_is_as_large_as_the_ledger_says(opened):
@@ -37,7 +37,7 @@ def test_noise_is_as_large_as_the_ledger_says(opened):
 
 def test_no_two_releases_share_their_noise(opened):
     first, ledger = population(*opened)
-    later = Population(first.schema, first._store, ledger)
+    later = Gate(first.schema, first._store, ledger)
     noises = [people.ask(Zeros(), 0.1).total.ravel() for people in (first, first, later)]
     noises.append(population(*opened, stage="calibrate")[0].ask(Zeros(), 0.1).total.ravel())
     assert np.abs(np.corrcoef(noises) - np.eye(4)).max() < 0.03
@@ -76,9 +76,9 @@ def test_rows_stay_hidden_under_privacy(opened):
 
 
 def test_a_store_that_adds_no_noise_is_refused(opened):
-    store, setting = opened
+    store, context = opened
     with pytest.raises(BudgetError, match="without noise"):
-        Population(setting.schema, store, Ledger(Gaussian(), 1.0, 1e-5, "train")).ask(UserCount(), 0.5)
+        Gate(context.schema, store, Ledger(Gaussian(), 1.0, 1e-5, "train")).ask(UserCount(), 0.5)
 
 
 def test_a_sum_that_depends_on_positions_is_refused_under_privacy(opened):
@@ -98,7 +98,7 @@ def test_a_ticket_asks_a_fresh_cohort_once(opened):
 
 def test_round_trips_are_capped(opened):
     people, _ = population(*opened)
-    people.rounds_left = 1
+    people._rounds = 1
     people.ask_all([(UserCount(), 0.1)] * 3)
     with pytest.raises(HedgerowError, match="round trips"):
         people.ask(UserCount(), 0.1)

@@ -13,9 +13,9 @@ from hedgerow_plugins.statistics.counts import UserCount
 
 @pytest.fixture
 def stages():
-    holding, setting = samples.holding(np.zeros(50), holdout=0.5)
+    holding, context = samples.holding(np.zeros(50), holdout=0.5)
     with holding as store:
-        yield [samples.population(store, setting, stage=stage)[0] for stage in ("train", "calibrate")]
+        yield [samples.population(store, context, stage=stage)[0] for stage in ("train", "calibrate")]
 
 
 def test_only_a_ticket_of_this_population_is_honoured(stages):

@@ -13,7 +13,7 @@ from hedgerow_plugins.kernels.coins import toss
 Result = TypeVar("Result")
 
 
-def clipped_sum(rows: Rows, query: Query, chance: Secret) -> Ints:
+def clipped_sum(rows: Rows, query: Query, noise_key: Secret) -> Ints:
     """The query's exact sum over the block's part of its cohort, in fixed point."""
     layout = query.layout
     if query.private and layout.exact_only:
@@ -27,7 +27,7 @@ def clipped_sum(rows: Rows, query: Query, chance: Secret) -> Ints:
     if not _fits(layout, rows, contribution.values, node, cells):
         raise _stray(query)
     if query.release.sample_rate < 1:
-        key = chance.derive("cohort", query.release.stage, query.index)
+        key = noise_key.derive("cohort", query.release.stage, query.index)
         node = np.where(toss(rows.user, key, query.release.sample_rate), node, np.int32(-1))
 
     def fix() -> tuple[Ints, int]:

@@ -5,26 +5,26 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from hedgerow_core import Floats, Label, Poll, Rows, Schema, Tally
+from hedgerow_core import Floats, Label, LabelCounts, LabelQuery, Rows, Schema
 from hedgerow_plugins.kernels.coins import keyed_hashes
 
 
-def tally(rows: Rows, poll: Poll, schema: Schema) -> Tally:
+def count_labels(rows: Rows, query: LabelQuery, schema: Schema) -> LabelCounts:
     """Under privacy one row speaks for each user, picked by a hash of their id."""
-    codes = _codes(rows, poll.column, schema)
-    if poll.release.noise_multiplier and rows.starts is not None:
+    codes = _codes(rows, query.column, schema)
+    if query.release.noise_multiplier and rows.starts is not None:
         firsts, sizes = rows.starts[:-1], np.diff(rows.starts).astype(np.uint64)
         codes = codes[firsts + (keyed_hashes(rows.user[firsts], np.uint64(0), np.uint64(0)) % sizes).astype(np.int64)]
     held, counts = np.unique(codes[~np.isnan(codes)].astype(np.int64), return_counts=True)
-    return Tally(tuple(counts.tolist()), tuple(rows.labels[poll.column][code] for code in held.tolist()))
+    return LabelCounts(tuple(counts.tolist()), tuple(rows.labels[query.column][code] for code in held.tolist()))
 
 
-def join_tallies(tallies: Iterable[Tally]) -> Tally:
+def join_label_counts(label_counts: Iterable[LabelCounts]) -> LabelCounts:
     counts: Counter[Label] = Counter()
-    tallies = list(tallies)
-    for part in tallies:
+    label_counts = list(label_counts)
+    for part in label_counts:
         counts.update(dict(zip(part.labels, part.counts, strict=True)))
-    return Tally(tuple(counts.values()), tuple(counts), all(part.noisy for part in tallies))
+    return LabelCounts(tuple(counts.values()), tuple(counts), all(part.noisy for part in label_counts))
 
 
 def _codes(rows: Rows, name: str, schema: Schema) -> Floats:

@@ -10,10 +10,22 @@ from typing import Any
 import attrs
 import numpy as np
 
-from hedgerow_core import Array, Poll, Query, Rows, Schema, Secret, Setting, Stage, Statistic, Sum, Tally
+from hedgerow_core import (
+    Array,
+    BackendContext,
+    LabelCounts,
+    LabelQuery,
+    Query,
+    Rows,
+    Schema,
+    Secret,
+    Stage,
+    Statistic,
+    Sum,
+)
 from hedgerow_plugins.backends.block import clipped_sum
 from hedgerow_plugins.backends.fingerprint import fingerprint
-from hedgerow_plugins.backends.labels import join_tallies, tally
+from hedgerow_plugins.backends.labels import count_labels, join_label_counts
 from hedgerow_plugins.backends.stages import cut_blocks, split_stages
 from hedgerow_plugins.kernels.threads import all_cores, crew, each, slices
 
@@ -26,13 +38,13 @@ _ROWS_PER_BLOCK = 400_000  # a longer block's working arrays fall out of the cac
 class LocalStore:
     blocks: dict[Stage, list[Rows]]
     schema: Schema
-    chance: Secret
+    noise_key: Secret
     threads: int
     rounds: int | None = None
 
     def total(self, queries: Sequence[Query]) -> list[Sum]:
         def block_sums(rows: Rows) -> list[Sum]:
-            return [Sum(clipped_sum(rows, query, self.chance)) for query in queries]
+            return [Sum(clipped_sum(rows, query, self.noise_key)) for query in queries]
 
         if not queries:
             return []
@@ -40,9 +52,10 @@ class LocalStore:
         shares = slices(len(blocks), 1, self.threads)
         return reduce(_join, each(lambda share: reduce(_join, map(block_sums, blocks[share])), shares))
 
-    def tally(self, polls: Sequence[Poll]) -> list[Tally]:
+    def count_labels(self, queries: Sequence[LabelQuery]) -> list[LabelCounts]:
         return [
-            join_tallies(tally(rows, poll, self.schema) for rows in self.blocks[poll.release.stage]) for poll in polls
+            join_label_counts(count_labels(rows, query, self.schema) for rows in self.blocks[query.release.stage])
+            for query in queries
         ]
 
     def fingerprint(self) -> int:
@@ -62,20 +75,20 @@ class Local:
     threads: int | None = attrs.field(default=None, validator=attrs.validators.optional(attrs.validators.ge(1)))
 
     @contextmanager
-    def open(self, table: Any, setting: Setting) -> Iterator[LocalStore]:
+    def open(self, table: Any, context: BackendContext) -> Iterator[LocalStore]:
         threads = self.threads or all_cores()
-        least = max(_CELLS_PER_THREAD // (len(setting.schema.features) + _CELLS_PER_ROW), _ROWS_PER_THREAD)
+        least = max(_CELLS_PER_THREAD // (len(context.schema.features) + _CELLS_PER_ROW), _ROWS_PER_THREAD)
         blocks = {
             stage: cut_blocks(
                 rows,
-                setting.schema.user is not None,
+                context.schema.user is not None,
                 least,
                 threads * ceil((len(rows) + 1) / (threads * _ROWS_PER_BLOCK)),
             )
-            for stage, rows in split_stages(setting.read(table, setting.schema), setting).items()
+            for stage, rows in split_stages(context.read(table, context.schema), context).items()
         }
         with crew(threads):
-            yield LocalStore(blocks, setting.schema, setting.chance, threads)
+            yield LocalStore(blocks, context.schema, context.noise_key, threads)
 
 
 def _join(sums: list[Sum], others: list[Sum]) -> list[Sum]:

@@ -5,22 +5,22 @@ from itertools import pairwise
 import attrs
 import numpy as np
 
-from hedgerow_core import Column, Rows, Setting, Stage
+from hedgerow_core import BackendContext, Column, Rows, Stage
 from hedgerow_plugins.kernels.coins import toss
 from hedgerow_plugins.kernels.threads import slices
 
 
-def split_stages(rows: Rows, setting: Setting) -> dict[Stage, Rows]:
+def split_stages(rows: Rows, context: BackendContext) -> dict[Stage, Rows]:
     """Toss each user's coin, and put each user's rows side by side."""
-    order = None if setting.schema.user is None else np.argsort(rows.user, kind="stable")
-    if 0 < setting.holdout < 1:
+    order = None if context.schema.user is None else np.argsort(rows.user, kind="stable")
+    if 0 < context.holdout < 1:
         order = np.arange(len(rows)) if order is None else order
-        calibrates = toss(rows.user[order], setting.split.derive("split"), setting.holdout)
+        calibrates = toss(rows.user[order], context.split.derive("split"), context.holdout)
         train, calibrate = rows.take(order[~calibrates]), rows.take(order[calibrates])
     else:
         everyone, nobody = rows if order is None else rows.take(order), rows.take(slice(0))
-        train, calibrate = (nobody, everyone) if setting.holdout else (everyone, nobody)
-    return {"train": _trainable(train, setting.schema.target), "calibrate": calibrate}
+        train, calibrate = (nobody, everyone) if context.holdout else (everyone, nobody)
+    return {"train": _trainable(train, context.schema.target), "calibrate": calibrate}
 
 
 def cut_blocks(rows: Rows, by_user: bool, least: int, most: int) -> list[Rows]:

@@ -8,7 +8,7 @@ import attrs
 from attrs.validators import gt, le, optional
 
 from hedgerow_core import Column, HedgerowError, HedgerowWarning, Population, Schema
-from hedgerow_plugins.finders.labels import Headcount, poll, settle_target, with_labels
+from hedgerow_plugins.finders.labels import Headcount, search_labels, settle_target, with_labels
 from hedgerow_plugins.finders.ranges import Range, find_ranges
 
 _MOST_SHARE = 0.25
@@ -43,7 +43,9 @@ class Frequent:
         named = {column.name: column for column in columns if column.kind == "category" and not column.declared}
         found: dict[Column, Column] = {}
         if named:
-            for column, counts in zip(named.values(), poll(population, list(named), share(len(named))), strict=True):
+            for column, counts in zip(
+                named.values(), search_labels(population, list(named), share(len(named))), strict=True
+            ):
                 if column != target:
                     found[column] = with_labels(column, counts)
                 else:

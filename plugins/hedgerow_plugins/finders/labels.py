@@ -36,9 +36,13 @@ class Headcount:
         return self.count - sum(counts.values())
 
 
-def poll(population: Population, names: Sequence[str], share: float) -> Sequence[Counts]:
-    polls = population.frequent(names, share)
-    return [{_plainest(label): held for label, held in each.items()} for each in polls] if population.private else polls
+def search_labels(population: Population, names: Sequence[str], share: float) -> Sequence[Counts]:
+    queries = population.frequent(names, share)
+    return (
+        [{_plainest(label): held for label, held in each.items()} for each in queries]
+        if population.private
+        else queries
+    )
 
 
 def with_labels(column: Column, counts: Counts) -> Column:
@@ -59,7 +63,7 @@ def settle_target(population: Population, counts: Counts, users: Headcount, type
     # Among many users, a target with no frequent value is plainly a number.
     if population.private and lacking and (typed or _named(counts) or users.sigma > 0.05 * users.count):
         users = Headcount.ask(population, share * _RECOUNT_PART)
-        (counts,) = poll(population, [target.name], share * (1 - _RECOUNT_PART))
+        (counts,) = search_labels(population, [target.name], share * (1 - _RECOUNT_PART))
     too_few = not counts and users.count < 8 * users.sigma  # to see even a label that half of them hold
     if not (typed or too_few or _named(counts) or _numbered(counts, users)):
         return Column(target.name, "number")

@@ -11,7 +11,7 @@ from hedgerow_core import Answer, Boosting, Forest, Tree
 from hedgerow_plugins.growers.greedy_plan import Plan
 from hedgerow_plugins.growers.newton import layer_gradients, newton_steps, penalty
 from hedgerow_plugins.growers.pool import Pool
-from hedgerow_plugins.growers.sapling import branch, seedling
+from hedgerow_plugins.growers.tree_builder import branch, single_leaf
 from hedgerow_plugins.schedules.layers import Layer
 from hedgerow_plugins.statistics.gradients import GradientHistograms, Gradients
 
@@ -32,8 +32,8 @@ class Greedy:
         plan, pool = Plan(boosting), Pool()
         forest = boosting.start
         for index in range(plan.trees):
-            seedlings = [seedling(plan.width, output) for output in range(0, len(forest.base), plan.width)]
-            grown = [self._grow(tree, plan, pool, plan.layers(index), forest) for tree in seedlings]
+            roots = [single_leaf(plan.width, output) for output in range(0, len(forest.base), plan.width)]
+            grown = [self._grow(tree, plan, pool, plan.layers(index), forest) for tree in roots]
             forest = Forest(forest.base, (*forest.trees, *grown))
             yield from grown
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from hedgerow_core import Answer, Boosting, Statistic
 from hedgerow_plugins.growers.cohorts import allot
-from hedgerow_plugins.growers.outset import Outset
+from hedgerow_plugins.growers.setup import GrowerSetup
 from hedgerow_plugins.questions.quantile import Quantile
 from hedgerow_plugins.schedules.layers import Layer
 
@@ -24,18 +24,18 @@ class Plan:
         # Exact sums of the same rows and gradients give a node's sibling, and the leaves, by subtraction.
         self.exact = not self.private and options.cohort is None and options.second_order is None
 
-        outset = Outset.of(boosting, Quantile(), 16 if self.private else 254, _QUESTIONS_SHARE)
-        self.grid, self.cells = outset.grid, np.array(outset.grid.cells)
-        self.depth = options.depth or (3 if outset.signal < 20_000 else 4 if self.private else 6)
+        setup = GrowerSetup.of(boosting, Quantile(), 16 if self.private else 254, _QUESTIONS_SHARE)
+        self.grid, self.cells = setup.grid, np.array(setup.grid.cells)
+        self.depth = options.depth or (3 if setup.signal < 20_000 else 4 if self.private else 6)
         paid_layers, per_round = self.depth + (not self.exact), len(boosting.start.base) // self.width
-        natural = min(max(0.8 * math.sqrt(outset.signal), 5), 100)
-        self.trees = outset.trees(options.trees, natural, paid_layers * per_round)
+        natural = min(max(0.8 * math.sqrt(setup.signal), 5), 100)
+        self.trees = setup.trees(options.trees, natural, paid_layers * per_round)
         steps = [
             (_name(layer), 1.0, layer.positive("cohort", options.cohort, 1) if options.cohort else None)
             for index in range(self.trees)
             for layer in self.layers(index)[:paid_layers] * per_round
         ]
-        self._payments = iter(allot(population, boosting.census.users, outset.share, steps))
+        self._payments = iter(allot(population, boosting.summary.users, setup.share, steps))
 
     def layers(self, tree: int) -> list[Layer]:
         return [Layer(tree, depth, self.depth) for depth in range(self.depth + 1)]

@@ -13,9 +13,9 @@ _HESSIAN_WEIGHT = 0.6  # the length of a row's Hessians beside its clipped gradi
 
 def layer_gradients(boosting: Boosting, forest: Forest, layer: Layer) -> tuple[Gradients, float]:
     """What the layer sums, and the bound on one user's part."""
-    loss, census, options = boosting.loss, boosting.census, boosting.options
+    loss, summary, options = boosting.loss, boosting.summary, boosting.options
     second_order = bool(layer.value(options.second_order, True))
-    gradient_unit, hessian_unit = loss.scales(census)
+    gradient_unit, hessian_unit = loss.scales(summary)
     if not second_order:
         hessian_unit = math.sqrt(len(forest.base))
     if not boosting.population.private:
@@ -25,8 +25,8 @@ def layer_gradients(boosting: Boosting, forest: Forest, layer: Layer) -> tuple[G
     gradient_unit *= layer.positive(
         "clip", options.clip, 1.0 if at_leaves else max(0.5, getattr(loss, "least_clip", 0))
     )
-    gradients = Gradients(forest, loss, gradient_unit, hessian_unit / _HESSIAN_WEIGHT, second_order, census.row_cap)
-    return gradients, census.row_cap * math.hypot(1, _HESSIAN_WEIGHT)
+    gradients = Gradients(forest, loss, gradient_unit, hessian_unit / _HESSIAN_WEIGHT, second_order, summary.row_cap)
+    return gradients, summary.row_cap * math.hypot(1, _HESSIAN_WEIGHT)
 
 
 def penalty(l2: float | None, sigma: float, gradients: Gradients) -> float:

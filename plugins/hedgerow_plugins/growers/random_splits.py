@@ -9,8 +9,8 @@ import numpy as np
 from hedgerow_core import Bools, Boosting, Forest, HedgerowError, Tree
 from hedgerow_plugins.growers.cohorts import allot
 from hedgerow_plugins.growers.newton import layer_gradients, newton_steps
-from hedgerow_plugins.growers.outset import Outset
-from hedgerow_plugins.growers.sapling import branch, seedling
+from hedgerow_plugins.growers.setup import GrowerSetup
+from hedgerow_plugins.growers.tree_builder import branch, single_leaf
 from hedgerow_plugins.questions.spaced import Uniform
 from hedgerow_plugins.schedules.layers import Layer
 from hedgerow_plugins.statistics.gradients import GradientHistograms
@@ -27,19 +27,19 @@ class RandomSplits:
     """
 
     def grow(self, boosting: Boosting) -> Iterator[Tree]:
-        population, options, users = boosting.population, boosting.options, boosting.census.users
+        population, options, users = boosting.population, boosting.options, boosting.summary.users
         if options.min_gain is not None:
             raise HedgerowError("model.min_gain: the grower 'random' has no use for it; 'greedy' has")
-        outset = Outset.of(boosting, Uniform(), 32, _QUESTIONS_SHARE)
-        trees = outset.trees(options.trees, min(max(2 * math.sqrt(outset.signal), 10), 300), trips=1)
-        depth = options.depth or (2 if outset.signal < 1000 else 4)
+        setup = GrowerSetup.of(boosting, Uniform(), 32, _QUESTIONS_SHARE)
+        trees = setup.trees(options.trees, min(max(2 * math.sqrt(setup.signal), 10), 300), trips=1)
+        depth = options.depth or (2 if setup.signal < 1000 else 4)
         layers = [Layer(index, depth, depth) for index in range(trees)]
         cohort = options.cohort
         steps = [("leaves", 1.0, layer.positive("cohort", cohort, 1) if cohort else None) for layer in layers]
 
         forest, categorical = boosting.start, np.array([c.kind == "category" for c in boosting.schema.features])
-        for layer, payment in zip(layers, allot(population, users, outset.share, steps), strict=True):
-            tree = _draw_tree(seedling(len(forest.base)), depth, outset.grid, categorical, boosting.rng)
+        for layer, payment in zip(layers, allot(population, users, setup.share, steps), strict=True):
+            tree = _draw_tree(single_leaf(len(forest.base)), depth, setup.grid, categorical, boosting.rng)
             leaves = np.flatnonzero(tree.feature < 0).astype(np.int32)
             gradients, bound = layer_gradients(boosting, forest, layer)
             answer = population.ask(GradientHistograms(gradients, tree, leaves, bound), payment, "leaves")

@@ -7,13 +7,13 @@ import attrs
 import numpy as np
 
 from hedgerow_core import (
-    Census,
     Floats,
     Forest,
     Loss,
     Population,
     Schedule,
     Singles,
+    TargetSummary,
 )
 from hedgerow_plugins.losses.values import Quantile, Squared
 from hedgerow_plugins.schedules.layers import Layer
@@ -81,7 +81,9 @@ def head_loss(head: float | str, private: bool) -> Loss:
     return Quantile(min(max(head, _NEAR), 1 - _NEAR) if private else head)
 
 
-def anchor_of(point: BoostedTrees, population: Population, census: Census, rate: Schedule | None) -> BoostedTrees:
+def anchor_of(
+    point: BoostedTrees, population: Population, summary: TargetSummary, rate: Schedule | None
+) -> BoostedTrees:
     """The first trees, whose residuals on the training rows are still like those of new rows.
 
     As in Akaike's criterion, each leaf must pay for itself in error. Private trees cannot follow single rows.
@@ -91,8 +93,8 @@ def anchor_of(point: BoostedTrees, population: Population, census: Census, rate:
         return point
     ends = np.unique(np.geomspace(1, len(forest.trees), 16).round().astype(np.int64))
     firsts = [Forest(forest.base, forest.trees[:end]) for end in ends]
-    answers = population.ask_all([(Fit(first, point.loss, 6 * census.spread), 0.0) for first in firsts])
+    answers = population.ask_all([(Fit(first, point.loss, 6 * summary.spread), 0.0) for first in firsts])
     errors = np.array([max(answer.total.flat[0], answer.unit) for answer in answers])
     leaves = np.cumsum([(tree.feature < 0).sum() for tree in forest.trees])[ends - 1]
     freedom = _FREEDOM * Layer(0, 1, 1).value(rate, 0.3) * leaves
-    return BoostedTrees(firsts[int(np.argmin(np.log(errors) + freedom / census.rows))], point.loss)
+    return BoostedTrees(firsts[int(np.argmin(np.log(errors) + freedom / summary.rows))], point.loss)

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from hedgerow_core import Census, Forest, HedgerowError, Loss, Population, Schedule
+from hedgerow_core import Forest, HedgerowError, Loss, Population, Schedule, TargetSummary
 from hedgerow_plugins.growers.cohorts import allot
 from hedgerow_plugins.schedules.layers import Layer
 from hedgerow_plugins.statistics.fit import Fit
 
 
 def validate(
-    forest: Forest, loss: Loss, cohort: Schedule, depth: int, population: Population, census: Census
+    forest: Forest, loss: Loss, cohort: Schedule, depth: int, population: Population, summary: TargetSummary
 ) -> tuple[float, ...]:
     """Accuracy or mean absolute error, for the rest of the budget. A tree whose cohort is 0 gets NaN.
 
@@ -20,8 +20,10 @@ def validate(
     if any(not size >= 0 for size in sizes):
         raise HedgerowError("model.validation_cohort must not be negative")
     asked = [tree for tree, size in enumerate(sizes) if size]
-    shares = allot(population, census.users, population.remaining, [("validation", 1.0, sizes[tree]) for tree in asked])
-    reach = None if population.schema.classes is not None else 6 * census.spread
+    shares = allot(
+        population, summary.users, population.remaining, [("validation", 1.0, sizes[tree]) for tree in asked]
+    )
+    reach = None if population.schema.classes is not None else 6 * summary.spread
     fits = [Fit(Forest(forest.base, forest.trees[: ends[tree]]), loss, reach) for tree in asked]
     metrics = np.full(len(ends), np.nan)
     for tree, answer in zip(asked, population.ask_all(list(zip(fits, shares, strict=True))), strict=True):

@@ -3,7 +3,7 @@
 import attrs
 import numpy as np
 
-from hedgerow_core import Array, Census, Floats, HedgerowError, Schema
+from hedgerow_core import Array, Floats, HedgerowError, Schema, TargetSummary
 from hedgerow_plugins.kernels.derivatives import below_peak, cross_entropy, normalize
 
 
@@ -15,10 +15,10 @@ class Logistic:
         if schema.target.kind != "category" or len(schema.classes or ()) > 2:
             raise HedgerowError("the loss 'logistic' needs two classes")
 
-    def start(self, census: Census) -> Floats:
-        return np.diff(np.log(census.mean))
+    def start(self, summary: TargetSummary) -> Floats:
+        return np.diff(np.log(summary.mean))
 
-    def scales(self, census: Census) -> tuple[float, float]:
+    def scales(self, summary: TargetSummary) -> tuple[float, float]:
         return 1.0, 0.25
 
     def gradients(self, margins: Floats, target: Floats) -> tuple[Array, Array]:
@@ -38,10 +38,10 @@ class Softmax:
         if schema.target.kind != "category":
             raise HedgerowError("the loss 'softmax' needs classes")
 
-    def start(self, census: Census) -> Floats:
-        return np.log(census.mean)
+    def start(self, summary: TargetSummary) -> Floats:
+        return np.log(summary.mean)
 
-    def scales(self, census: Census) -> tuple[float, float]:
+    def scales(self, summary: TargetSummary) -> tuple[float, float]:
         return 2**0.5, 2**0.5 / 4
 
     def gradients(self, margins: Floats, target: Floats) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 from attrs.validators import gt, lt, optional
 
-from hedgerow_core import Array, Census, Floats, HedgerowError, Schema
+from hedgerow_core import Array, Floats, HedgerowError, Schema, TargetSummary
 
 _DEVIATION = 1.25  # a normal's standard deviation, in mean absolute deviations
 _POSITIVE: list[Any] = [gt(0), lt(np.inf)]
@@ -21,11 +21,11 @@ class Squared:
         if schema.target.kind != "number":
             raise HedgerowError("the loss 'squared' needs a numeric target")
 
-    def start(self, census: Census) -> Floats:
-        return census.mean
+    def start(self, summary: TargetSummary) -> Floats:
+        return summary.mean
 
-    def scales(self, census: Census) -> tuple[float, float]:
-        return 3 * census.spread, 1.0
+    def scales(self, summary: TargetSummary) -> tuple[float, float]:
+        return 3 * summary.spread, 1.0
 
     def gradients(self, margins: Floats, target: Floats) -> tuple[Array, Array]:
         return margins - target[:, None], np.ones_like(margins)
@@ -50,13 +50,13 @@ class Quantile:
         if schema.target.kind != "number":
             raise HedgerowError("the loss 'quantile' needs a numeric target")
 
-    def scaled(self, census: Census) -> Self:
-        return attrs.evolve(self, scale=self.scale or _DEVIATION * census.spread)
+    def scaled(self, summary: TargetSummary) -> Self:
+        return attrs.evolve(self, scale=self.scale or _DEVIATION * summary.spread)
 
-    def start(self, census: Census) -> Floats:
-        return census.mean + NormalDist().inv_cdf(self.level) * _DEVIATION * census.spread
+    def start(self, summary: TargetSummary) -> Floats:
+        return summary.mean + NormalDist().inv_cdf(self.level) * _DEVIATION * summary.spread
 
-    def scales(self, census: Census) -> tuple[float, float]:
+    def scales(self, summary: TargetSummary) -> tuple[float, float]:
         largest = 0.5 / min(self.level, 1 - self.level)
         return largest * (self.scale or 1.0), largest
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 
 import attrs
 
-from hedgerow_core import HedgerowError, Hyperparameters, Schedule, Stand
+from hedgerow_core import HedgerowError, Hyperparameters, Schedule, TrainingPosition
 
 
 def _must(be: str, holds: Callable[[Any], bool]) -> Callable[[Any, Any, Any], None]:
@@ -59,14 +59,14 @@ class GBDTAdaptiveHyperparameter(abc.ABC):
     base_value: bool | int | float = attrs.field(validator=_SIZE, metadata={"option": "base"})
 
     @abc.abstractmethod
-    def current_value(self, model: Stand) -> Any: ...
+    def current_value(self, model: TrainingPosition) -> Any: ...
 
 
 @attrs.frozen
 class Constant(GBDTAdaptiveHyperparameter):
     """The base value throughout. A plain value in a spec means this."""
 
-    def current_value(self, model: Stand) -> Any:
+    def current_value(self, model: TrainingPosition) -> Any:
         return self.base_value
 
 
@@ -77,7 +77,7 @@ class TrainCohortSize(GBDTAdaptiveHyperparameter):
     per_layer_modifier_function: Growth = attrs.field(default="power", validator=_GROWTH, metadata={"option": "growth"})
     leaf_nodes_reduction_factor: float = attrs.field(default=1, validator=_POSITIVE)
 
-    def current_value(self, model: Stand) -> Any:
+    def current_value(self, model: TrainingPosition) -> Any:
         layer = model.current_depth
         if layer == model.max_depth:
             return math.ceil(self.base_value / self.leaf_nodes_reduction_factor)
@@ -90,7 +90,7 @@ class LinearCohortSize(GBDTAdaptiveHyperparameter):
 
     leaf_nodes_reduction_factor: float = attrs.field(default=1, validator=_POSITIVE)
 
-    def current_value(self, model: Stand) -> Any:
+    def current_value(self, model: TrainingPosition) -> Any:
         return TrainCohortSize(self.base_value, "linear", self.leaf_nodes_reduction_factor).current_value(model)
 
 
@@ -98,7 +98,7 @@ class LinearCohortSize(GBDTAdaptiveHyperparameter):
 class ValidationCohortSize(GBDTAdaptiveHyperparameter):
     """The base value at the root layer, and 0 below it."""
 
-    def current_value(self, model: Stand) -> Any:
+    def current_value(self, model: TrainingPosition) -> Any:
         return self.base_value if model.current_depth == 0 else 0
 
 
@@ -109,7 +109,7 @@ class ClippingBound(GBDTAdaptiveHyperparameter):
     layer_multiplier: float = attrs.field(default=1.0, validator=_MULTIPLIER, metadata={"option": "per_layer"})
     tree_multiplier: float = attrs.field(default=1.0, validator=_MULTIPLIER, metadata={"option": "per_tree"})
 
-    def current_value(self, model: Stand) -> Any:
+    def current_value(self, model: TrainingPosition) -> Any:
         return self.base_value * self.layer_multiplier**model.current_depth * self.tree_multiplier**model.current_tree
 
 
@@ -117,5 +117,5 @@ class ClippingBound(GBDTAdaptiveHyperparameter):
 class ComputeSecondOrderGradients(GBDTAdaptiveHyperparameter):
     """The base value, but always true at the leaf layer."""
 
-    def current_value(self, model: Stand) -> Any:
+    def current_value(self, model: TrainingPosition) -> Any:
         return True if model.current_depth == model.max_depth else self.base_value

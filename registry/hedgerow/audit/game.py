@@ -13,11 +13,11 @@ from hedgerow.audit.neighbours import Neighbours, Table, neighbours
 from hedgerow.audit.replay import Tape
 from hedgerow.audit.trial import local, stage_of, trial
 from hedgerow.audit.verdict import Audit, Guesses, lower_bound
-from hedgerow.documents import PathLike
-from hedgerow.fitting import Progress
+from hedgerow.discovery.registry import Registry
+from hedgerow.files.documents import PathLike
+from hedgerow.fit.pipeline import Pipeline, build
+from hedgerow.fit.stages import Progress
 from hedgerow.model import Model
-from hedgerow.pipeline import Pipeline, build
-from hedgerow.registry import Registry
 from hedgerow_core import HedgerowError, Stage
 
 _LEAST_STAGE = 0.005  # below this share of the users, it takes too long to find coins that send the canary there

@@ -12,17 +12,17 @@ from hedgerow.audit.neighbours import Neighbours
 from hedgerow_core import (
     Array,
     Backend,
+    BackendContext,
     Curator,
-    Poll,
+    LabelCounts,
+    LabelQuery,
     Privacy,
     Query,
     Release,
-    Setting,
     Stage,
     Statistic,
     Store,
     Sum,
-    Tally,
 )
 
 _CERTAIN = 1e12  # the evidence of a label that one of the tables lacks
@@ -44,8 +44,8 @@ class Watcher:
     _stores: tuple[Store, Store] = attrs.field(init=False)
 
     @contextmanager
-    def tap(self, curator: Curator, setting: Setting) -> Iterator[Self]:
-        without, including = (self.backend.open(table, setting) for table in self.pair.tables)
+    def tap(self, curator: Curator, context: BackendContext) -> Iterator[Self]:
+        without, including = (self.backend.open(table, context) for table in self.pair.tables)
         with without as first, including as second:
             self._curator, self._stores = curator, (first, second)
             yield self
@@ -64,13 +64,13 @@ class Watcher:
             self._weigh(query.release, query.layout.sensitivity, answer.steps, without, including)
         return answers
 
-    def tally(self, polls: Sequence[Poll]) -> list[Tally]:
-        exact = [store.tally(polls) for store in self._stores]
-        answers = self._curator.tally(polls)
-        for poll, answer, *tallies in zip(polls, answers, *exact, strict=True):
-            counts = [dict(zip(each.labels, each.counts, strict=True)) for each in tallies]
+    def count_labels(self, queries: Sequence[LabelQuery]) -> list[LabelCounts]:
+        exact = [store.count_labels(queries) for store in self._stores]
+        answers = self._curator.count_labels(queries)
+        for query, answer, *label_counts in zip(queries, answers, *exact, strict=True):
+            counts = [dict(zip(each.labels, each.counts, strict=True)) for each in label_counts]
             without, including = (np.array([each.get(label, 0) for label in answer.labels]) for each in counts)
-            self._weigh(poll.release, 1.0, np.array(answer.counts), without, including)
+            self._weigh(query.release, 1.0, np.array(answer.counts), without, including)
             self.evidence += _CERTAIN * float((without == 0).sum() - (including == 0).sum())
         return answers
 

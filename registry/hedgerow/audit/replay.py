@@ -9,10 +9,21 @@ import attrs
 
 from hedgerow.audit.neighbours import Table
 from hedgerow.audit.trial import trial
+from hedgerow.discovery.registry import Registry
+from hedgerow.fit.pipeline import Pipeline
 from hedgerow.model import Model
-from hedgerow.pipeline import Pipeline
-from hedgerow.registry import Registry
-from hedgerow_core import Array, Curator, HedgerowError, Poll, Query, Setting, Stage, Statistic, Sum, Tally
+from hedgerow_core import (
+    Array,
+    BackendContext,
+    Curator,
+    HedgerowError,
+    LabelCounts,
+    LabelQuery,
+    Query,
+    Stage,
+    Statistic,
+    Sum,
+)
 
 
 @attrs.define
@@ -39,7 +50,7 @@ class Tape:
         return (self.questions, self.outcome) == (other.questions, other.outcome)
 
     @contextmanager
-    def tap(self, curator: Curator, setting: Setting) -> Iterator[Self]:
+    def tap(self, curator: Curator, context: BackendContext) -> Iterator[Self]:
         self._curator = curator
         yield self
 
@@ -52,9 +63,9 @@ class Tape:
         sums: list[Sum] = self._answer(repr(asked), self._curator.total(queries))
         return [Sum(each.steps.copy(), each.draws) for each in sums]  # a grower may write on its answer
 
-    def tally(self, polls: Sequence[Poll]) -> list[Tally]:
-        tallies: list[Tally] = self._answer(repr(polls), self._curator.tally(polls))
-        return tallies
+    def count_labels(self, queries: Sequence[LabelQuery]) -> list[LabelCounts]:
+        label_counts: list[LabelCounts] = self._answer(repr(queries), self._curator.count_labels(queries))
+        return label_counts
 
     def reveal(self, statistic: Statistic, stage: Stage) -> Array:
         return self._curator.reveal(statistic, stage)

@@ -9,11 +9,11 @@ import attrs
 import numpy as np
 
 from hedgerow.audit.neighbours import Neighbours, Table
+from hedgerow.fit.pipeline import Pipeline
 from hedgerow.model import Model
-from hedgerow.pipeline import Pipeline
-from hedgerow_core import Backend, Contribution, Curator, HedgerowError, Layout, Rows, Setting, Stage, Store
+from hedgerow_core import Backend, BackendContext, Contribution, Curator, HedgerowError, Layout, Rows, Stage, Store
 
-Tap = Callable[[Curator, Setting], AbstractContextManager[Store]]
+Tap = Callable[[Curator, BackendContext], AbstractContextManager[Store]]
 
 
 @attrs.define
@@ -24,11 +24,11 @@ class _Tapped:
     tap: Tap = attrs.field(init=False)
 
     @contextmanager
-    def open(self, table: Any, setting: Setting) -> Iterator[Store]:
+    def open(self, table: Any, context: BackendContext) -> Iterator[Store]:
         spec = self.pipeline.spec
         with (
-            spec.backend.open(table, setting) as store,
-            self.tap(Curator(store, spec.privacy.mechanism, setting.chance), setting) as tapped,
+            spec.backend.open(table, context) as store,
+            self.tap(Curator(store, spec.privacy.mechanism, context.noise_key), context) as tapped,
         ):
             yield tapped
 
@@ -56,8 +56,8 @@ def stage_of(pipeline: Pipeline, pair: Neighbours, noise_seed: int) -> Stage:
     canary = Rows(np.zeros((1, 0), np.float32), np.zeros(1), np.array([pair.canary_id], np.uint64))
     calibrating = []
 
-    def toss(curator: Curator, setting: Setting) -> NoReturn:
-        with local(pipeline).open(canary, attrs.evolve(setting, read=lambda rows, schema: rows)) as store:
+    def toss(curator: Curator, context: BackendContext) -> NoReturn:
+        with local(pipeline).open(canary, attrs.evolve(context, read=lambda rows, schema: rows)) as store:
             calibrating.append(len(store.reveal(_Rows(), "calibrate")))
         raise HedgerowError("stopped")
 

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from hedgerow.calibration import inputs
-from hedgerow.spelling import suggestion
+from hedgerow.discovery.spelling import suggestion
 from hedgerow.tables import encoding
 from hedgerow.tables.frame import Frame
 from hedgerow_core import Array, Column, Floats, HedgerowError, Label, Schema

@@ -8,8 +8,8 @@ import attrs
 
 from hedgerow.calibration.fitted import Calibration
 from hedgerow.calibration.running import calibrate_rows, read_budget
-from hedgerow.calibration.spec import ConformalSpec
-from hedgerow.registry import Registry
+from hedgerow.discovery.registry import Registry
+from hedgerow.spec.conformal import ConformalSpec
 from hedgerow.tables import open_table, read_rows
 from hedgerow_core import NOT_PRIVATE, HedgerowError, Predictor, Privacy, Schema
 

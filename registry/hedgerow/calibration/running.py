@@ -1,23 +1,50 @@
-"""Calibrating on rows that all belong to that stage."""
+"""From the calibration users to their thresholds."""
 
 import functools
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hedgerow.calibration.fitted import Calibration
-from hedgerow.calibration.spec import ConformalSpec
-from hedgerow.registry import Registry
-from hedgerow_core import Curator, Population, Predictor, Privacy, Rows, Schema, Secret, Setting
+from hedgerow.discovery.registry import Registry
+from hedgerow.spec import ConformalSpec, PrivacySpec
+from hedgerow_core import (
+    BackendContext,
+    Curator,
+    Gate,
+    Population,
+    Predictor,
+    Privacy,
+    Rows,
+    Schema,
+    Score,
+    Scorer,
+    Secret,
+)
 
-if TYPE_CHECKING:
-    from hedgerow.spec import PrivacySpec
+
+def calibrate(
+    spec: ConformalSpec, population: Population, predictor: Predictor | None, seed: int | None, registry: Registry
+) -> Calibration:
+    score = spec.score or registry.load("aps" if population.schema.target.kind == "category" else "absolute", Score)
+    scorer = make_scorer(score, seed, registry)
+    thresholds = spec.calibrator.calibrate(scorer.sample(population, predictor, spec.promise))
+    names = registry.name_of("score", score), registry.name_of("calibrator", spec.calibrator)
+    needs = tuple(role for role in population.schema.context if role in spec.needs)
+    calibration = Calibration(*names, scorer, thresholds, spec.promise, needs, spec.non_empty, population.private)
+    calibration.warn_if_unbounded()
+    return calibration
 
 
-def read_budget(privacy: Mapping[str, Any] | None, registry: Registry) -> "PrivacySpec":
+def make_scorer(score: Score, seed: int | None, registry: Registry) -> Scorer:
+    """A scorer whose draws follow from the seed; without one, from a new key. The key is public."""
+    key = int.from_bytes(Secret.from_seed(seed).derive("draws")[:6])
+    scorer: Scorer = registry.find("fitted", "scorer")(score, key)
+    return scorer
+
+
+def read_budget(privacy: Mapping[str, Any] | None, registry: Registry) -> PrivacySpec:
     if privacy is None:
         return _no_privacy(registry)
-    from hedgerow.spec import PrivacySpec
-
     budget: PrivacySpec = registry.load(privacy, PrivacySpec, "privacy")
     return budget
 
@@ -27,19 +54,19 @@ def calibrate_rows(
     rows: Rows,
     schema: Schema,
     predictor: Predictor | None,
-    budget: "PrivacySpec",
+    budget: PrivacySpec,
     seed: int | None,
     registry: Registry,
 ) -> tuple[Calibration, Privacy]:
     """Through the same gate as a fit."""
-    chance, ledger = Secret.from_seed(budget.noise_seed), budget.ledger("calibrate")
-    setting = Setting(schema, 1.0, chance, chance, lambda table, schema: table, registry)
-    with registry.find("backend", "local")().open(rows, setting) as store:
-        population = Population(schema, Curator(store, budget.mechanism, chance), ledger)
-        calibration = spec.calibrate(population, predictor, seed, registry)
+    noise_key, ledger = Secret.from_seed(budget.noise_seed), budget.ledger("calibrate")
+    context = BackendContext(schema, 1.0, noise_key, noise_key, lambda table, schema: table, registry)
+    with registry.find("backend", "local")().open(rows, context) as store:
+        population = Gate(schema, Curator(store, budget.mechanism, noise_key), ledger)
+        calibration = calibrate(spec, population, predictor, seed, registry)
     return calibration, budget.spent(ledger.releases)
 
 
 @functools.lru_cache(1)
-def _no_privacy(registry: Registry) -> "PrivacySpec":
+def _no_privacy(registry: Registry) -> PrivacySpec:
     return read_budget({"epsilon": "inf"}, registry)

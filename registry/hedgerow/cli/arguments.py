@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Group, Parameter
 
-from hedgerow.file_options import FileOptions
+from hedgerow.files.options import FileOptions
 
 if TYPE_CHECKING:
     from hedgerow.model import Model
@@ -25,8 +25,7 @@ def open_data(path: Path, options: FileOptions) -> "TableFile":
 
 
 def open_model(path: Path) -> "Model":
-    from hedgerow.files import load
-    from hedgerow.model import Model
+    from hedgerow.model import Model, load
     from hedgerow_core import HedgerowError
 
     if not isinstance(model := load(path), Model):

@@ -37,8 +37,8 @@ def fit(
     checkpoint
         A file from which an interrupted fit resumes without spending more. Keep the .key file beside it secret.
     """
-    from hedgerow import summary
-    from hedgerow.pipeline import build
+    from hedgerow.fit.pipeline import build
+    from hedgerow.model import summary
     from hedgerow_core import HedgerowError
 
     pipeline = build(spec)

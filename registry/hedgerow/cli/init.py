@@ -21,7 +21,7 @@ def init(
     public
         Also print ranges, categories and classes. They are then not private.
     """
-    from hedgerow.starter import starter_spec
+    from hedgerow.spec.starter import starter_spec
 
     # TOML is UTF-8, whatever the locale.
     sys.stdout.buffer.write(starter_spec(open_data(data, reading), target, user, public).encode())

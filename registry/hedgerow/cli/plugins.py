@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Union, get_args, get_origin
 from hedgerow.cli.terminal import columns, printable, say
 
 if TYPE_CHECKING:
-    from hedgerow.registry import Plugin, Registry
+    from hedgerow.discovery.registry import Plugin, Registry
 
 _WORDS = {bool: "true or false", int: "whole number", float: "number", str: "text"}
 
@@ -24,8 +24,9 @@ def plugins(name: str | None = None, /) -> None:
     name
         A plugin, such as aps, or a kind of plugin, such as score.
     """
-    from hedgerow.registry import KINDS, installed
-    from hedgerow.spelling import suggestion
+    from hedgerow.discovery.kinds import KINDS
+    from hedgerow.discovery.registry import installed
+    from hedgerow.discovery.spelling import suggestion
     from hedgerow_core import HedgerowError
 
     with warnings.catch_warnings(action="ignore"):  # failures are reported below, after the list
@@ -44,7 +45,7 @@ def plugins(name: str | None = None, /) -> None:
 
 
 def _listing(kind: str, registry: "Registry") -> str:
-    from hedgerow.summary import aligned
+    from hedgerow.model.summary import aligned
 
     lines = [kind]
     for plugin in registry.plugins:
@@ -58,7 +59,7 @@ def _listing(kind: str, registry: "Registry") -> str:
 def _description(plugin: "Plugin", registry: "Registry") -> str:
     import attrs
 
-    from hedgerow.codec import options
+    from hedgerow.discovery.codec import options
 
     fields = options(attrs.resolve_types(plugin.cls))
     rows = [("option", "takes", "default")]
@@ -87,7 +88,7 @@ def _documentation(plugin: "Plugin") -> str:
 
 
 def _takes(annotation: Any) -> str:
-    from hedgerow.registry import KINDS
+    from hedgerow.discovery.kinds import KINDS
 
     origin, parts = get_origin(annotation), get_args(annotation)
     if origin in (Union, UnionType):

@@ -17,7 +17,7 @@ def schema(*, output: Annotated[Path | None, Parameter(alias="-o")] = None) -> N
     output
         A file to write. Default: standard output.
     """
-    from hedgerow.documents import replacing
+    from hedgerow.files.documents import replacing
     from hedgerow.kit import json_schema
 
     text = json.dumps(json_schema(), indent=2, allow_nan=False)

@@ -2,6 +2,6 @@
 
 from hedgerow.kit.checks import check_plugin
 from hedgerow.kit.scaffolding import scaffold
-from hedgerow.kit.spec_schema import json_schema
+from hedgerow.spec.editor_schema import json_schema
 
 __all__ = ["check_plugin", "json_schema", "scaffold"]

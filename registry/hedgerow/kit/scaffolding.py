@@ -6,9 +6,9 @@ from pathlib import Path
 from string import Template
 from tempfile import TemporaryDirectory
 
-from hedgerow.documents import PathLike
-from hedgerow.registry import installed
-from hedgerow.spelling import suggestion
+from hedgerow.discovery.registry import installed
+from hedgerow.discovery.spelling import suggestion
+from hedgerow.files.documents import PathLike
 from hedgerow_core import HedgerowError
 
 # Where a spec names a plugin of each kind. A statistic's package has questions that ask it.

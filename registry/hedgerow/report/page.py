@@ -6,9 +6,8 @@ from importlib import resources
 from typing import Any
 from xml.etree.ElementTree import Element
 
-from hedgerow import summary
-from hedgerow.documents import PathLike, replacing
-from hedgerow.model import Model
+from hedgerow.files.documents import PathLike, replacing
+from hedgerow.model import Model, summary
 from hedgerow.report.budget import budget
 from hedgerow.report.coverage import coverage
 from hedgerow.report.effects import effects

@@ -3,8 +3,7 @@
 import math
 from xml.etree.ElementTree import Element
 
-from hedgerow import summary
-from hedgerow.model import Model
+from hedgerow.model import Model, summary
 from hedgerow.report.axes import round_percent
 from hedgerow.report.markup import Content, folded, listed, named, section, table, tag
 from hedgerow_core import Column

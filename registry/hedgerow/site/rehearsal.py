@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
-from hedgerow.documents import PathLike
+from hedgerow.files.documents import PathLike
 from hedgerow_core import HedgerowError
 
 _LINK = "superlink"

@@ -11,32 +11,32 @@ from typing import Any, Self, TypeVar
 import attrs
 import numpy as np
 
-from hedgerow.documents import PathLike
-from hedgerow.journal import Journal
-from hedgerow.registry import Registry, installed
+from hedgerow.discovery.registry import Registry, installed
+from hedgerow.files.documents import PathLike
 from hedgerow.site.budget import Budget
 from hedgerow.site.terms import Terms
 from hedgerow.spec import Spec
+from hedgerow.storage.journal import Journal
 from hedgerow.tables import open_table, read_rows
 from hedgerow_core import (
     Array,
     Backend,
+    BackendContext,
     Curator,
     HedgerowError,
-    Poll,
+    LabelCounts,
+    LabelQuery,
     Query,
     Rows,
     Schema,
     Secret,
-    Setting,
     Stage,
     Statistic,
     Store,
     Sum,
-    Tally,
 )
 
-Question = TypeVar("Question", Query, Poll)
+Question = TypeVar("Question", Query, LabelQuery)
 
 _log = logging.getLogger("hedgerow")
 _MOST_NOISE = 2.0**46  # steps; far more would leave the low bits of a sum bare, or overflow
@@ -57,7 +57,7 @@ class Site:
             journal.note("secret", Secret().key.hex())
         self._splits = Secret(bytes.fromhex(journal.noted("secret")))
         # A secret that dies with the process and a count that never goes back: no noise is ever drawn twice.
-        self._chance, self._serials = Secret(), itertools.count()
+        self._noise_key, self._serials = Secret(), itertools.count()
         self._table = open_table(terms.table, **terms.reading)
         self._stamp = _stamp(Path(terms.table))
         self._halted = False
@@ -95,7 +95,9 @@ class Site:
         """Charge, record, compute, store, and only then answer. The same request again gets the stored answer."""
         if len({question.release.stage for question in questions}) > 1:
             raise HedgerowError("one request cannot read both stages")
-        releases = [self.budget.price(q.release, q.release.delta if isinstance(q, Poll) else 0.0) for q in questions]
+        releases = [
+            self.budget.price(q.release, q.release.delta if isinstance(q, LabelQuery) else 0.0) for q in questions
+        ]
         request = self._journal.name(questions, [visit.split, self.resolver.dump(visit.schema, Schema), visit.exact])
         if request not in self._paid:
             self.budget.charge(visit.split, releases)
@@ -105,16 +107,16 @@ class Site:
             _log.info("Charged for %r; epsilon %.4g is spent.", releases[0].name, self.budget.epsilon)
 
         def compute() -> Any:
-            polling = isinstance(questions[0], Poll)
+            polling = isinstance(questions[0], LabelQuery)
             with self._reading(visit, polling) as rows:
                 store = rows if visit.exact or not releases[0].noise_multiplier else self._curator(rows)
                 numbered: Any = [attrs.evolve(question, index=next(self._serials)) for question in questions]
-                return store.tally(numbered) if polling else store.total(numbered)
+                return store.count_labels(numbered) if polling else store.total(numbered)
 
         return self._journal.answer(request, kind, compute)
 
     def _curator(self, rows: Store) -> Curator:
-        return Curator(rows, self.terms.privacy.mechanism, self._chance)
+        return Curator(rows, self.terms.privacy.mechanism, self._noise_key)
 
     @contextmanager
     def _reading(self, visit: "_Visit", labels: bool) -> Iterator[Store]:
@@ -131,9 +133,11 @@ class Site:
             self._held = None, None
             self._opened.close()
             read = read_rows if labels else _read_without_codes
-            setting = Setting(schema, holdout, Secret(self._splits.derive(split)), self._chance, read, self.resolver)
+            context = BackendContext(
+                schema, holdout, Secret(self._splits.derive(split)), self._noise_key, read, self.resolver
+            )
             local: Backend = self.resolver.load("local", Backend)
-            self._held = wanted, self._opened.enter_context(local.open(self._table, setting))
+            self._held = wanted, self._opened.enter_context(local.open(self._table, context))
             if _stamp(Path(self.terms.table)) != self._stamp:
                 raise HedgerowError(f"{self.terms.table} has changed since the site started")
         return self._held[1]
@@ -163,19 +167,19 @@ class _Visit:
                 raise HedgerowError("that statistic cannot be made private")
         return list(self.site._settle(self, queries, list[Sum]))
 
-    def tally(self, polls: Sequence[Poll]) -> list[Tally]:
-        if not polls:
+    def count_labels(self, queries: Sequence[LabelQuery]) -> list[LabelCounts]:
+        if not queries:
             return []
         columns = [*self.schema.features, self.schema.target, *itertools.chain(*self.schema.context.values())]
-        for poll in polls:
-            _check_noise(poll.release.noise_multiplier)
+        for query in queries:
+            _check_noise(query.release.noise_multiplier)
             if not any(
-                column.name == poll.column and column.kind == "category" and not column.declared for column in columns
+                column.name == query.column and column.kind == "category" and not column.declared for column in columns
             ):
                 raise HedgerowError("only an undeclared category can be polled")
-            if poll.release.noise_multiplier and not poll.release.delta:
+            if query.release.noise_multiplier and not query.release.delta:
                 raise HedgerowError("a poll must set some delta aside")
-        return list(self.site._settle(self, polls, list[Tally]))
+        return list(self.site._settle(self, queries, list[LabelCounts]))
 
     def reveal(self, statistic: Statistic, stage: Stage) -> Array:
         self.site.budget.allow_exact()

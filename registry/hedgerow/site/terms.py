@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import attrs
 
-from hedgerow.documents import PathLike, read_document
-from hedgerow.registry import Registry
+from hedgerow.discovery.registry import Registry
+from hedgerow.files.documents import PathLike, read_document
 from hedgerow.spec import DataSpec, PrivacySpec
 from hedgerow_core import Backend, Column, HedgerowError, Schema
 

@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from hedgerow.pipeline import build
+from hedgerow.fit.pipeline import build
 from hedgerow.sklearn.inputs import as_our_errors, describe_features, read_seed, read_table, read_targets
-from hedgerow.unnamed import free_name, positional_names
+from hedgerow.tables.unnamed import free_name, positional_names
 from hedgerow_core import Array, Bools, Floats, HedgerowError, Label
 
 _PARAMETERS = """

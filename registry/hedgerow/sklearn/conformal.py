@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from hedgerow.calibration import Conformal, inputs
+from hedgerow.calibration import inputs
+from hedgerow.model import Conformal
 from hedgerow.sklearn.wrapping import Wrapper
 from hedgerow_core import Array, Bools, Column, Floats, HedgerowError
 

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.utils import assert_all_finite, check_array, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from hedgerow.spelling import suggestion
+from hedgerow.discovery.spelling import suggestion
 from hedgerow_core import Array, HedgerowError
 
 

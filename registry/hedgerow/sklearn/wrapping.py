@@ -12,11 +12,11 @@ from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
-from hedgerow.calibration import Conformal, conformal, inputs
+from hedgerow.calibration import inputs
 from hedgerow.calibration.fitted import warn_too_few
-from hedgerow.calibration.running import read_budget
-from hedgerow.calibration.spec import make_scorer
-from hedgerow.registry import installed
+from hedgerow.calibration.running import make_scorer, read_budget
+from hedgerow.discovery.registry import installed
+from hedgerow.model import Conformal, conformal
 from hedgerow.sklearn.boosting import Boosting
 from hedgerow.sklearn.inputs import as_our_errors, read_seed, read_targets
 from hedgerow.sklearn.splitting import folds, hold_out

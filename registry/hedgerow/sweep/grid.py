@@ -9,9 +9,9 @@ from typing import Any
 
 import attrs
 
-from hedgerow.pipeline import Pipeline, build
-from hedgerow.plain import expected, write_scalar
-from hedgerow.registry import Registry
+from hedgerow.discovery.plain import expected, write_scalar
+from hedgerow.discovery.registry import Registry
+from hedgerow.fit.pipeline import Pipeline, build
 from hedgerow_core import HedgerowError
 
 MOST_RUNS = 10_000

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from hedgerow.documents import replacing
+from hedgerow.files.documents import replacing
 from hedgerow_core import HedgerowError
 
 if TYPE_CHECKING:

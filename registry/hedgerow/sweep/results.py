@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import attrs
 import polars as pl
 
-from hedgerow.documents import PathLike
+from hedgerow.files.documents import PathLike
 from hedgerow.spec import PrivacySpec
 from hedgerow.sweep.plot import draw
 from hedgerow_core import Privacy

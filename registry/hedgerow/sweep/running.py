@@ -8,9 +8,9 @@ from typing import Any
 import attrs
 import numpy as np
 
-from hedgerow.documents import PathLike, read_document
-from hedgerow.pipeline import Pipeline
-from hedgerow.registry import Registry
+from hedgerow.discovery.registry import Registry
+from hedgerow.files.documents import PathLike, read_document
+from hedgerow.fit.pipeline import Pipeline
 from hedgerow.sweep.grid import Point, points
 from hedgerow.sweep.results import Results, Run
 from hedgerow.sweep.spending import total

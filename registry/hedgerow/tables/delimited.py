@@ -11,10 +11,11 @@ from typing import Any
 import attrs
 import polars as pl
 
+from hedgerow.files.limits import LINE_CHARACTERS
 from hedgerow.tables.frame import Frame
 from hedgerow.tables.notation import Notation
 from hedgerow.tables.sheet import TITLE_ROWS, Request
-from hedgerow_core import HedgerowError, limits
+from hedgerow_core import HedgerowError
 
 BLOCK = 1 << 23  # characters
 _HEAD = 1 << 20  # the header and the decimal mark are looked for in this many characters
@@ -56,8 +57,8 @@ def _blocks(file: Any, request: Request) -> Iterator[str]:
 
 
 def _line(text: io.TextIOWrapper, request: Request) -> str:
-    if len(line := text.readline(limits.LINE_CHARACTERS + 1)) > limits.LINE_CHARACTERS:
-        raise HedgerowError(f"{request.source} has a line over the limit of {limits.LINE_CHARACTERS:,} characters")
+    if len(line := text.readline(LINE_CHARACTERS + 1)) > LINE_CHARACTERS:
+        raise HedgerowError(f"{request.source} has a line over the limit of {LINE_CHARACTERS:,} characters")
     return line
 
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import attrs
 
-from hedgerow.documents import as_path
-from hedgerow.file_options import FileOptions
+from hedgerow.files.documents import as_path
+from hedgerow.files.options import FileOptions
 from hedgerow.tables.frame import Frame
 from hedgerow.tables.names import locate
 from hedgerow_core import Column, HedgerowError

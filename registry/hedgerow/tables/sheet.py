@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import attrs
 import polars as pl
 
-from hedgerow.file_options import FileOptions
+from hedgerow.files.options import FileOptions
 from hedgerow.tables.frame import Frame
 from hedgerow.tables.labels import UNKNOWN, fold, vocabulary
 from hedgerow.tables.names import locate

@@ -7,6 +7,7 @@ import zipfile
 import fastexcel
 import polars as pl
 
+from hedgerow.files.limits import SHEET_CELLS, WORKBOOK_BYTES
 from hedgerow.tables.frame import Frame
 from hedgerow.tables.names import listed
 from hedgerow.tables.notation import Notation
@@ -43,12 +44,12 @@ def _check_size(data: bytes, source: str) -> None:
     if not data.startswith(b"PK"):
         return
     with zipfile.ZipFile(io.BytesIO(data)) as book:
-        limits.check(sum(part.file_size for part in book.infolist()), limits.WORKBOOK_BYTES, f"bytes in {source}")
+        limits.check(sum(part.file_size for part in book.infolist()), WORKBOOK_BYTES, f"bytes in {source}")
         for sheet in (book.read(name) for name in book.namelist() if "worksheets/" in name):
             if names := {cell[1] for cell in _FAR_CELL.finditer(sheet)}:
                 columns = max(sum((code - 64) * 26**at for at, code in enumerate(name[::-1])) for name in names)
                 rows = max((int(row[1]) for row in _ROW.finditer(sheet)), default=0)
-                limits.check(rows * columns, limits.SHEET_CELLS, f"cells (rows x columns) in a sheet of {source}")
+                limits.check(rows * columns, SHEET_CELLS, f"cells (rows x columns) in a sheet of {source}")
 
 
 def _find_sheet(book: fastexcel.ExcelReader, request: Request) -> tuple[str, pl.DataFrame, int]:

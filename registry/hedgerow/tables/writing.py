@@ -9,7 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
-from hedgerow.documents import replacing
+from hedgerow.files.documents import replacing
 from hedgerow_core import HedgerowError
 
 _FORMULA = r"^\s*[-+=@]|^[\t\r]"

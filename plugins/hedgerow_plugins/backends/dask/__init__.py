@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 from attrs.validators import ge, le, optional
 
-from hedgerow_core import HedgerowError, Setting, Store
+from hedgerow_core import BackendContext, HedgerowError, Store
 from hedgerow_plugins.backends.extras import require
 
 
@@ -44,12 +44,12 @@ class Dask:
             yield _Held(table, client)
 
     @contextmanager
-    def open(self, table: Any, setting: Setting) -> Iterator[Store]:
+    def open(self, table: Any, context: BackendContext) -> Iterator[Store]:
         from hedgerow_plugins.backends.dask.pieces import loaders
         from hedgerow_plugins.backends.dask.store import DaskStore
 
         with ExitStack() as stack:
             held = table if isinstance(table, _Held) else stack.enter_context(self.hold(table))
-            store = DaskStore(held.client, loaders(held.table, setting, self.partitions, held.client), setting)
+            store = DaskStore(held.client, loaders(held.table, context, self.partitions, held.client), context)
             stack.callback(store.close)
             yield store

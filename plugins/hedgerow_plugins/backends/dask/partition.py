@@ -8,12 +8,22 @@ from typing import Any, Self, TypeAlias
 import attrs
 import numpy as np
 
-from hedgerow_core import Array, HedgerowError, HedgerowWarning, Poll, Query, Rows, Setting, Stage, Statistic
+from hedgerow_core import (
+    Array,
+    BackendContext,
+    HedgerowError,
+    HedgerowWarning,
+    LabelQuery,
+    Query,
+    Rows,
+    Stage,
+    Statistic,
+)
 from hedgerow_plugins.backends.block import clipped_sum
 from hedgerow_plugins.backends.dask.memory import Parking, crowded
 from hedgerow_plugins.backends.dask.parquet import Run
 from hedgerow_plugins.backends.fingerprint import MODULUS, fingerprint
-from hedgerow_plugins.backends.labels import tally
+from hedgerow_plugins.backends.labels import count_labels
 from hedgerow_plugins.backends.stages import cut_blocks, split_stages
 from hedgerow_plugins.backends.wire import Parcel, Receiver
 
@@ -27,7 +37,7 @@ class Request:
 
     stage: Stage
     queries: tuple[Query, ...] = ()
-    polls: tuple[Poll, ...] = ()
+    label_queries: tuple[LabelQuery, ...] = ()
     reveals: tuple[Statistic, ...] = ()
 
 
@@ -38,7 +48,7 @@ class Reply:
     fingerprint: int
     behind: bool = False
     sums: list[Array] = attrs.Factory(list)
-    tallies: list[list[Any]] = attrs.Factory(list)  # for each partition, a Tally per poll
+    label_counts: list[list[Any]] = attrs.Factory(list)  # for each partition, the counts of each label query
     revealed: list[tuple[Array, Array]] = attrs.Factory(list)  # for each partition, user ids and values
     notes: list[Warning] = attrs.Factory(list)
 
@@ -50,23 +60,25 @@ Outcome: TypeAlias = Reply | HedgerowError
 class Partition:
     """Some whole users, in one block for each stage."""
 
-    def __init__(self, blocks: dict[Stage, Rows], setting: Setting, mark: int, parts: Sequence[str] = ()) -> None:
+    def __init__(
+        self, blocks: dict[Stage, Rows], context: BackendContext, mark: int, parts: Sequence[str] = ()
+    ) -> None:
         self._parking = Parking()
         park = self._parking.park
         self._blocks = {
             stage: attrs.evolve(rows, features=park(rows.features), target=park(rows.target), user=park(rows.user))
             for stage, rows in blocks.items()
         }
-        self._setting, self._mark = setting, mark
-        self._receiver = Receiver(setting.resolver, parts)
+        self._context, self._mark = context, mark
+        self._receiver = Receiver(context.resolver, parts)
         self._busy = threading.Lock()
         self.notes: list[Warning] = []
 
     @classmethod
-    def of(cls, rows: Rows, setting: Setting) -> Self:
-        by_user = setting.schema.user is not None
-        blocks = {stage: cut_blocks(part, by_user, 1, 1)[0] for stage, part in split_stages(rows, setting).items()}
-        return cls(blocks, setting, fingerprint(blocks.values(), setting.schema))
+    def of(cls, rows: Rows, context: BackendContext) -> Self:
+        by_user = context.schema.user is not None
+        blocks = {stage: cut_blocks(part, by_user, 1, 1)[0] for stage, part in split_stages(rows, context).items()}
+        return cls(blocks, context, fingerprint(blocks.values(), context.schema))
 
     def answer(self, parcel: Parcel) -> Reply:
         with self._busy:  # a task that was cancelled may still be running
@@ -87,8 +99,8 @@ class Partition:
             self._blocks[stage].cache.clear()
         return Reply(
             self._mark,
-            sums=[clipped_sum(rows, query, self._setting.chance) for query in request.queries],
-            tallies=[[tally(rows, poll, self._setting.schema) for poll in request.polls]],
+            sums=[clipped_sum(rows, query, self._context.noise_key) for query in request.queries],
+            label_counts=[[count_labels(rows, query, self._context.schema) for query in request.label_queries]],
             revealed=[
                 (rows.user.copy(), np.array(each.contribute(rows).values)) for each in request.reveals if len(rows)
             ],
@@ -98,16 +110,16 @@ class Partition:
     def __reduce__(self) -> tuple[Any, ...]:
         """Dask may spill or move a partition. What its statistics kept is left behind, and worked out again."""
         blocks = {stage: attrs.evolve(rows) for stage, rows in self._blocks.items()}
-        return Partition, (blocks, self._setting, self._mark, self._receiver.parts)
+        return Partition, (blocks, self._context, self._mark, self._receiver.parts)
 
 
-def read_partition(piece: Any, setting: Setting, positions: range | None) -> Partition | HedgerowError:
+def read_partition(piece: Any, context: BackendContext, positions: range | None) -> Partition | HedgerowError:
     """Without a user column, each row's id is its place among `positions` in the whole table."""
     try:
         piece = piece.read() if isinstance(piece, Run) else piece
         with _READING, warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            rows = setting.read(piece, setting.schema)
+            rows = context.read(piece, context.schema)
     except HedgerowError as error:
         return (
             HedgerowError(f"in the partition that starts at row {positions.start + 1}: {error}") if positions else error
@@ -116,7 +128,7 @@ def read_partition(piece: Any, setting: Setting, positions: range | None) -> Par
         if len(rows) != len(positions):
             return HedgerowError("the table's partitions change each time they are computed; write it to Parquet first")
         rows = attrs.evolve(rows, user=np.arange(positions.start, positions.stop, dtype=np.uint64))
-    partition = Partition.of(rows, setting)
+    partition = Partition.of(rows, context)
     partition.notes = [each.message for each in caught if isinstance(each.message, UserWarning)]
     return partition
 
@@ -141,7 +153,7 @@ def join(outcomes: Iterable[Outcome]) -> Outcome:
     return Reply(
         mark,
         sums=[sum(parts[1:], parts[0]) for parts in zip(*(reply.sums for reply in replies), strict=True)],
-        tallies=[each for reply in replies for each in reply.tallies],
+        label_counts=[each for reply in replies for each in reply.label_counts],
         revealed=[each for reply in replies for each in reply.revealed],
         notes=[each for reply in replies for each in reply.notes],
     )

@@ -11,7 +11,7 @@ import attrs
 import dask
 import numpy as np
 
-from hedgerow_core import Rows, Schema, Setting
+from hedgerow_core import BackendContext, Rows, Schema
 from hedgerow_plugins.backends.dask.memory import trim
 from hedgerow_plugins.backends.dask.parquet import Run, cut_runs, parquet_files
 from hedgerow_plugins.backends.dask.partition import Partition, read_partition
@@ -20,7 +20,7 @@ _ROWS = 500_000  # in a partition, by default; reading one takes a few times its
 _OWNER, _ORDER = "__hedgerow_owner", "__hedgerow_order"
 
 
-def loaders(table: Any, setting: Setting, partitions: int | None, client: Any) -> list[Any]:
+def loaders(table: Any, context: BackendContext, partitions: int | None, client: Any) -> list[Any]:
     """Delayed partitions."""
     slots = [worker for worker, threads in client.nthreads().items() for _ in range(threads)] or [""]
 
@@ -28,20 +28,20 @@ def loaders(table: Any, setting: Setting, partitions: int | None, client: Any) -
         return partitions or len(slots) * (rows // (_ROWS * len(slots) + 1) + 1)
 
     if dask.is_dask_collection(table) and hasattr(table, "columns"):
-        frame = table[_needed(setting.schema, list(table.columns))]
+        frame = table[_needed(context.schema, list(table.columns))]
         pieces = (frame.repartition(npartitions=partitions) if partitions else frame).to_delayed()
     elif isinstance(table, str | os.PathLike) and (files := parquet_files(Path(table).expanduser().resolve())):
-        pieces = cut_runs(files, partial(_needed, setting.schema), count)
+        pieces = cut_runs(files, partial(_needed, context.schema), count)
     else:
-        return _spread(Partition.of, [(rows, setting) for rows in _split_here(table, setting, count)], slots)
-    if setting.schema.user is not None:
-        return _by_user(pieces, setting, partitions, client)
+        return _spread(Partition.of, [(rows, context) for rows in _split_here(table, context, count)], slots)
+    if context.schema.user is not None:
+        return _by_user(pieces, context, partitions, client)
     if isinstance(pieces[0], Run):
         lengths = [run.length for run in pieces]
     else:
         lengths = client.gather(client.compute([dask.delayed(len)(piece) for piece in pieces]))
     spans = [range(*ends) for ends in pairwise(accumulate(lengths, initial=0))]
-    return _spread(read_partition, [(piece, setting, span) for piece, span in zip(pieces, spans, strict=True)], slots)
+    return _spread(read_partition, [(piece, context, span) for piece, span in zip(pieces, spans, strict=True)], slots)
 
 
 def _spread(load: Callable[..., Any], arguments: Sequence[tuple[Any, ...]], slots: Sequence[str]) -> list[Any]:
@@ -60,34 +60,34 @@ def _needed(schema: Schema, header: list[str]) -> list[str]:
     return [name for name in header if name in names] if names <= set(header) else header
 
 
-def _split_here(table: Any, setting: Setting, count: Callable[[int], int]) -> list[Rows]:
-    rows = setting.read(table, setting.schema)
+def _split_here(table: Any, context: BackendContext, count: Callable[[int], int]) -> list[Rows]:
+    rows = context.read(table, context.schema)
     owner = (rows.user % np.uint64(count(len(rows)))).astype(np.intp)
     ends = np.cumsum(np.bincount(owner, minlength=count(len(rows))))
     members = np.split(np.argsort(owner, kind="stable"), ends[:-1])
     return [rows.take(index) for index in members]
 
 
-def _by_user(pieces: Sequence[Any], setting: Setting, partitions: int | None, client: Any) -> list[Any]:
+def _by_user(pieces: Sequence[Any], context: BackendContext, partitions: int | None, client: Any) -> list[Any]:
     import dask.dataframe as dd
 
-    tagged = [dask.delayed(_tag)(piece, number, setting) for number, piece in enumerate(pieces)]
+    tagged = [dask.delayed(_tag)(piece, number, context) for number, piece in enumerate(pieces)]
     with dask.config.set({"dataframe.convert-string": False, "scheduler": client}):
         frame = dd.from_delayed(tagged, verify_meta=False)
         shuffled = frame.shuffle(_OWNER, npartitions=partitions, shuffle_method="p2p").to_delayed()
-    return [dask.delayed(_read_in_order)(piece, setting) for piece in shuffled]
+    return [dask.delayed(_read_in_order)(piece, context) for piece in shuffled]
 
 
-def _tag(piece: Any, number: int, setting: Setting) -> Any:
+def _tag(piece: Any, number: int, context: BackendContext) -> Any:
     """Users are told apart by the ids that `read` gives, which a column's type in this piece cannot change."""
     import pandas as pd
 
     trim()
     frame = piece.read().to_pandas(types_mapper=pd.ArrowDtype) if isinstance(piece, Run) else piece
-    owner = setting.read(frame, attrs.evolve(setting.schema, features=(), context={})).user
+    owner = context.read(frame, attrs.evolve(context.schema, features=(), context={})).user
     return frame.assign(**{_OWNER: owner, _ORDER: (number << 40) + np.arange(len(frame))})
 
 
-def _read_in_order(frame: Any, setting: Setting) -> Any:
+def _read_in_order(frame: Any, context: BackendContext) -> Any:
     trim()
-    return read_partition(frame.sort_values(_ORDER), setting, None)
+    return read_partition(frame.sort_values(_ORDER), context, None)

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from distributed import KilledWorker
 
-from hedgerow_core import Array, HedgerowError, Poll, Query, Setting, Stage, Statistic, Sum, Tally
+from hedgerow_core import Array, BackendContext, HedgerowError, LabelCounts, LabelQuery, Query, Stage, Statistic, Sum
 from hedgerow_plugins.backends.dask.partition import Reply, Request, ask, join
-from hedgerow_plugins.backends.labels import join_tallies
+from hedgerow_plugins.backends.labels import join_label_counts
 from hedgerow_plugins.backends.wire import Parcel, Sender
 
 _MOST_NOTES = 10
@@ -22,13 +22,13 @@ _DYING = "Dask's workers keep dying; give them more memory, or use more partitio
 class DaskStore:
     rounds: int | None = None
 
-    def __init__(self, client: Any, loaders: Sequence[Any], setting: Setting) -> None:
-        self._client, self._sender = client, Sender(setting.resolver)
+    def __init__(self, client: Any, loaders: Sequence[Any], context: BackendContext) -> None:
+        self._client, self._sender = client, Sender(context.resolver)
         self._noted: set[str] = set()
         self._workers, self._losses = set(client.nthreads()), 0
         # A spec may name a class that is in no package, but then that class never travels.
-        if not _check(setting.resolver, setting.spec):
-            for worker, problem in client.run(_check, setting.resolver, setting.spec).items():
+        if not _check(context.resolver, context.spec):
+            for worker, problem in client.run(_check, context.resolver, context.spec).items():
                 if problem:
                     raise HedgerowError(f"on the Dask worker {worker}: {problem}")
         with warnings.catch_warnings():
@@ -43,9 +43,9 @@ class DaskStore:
             return []
         return [Sum(steps) for steps in self._ask(Request(queries[0].release.stage, tuple(queries))).sums]
 
-    def tally(self, polls: Sequence[Poll]) -> list[Tally]:
-        reply = self._ask(Request(polls[0].release.stage, polls=tuple(polls)))
-        return [join_tallies(parts) for parts in zip(*reply.tallies, strict=True)]
+    def count_labels(self, queries: Sequence[LabelQuery]) -> list[LabelCounts]:
+        reply = self._ask(Request(queries[0].release.stage, label_queries=tuple(queries)))
+        return [join_label_counts(parts) for parts in zip(*reply.label_counts, strict=True)]
 
     def reveal(self, statistic: Statistic, stage: Stage) -> Array:
         revealed = self._ask(Request(stage, reveals=(statistic,))).revealed

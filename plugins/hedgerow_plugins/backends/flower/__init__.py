@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, Literal
 import attrs
 from attrs.validators import ge, gt
 
-from hedgerow_core import HedgerowError, Setting, Store
+from hedgerow_core import BackendContext, HedgerowError, Store
 from hedgerow_plugins.backends.extras import require
 
 if TYPE_CHECKING:
-    from hedgerow_plugins.backends.flower.roster import Roster
-    from hedgerow_plugins.backends.flower.steward import Site
+    from hedgerow_plugins.backends.flower.client_app import Site
+    from hedgerow_plugins.backends.flower.connections import Connections
 
 
 @attrs.frozen
@@ -52,11 +52,11 @@ class Flower:
         return self.root_certificates is not None or not loopback
 
     @contextmanager
-    def hold(self, table: Any) -> Iterator["Roster"]:
+    def hold(self, table: Any) -> Iterator["Connections"]:
         """One Flower run serves the whole fit. Inside a ServerApp, `table` is its grid."""
         from flwr.serverapp import Grid
 
-        from hedgerow_plugins.backends.flower.roster import Roster
+        from hedgerow_plugins.backends.flower.connections import Connections
         from hedgerow_plugins.backends.flower.run import running
 
         if not self.sites:
@@ -64,21 +64,21 @@ class Flower:
         if table is not None and not isinstance(table, Grid):
             raise HedgerowError("with the flower backend the rows are at the sites, so fit takes no table")
         with ExitStack() as stack:
-            yield Roster(table or stack.enter_context(running(self)), self.sites, self.patience)
+            yield Connections(table or stack.enter_context(running(self)), self.sites, self.patience)
 
     @contextmanager
-    def open(self, table: Any, setting: Setting) -> Iterator[Store]:
-        from hedgerow_plugins.backends.flower.roster import Roster
+    def open(self, table: Any, context: BackendContext) -> Iterator[Store]:
+        from hedgerow_plugins.backends.flower.connections import Connections
         from hedgerow_plugins.backends.flower.store import FlowerStore
 
         with ExitStack() as stack:
-            roster = table if isinstance(table, Roster) else stack.enter_context(self.hold(table))
+            connections = table if isinstance(table, Connections) else stack.enter_context(self.hold(table))
             # One round trip greets the sites.
-            yield FlowerStore(roster, setting, self.noise == "coordinator", self.rounds - 1)
+            yield FlowerStore(connections, context, self.noise == "coordinator", self.rounds - 1)
 
     def client_app(self, site: "Site") -> Any:
         """Flower's ClientApp for a site."""
-        from hedgerow_plugins.backends.flower.steward import client_app
+        from hedgerow_plugins.backends.flower.client_app import client_app
 
         return client_app(site)
 

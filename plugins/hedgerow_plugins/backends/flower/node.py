@@ -20,7 +20,7 @@ from flwr.supercore.runtime import RuntimeHttpClient
 from flwr.supernode.runtime.run_clientapp import pull_task_input, push_message
 
 from hedgerow_core import HedgerowError
-from hedgerow_plugins.backends.flower.tasks import Desk
+from hedgerow_plugins.backends.flower.tasks import TaskClient
 
 if TYPE_CHECKING:
     from hedgerow_plugins.backends.flower import Flower
@@ -49,14 +49,14 @@ def serve(flower: "Flower", app: ClientApp) -> None:
         )
         stack.callback(node.wait)
         stack.callback(node.terminate)
-        desk = stack.enter_context(closing(Desk(f"127.0.0.1:{port}", False, None, secret.read_bytes())))
+        task_client = stack.enter_context(closing(TaskClient(f"127.0.0.1:{port}", False, None, secret.read_bytes())))
         while node.poll() is None:
             time.sleep(_PAUSE)
             offer = None
             with suppress(httpx.TransportError):  # it is starting, or ending
-                offer = desk.next_task(TaskType.CLIENT_APP)
+                offer = task_client.next_task(TaskType.CLIENT_APP)
             if offer:
-                with desk.working_on(offer.token) as client:
+                with task_client.working_on(offer.token) as client:
                     _answer(client, app)
     raise HedgerowError("the site's SuperNode has stopped; its messages are above")
 

@@ -19,7 +19,7 @@ from flwr.supercore.task_identity import TaskIdentity
 from flwr.superlink.grid import HttpGrid
 
 from hedgerow_core import HedgerowError
-from hedgerow_plugins.backends.flower.tasks import Desk
+from hedgerow_plugins.backends.flower.tasks import TaskClient
 
 if TYPE_CHECKING:
     from hedgerow_plugins.backends.flower import Flower
@@ -43,9 +43,11 @@ def running(flower: "Flower") -> Iterator[Grid]:
     token = None
     try:
         with ExitStack() as stack:
-            desk = stack.enter_context(closing(Desk(flower.address, flower.encrypted, certificates, secret)))
-            token = _claim(desk, _start(flower, certificates))
-            client = stack.enter_context(desk.working_on(token))
+            task_client = stack.enter_context(
+                closing(TaskClient(flower.address, flower.encrypted, certificates, secret))
+            )
+            token = _claim(task_client, _start(flower, certificates))
+            client = stack.enter_context(task_client.working_on(token))
             task = client.PullTaskInput(PullTaskInputRequest())
             TaskIdentity.task_id, TaskIdentity.run_id = task.task_id, task.run.run_id
             TaskIdentity.node_id = task.context.node_id
@@ -73,9 +75,9 @@ def _start(flower: "Flower", certificates: bytes | None) -> int:
         return int(control.StartRun(StartRunRequest(fab=fab)).run_id)
 
 
-def _claim(desk: Desk, run: int) -> str:
+def _claim(task_client: TaskClient, run: int) -> str:
     """Tasks come oldest first, and those of runs that were abandoned before they began lapse."""
-    while offer := desk.next_task(TaskType.SERVER_APP):
+    while offer := task_client.next_task(TaskType.SERVER_APP):
         if offer.task.run_id == run:
             return str(offer.token)
     raise HedgerowError("another process took this fit's run; start the SuperLink with --isolation process")

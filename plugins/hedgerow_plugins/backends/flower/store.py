@@ -7,20 +7,20 @@ from typing import Any
 import attrs
 import numpy as np
 
-from hedgerow_core import Array, HedgerowError, Poll, Query, Setting, Stage, Statistic, Sum, Tally
-from hedgerow_plugins.backends.flower.letters import Reply, Request
-from hedgerow_plugins.backends.flower.roster import Roster
-from hedgerow_plugins.backends.labels import join_tallies
+from hedgerow_core import Array, BackendContext, HedgerowError, LabelCounts, LabelQuery, Query, Stage, Statistic, Sum
+from hedgerow_plugins.backends.flower.connections import Connections
+from hedgerow_plugins.backends.flower.messages import Reply, Request
+from hedgerow_plugins.backends.labels import join_label_counts
 from hedgerow_plugins.backends.wire import Parcel, Sender
 
 
 class FlowerStore:
-    def __init__(self, roster: Roster, setting: Setting, exact: bool, rounds: int) -> None:
-        self.rounds, self._roster, self._resolver = rounds, roster, setting.resolver
+    def __init__(self, connections: Connections, context: BackendContext, exact: bool, rounds: int) -> None:
+        self.rounds, self._connections, self._resolver = rounds, connections, context.resolver
         # Each site splits its users with a secret of its own. This one only names the fit.
-        self._blank = Request(setting.split.derive("fit").hex()[:32], setting.schema, setting.holdout, exact)
-        if not roster.nodes:
-            roster.greet(self._letter(attrs.evolve(self._blank, spec=setting.spec or None)), self._resolver)
+        self._blank = Request(context.split.derive("fit").hex()[:32], context.schema, context.holdout, exact)
+        if not connections.nodes:
+            connections.greet(self._letter(attrs.evolve(self._blank, spec=context.spec or None)), self._resolver)
 
     def total(self, queries: Sequence[Query]) -> list[Sum]:
         if not queries:
@@ -28,23 +28,23 @@ class FlowerStore:
         by_query = zip(*(reply.sums for reply in self._ask(queries=tuple(queries))), strict=True)
         return [_add(sums) for sums in by_query]
 
-    def tally(self, polls: Sequence[Poll]) -> list[Tally]:
-        by_poll = zip(*(reply.tallies for reply in self._ask(polls=tuple(polls))), strict=True)
-        return [join_tallies(tallies) for tallies in by_poll]
+    def count_labels(self, queries: Sequence[LabelQuery]) -> list[LabelCounts]:
+        by_query = zip(*(reply.label_counts for reply in self._ask(label_queries=tuple(queries))), strict=True)
+        return [join_label_counts(label_counts) for label_counts in by_query]
 
     def reveal(self, statistic: Statistic, stage: Stage) -> Array:
         return np.concatenate([reply.revealed[0] for reply in self._ask(reveals=(statistic,), stage=stage)])
 
     def fingerprint(self) -> int:
         """Of who takes part, and how. Each site checks its own rows."""
-        return int.from_bytes(hashlib.sha256(repr((self._roster.sites, self._blank.exact)).encode()).digest()[:8])
+        return int.from_bytes(hashlib.sha256(repr((self._connections.sites, self._blank.exact)).encode()).digest()[:8])
 
     def _ask(self, **questions: Any) -> list[Reply]:
         request = attrs.evolve(self._blank, **questions)
-        replies = self._roster.ask(self._letter(request), self._resolver)
-        asked = len(request.queries), len(request.polls), len(request.reveals)
-        for site, reply in zip(self._roster.sites, replies, strict=True):
-            if (len(reply.sums), len(reply.tallies), len(reply.revealed)) != asked:
+        replies = self._connections.ask(self._letter(request), self._resolver)
+        asked = len(request.queries), len(request.label_queries), len(request.reveals)
+        for site, reply in zip(self._connections.sites, replies, strict=True):
+            if (len(reply.sums), len(reply.label_counts), len(reply.revealed)) != asked:
                 raise HedgerowError(f"the site {site!r} did not answer what was asked")
         return replies
 

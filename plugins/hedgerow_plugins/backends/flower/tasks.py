@@ -15,7 +15,7 @@ from flwr.supercore.interceptors import RuntimeTokenHttpInterceptor, SuperExecAu
 from flwr.supercore.runtime import RuntimeHttpClient
 
 
-class Desk:
+class TaskClient:
     """The Runtime API at one address. Its clients do not retry: a lost server is an error, never a hang."""
 
     def __init__(self, address: str, encrypted: bool, certificates: bytes | None, secret: bytes | None) -> None:

@@ -24,12 +24,12 @@ def correct(draft: Draft, gauge: Gauge, steps: int, share: float) -> Draft:
 
 
 def _unit(gauge: Gauge, share: float) -> float:
-    schema, census = gauge.boosting.schema, gauge.census
+    schema, summary = gauge.boosting.schema, gauge.summary
     if schema.classes is not None:
         return gauge.scales[0]
     low, high = schema.target.bounds
-    widest = min(_TOLERANCE * census.spread * census.users / gauge.sigma(share), high - low)
-    return max(gauge.boosting.loss.scales(attrs.evolve(census, spread=widest / 3))[0], gauge.scales[0])
+    widest = min(_TOLERANCE * summary.spread * summary.users / gauge.sigma(share), high - low)
+    return max(gauge.boosting.loss.scales(attrs.evolve(summary, spread=widest / 3))[0], gauge.scales[0])
 
 
 def _shift(residuals: Residuals, gauge: Gauge, share: float) -> Draft:

@@ -6,7 +6,7 @@ from statistics import NormalDist
 import attrs
 import numpy as np
 
-from hedgerow_core import Answer, Boosting, Census, Floats
+from hedgerow_core import Answer, Boosting, Floats, TargetSummary
 from hedgerow_plugins.growers.smooth.draft import Draft
 from hedgerow_plugins.growers.smooth.statistics import Level, Residuals
 from hedgerow_plugins.growers.smooth.users import Users
@@ -23,22 +23,22 @@ class Gauge:
     """
 
     def __init__(
-        self, boosting: Boosting, census: Census, users: Users, noise: float, clip: float, tail: float
+        self, boosting: Boosting, summary: TargetSummary, users: Users, noise: float, clip: float, tail: float
     ) -> None:
-        self.boosting, self.census, self.users, self._noise, self._tail = boosting, census, users, noise, tail
+        self.boosting, self.summary, self.users, self._noise, self._tail = boosting, summary, users, noise, tail
         least_clip = getattr(boosting.loss, "least_clip", 0.0)
         self._clip, self.clips = max(clip, least_clip), least_clip < 1
         self._numeric = boosting.schema.classes is None
-        self._first_hessian = self._hessian(boosting.loss.start(census))
+        self._first_hessian = self._hessian(boosting.loss.start(summary))
         self._most_hessian = max(self._first_hessian, self._hessian(np.zeros_like(boosting.start.base)))
-        self._level = census.spread if self._numeric else 0.7 * self._first_hessian
+        self._level = summary.spread if self._numeric else 0.7 * self._first_hessian
         self._doubt = (self._level / 2) ** 2
 
     @property
     def scales(self) -> tuple[float, float]:
         """The sizes of a row's gradients and Hessians."""
         return self.boosting.loss.scales(
-            attrs.evolve(self.census, spread=self._level * self._tail if self._numeric else 1.0)
+            attrs.evolve(self.summary, spread=self._level * self._tail if self._numeric else 1.0)
         )
 
     @property
@@ -53,7 +53,11 @@ class Gauge:
         if not self._numeric:
             return 1.0
         return max(
-            self.scales[0] / self._level / self._tail * self.census.spread / self.boosting.loss.scales(self.census)[0],
+            self.scales[0]
+            / self._level
+            / self._tail
+            * self.summary.spread
+            / self.boosting.loss.scales(self.summary)[0],
             1.0,
         )
 
@@ -69,12 +73,12 @@ class Gauge:
     @property
     def weight(self) -> float:
         """All rows' Hessians together."""
-        return self.census.rows * self.hessian
+        return self.summary.rows * self.hessian
 
     @property
     def scatter(self) -> float:
         """The variance of a sum of gradients that comes from the users being a sample, per unit of Hessian."""
-        return self.scales[0] * self.reach / 4 * math.sqrt(self.census.rows / self.census.users)
+        return self.scales[0] * self.reach / 4 * math.sqrt(self.summary.rows / self.summary.users)
 
     @property
     def sampling_variance(self) -> float:
@@ -91,17 +95,17 @@ class Gauge:
 
     def residuals(self, draft: Draft, layer: Layer, looser: float = 1.0) -> Residuals:
         clip = layer.positive("clip", self.boosting.options.clip, self._clip * looser)
-        return Residuals(draft, self.boosting.loss, clip * self.scales[0], self.census.row_cap)
+        return Residuals(draft, self.boosting.loss, clip * self.scales[0], self.summary.row_cap)
 
     def question(self, residuals: Residuals) -> Level:
         return Level(residuals, self._cap, self._numeric)
 
     def update(self, answer: Answer) -> None:
         """Take in the answer to `question`."""
-        measured = self._cap * (0.5 + float(answer.total.sum()) / self.census.rows)
+        measured = self._cap * (0.5 + float(answer.total.sum()) / self.summary.rows)
         self._doubt += (_DRIFT * self._level) ** 2
-        gain = self._doubt / (self._doubt + (self._cap * answer.sigma / self.census.rows) ** 2)
-        least = self.census.spread / 16 if self._numeric else self._first_hessian / 64
+        gain = self._doubt / (self._doubt + (self._cap * answer.sigma / self.summary.rows) ** 2)
+        least = self.summary.spread / 16 if self._numeric else self._first_hessian / 64
         self._level = max(self._level + gain * (measured - self._level), self._level / 2, least)
         self._doubt *= 1 - gain
 
@@ -111,5 +115,5 @@ class Gauge:
 
     def _hessian(self, margins: Floats) -> float:
         """The mean over made-up rows: normal targets, or any class."""
-        targets = self.census.mean + self.census.spread * _DEVIATES if self._numeric else np.zeros(1)
+        targets = self.summary.mean + self.summary.spread * _DEVIATES if self._numeric else np.zeros(1)
         return float(self.boosting.loss.gradients(np.tile(margins, (len(targets), 1)), targets)[1].mean())

@@ -42,9 +42,9 @@ class Smooth:
         users = study_users(boosting)
         plan = make_plan(boosting, users.size)
         survey = survey_features(boosting, plan)
-        census = survey.recount(boosting.census)
-        tail = measure_tail(boosting, census)
-        gauge = Gauge(boosting, attrs.evolve(census, spread=tail.spread), users, survey.noise, plan.clip, tail.length)
+        summary = survey.recount(boosting.summary)
+        tail = measure_tail(boosting, summary)
+        gauge = Gauge(boosting, attrs.evolve(summary, spread=tail.spread), users, survey.noise, plan.clip, tail.length)
 
         share = population.remaining - kept - plan.correction_share
         draft = Draft.after(boosting.start, survey.grid)

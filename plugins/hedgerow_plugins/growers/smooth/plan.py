@@ -55,11 +55,11 @@ def count_passes(signal: float, rounds: int | None) -> int:
 
 
 def make_plan(boosting: Boosting, user_size: float) -> Plan:
-    options, census, share, rounds = boosting.options, boosting.census, boosting.share, boosting.rounds
+    options, summary, share, rounds = boosting.options, boosting.summary, boosting.share, boosting.rounds
     noise = boosting.population.noise_multiplier(share)
-    signal = census.users / noise if noise else math.inf
+    signal = summary.users / noise if noise else math.inf
     # Counts need only users. Gradients also need each class to be common, and gain from rows that cancel.
-    learnable = signal * _balance(boosting) * census.rows / census.users / user_size
+    learnable = signal * _balance(boosting) * summary.rows / summary.users / user_size
 
     passes, corrections = count_passes(signal, rounds), round(setting("corrections", signal))
     steps, trees, candidates, cuts = (round(setting(n, learnable)) for n in ("steps", "trees", "candidates", "cuts"))
@@ -97,5 +97,5 @@ def make_plan(boosting: Boosting, user_size: float) -> Plan:
 def _balance(boosting: Boosting) -> float:
     """1 for a mean or two equal classes, and less where a few rows decide: rare classes, or an outer quantile."""
     if boosting.schema.classes is None:
-        return min(1 / boosting.loss.scales(boosting.census)[1], 1.0)
-    return 4 * float(np.mean(boosting.census.mean * (1 - boosting.census.mean)))
+        return min(1 / boosting.loss.scales(boosting.summary)[1], 1.0)
+    return 4 * float(np.mean(boosting.summary.mean * (1 - boosting.summary.mean)))

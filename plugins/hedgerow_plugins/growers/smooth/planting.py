@@ -6,15 +6,15 @@ import attrs
 import numpy as np
 
 from hedgerow_core import Bools, Column, Floats, Ints, Tree
-from hedgerow_plugins.growers.sapling import branch, seedling
 from hedgerow_plugins.growers.smooth.draft import Draft, Lattice
+from hedgerow_plugins.growers.tree_builder import branch, single_leaf
 from hedgerow_plugins.trees.grid import Grid
 
 
 def plant(draft: Draft, columns: Sequence[Column], depth: int | None) -> Iterator[Tree]:
     """A lone leaf for the shift, a tree for each curve that is not flat, and one for each lattice."""
     grid, categorical = draft.grid, np.array([column.kind == "category" for column in columns])
-    yield attrs.evolve(seedling(len(draft.shift)), value=draft.shift[None])
+    yield attrs.evolve(single_leaf(len(draft.shift)), value=draft.shift[None])
     for feature, curve in enumerate(draft.by_feature()):
         for steps in _within_depth(curve * draft.stretch, depth, categorical[feature]):
             yield _curve_tree(feature, steps, grid, categorical)
@@ -42,7 +42,7 @@ def _curve_tree(feature: int, curve: Floats, grid: Grid, categorical: Bools) -> 
     order, changes = _order(curve, categorical[feature])
     starts = np.append(0, changes)
     run = np.searchsorted(changes, np.argsort(order), side="right")
-    tree, runs = seedling(curve.shape[1]), np.array([[0, len(starts)]])
+    tree, runs = single_leaf(curve.shape[1]), np.array([[0, len(starts)]])
     while len(leaves := np.flatnonzero((tree.feature < 0) & (runs[:, 1] - runs[:, 0] > 1))):
         low, high = runs[leaves].T
         middle = (low + high) // 2
@@ -57,7 +57,7 @@ def _curve_tree(feature: int, curve: Floats, grid: Grid, categorical: Bools) -> 
 
 
 def _lattice_tree(lattice: Lattice, grid: Grid, categorical: Bools) -> Tree:
-    tree, leaves = seedling(lattice.values.shape[1]), np.zeros(1, np.int32)
+    tree, leaves = single_leaf(lattice.values.shape[1]), np.zeros(1, np.int32)
     paths = np.zeros(1, np.int64)
     for feature, goes_right in zip(lattice.features, lattice.goes_right, strict=True):
         present, missing = goes_right[: grid.cells[feature] - 1], goes_right[grid.cells[feature] - 1]

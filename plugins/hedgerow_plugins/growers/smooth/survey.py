@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import attrs
 import numpy as np
 
-from hedgerow_core import Answer, Boosting, Census, Column, Floats, Population
+from hedgerow_core import Answer, Boosting, Column, Floats, Population, TargetSummary
 from hedgerow_plugins.growers.smooth.marginal import Marginal, denoise
 from hedgerow_plugins.growers.smooth.plan import Plan, count_passes, setting
 from hedgerow_plugins.growers.smooth.statistics import ColumnCounts
@@ -31,9 +31,9 @@ class Survey:
     def grid(self) -> Grid:
         return Grid.of([marginal.edges for marginal in self.marginals])
 
-    def recount(self, census: Census) -> Census:
-        rows_each = np.clip(census.rows / census.users, 1, census.row_cap)
-        return attrs.evolve(census, users=self.users, rows=float(self.users * rows_each))
+    def recount(self, summary: TargetSummary) -> TargetSummary:
+        rows_each = np.clip(summary.rows / summary.users, 1, summary.row_cap)
+        return attrs.evolve(summary, users=self.users, rows=float(self.users * rows_each))
 
 
 def survey_features(boosting: Boosting, plan: Plan) -> Survey:

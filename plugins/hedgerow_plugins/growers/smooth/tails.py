@@ -3,7 +3,7 @@
 import attrs
 import numpy as np
 
-from hedgerow_core import Boosting, Census
+from hedgerow_core import Boosting, TargetSummary
 from hedgerow_plugins.growers.smooth.statistics import ColumnCounts
 from hedgerow_plugins.trees.grid import Grid
 
@@ -22,25 +22,25 @@ class Tail:
     length: float = 1.0  # residuals are clipped this many times more loosely
 
 
-def measure_tail(boosting: Boosting, census: Census) -> Tail:
+def measure_tail(boosting: Boosting, summary: TargetSummary) -> Tail:
     """From a count of the users at each octave of distance from the median."""
     unclipped = getattr(boosting.loss, "least_clip", 0.0) >= 1
     if unclipped or boosting.schema.classes is not None or boosting.rounds is not None:
-        return Tail(census.spread)
-    median = float(census.mean[0])
+        return Tail(summary.spread)
+    median = float(summary.mean[0])
     low, high = np.array(boosting.schema.target.bounds) - median
     farthest = max(-low, high)
-    distances = np.r_[census.spread * 2.0 ** np.arange(_OCTAVES), farthest / 2.0 ** np.arange(_OCTAVES)]
-    distances = census.spread * 2 ** np.unique(np.ceil(np.log2(np.maximum(distances / census.spread, 1))))
+    distances = np.r_[summary.spread * 2.0 ** np.arange(_OCTAVES), farthest / 2.0 ** np.arange(_OCTAVES)]
+    distances = summary.spread * 2 ** np.unique(np.ceil(np.log2(np.maximum(distances / summary.spread, 1))))
     ends = np.unique(np.clip(np.r_[-distances, distances], low, high))
     if len(ends) < 3:
-        return Tail(census.spread)
+        return Tail(summary.spread)
     question, middles = ColumnCounts(Grid.of([ends[1:-1]]), median), np.abs(ends[:-1] + ends[1:]) / 2
     for part in (_PART, _SECOND_PART):
         answer = boosting.population.ask(question, boosting.share * part, "target counts")
         counts = answer.total.ravel()[: len(middles)]
-        mass = counts * (counts > _SURE * answer.sigma) / census.users
-        spread = max(census.spread, float(mass @ middles))
+        mass = counts * (counts > _SURE * answer.sigma) / summary.users
+        spread = max(summary.spread, float(mass @ middles))
         # If nearly everyone has one value, such as zero, all that there is to learn is in the tail.
         if spread > farthest / 2**_OCTAVES:
             break

@@ -28,12 +28,12 @@ class Users:
 def study_users(boosting: Boosting) -> Users:
     if boosting.schema.user is None:
         return Users()
-    census, share = boosting.census, boosting.share * _PART / 2
-    agreement = Agreement(boosting.start, boosting.loss, boosting.loss.scales(census)[0], census.row_cap)
+    summary, share = boosting.summary, boosting.share * _PART / 2
+    agreement = Agreement(boosting.start, boosting.loss, boosting.loss.scales(summary)[0], summary.row_cap)
     lengths, sizes = boosting.population.ask_all([(agreement, share), (UserSizes(), share)], "rows per user")
     together, single = np.maximum(lengths.total.ravel(), max(lengths.sigma, 1e-9))
     counts = sure_sizes(sizes)
-    size = np.clip(census.row_cap * together / single, np.sqrt(census.row_cap) * 0.7, census.row_cap)
+    size = np.clip(summary.row_cap * together / single, np.sqrt(summary.row_cap) * 0.7, summary.row_cap)
     return Users(float(max(size, 1)), counts if counts.any() else np.ones(1))
 
 

@@ -4,12 +4,13 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from hedgerow.discovery.kinds import KINDS
+from hedgerow.discovery.registry import Registry
+from hedgerow.discovery.spelling import suggestion
 from hedgerow.kit.checks import conformal, gate, training
 from hedgerow.kit.checks.demands import carried
 from hedgerow.kit.checks.statistics import Inspecting
 from hedgerow.kit.checks.trial import Trial
-from hedgerow.registry import KINDS, Registry
-from hedgerow.spelling import suggestion
 from hedgerow_core import HedgerowError, HedgerowWarning, Plugins, hookimpl
 
 CHECKS: dict[str, Callable[[Trial], None]] = {

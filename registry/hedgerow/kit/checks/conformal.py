@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.calibration import conformal
-from hedgerow.calibration.standalone import Conformal
 from hedgerow.kit.checks.demands import alike, by_row, require
 from hedgerow.kit.checks.samples import sample_table
 from hedgerow.kit.checks.trial import EPSILONS, Trial
+from hedgerow.model import Conformal, conformal
 from hedgerow_core import Array, Floats, HedgerowError
 
 _ALPHA = 0.2

@@ -9,7 +9,20 @@ import attrs
 import numpy as np
 
 from hedgerow.kit.checks.demands import alike, carried, require
-from hedgerow_core import Array, Backend, Poll, Query, Resolver, Rows, Setting, Stage, Statistic, Store, Sum, Tally
+from hedgerow_core import (
+    Array,
+    Backend,
+    BackendContext,
+    LabelCounts,
+    LabelQuery,
+    Query,
+    Resolver,
+    Rows,
+    Stage,
+    Statistic,
+    Store,
+    Sum,
+)
 
 _USERS = 40
 
@@ -51,9 +64,9 @@ class Inspecting:
     inner: Backend
 
     @contextmanager
-    def open(self, table: Any, setting: Setting) -> Iterator[Store]:
-        with self.inner.open(table, setting) as store:
-            yield _Inspected(store, setting.read(table, setting.schema), setting.resolver)
+    def open(self, table: Any, context: BackendContext) -> Iterator[Store]:
+        with self.inner.open(table, context) as store:
+            yield _Inspected(store, context.read(table, context.schema), context.resolver)
 
 
 @attrs.frozen
@@ -69,8 +82,8 @@ class _Inspected:
             self._inspect(query.statistic)
         return self.store.total(queries)
 
-    def tally(self, polls: Sequence[Poll]) -> list[Tally]:
-        return self.store.tally(polls)
+    def count_labels(self, queries: Sequence[LabelQuery]) -> list[LabelCounts]:
+        return self.store.count_labels(queries)
 
     def reveal(self, statistic: Statistic, stage: Stage) -> Array:
         self._inspect(statistic)

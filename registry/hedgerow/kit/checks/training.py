@@ -10,7 +10,7 @@ from hedgerow.kit.checks.demands import alike, by_row, require
 from hedgerow.kit.checks.samples import FEATURES, sample_table
 from hedgerow.kit.checks.trial import SMALL_MODEL, Trial
 from hedgerow.tables import read_rows
-from hedgerow_core import Census, Learner
+from hedgerow_core import Learner, TargetSummary
 
 
 @attrs.frozen
@@ -45,9 +45,9 @@ def check_loss(trial: Trial) -> None:
         schema = pipeline.spec.data.schema()
         target = read_rows(sample_table(0, 60), schema).target
         mean = np.full(len(schema.classes), 1 / len(schema.classes)) if schema.classes else np.array([2.0])
-        census = Census(users=1000, rows=1000, row_cap=1, mean=mean, spread=1.0)
-        require(np.ndim(start := loss.start(census)) == 1, "start must have the shape (K,)")
-        require(all(0 < scale < np.inf for scale in loss.scales(census)), "scales must be positive and finite")
+        summary = TargetSummary(users=1000, rows=1000, row_cap=1, mean=mean, spread=1.0)
+        require(np.ndim(start := loss.start(summary)) == 1, "start must have the shape (K,)")
+        require(all(0 < scale < np.inf for scale in loss.scales(summary)), "scales must be positive and finite")
         margins = start + np.random.default_rng(0).normal(size=(len(target), len(start)))
         shapes = [np.shape(each) for each in loss.gradients(margins.copy(), target.copy())]
         require(shapes == [margins.shape] * 2, f"gradients has the shapes {shapes}, not that of the margins, twice")

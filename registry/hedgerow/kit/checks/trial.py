@@ -10,12 +10,11 @@ from typing import Any
 import attrs
 import numpy as np
 
-from hedgerow.files import load
+from hedgerow.discovery.registry import Registry
+from hedgerow.fit.pipeline import Pipeline, build
 from hedgerow.kit.checks.demands import alike, by_row, require
 from hedgerow.kit.checks.samples import TARGETS, sample_data, sample_table
-from hedgerow.model import Model
-from hedgerow.pipeline import Pipeline, build
-from hedgerow.registry import Registry
+from hedgerow.model import Model, load
 from hedgerow.tables import read_rows
 from hedgerow_core import HedgerowError
 

@@ -1,0 +1,135 @@
+"""The contract with whoever holds the rows."""
+
+import functools
+import hashlib
+import math
+import secrets
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol, Self
+
+import attrs
+
+from hedgerow_core import limits
+from hedgerow_core.arrays import Array, Ints
+from hedgerow_core.errors import HedgerowError
+from hedgerow_core.privacy.ledger import Release, Stage
+from hedgerow_core.schema import Label, Rows, Schema
+from hedgerow_core.statistic import Layout, Statistic
+
+
+@attrs.frozen
+class Secret:
+    """A key that never reaches a model, a log or a message."""
+
+    key: bytes = attrs.field(factory=lambda: secrets.token_bytes(32), repr=False)
+
+    @classmethod
+    def from_seed(cls, seed: int | None) -> Self:
+        return cls() if seed is None else cls(hashlib.sha256(str(seed).encode()).digest())
+
+    def derive(self, *purpose: str | int) -> bytes:
+        return hashlib.blake2b(repr(purpose).encode(), key=self.key, digest_size=32).digest()
+
+
+@attrs.define(eq=False)
+class Query:
+    """One statistic, with the release that paid for it. `index` counts a stage's queries from 0."""
+
+    statistic: Statistic
+    release: Release
+    index: int
+
+    @functools.cached_property
+    def layout(self) -> Layout:
+        layout, name = self.statistic.layout(), self.release.name
+        limits.check(math.prod(layout.shape), limits.SUM_VALUES, f"values in {name} (nodes x bins x outputs)")
+        if self.private and not 1e-100 < layout.bound < 1e100:  # clipping squares it
+            raise HedgerowError(f"the bound of {name} must be between 1e-100 and 1e100, not {layout.bound:g}")
+        return layout
+
+    @property
+    def private(self) -> bool:
+        return self.release.noise_multiplier > 0
+
+
+@attrs.define(eq=False)
+class Sum:
+    """A sum in fixed point, and how many draws of the release's noise it holds."""
+
+    steps: Ints
+    draws: int = 0
+
+
+@attrs.frozen
+class LabelQuery:
+    """A count of the users who hold each label of an undeclared category. A user counts for one label."""
+
+    column: str
+    release: Release
+    index: int
+
+
+@attrs.frozen
+class LabelCounts:
+    """The answer to a label query. If it is `noisy`, rare labels have been dropped too."""
+
+    counts: tuple[int, ...]
+    labels: tuple[Label, ...]
+    noisy: bool = False
+
+
+class Store(Protocol):
+    """Rows, split into the two stages' users. `rounds` caps the round trips that a fit may make.
+
+    An optional `fingerprint()` is a private number that changes with the rows, so that a resumed fit can tell.
+    """
+
+    @property
+    def rounds(self) -> int | None: ...
+
+    def total(self, queries: Sequence[Query]) -> list[Sum]:
+        """Each query's sum over a fresh cohort of its stage, with every user clipped if it is private."""
+
+    def count_labels(self, queries: Sequence[LabelQuery]) -> list[LabelCounts]: ...
+
+    def reveal(self, statistic: Statistic, stage: Stage) -> Array:
+        """The statistic's raw values, row by row. Asked for only when privacy is off."""
+
+
+class Resolver(Protocol):
+    """Turns plugins into plain data and back, so that they travel without pickles."""
+
+    def dump(self, value: Any, kind: Any) -> Any: ...
+
+    def load(self, data: Any, kind: Any) -> Any: ...
+
+    def by_reference(
+        self, kinds: Sequence[type], refer: Callable[[Any], Any], look_up: Callable[[Any, Any], Any]
+    ) -> "Resolver":
+        """A resolver that writes values of these classes as `refer(value)`, and reads `look_up(data, kind)`."""
+
+    def check(self, spec: dict[str, Any]) -> None:
+        """Refuse a spec that names a plugin which is not installed here."""
+
+
+@attrs.frozen
+class BackendContext:
+    """What a backend needs to hold the rows of one fit."""
+
+    schema: Schema
+    holdout: float  # each user's chance of calibrating
+    split: Secret  # tosses that coin
+    noise_key: Secret  # draws cohorts and noise
+    read: Callable[[Any, Schema], Rows]
+    resolver: Resolver
+    spec: dict[str, Any] = attrs.Factory(dict)  # as the model keeps it
+
+
+class Backend(Protocol):
+    """Where rows live and sums are computed.
+
+    An optional `hold(table)` is a context for a whole fit. It gets the table unread, and yields what `open` gets.
+    """
+
+    def open(self, table: Any, context: BackendContext) -> AbstractContextManager[Store]: ...

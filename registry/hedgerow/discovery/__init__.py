@@ -1,0 +1,1 @@
+"""Finding plugins, and the codec between plain data and their classes."""

@@ -1,0 +1,31 @@
+"""The kinds of plugin."""
+
+import attrs
+
+import hedgerow_core as core
+
+
+@attrs.frozen
+class Kind:
+    """A kind of plugin: its hook, the protocols that stand for it in annotations, and what a missing `use` means."""
+
+    name: str
+    hook: str
+    protocols: tuple[type, ...]
+    default: str | None = None
+
+
+KINDS = (
+    Kind("score", "hedgerow_scores", (core.Score,)),
+    Kind("calibrator", "hedgerow_calibrators", (core.Calibrator,)),
+    Kind("questions", "hedgerow_questions", (core.Questions,)),
+    Kind("schedule", "hedgerow_schedules", (core.Schedule,)),
+    Kind("finder", "hedgerow_finders", (core.Finder,), "frequent"),
+    Kind("learner", "hedgerow_learners", (core.Learner,), "gbdt"),
+    Kind("grower", "hedgerow_growers", (core.Grower,)),
+    Kind("loss", "hedgerow_losses", (core.Loss,)),
+    Kind("statistic", "hedgerow_statistics", (core.Statistic,)),
+    Kind("mechanism", "hedgerow_mechanisms", (core.Mechanism,), "gaussian"),
+    Kind("backend", "hedgerow_backends", (core.Backend,), "local"),
+    Kind("fitted", "hedgerow_fitted", (core.Predictor, core.Thresholds, core.Grouping, core.Scorer)),
+)

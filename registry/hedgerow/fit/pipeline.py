@@ -1,0 +1,76 @@
+"""From a spec to a model."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Any
+
+import attrs
+
+from hedgerow.discovery.registry import Registry, installed
+from hedgerow.files.documents import PathLike, read_document
+from hedgerow.fit.stages import Fit, Progress
+from hedgerow.fit.warm_start import WarmStart
+from hedgerow.model import Model
+from hedgerow.spec import Spec
+from hedgerow.tables import Labelled, open_table
+from hedgerow_core import Task
+
+
+def build(spec: Mapping[str, Any] | PathLike, registry: Registry | None = None) -> "Pipeline":
+    """Check a spec, given as a dict or as a TOML, JSON or YAML file, and find its plugins. No data is read."""
+    registry = registry or installed()
+    checked: Spec = registry.load(spec if isinstance(spec, Mapping) else read_document(spec), Spec)
+    if checked.data.typed:
+        checked.extend(checked.data.schema())
+    return Pipeline(checked, registry)
+
+
+@attrs.frozen
+class Pipeline:
+    """A checked spec. Every fit spends its budget again."""
+
+    spec: Spec
+    registry: Registry = attrs.field(repr=False)
+
+    def fit(
+        self,
+        table: Any = None,
+        y: Any = None,
+        *,
+        warm_start: Model | PathLike | None = None,
+        new_users: bool = False,
+        checkpoint: PathLike | None = None,
+        progress: Progress = lambda stage, done: None,
+    ) -> Model:
+        """Train on a table, a file, or arrays `X, y` with the features in the spec's order.
+
+        `warm_start` is a model to add trees to. Its privacy cost adds to this fit's, unless these are `new_users`.
+        With a `checkpoint`, a fit that was cut short goes on where it stopped, and spends nothing twice.
+        """
+        spec, budget = self.spec, self.spec.privacy
+        filled, schema = self._filled_spec(), spec.data.schema()
+        warm = None if warm_start is None else WarmStart.of(warm_start, new_users, self.registry)
+        if warm:
+            schema = warm.schema(schema, spec)
+        with ExitStack() as stack:
+            fit = Fit(
+                spec,
+                self.registry,
+                filled,
+                table if y is None else Labelled(open_table(table), y),
+                checkpoint,
+                progress,
+                stack,
+            )
+            schema = fit.complete(schema)
+            predictor, calibration = fit.run(schema, Task(spec.seed, warm.model.predictor if warm else None))
+        privacy = budget.spent(release for ledger in fit.ledgers.values() for release in ledger.releases)
+        if warm:
+            privacy = warm.privacy(privacy, budget.mechanism)
+        return Model(schema, privacy, filled, predictor, calibration).using(self.registry)
+
+    def _filled_spec(self) -> dict[str, Any]:
+        """The spec as the model keeps it: without the noise seed, and without where the rows were."""
+        filled: dict[str, Any] = self.registry.dump(self.spec, Spec)
+        del filled["backend"], filled["privacy"]["noise_seed"]
+        return filled

@@ -1,0 +1,80 @@
+"""One fit: finding what is undeclared, training, then calibrating."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, get_args
+
+from hedgerow.calibration.fitted import Calibration
+from hedgerow.calibration.running import calibrate
+from hedgerow.checkpoint import Checkpoint
+from hedgerow.discovery.registry import Registry
+from hedgerow.files.documents import PathLike
+from hedgerow.spec import Spec
+from hedgerow.tables import open_table, read_rows
+from hedgerow_core import BackendContext, Curator, Gate, Population, Predictor, Schema, Secret, Stage, Store, Task
+
+Progress = Callable[[Stage, float], None]
+
+_CALIBRATION_TRIPS = 2
+
+
+class Fit:
+    """What lasts for one fit: its secrets, its ledgers and the round trips that it has made."""
+
+    def __init__(
+        self,
+        spec: Spec,
+        registry: Registry,
+        filled: dict[str, Any],
+        table: Any,
+        checkpoint: PathLike | None,
+        progress: Progress,
+        stack: ExitStack,
+    ) -> None:
+        self.spec, self.registry, self.filled, self.progress = spec, registry, filled, progress
+        self.noise_key = Secret.from_seed(self.spec.privacy.noise_seed)
+        self.split = Secret(self.noise_key.derive("split"))
+        self.checkpoint = None
+        if checkpoint is not None:
+            opening = Checkpoint.open(checkpoint, filled, self.spec.privacy.noise_seed, self.split, self.registry)
+            self.checkpoint = stack.enter_context(opening)
+            self.split = self.checkpoint.split
+        hold = getattr(self.spec.backend, "hold", None)
+        self.table = stack.enter_context(hold(table)) if hold else open_table(table)
+        self.ledgers = {ledger.stage: ledger for ledger in map(self.spec.privacy.ledger, get_args(Stage))}
+        self.trips = 0
+
+    def complete(self, schema: Schema) -> Schema:
+        """The schema, with all that it leaves undeclared bought from the training users."""
+        typed = self.spec.data.typed or schema.target.declared
+        while not (schema := self.spec.extend(schema) if typed else schema).declared:
+            with self.open(schema) as store, self.population("train", schema, store) as population:
+                schema, typed = self.spec.data.finder.find(population, typed), True
+        return schema
+
+    def run(self, schema: Schema, task: Task) -> tuple[Predictor, Calibration | None]:
+        conformal = self.spec.conformal
+        with self.open(schema) as store:
+            with self.population("train", schema, store, _CALIBRATION_TRIPS if conformal else 0) as population:
+                predictor = self.spec.model.fit(population, conformal.task(task) if conformal else task)
+            if conformal is None:
+                return predictor, None
+            with self.population("calibrate", schema, store) as population:
+                return predictor, calibrate(conformal, population, predictor, task.seed, self.registry)
+
+    @contextmanager
+    def open(self, schema: Schema) -> Iterator[Store]:
+        holdout = self.spec.conformal.holdout if self.spec.conformal else 0.0
+        context = BackendContext(schema, holdout, self.split, self.noise_key, read_rows, self.registry, self.filled)
+        with self.spec.backend.open(self.table, context) as store:
+            curator = Curator(store, self.spec.privacy.mechanism, self.noise_key)
+            yield self.checkpoint.guard(curator) if self.checkpoint else curator
+
+    @contextmanager
+    def population(self, stage: Stage, schema: Schema, store: Store, spare_trips: int = 0) -> Iterator[Population]:
+        rounds = None if store.rounds is None else store.rounds - self.trips - spare_trips
+        population = Gate(schema, store, self.ledgers[stage], partial(self.progress, stage), rounds)
+        allowed = population.rounds_left or 0
+        yield population
+        self.trips += allowed - (population.rounds_left or 0)

@@ -1,0 +1,65 @@
+"""Going on from an earlier model without losing either guarantee."""
+
+import math
+import os
+from typing import Self, get_args
+
+import attrs
+
+from hedgerow.discovery.registry import Registry
+from hedgerow.files.documents import PathLike
+from hedgerow.model import Model, load
+from hedgerow.spec import Spec
+from hedgerow_core import NOT_PRIVATE, Column, HedgerowError, Mechanism, Privacy, Schema, Stage
+
+
+@attrs.frozen
+class WarmStart:
+    """An earlier model, and whether none of this fit's users had any part in it."""
+
+    model: Model
+    new_users: bool
+
+    @classmethod
+    def of(cls, model: Model | PathLike, new_users: bool, registry: Registry) -> Self:
+        loaded = load(model, registry) if isinstance(model, str | os.PathLike) else model
+        if not isinstance(loaded, Model):
+            raise HedgerowError("warm_start must be a trained model, or the path of one")
+        return cls(loaded, new_users)
+
+    def schema(self, declared: Schema, spec: Spec) -> Schema:
+        """The spec's schema, with what it leaves undeclared taken from the earlier model."""
+        if spec.conformal and not self.new_users:
+            raise HedgerowError(
+                "users who trained the earlier model cannot calibrate this one; leave out [conformal], "
+                "or pass new_users if nobody in this table was in the earlier fit"
+            )
+        earlier = self.model.schema
+        if len(declared.features) != len(earlier.features) or (earlier.user is None) != (declared.user is None):
+            raise HedgerowError("a warm start needs the earlier model's features, and the same unit of privacy")
+        features = tuple(map(_inherited, declared.features, earlier.features))
+        target = attrs.evolve(earlier.target, name=declared.target.name)
+        target = _inherited(declared.target, target) if spec.data.typed else target
+        return attrs.evolve(declared, features=features, target=target)
+
+    def privacy(self, own: Privacy, mechanism: Mechanism) -> Privacy:
+        """The cost of both fits to the user who is worst off."""
+        earlier = self.model.privacy
+        if math.isinf(own.epsilon) or math.isinf(earlier.epsilon):
+            return NOT_PRIVATE
+        private = own.private and earlier.private
+        delta = max(own.delta, earlier.delta)
+        costs = [Privacy.of(each.releases, mechanism, delta, private) for each in (own, earlier)]
+        if self.new_users:
+            return max(costs, key=lambda privacy: privacy.epsilon)
+        stages = [[release for release in earlier.releases if release.stage == stage] for stage in get_args(Stage)]
+        costliest = max(stages, key=lambda releases: Privacy.of(releases, mechanism, delta, private).epsilon)
+        carried = [attrs.evolve(release, name=f"earlier: {release.name}", stage="train") for release in costliest]
+        return Privacy.of([*carried, *own.releases], mechanism, delta, private)
+
+
+def _inherited(column: Column, earlier: Column) -> Column:
+    same_codes = column.categories in (None, earlier.categories)
+    if column.kind != earlier.kind or not same_codes or column.name != earlier.name:
+        raise HedgerowError(f"{column.name!r} does not match {earlier.name!r} of the earlier model")
+    return column if column.declared else earlier

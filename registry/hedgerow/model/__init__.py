@@ -1,0 +1,7 @@
+"""What users hold: a trained model, or a calibration of any model's outputs."""
+
+from hedgerow.model.loading import from_xgboost, load
+from hedgerow.model.model import Model
+from hedgerow.model.standalone import Conformal, conformal
+
+__all__ = ["Conformal", "Model", "conformal", "from_xgboost", "load"]

@@ -1,0 +1,37 @@
+"""Opening a model: one of ours, or one of XGBoost's."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from hedgerow.discovery.registry import Registry, installed
+from hedgerow.export.xgboost import read_xgboost
+from hedgerow.files.documents import PathLike
+from hedgerow.model.model import Model
+from hedgerow.model.standalone import Conformal
+from hedgerow.spec import DataSpec
+from hedgerow.storage.model_file import read_model
+from hedgerow_core import NOT_PRIVATE, Label
+
+
+def load(path: PathLike, registry: Registry | None = None) -> Any:
+    """Open what `save` wrote. No code in the file is run."""
+    return read_model(path, (Model, Conformal), registry or installed())
+
+
+def from_xgboost(
+    booster_or_path: Any,
+    *,
+    target: str | None = None,
+    classes: Sequence[Label] | None = None,
+    features: Sequence[str] | None = None,
+    categories: Mapping[str, Sequence[Label]] | None = None,
+    registry: Registry | None = None,
+) -> Model:
+    """Read a booster, one of XGBoost's scikit-learn estimators, or a JSON model file. The result is not private.
+
+    The options name what XGBoost does not keep: the `target` column, the `classes` and `categories` in the order of
+    their codes, and the `features` in their order.
+    """
+    registry = registry or installed()
+    data, predictor = read_xgboost(booster_or_path, target, classes, features, categories, registry)
+    return Model(data.schema(), NOT_PRIVATE, {"data": registry.dump(data, DataSpec)}, predictor).using(registry)

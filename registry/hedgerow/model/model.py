@@ -1,0 +1,136 @@
+"""What a fit returns."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+
+from hedgerow.calibration import Calibration
+from hedgerow.calibration.diagnostics import coverage, quality
+from hedgerow.calibration.fitted import Alpha, Smooth
+from hedgerow.calibration.fresh import calibrate_afresh
+from hedgerow.export.xgboost import to_xgboost
+from hedgerow.files.documents import PathLike
+from hedgerow.model import summary
+from hedgerow.spec import ConformalSpec
+from hedgerow.storage.contents import ModelContents
+from hedgerow.storage.model_file import write_model
+from hedgerow.tables import Labelled, open_table, read_context, read_features, read_rows
+from hedgerow.tables.rows import context_columns, read_frame
+from hedgerow_core import Array, Bools, Cases, Floats, HedgerowError, Label
+
+
+@attrs.define(eq=False, repr=False)
+class Model(ModelContents):
+    """A trained model. Its methods take a table, a file's path, or an array with the features in the spec's order."""
+
+    @property
+    def classes(self) -> list[Label] | None:
+        return None if self.schema.classes is None else list(self.schema.classes)
+
+    def predict(self, table: Any) -> Array:
+        """The likeliest class of each row, or its predicted value."""
+        outputs = self._trimmed(self.predictor.predict(read_features(table, self.schema)))
+        if self.schema.classes is None:
+            return outputs[:, 0]
+        mixed = len({type(label) for label in self.schema.classes}) > 1
+        labels: Array = np.array(self.schema.classes, object if mixed else None)[outputs.argmax(axis=1)]
+        return labels
+
+    def predict_proba(self, table: Any) -> Floats:
+        """(N, K) probabilities, in the order of `classes`."""
+        if self.schema.classes is None:
+            raise HedgerowError("this model predicts values, not classes; use predict or predict_interval")
+        return self._trimmed(self.predictor.predict(read_features(table, self.schema)))
+
+    def predict_set(self, table: Any, alpha: Alpha = None) -> Bools:
+        """(N, K) booleans in the order of `classes`; for a list of alphas, (N, K, A)."""
+        return self._trimmed(self._calibrated().sets(self._cases(table)[1], alpha))
+
+    def predict_interval(self, table: Any, alpha: Alpha = None) -> Floats:
+        """(N, 2) lower and upper ends; for a list of alphas, (N, 2, A)."""
+        return self._calibrated().intervals(self._cases(table)[1], alpha)
+
+    def predict_all(self, table: Any) -> tuple[Floats, Array | None]:
+        """From one pass: probabilities, or values with the point first; and the sets or intervals, if there are any."""
+        if self.calibration is None:
+            return self._trimmed(self.predictor.predict(read_features(table, self.schema))), None
+        outputs, cases = self._cases(table)
+        if self.calibration.for_numbers:
+            return outputs, self.calibration.intervals(cases)
+        return self._trimmed(outputs), self._trimmed(self.calibration.sets(cases))
+
+    def p_values(self, table: Any, y: Any = None, smooth: Smooth = False) -> Floats:
+        """(N, K) for every class, or (N,) for the candidates `y`."""
+        table, schema = open_table(table), attrs.evolve(self.schema, user=None, context={})
+        target = None if y is None else read_rows(Labelled(table, y), schema).target
+        values = self._calibrated().p_values(self._cases(table)[1], target, smooth)
+        return self._trimmed(values) if y is None else values
+
+    def evaluate(self, table: Any, y: Any = None) -> dict[str, Any]:
+        """Accuracy and coverage on a labelled table. The figures are exact, so they are not private."""
+        rows = read_rows(table if y is None else Labelled(table, y), self.schema)
+        outputs = self.predictor.predict(rows.features)
+        results = quality(self.schema, self._trimmed(outputs), rows.target)
+        if self.calibration is None:
+            return results
+        cases = self.calibration.scorer.cases_of(self.predictor, outputs, rows.features, rows.context)
+        return results | coverage(self.schema, self.calibration, cases, rows.target, rows.user)
+
+    def calibrate(
+        self,
+        table: Any,
+        y: Any = None,
+        *,
+        privacy: Mapping[str, Any] | None = None,
+        user: str | None = None,
+        seed: int = 0,
+        **conformal: Any,
+    ) -> "Model":
+        """A copy, calibrated on all of a table whose users had no part in training.
+
+        `conformal` takes the keys of a spec's [conformal]. `privacy` defaults to the budget that training had.
+        """
+        if "holdout" in conformal:
+            raise HedgerowError("conformal.holdout: here the whole table calibrates")
+        spec = self._registry.load(conformal, ConformalSpec, "conformal")
+        table = table if y is None else Labelled(table, y)
+        schema = attrs.evolve(self.schema, user=user or self.schema.user)
+        schema, calibration, spent = calibrate_afresh(
+            table, schema, self.predictor, self.privacy, spec, privacy, seed, self._registry
+        )
+        filled = self.spec | {"conformal": self._registry.dump(spec, ConformalSpec)}
+        return Model(schema, spent, filled, self.predictor, calibration).using(self._registry)
+
+    def save(self, path: PathLike) -> None:
+        write_model(self, path, self._registry)
+
+    def to_xgboost(self, path: PathLike) -> None:
+        """Write the trees as a JSON model that XGBoost loads."""
+        to_xgboost(self, path)
+
+    def __repr__(self) -> str:
+        return summary.as_text(self)
+
+    def _repr_html_(self) -> str:
+        return summary.as_html(self)
+
+    def _calibrated(self) -> Calibration:
+        if self.calibration is None:
+            raise HedgerowError("this model has no sets or intervals; add [conformal] to its spec, or call calibrate")
+        return self.calibration
+
+    def _cases(self, table: Any) -> tuple[Floats, Cases]:
+        calibration, context = self._calibrated(), {}
+        if calibration.needs:
+            schema = attrs.evolve(self.schema, context={role: self.schema.context[role] for role in calibration.needs})
+            table = read_frame(table, schema, [*schema.features, *context_columns(schema)])
+            context = read_context(table, schema)
+        features = read_features(table, self.schema)
+        outputs = self.predictor.predict(features)
+        return outputs, calibration.scorer.cases_of(self.predictor, outputs, features, context)
+
+    def _trimmed(self, by_class: Array) -> Array:
+        """A single class is trained beside an empty second one. It is certain, and always in the set."""
+        return np.ones_like(by_class[:, :1]) if len(self.schema.classes or ()) == 1 else by_class

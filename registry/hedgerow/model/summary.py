@@ -1,0 +1,100 @@
+"""A model in plain words, for the terminal, notebooks and the report."""
+
+import html
+import math
+import shutil
+import textwrap
+from collections import defaultdict
+
+from hedgerow.storage.contents import ModelContents
+from hedgerow.tables.names import listed
+
+_NOISY_CALIBRATION = " Only its calibration added noise."
+_WITHIN = {
+    "per_class": " within each class",
+    "per_group": " within each group",
+    "cluster": " within each cluster",
+    "class_cluster": " within each cluster of classes",
+}
+
+
+def facts(model: ModelContents) -> dict[str, str]:
+    """Plain text under a heading each. Nothing here comes from rows, only from the model."""
+    lines = {"Model": trained(model), "Budget": spent(model), "Privacy": privacy(model), "Coverage": coverage(model)}
+    return {heading: text for heading, text in lines.items() if text}
+
+
+def as_text(model: ModelContents) -> str:
+    return aligned(facts(model))
+
+
+def as_html(model: ModelContents) -> str:
+    row = '<tr><th style="text-align:left">{}</th><td style="text-align:left">{}</td></tr>'
+    return f"<table>{''.join(row.format(heading, html.escape(text)) for heading, text in facts(model).items())}</table>"
+
+
+def aligned(lines: dict[str, str]) -> str:
+    """Each text beside its heading, wrapped to the terminal."""
+    indent, width = max(map(len, lines), default=0) + 2, min(max(shutil.get_terminal_size((120, 0)).columns, 40), 120)
+    return "\n".join(
+        textwrap.fill(
+            text, width, initial_indent=heading.ljust(indent), subsequent_indent=" " * indent, break_on_hyphens=False
+        )
+        for heading, text in lines.items()
+    )
+
+
+def trained(model: ModelContents) -> str:
+    schema, forest = model.schema, getattr(model.predictor, "forest", None)
+    what = type(model.predictor).__name__ if forest is None else _counted(len(forest.trees), "boosted tree")
+    outcome = "a number" if schema.classes is None else f"one of {listed(schema.classes, 6)}"
+    return f"{what} on {_counted(len(schema.features), 'feature')}, to predict {schema.target.name!r}: {outcome}."
+
+
+def spent(model: ModelContents) -> str:
+    if not math.isfinite(model.privacy.epsilon):
+        return ""
+    counts: dict[str, int] = defaultdict(int)
+    for release in model.privacy.releases:
+        counts[release.stage] += release.count
+    stages = " and ".join(f"{_counted(count, 'noisy sum')} to {stage}" for stage, count in counts.items())
+    return f"Spent epsilon {model.privacy.epsilon:g} at delta {model.privacy.delta:g} on {stages or 'nothing'}."
+
+
+def privacy(model: ModelContents) -> str:
+    budget, user = model.privacy, model.schema.user
+    if not math.isfinite(budget.epsilon):
+        noisy = model.calibration is not None and model.calibration.noisy
+        return "Not private: the model may reveal the rows that it was trained on." + noisy * _NOISY_CALIBRATION
+    if not budget.private:
+        return "Not private: the noise came from noise_seed, so whoever knows the seed can remove it."
+    unit = "one row" if user is None else f"one user (all rows with the same {user!r})"
+    factor = f"{math.exp(budget.epsilon):.3g}" if budget.epsilon < 100 else f"e^{budget.epsilon:g}"
+    return (
+        f"Adding or removing {unit} changes the chance of any result by a factor of at most {factor}, "
+        f"plus {budget.delta:g}. Every new fit spends the budget again."
+    )
+
+
+def coverage(model: ModelContents) -> str:
+    if (calibration := model.calibration) is None:
+        return "None promised: sets and intervals need a [conformal] section in the spec."
+    promise, unit = calibration.promise, "rows" if model.schema.user is None else "users"
+    holds = "An interval holds the true value" if model.schema.classes is None else "A set holds the true class"
+    whole = " in all of a user's rows at once" if promise.cover == "user" and unit == "users" else ""
+    like = "as the weights describe them" if "weight" in calibration.needs else f"like the calibration {unit}"
+    if promise.confidence is None:
+        sure = "That is an average over calibrations."
+    else:
+        sure = f"That is true of at least {100 * promise.confidence:g}% of calibrations."
+    if model.schema.target.found and model.schema.classes is not None and math.isfinite(model.privacy.epsilon):
+        rare = f"classes too rare to be found make up under {100 * promise.alpha:g}% of the {unit}"
+        sure += f" It takes for granted that {rare}; list data.classes to be sure."
+    return (
+        f"{holds}{whole} at least {100 * (1 - promise.alpha):g}% of the time"
+        f"{_WITHIN.get(calibration.calibrator, '')}, for new {unit} {like}. {sure}"
+    )
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

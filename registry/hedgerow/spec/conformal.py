@@ -1,0 +1,96 @@
+"""The [conformal] section of a spec."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import attrs
+from attrs.validators import gt, lt, optional
+
+from hedgerow_core import (
+    Calibrator,
+    Column,
+    HedgerowError,
+    Promise,
+    Schema,
+    Score,
+    Task,
+)
+
+ROLES = ("group", "weight", "embedding")
+_MOST_GROUPS = 1000  # a longer range of whole numbers is not taken for a list of groups
+
+
+@attrs.frozen
+class ConformalSpec:
+    """What is promised, and how. The default score is `aps` for classes and `absolute` for numbers."""
+
+    alpha: float = attrs.field(default=0.1, validator=[gt(0), lt(1)])
+    score: Score | None = None
+    calibrator: Calibrator = attrs.field(kw_only=True, metadata={"default": "marginal"})
+    holdout: float = attrs.field(default=0.2, validator=[gt(0), lt(1)])
+    confidence: float | None = attrs.field(default=None, validator=optional([gt(0), lt(1)]))
+    cover: Literal["row", "user"] = "row"
+    non_empty: bool = False
+    group: str | None = None
+    weight: str | None = None
+    embedding: tuple[str, ...] | None = attrs.field(default=None, metadata={"shorthand": str})
+
+    @staticmethod
+    def expand(data: Any) -> Any:
+        if isinstance(data, Mapping) and isinstance(data.get("embedding"), str):
+            return {**data, "embedding": [data["embedding"]]}
+        return data
+
+    @property
+    def promise(self) -> Promise:
+        return Promise(self.alpha, self.confidence, self.cover)
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return tuple(getattr(self.calibrator, "needs", ()))
+
+    def extend(self, schema: Schema, private: bool) -> Schema:
+        """The schema with the columns that the calibrator reads. What cannot work is refused."""
+        for role in ROLES:
+            if role in self.needs and not getattr(self, role):
+                raise HedgerowError(f"conformal.{role}: this calibrator needs it, to name the column that it reads")
+            if role != "group" and role not in self.needs and getattr(self, role):
+                raise HedgerowError(f"conformal.{role}: this calibrator does not read it")
+        context = {role: self._columns(role, schema) for role in ROLES if getattr(self, role)}
+        schema = attrs.evolve(schema, context=context)
+        self.check(schema, private)
+        return schema
+
+    def check(self, schema: Schema, private: bool) -> None:
+        classes = schema.target.kind == "category"
+        if self.score is not None and hasattr(self.score, "interval") == classes:
+            fault = "numbers, but the target has classes" if classes else "classes, but the target is a number"
+            raise HedgerowError(f"conformal.score: this score is for {fault}")
+        if self.non_empty and not classes:
+            raise HedgerowError("conformal.non_empty: this is for sets of classes; an interval is never empty")
+        if check := getattr(self.calibrator, "check", None):
+            check(schema, private, self.promise)
+
+    def task(self, task: Task) -> Task:
+        """The task, with what else the score needs predicted."""
+        heads = getattr(self.score, "heads", lambda alpha: ())(self.alpha)
+        return attrs.evolve(task, heads=tuple(head for head in heads if head != "point"))
+
+    def _columns(self, role: str, schema: Schema) -> tuple[Column, ...]:
+        names = self.embedding or () if role == "embedding" else (getattr(self, role),)
+        if schema.target.name in names:
+            raise HedgerowError(f"conformal.{role}: the target is not known at prediction; see 'per_class'")
+        features = {column.name: column for column in schema.features}
+        if role == "group":
+            return (self._group_column(features.get(names[0], Column(names[0], "category"))),)
+        for name in names:
+            if name in features and features[name].kind == "category":
+                raise HedgerowError(f"conformal.{role}: {name!r} is a category, and this needs numbers")
+        return tuple(Column(name) for name in names)
+
+    def _group_column(self, feature: Column) -> Column:
+        groups = getattr(self.calibrator, "groups", None) or feature.categories
+        if groups is None and feature.integer and feature.declared:
+            low, high = map(int, feature.bounds)
+            groups = tuple(range(low, high + 1)) if high - low < _MOST_GROUPS else None
+        return Column(feature.name, "category", categories=groups)

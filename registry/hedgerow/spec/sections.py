@@ -1,0 +1,200 @@
+"""The sections of a spec."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar, Literal
+
+import attrs
+from attrs.validators import ge, gt, lt
+
+from hedgerow.discovery.spelling import suggestion
+from hedgerow.spec.conformal import ConformalSpec
+from hedgerow_core import (
+    NOT_PRIVATE,
+    Backend,
+    Column,
+    Finder,
+    HedgerowError,
+    Hyperparameters,
+    Label,
+    Learner,
+    Ledger,
+    Mechanism,
+    Privacy,
+    Release,
+    Schema,
+    Stage,
+    limits,
+)
+
+_LARGEST_SINGLE = 3.4e38
+
+
+@attrs.frozen
+class FeatureSpec:
+    """A feature: its range, its categories, or only its type."""
+
+    SHORTHAND: ClassVar[dict[str, dict[str, Any]]] = {
+        "number": {},
+        "integer": {"integer": True},
+        "boolean": {"min": 0, "max": 1, "integer": True},
+        "category": {"type": "category"},
+    }
+
+    type: Literal["number", "category"] | None = None
+    min: float | None = None
+    max: float | None = None
+    integer: bool = False
+    categories: tuple[Label, ...] | None = None
+
+    @classmethod
+    def expand(cls, data: Any) -> Any:
+        if isinstance(data, str) and data not in cls.SHORTHAND:
+            raise HedgerowError(f"unknown type {data!r}; {suggestion(data, cls.SHORTHAND)}")
+        return cls.SHORTHAND[data] if isinstance(data, str) else data
+
+    def __attrs_post_init__(self) -> None:
+        numeric = self.type == "number" or self.integer or (self.min, self.max) != (None, None)
+        if numeric and (self.type == "category" or self.categories is not None):
+            raise HedgerowError("a feature has a range or categories, not both")
+        _check_range(self.min, self.max)
+        _check_labels(self.categories, limits.CATEGORIES, "categories")
+
+    def column(self, name: str) -> Column:
+        if self.type == "category" or self.categories is not None:
+            return Column(name, "category", categories=self.categories)
+        return Column(name, "number", self.min, self.max, self.integer)
+
+
+@attrs.frozen
+class DataSpec:
+    """What is public about the table."""
+
+    target: str
+    features: dict[str, FeatureSpec]
+    classes: tuple[Label, ...] | None = None
+    target_range: tuple[float, ...] | None = None
+    target_type: Literal["number", "category"] | None = None
+    user: str | None = None
+    finder: Finder = attrs.field(kw_only=True, metadata={"default": {}})
+
+    @staticmethod
+    def expand(data: Any) -> Any:
+        if isinstance(data, Mapping) and isinstance(data.get("features"), Mapping):
+            limits.check(len(data["features"]), limits.FEATURES, "features")
+        return data
+
+    def __attrs_post_init__(self) -> None:
+        if not self.features:
+            raise HedgerowError("there are no features")
+        if self.target in self.features or self.target == self.user:
+            raise HedgerowError(f"the target {self.target!r} cannot also be a feature or the user")
+        if self._numeric and (self.classes is not None or self.target_type == "category"):
+            raise HedgerowError("the target has classes or a range, not both")
+        if self.target_range is not None:
+            if len(self.target_range) != 2:
+                raise HedgerowError("target_range must be [lowest, highest]")
+            _check_range(self.target_range[0], self.target_range[1])
+        _check_labels(self.classes, limits.CLASSES, "classes")
+
+    @property
+    def typed(self) -> bool:
+        """Whether the spec says if the target is a class or a number."""
+        return (self.classes, self.target_range, self.target_type) != (None, None, None)
+
+    @property
+    def _numeric(self) -> bool:
+        return self.target_range is not None or self.target_type == "number"
+
+    def schema(self) -> Schema:
+        low, high = self.target_range or (None, None)
+        target = Column(self.target, "number" if self._numeric else "category", low, high, categories=self.classes)
+        return Schema(tuple(feature.column(name) for name, feature in self.features.items()), target, self.user)
+
+
+@attrs.frozen
+class PrivacySpec:
+    """The budget. `epsilon = inf` switches privacy off; a `noise_seed` makes runs repeatable, and so not private."""
+
+    epsilon: float = attrs.field(validator=gt(0))
+    mechanism: Mechanism = attrs.field(metadata={"default": {}})
+    delta: float = attrs.field(default=1e-5, validator=[ge(0), lt(1)])
+    noise_seed: int | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if self.on and self.delta < limits.LEAST_DELTA:
+            raise HedgerowError(f"delta must be above 0, and at least {limits.LEAST_DELTA:g}")
+        if self.on and not limits.LEAST_EPSILON <= self.epsilon <= limits.MOST_EPSILON:
+            raise HedgerowError(f"epsilon must be from {limits.LEAST_EPSILON:g} to {limits.MOST_EPSILON:g}, or inf")
+
+    @property
+    def on(self) -> bool:
+        return math.isfinite(self.epsilon)
+
+    def spent(self, releases: Iterable[Release]) -> Privacy:
+        if not self.on:
+            return NOT_PRIVATE
+        return Privacy.of(releases, self.mechanism, self.delta, self.noise_seed is None)
+
+    def ledger(self, stage: Stage) -> Ledger:
+        return Ledger(self.mechanism, self.epsilon, self.delta, stage)
+
+
+@attrs.frozen
+class Spec:
+    """Everything that one fit needs, but the rows."""
+
+    data: DataSpec
+    privacy: PrivacySpec
+    model: Learner = attrs.field(metadata={"default": {}})
+    backend: Backend = attrs.field(metadata={"default": {}})
+    conformal: ConformalSpec | None = None
+    seed: int = attrs.field(default=0, validator=ge(0))
+
+    @staticmethod
+    def expand(data: Any) -> Any:
+        if isinstance(data, Mapping) and "privacy" not in data and set(data) <= set(attrs.fields_dict(Spec)):
+            raise HedgerowError("privacy: this is required; give an epsilon, or write epsilon = inf to switch it off")
+        return data
+
+    def extend(self, schema: Schema) -> Schema:
+        """The schema with the columns that calibration reads. Parts that cannot work with it refuse."""
+        if isinstance(self.model, Hyperparameters):
+            _check_size(self.model, schema, self.privacy.on)
+        if check := getattr(self.model, "check", None):
+            check(schema, self.privacy.on)
+        if self.conformal is None:
+            return schema
+        if schema.context:
+            self.conformal.check(schema, self.privacy.on)
+            return schema
+        return self.conformal.extend(schema, self.privacy.on)
+
+
+def _check_size(options: Hyperparameters, schema: Schema, private: bool) -> None:
+    """Exact trees stop growing where the rows run out, but noisy ones fill every layer."""
+    classes = len(schema.classes or ())
+    trees, leaves, outputs = options.trees or 1, 2 ** (options.depth or 1), classes if classes > 2 else 1
+    limits.check(trees * outputs, limits.TREES, "trees (model.trees x classes)")
+    if private:
+        limits.check(trees * leaves * outputs, limits.LEAF_VALUES, "leaf values (model.trees x 2^depth x classes)")
+        bins = sum(len(column.categories or ()) + 2 for column in schema.features)
+        limits.check(leaves * bins * outputs, limits.SUM_VALUES, "values in a sum (2^model.depth x bins x classes)")
+
+
+def _check_range(low: float | None, high: float | None) -> None:
+    if any(bound is not None and not abs(bound) < _LARGEST_SINGLE for bound in (low, high)):
+        raise HedgerowError(f"bounds must be finite, and within {_LARGEST_SINGLE:g} of zero")
+    if low is not None and high is not None and low > high:
+        raise HedgerowError(f"the range is empty: {low:g} is above {high:g}")
+
+
+def _check_labels(labels: tuple[Label, ...] | None, limit: int, what: str) -> None:
+    if labels is None:
+        return
+    limits.check(len(labels), limit, what)
+    texts = {str(label).strip() for label in labels}
+    if "" in texts or any(isinstance(label, float) and not math.isfinite(label) for label in labels):
+        raise HedgerowError("an empty, NaN or infinite label cannot be declared")
+    if not labels or min(len(texts), len({*labels})) < len(labels):
+        raise HedgerowError("classes and categories must be listed once each, and at least one of them")

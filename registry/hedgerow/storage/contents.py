@@ -1,0 +1,51 @@
+"""What a model file holds. docs/format.md describes each field."""
+
+from typing import Any, ClassVar, Self
+
+import attrs
+
+from hedgerow.calibration import Calibration
+from hedgerow.discovery.registry import Registry, installed
+from hedgerow.spec import ConformalSpec
+from hedgerow_core import Column, Predictor, Privacy, Schema
+
+
+@attrs.define(eq=False, repr=False)
+class Contents:
+    """Fields that are saved under the name `FORMAT`, and the registry that knows their plugins."""
+
+    FORMAT: ClassVar[str]
+
+    _registry: Registry = attrs.field(init=False, factory=installed)
+
+    def using(self, registry: Registry) -> Self:
+        self._registry = registry
+        return self
+
+
+@attrs.define(eq=False, repr=False)
+class ModelContents(Contents):
+    """A trained model."""
+
+    FORMAT: ClassVar = "hedgerow-model"
+
+    schema: Schema
+    privacy: Privacy
+    spec: dict[str, Any]
+    predictor: Predictor
+    calibration: Calibration | None = None
+
+
+@attrs.define(eq=False, repr=False)
+class ConformalContents(Contents):
+    """A calibration of another model's outputs."""
+
+    FORMAT: ClassVar = "hedgerow-conformal"
+
+    spec: ConformalSpec
+    declared: Column
+    budget: dict[str, Any]
+    seed: int | None = None
+    schema: Schema | None = None
+    calibration: Calibration | None = None
+    privacy: Privacy | None = None

@@ -1,0 +1,43 @@
+"""The model file: versioned JSON."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from hedgerow.discovery.registry import Registry
+from hedgerow.files.documents import PathLike, read_document, replacing
+from hedgerow.files.limits import MODEL_BYTES
+from hedgerow.storage import integrity
+from hedgerow.storage.contents import Contents
+from hedgerow_core import HedgerowError, limits
+
+VERSION = 1
+
+
+def write_model(value: Contents, path: PathLike, registry: Registry) -> None:
+    document = {"format": value.FORMAT, "version": VERSION, **registry.dump(value, type(value))}
+    text = json.dumps(document, allow_nan=False, separators=(",", ":"))
+    limits.check(len(text), MODEL_BYTES, "bytes for a model file")
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="ascii")
+
+
+def read_model(path: PathLike, classes: Iterable[type[Contents]], registry: Registry) -> Any:
+    """The file's contents, as whichever of these classes has its format."""
+    forms = {cls.FORMAT: cls for cls in classes}
+    document = read_document(path, "json")
+    if not isinstance(document, dict) or str(document.get("format")) not in forms:
+        raise HedgerowError(f"{path} is not a hedgerow model file")
+    form, version = forms[document.pop("format")], document.pop("version", None)
+    if type(version) is not int or version < 1:
+        raise HedgerowError(f"cannot load {path}: its format version is missing or damaged")
+    if version > VERSION:
+        raise HedgerowError(
+            f"{path} has format version {version}, and this hedgerow reads up to {VERSION}; upgrade hedgerow"
+        )
+    try:
+        loaded = registry.load(document, form).using(registry)
+        integrity.check(loaded)
+    except HedgerowError as error:
+        raise HedgerowError(f"cannot load {path}: {error}") from None
+    return loaded

@@ -1,0 +1,112 @@
+import math
+import os
+import subprocess
+import sys
+
+import attrs
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hedgerow_core import Contribution, HedgerowError, Layout, Query, Release, Rows, Secret
+from hedgerow_plugins.backends.block import clipped_sum
+from hedgerow_plugins.kernels.coins import keyed_hashes, toss
+from hedgerow_plugins.statistics.counts import UserCount
+from samples import holding, population
+
+
+@attrs.frozen(eq=False)
+class Given:
+    shape: Layout
+    contribution: Contribution
+
+    def layout(self):
+        return self.shape
+
+    def contribute(self, rows):
+        return self.contribution
+
+
+def summed(layout, contribution, one_user=False, private=True):
+    count = len(contribution.values)
+    rows = Rows(np.zeros((count, 1), np.float32), np.zeros(count), np.zeros(count, np.uint64))
+    rows = attrs.evolve(rows, starts=np.array([0, count]) if one_user else None)
+    return clipped_sum(rows, Query(Given(layout, contribution), Release("sum", "train", float(private)), 0), Secret())
+
+
+@settings(max_examples=400)
+@given(
+    rows=st.sampled_from([1, 2, 7, 10_000]),
+    width=st.integers(1, 3),
+    histograms=st.integers(0, 3),
+    nodes=st.sampled_from([1, 3]),
+    coded=st.booleans(),
+    size=st.sampled_from([1e-300, 0.01, 1.0, 1e6, 1e300, math.inf, math.nan]),
+    seed=st.integers(0, 99),
+)
+def test_one_user_moves_a_sum_by_at_most_its_sensitivity(rows, width, histograms, nodes, coded, size, seed):
+    rng = np.random.default_rng(seed)
+    codes = tuple(rng.integers(-9000, 9000, (2, 4)) // 10 ** (seed % 3) for _ in range(histograms * coded))
+    layout = Layout(0.7, width, nodes=nodes, cells=(4,) * histograms, codes=codes)
+    cells = rng.integers(0, 1 + seed % 4, (rows, histograms), dtype=np.uint8) if histograms else None
+    contribution = Contribution(size * rng.normal(seed % 2, 1, (rows, width)), rng.integers(-1, nodes, rows), cells)
+    assert np.linalg.norm(layout.encode(summed(layout, contribution, rows > 1))) <= layout.sensitivity
+
+
+def test_a_user_within_the_bound_is_left_whole_and_one_past_it_keeps_their_direction():
+    layout = Layout(5.0, width=2)
+    within, past = (summed(layout, Contribution(np.array([values]))) for values in ([0.3, -0.4], [30.0, -40.0]))
+    assert within.ravel() * layout.unit == pytest.approx([0.3, -0.4], abs=1e-4)
+    assert past.ravel() * layout.unit == pytest.approx([3, -4], abs=1e-4)
+
+
+def test_a_users_opposite_rows_cancel_before_clipping():
+    total = summed(Layout(1.0), Contribution(np.array([[10.0], [-9.5]])), one_user=True)
+    assert total.item() == 2**15
+
+
+@pytest.mark.parametrize("private", [True, False])
+@pytest.mark.parametrize("width", [1, 2, 3])
+def test_packed_sums_do_not_wrap(private, width):
+    values = np.tile(np.eye(width)[-1] * -1, (200_000, 1))
+    total = summed(
+        Layout(1.0, width, cells=(2,)), Contribution(values, cells=np.ones((200_000, 1), np.uint8)), False, private
+    )
+    assert total[0].tolist() == [[0] * width, [0] * (width - 1) + [-200_000 * 2**16]]
+
+
+@pytest.mark.parametrize(
+    "contribution",
+    [
+        Contribution(np.ones((1, 2)), cells=np.zeros((1, 1), np.uint8)),
+        Contribution(np.ones((1, 1)), np.array([1]), np.zeros((1, 1), np.uint8)),
+        Contribution(np.ones((1, 1)), np.array([-2]), np.zeros((1, 1), np.uint8)),
+        Contribution(np.ones((1, 1)), cells=np.full((1, 1), 2, np.uint8)),
+        Contribution(np.ones((1, 1)), cells=np.full((1, 1), -1)),
+        Contribution(np.ones((1, 1))),
+    ],
+)
+def test_a_statistic_that_strays_from_its_layout_is_stopped(contribution):
+    with pytest.raises(HedgerowError, match="does not fit its layout"):
+        summed(Layout(1.0, cells=(2,)), contribution)
+
+
+def test_each_user_is_whole_and_in_one_stage():
+    users = np.random.default_rng(0).integers(0, 5000, 400_000)
+    context, context = holding(np.zeros(len(users)), user=users, holdout=0.2, threads=2)
+    with context as store:
+        blocks = [set(rows.user.tolist()) for stage in store.blocks.values() for rows in stage]
+        calibrating = population(store, context, math.inf, "calibrate")[0].ask(UserCount(), 1).total.item()
+    assert len(blocks) > 2
+    assert sum(map(len, blocks)) == len(set.union(*blocks)) == 5000
+    assert calibrating == pytest.approx(1000, abs=100)
+
+
+def test_coins_are_siphash_and_independent_between_keys():
+    # CPython hashes bytes with SipHash-1-3, under a key of zeros when its seed is 0.
+    code = "print(hash((12345).to_bytes(8, 'little')) % 2**64)"
+    expected = subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": "0"})
+    assert keyed_hashes(np.array([12345], np.uint64), np.uint64(0), np.uint64(0))[0] == int(expected)
+    first, second = (toss(np.arange(100_000, dtype=np.uint64), Secret.from_seed(seed).key, 0.5) for seed in (1, 2))
+    assert (first & second).mean() == pytest.approx(0.25, abs=0.005)

@@ -1,0 +1,160 @@
+import attrs
+import numpy as np
+import pytest
+
+import samples
+from hedgerow_core import Answer, Column, Forest, HedgerowError, Rows
+from hedgerow_plugins.growers.sizes import sure_sizes
+from hedgerow_plugins.growers.smooth.belief import Belief
+from hedgerow_plugins.growers.smooth.draft import Draft, Lattice
+from hedgerow_plugins.growers.smooth.marginal import Marginal, denoise
+from hedgerow_plugins.growers.smooth.planting import plant
+from hedgerow_plugins.growers.smooth.proposals import Proposals
+from hedgerow_plugins.growers.smooth.shapes import find_shapes
+from hedgerow_plugins.growers.smooth.statistics import Residuals, ShapeSums
+from hedgerow_plugins.growers.smooth.stride import Reading, Stride
+from hedgerow_plugins.learners.summary import buy_summary
+from hedgerow_plugins.losses.values import Squared
+from hedgerow_plugins.questions.log import Log
+from hedgerow_plugins.statistics.counts import SIZES
+from hedgerow_plugins.trees.grid import Grid
+from hedgerow_plugins.trees.predictor import BoostedTrees
+
+COLUMNS = (
+    Column("number", min=-5, max=5),
+    Column("count", min=0, max=100, integer=True),
+    Column("flag", min=0, max=1, integer=True),
+    Column("constant", min=2, max=2),
+    Column("few", "category", categories=tuple("abcde")),
+    Column("many", "category", categories=tuple(range(300))),
+    Column("one", "category", categories=("a",)),
+)
+MARGINALS = [Marginal.guess(column).refined() for column in COLUMNS]
+GRID = Grid.of([marginal.edges for marginal in MARGINALS])
+
+
+def some_rows(rng, count=2000):
+    features = np.stack([rng.uniform(*column.bounds, count) for column in COLUMNS], axis=1)
+    features[:, 1:] = features[:, 1:].round()
+    features[rng.random(features.shape) < 0.1] = np.nan
+    return Rows(features.astype(np.float32), np.zeros(count), np.arange(count, dtype=np.uint64))
+
+
+def some_draft(rng, outputs):
+    draft = Draft.after(Forest(np.zeros(outputs)), GRID)
+    draft = attrs.evolve(draft, curves=rng.integers(3, size=draft.curves.shape) / 2, shift=rng.normal(size=outputs))
+    proposals, lattices = Proposals(draft, MARGINALS, rng), []
+    for _ in range(30):
+        lattice = Lattice.root(GRID, outputs)
+        for _ in range(3):
+            candidates = proposals.draw(lattice, 1, 3)
+            lattice = lattice.deeper(candidates.features[0], candidates.groups[0] > rng.integers(3))
+        lattices.append(attrs.evolve(lattice, values=rng.normal(size=(8, outputs))))
+    return attrs.evolve(draft, lattices=tuple(lattices), stretch=0.7)
+
+
+@pytest.mark.parametrize("outputs", [1, 3])
+@pytest.mark.parametrize("depth", [None, 3])
+def test_the_planted_trees_predict_what_the_draft_did(outputs, depth):
+    rng = np.random.default_rng(outputs)
+    draft, rows = some_draft(rng, outputs), some_rows(rng)
+    forest = Forest(draft.start.base, tuple(plant(draft, COLUMNS, depth)))
+    assert BoostedTrees(forest, Squared()).margins(rows.features) == pytest.approx(draft.margins(rows))
+
+
+def test_what_rows_keep_of_one_draft_never_shows_in_another():
+    rng = np.random.default_rng(0)
+    draft, rows = some_draft(rng, 1), some_rows(rng)
+    fewer, other = attrs.evolve(draft, lattices=draft.lattices[:3]), attrs.evolve(draft, curves=-draft.curves)
+    for each in (fewer, draft, fewer, other, draft):
+        assert np.array_equal(each.margins(rows), each.margins(rows.take(slice(None))))
+
+
+def test_a_draft_that_does_not_fit_its_grid_is_refused():
+    rng = np.random.default_rng(0)
+    draft = some_draft(rng, 1)
+    stray = attrs.evolve(draft.lattices[0], features=np.array([0, 1, len(COLUMNS)]))
+    for damaged in (attrs.evolve(draft, curves=draft.curves[:-1]), attrs.evolve(draft, lattices=(stray,))):
+        with pytest.raises(HedgerowError, match="grid"):
+            damaged.margins(some_rows(rng))
+
+
+@pytest.mark.parametrize("marginal", MARGINALS, ids=lambda marginal: marginal.column.name)
+def test_shapes_are_centred_and_uncorrelated(marginal):
+    values = find_shapes(marginal).values
+    assert marginal.mass @ values == pytest.approx(0, abs=0.03)
+    assert values.T @ (marginal.mass[:, None] * values) == pytest.approx(np.eye(values.shape[1]), abs=0.12)
+
+
+def test_a_numbers_likeliest_shape_is_a_trend():
+    shapes = find_shapes(MARGINALS[0])
+    assert abs(np.corrcoef(shapes.values[:-1, shapes.variances.argmax()], MARGINALS[0].middles)[0, 1]) > 0.9
+
+
+def test_a_weak_signal_goes_to_few_shapes_and_then_to_the_feature_that_shows_an_effect():
+    shapes = [find_shapes(MARGINALS[0])] * 2
+    belief, half = Belief(shapes, 1.0, 1), len(shapes[0].variances)
+    assert np.count_nonzero(belief.attention(1.0)) == 2 < half < np.count_nonzero(belief.attention(1e6))
+    belief.observe(np.r_[np.sqrt(shapes[0].variances), np.zeros(half)][:, None], np.full(2 * half, 1e3))
+    belief.revise(0.0)
+    assert belief.attention(100.0)[:half].sum() > 0.9
+
+
+def test_the_stride_shortens_until_copies_of_one_feature_converge():
+    stride, coefficients = Stride(momentum=0.5), np.zeros((30, 1))
+    for _ in range(40):
+        reading = Reading(np.full((30, 1), 1 - coefficients.sum()), np.full((30, 1), 1e-12), np.ones((30, 1)))
+        coefficients = coefficients + stride.move(coefficients, reading, longest=1.0)
+    assert coefficients.sum() == pytest.approx(1, abs=0.01)
+
+
+def test_denoised_counts_are_closer_to_the_truth():
+    truth = np.r_[0.8, np.full(19, 0.2 / 19)]
+    noisy = truth + np.random.default_rng(0).normal(0, 0.05, (50, 20))
+    denoised = denoise(noisy, 0.05, np.full(20, 0.05))
+    assert denoised.min() > 0 and np.abs(denoised - truth).mean() < np.abs(noisy - truth).mean() / 2
+
+
+@pytest.mark.parametrize("rows", [1, 7, 500])
+def test_one_user_moves_the_shape_sums_by_no_more_than_the_noise_is_scaled_to(rows):
+    rng, grid = np.random.default_rng(rows), Grid.of([np.arange(-4.0, 5)] * 3)
+    codes = tuple(rng.integers(-40_000, 40_000, (4, cells)) for cells in grid.cells)
+    sums = ShapeSums(Residuals(Draft.after(Forest(np.zeros(1)), grid), Squared(), 0.01, 5.0), codes, 2.0)
+    features, target = rng.normal(size=(rows + 1, 3)), rng.uniform(1, 10, rows + 1)
+
+    def answer(count):
+        store, setting = samples.holding(features[:count], target[:count], np.minimum(np.arange(count), 1))
+        with store as opened:
+            population, _ = samples.population(opened, setting)
+            answer = population.ask(sums, 1.0)
+            return answer.total, answer.sigma / population.noise_multiplier(1.0)
+
+    # Both answers have the same seeded noise.
+    (without, _), (with_user, bound) = answer(1), answer(rows + 1)
+    assert 0.5 * bound < np.linalg.norm(with_user - without) <= bound
+
+
+def test_the_census_finds_a_target_within_loose_bounds():
+    target = np.random.default_rng(0).normal(3, 0.02, 20_000)
+    store, setting = samples.holding(np.zeros(len(target)), target)
+    with store as opened:
+        summary = buy_summary(samples.population(opened, setting)[0], 0.02)
+    assert summary.mean == pytest.approx(3, abs=0.01) and summary.spread == pytest.approx(0.016, rel=0.5)
+
+
+def test_noise_is_rarely_taken_for_users_with_many_rows():
+    noise = np.random.default_rng(0).normal(0, 1000, (500, len(SIZES))).astype(np.int64)
+    assert np.mean([sure_sizes(Answer(each, 1.0, 1000.0))[SIZES > 10].any() for each in noise]) < 0.01
+
+
+def test_log_questions_grow_by_a_constant_factor():
+    assert Log().generate(1, 1000, 2) == pytest.approx([10, 100])
+    assert Log().generate(-1000, -1, 2) == pytest.approx([-100, -10])
+    assert Log().generate(3, 3, 2) == []
+
+
+def test_log_questions_gather_on_both_sides_of_zero():
+    questions = np.array(Log().generate(-100, 100, 20))
+    assert len(questions) == 20 and (np.diff(questions) > 0).all() and questions == pytest.approx(-questions[::-1])
+    assert np.count_nonzero(np.abs(questions) < 1) >= 10
+    assert 0 < Log().generate(0, 100, 10)[0] < 0.1

@@ -1,0 +1,243 @@
+"""A site, asked directly. test_flower.py asks real ones."""
+
+import json
+import math
+from contextlib import nullcontext
+
+import attrs
+import numpy as np
+import polars as pl
+import pytest
+
+import hedgerow
+from hedgerow.site import Site
+from hedgerow_core import BudgetError, Column, HedgerowError, LabelQuery, Query, Release, Schema
+from hedgerow_plugins.backends.flower import Flower
+from hedgerow_plugins.mechanisms.gaussian import Gaussian
+from hedgerow_plugins.statistics.counts import BinCounts, ClassCounts, UserCount
+from hedgerow_plugins.trees.grid import Grid
+
+ROWS = 2000
+DATA = {"target": "y", "classes": [0, 1], "features": {"x": {"min": 0, "max": 1}, "job": "category"}}
+X, JOB = Column("x", min=0.0, max=1.0), Column("job", "category")
+SCHEMA = Schema((X,), Column("y", "category", categories=(0, 1)))
+CAPACITY = Gaussian().capacity(1.0, 1e-5)
+COUNTS = ClassCounts(2, 1.0)
+
+
+def write_table(folder, rows=ROWS):
+    row = np.arange(rows)
+    jobs = ["astronaut", *["nurse"] * (rows - 1)]
+    pl.DataFrame({"x": row / rows, "job": jobs, "salary": row, "y": row % 2}).write_csv(folder / "rows.csv")
+
+
+@pytest.fixture
+def site(tmp_path):
+    write_table(tmp_path)
+
+    def opened(**terms):
+        usual = {"name": "north", "table": "rows.csv", "ledger": "ledger", "data": DATA, "privacy": {"epsilon": 1.0}}
+        (tmp_path / "site.json").write_text(json.dumps(usual | terms))
+        return Site.open(tmp_path / "site.json")
+
+    return opened
+
+
+def release(share, stage="train", **claims):
+    return Release("counts", stage, 1 / math.sqrt(share * CAPACITY), **claims)
+
+
+def ask(site, share, index=0, stage="train", fit="first", holdout=0.2, statistic=COUNTS, exact=False, **claims):
+    query = Query(statistic, release(share, stage, **claims), index)
+    return site.store(fit, SCHEMA, holdout, exact).total([query])[0]
+
+
+def test_a_site_adds_its_own_noise_and_never_the_same_twice(site):
+    with site() as north:
+        queries = [Query(COUNTS, release(0.001), 0)] * 400
+        sums = north.store("first", SCHEMA, 0.0, False).total(queries)
+    assert {each.draws for each in sums} == {1}
+    errors = np.array([each.steps.ravel() * COUNTS.layout().unit - ROWS / 2 for each in sums])
+    assert len(np.unique(errors, axis=0)) == len(sums)
+    assert errors.std() == pytest.approx(release(0.001).noise_multiplier, rel=0.2)  # eight standard errors
+
+
+def test_an_overspend_is_refused_whatever_cost_is_claimed_and_after_a_restart(site):
+    with site() as north:
+        ask(north, 0.6, cost=0.0)
+        with pytest.raises(BudgetError, match="would pass its limit of epsilon 1"):
+            ask(north, 0.5, index=1, cost=-1.0, count=0)
+    with site() as north:
+        with pytest.raises(BudgetError):
+            ask(north, 0.5, index=1)
+        ask(north, 0.399, index=1)
+        assert 0.99 < north.budget.epsilon <= 1
+
+
+def test_the_same_request_again_gets_the_same_answer_for_nothing(site):
+    with site() as north:
+        first = ask(north, 0.9)
+    with site() as north:
+        assert np.array_equal(ask(north, 0.9).steps, first.steps)
+        with pytest.raises(BudgetError):
+            ask(north, 0.9, statistic=UserCount())
+
+
+def test_only_the_stages_of_one_split_share_the_budget(site):
+    with site() as north:
+        train, calibrate = (ask(north, 0.9, stage=stage).steps.sum() / 2**16 for stage in ("train", "calibrate"))
+        assert (train, calibrate) == (pytest.approx(0.8 * ROWS, abs=150), pytest.approx(0.2 * ROWS, abs=150))
+        for other in ({"fit": "second"}, {"holdout": 0.5}):
+            with pytest.raises(BudgetError):
+                ask(north, 0.2, stage="calibrate", **other)
+        with pytest.raises(HedgerowError, match="both stages"):
+            mixed = [Query(COUNTS, release(0.01, stage), 1) for stage in ("train", "calibrate")]
+            north.store("first", SCHEMA, 0.2, False).total(mixed)
+
+
+def test_a_split_outlives_a_restart_but_not_a_change_of_table(site, tmp_path):
+    def calibrating(index):
+        with site(trust_coordinator=True) as north:
+            bins = BinCounts((0,), Grid.of([np.linspace(0, 1, 200)]))
+            return ask(north, 0.1, index, "calibrate", statistic=bins, exact=True).steps
+
+    assert np.array_equal(calibrating(0), calibrating(1))
+    write_table(tmp_path, ROWS + 1)
+    with pytest.raises(HedgerowError, match="table has changed"):
+        calibrating(2)
+
+
+def test_a_table_that_changes_under_a_running_site_halts_it(site, tmp_path, caplog):
+    with site() as north:
+        write_table(tmp_path, ROWS + 1)
+        with pytest.raises(HedgerowError, match="answers nothing more"):
+            ask(north, 0.1)
+    assert "has changed since the site started" in caplog.text
+
+
+def test_sampling_earns_no_credit(site):
+    with site() as north, pytest.raises(BudgetError, match="as if everyone answered"):
+        ask(north, 2.0, sample_rate=0.01, cost=0.001)
+
+
+@pytest.mark.parametrize("multiplier", [0.0, -1.0, math.nan, math.inf, 1e30, 1e-200])
+def test_noise_that_would_hide_nothing_is_refused(site, multiplier):
+    with site(trust_coordinator=True) as north:
+        for exact in (False, True):
+            with pytest.raises(HedgerowError, match=r"without noise|out of range|its limit"):
+                north.store("first", SCHEMA, 0.0, exact).total([Query(COUNTS, Release("", "train", multiplier), 0)])
+        assert north.budget.epsilon == 0
+
+
+def test_exact_answers_need_the_operators_word(site):
+    with site() as north:
+        with pytest.raises(HedgerowError, match="trust_coordinator"):
+            ask(north, 0.1, exact=True)
+        with pytest.raises(BudgetError, match="without noise"):
+            north.store("first", SCHEMA, 0.0, False).reveal(COUNTS, "train")
+    with site(trust_coordinator=True) as north:
+        answer = ask(north, 0.6, holdout=0.0, exact=True)
+        assert (answer.draws, answer.steps.sum()) == (0, ROWS * 2**16)
+        with pytest.raises(BudgetError):
+            ask(north, 0.6, index=1, holdout=0.0, exact=True)
+    with site(privacy={"epsilon": "inf"}) as north:
+        assert len(north.store("third", SCHEMA, 0.0, False).reveal(COUNTS, "train")) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("change", "refusal"),
+    [
+        ({"features": (Column("salary"),)}, "'salary' is not offered"),
+        ({"context": {"group": (Column("salary", "category"),)}}, "'salary' is not offered"),
+        ({"features": (Column("job"),)}, "is a category here"),
+        ({"user": "salary"}, "data.user"),
+        ({"target": Column("salary")}, "data.target"),
+        ({"target": Column("y", "category", categories=(0,))}, "data.classes"),
+    ],
+)
+def test_a_schema_must_keep_to_the_sites_own(site, change, refusal):
+    with site() as north, pytest.raises(HedgerowError, match=refusal):
+        north.store("first", attrs.evolve(SCHEMA, **change), 0.0, False)
+
+
+def test_a_rare_label_never_leaves_and_its_delta_is_charged(site):
+    with site() as north:
+        store = north.store("first", attrs.evolve(SCHEMA, features=(X, JOB)), 0.0, False)
+        (counted,) = store.count_labels([LabelQuery("job", release(0.1, delta=1e-8), 0)])
+        assert (counted.labels, counted.noisy) == (("nurse",), True)
+        with pytest.raises(BudgetError):
+            store.count_labels([LabelQuery("job", release(0.1, delta=0.4), 1)])
+        with pytest.raises(HedgerowError, match="undeclared category"):
+            store.count_labels([LabelQuery("x", release(0.1, delta=1e-8), 1)])
+
+
+def test_sums_cannot_see_the_codes_that_one_rare_label_would_shift(site):
+    with site(trust_coordinator=True) as north:
+        store = north.store("first", attrs.evolve(SCHEMA, features=(X, JOB)), 0.0, True)
+        (counts,) = store.total([Query(BinCounts((1,), Grid.of([np.array([0.5])])), release(0.1), 0)])
+    assert (counts.steps.ravel() / 2**16).tolist() == [ROWS, 0, 0]
+
+
+def test_a_failure_on_the_rows_says_nothing_of_them_and_halts_the_site(site, caplog):
+    with site() as north:
+        with pytest.raises(HedgerowError, match="answers nothing more") as failure:
+            ask(north, 0.1, statistic=ClassCounts(1, 1.0))
+        assert "layout" in caplog.text and "layout" not in str(failure.value)
+        with pytest.raises(HedgerowError, match="answers nothing more"):
+            ask(north, 0.1, index=1)
+    with site() as north:
+        assert north.budget.epsilon > 0
+        ask(north, 0.1, index=1)
+
+
+def test_a_fit_that_could_not_finish_is_refused_at_its_start(site):
+    def planned(epsilon, **sections):
+        return {"data": DATA, "privacy": {"epsilon": epsilon}, **sections}
+
+    with site() as north:
+        ask(north, 0.5)
+        north.admit("first", 0.2, planned(1.0))
+        north.admit("second", 0.2, planned(0.5))
+        for spec, refusal in [
+            (planned(1.0), "a fit at epsilon 1 would pass"),
+            (planned(math.inf), "without noise"),
+            (planned(0.5, conformal={"score": "tempered"}), "no installed package offers the score 'tempered'"),
+        ]:
+            with pytest.raises(HedgerowError, match=refusal):
+                north.admit("second", 0.2, spec)
+
+
+def test_bad_terms_and_rows_are_shown_to_the_operator(site):
+    for terms, problem in [
+        ({"data": DATA | {"classes": [0, 2]}}, "row 2"),
+        ({"privacy": {"epsilon": 1.0, "noise_seed": 0}}, "cannot be seeded"),
+        ({"backend": "local"}, "cannot serve"),
+        ({"reading": {"separator": ";"}}, "'x'"),
+    ]:
+        with pytest.raises(HedgerowError, match=problem), site(**terms):
+            pass
+    with site(), pytest.raises(HedgerowError, match="in use"), site():
+        pass
+
+
+@pytest.mark.filterwarnings("ignore::hedgerow_core.HedgerowWarning")
+def test_a_fit_that_finds_labels_and_calibrates_just_fits_a_limit_of_its_own_epsilon(site, monkeypatch):
+    def directly(backend, table, context):
+        north.admit("first", context.holdout, context.spec)
+        return nullcontext(north.store("first", context.schema, context.holdout, False))
+
+    with site() as north:
+        monkeypatch.setattr(Flower, "hold", lambda self, table: nullcontext())
+        monkeypatch.setattr(Flower, "open", directly)
+        spec = {"data": DATA, "privacy": {"epsilon": 1.0}, "conformal": {}, "backend": "flower"}
+        model = hedgerow.build(spec | {"model": {"grower": "greedy", "trees": 2}}).fit()
+        assert any(release.delta for release in model.privacy.releases)
+        assert north.budget.epsilon == pytest.approx(model.privacy.epsilon, abs=1e-5)
+
+
+def test_a_checkpoint_is_not_taken_for_a_ledger(site, tmp_path):
+    spec = {"data": DATA, "privacy": {"epsilon": 5.0}, "model": {"grower": "greedy", "trees": 1}}
+    with pytest.warns(hedgerow.HedgerowWarning):
+        hedgerow.build(spec).fit(tmp_path / "rows.csv", checkpoint=tmp_path / "ledger")
+    with pytest.raises(HedgerowError, match="is not a hedgerow ledger"), site():
+        pass

@@ -21,7 +21,7 @@ import stored_models
 from hedgerow import HedgerowError
 from hedgerow.discovery.kinds import KINDS
 from hedgerow.discovery.registry import installed
-from hedgerow.storage.model_file import VERSION
+from hedgerow.storage.migration import VERSION
 
 NUMBERS = [0, 1, -1, 2, 3, -2, 17, 255, 256, 65_536, 2**31 - 1, 2**31, -(2**31), 2**63, 10**30, 10**400]
 NUMBERS += [0.5, -0.0, 0.999999999, 1e-9, 1e-300, 5e-324, 3e38, -3e38, 1e308, math.inf, -math.inf, math.nan]

@@ -12,7 +12,7 @@ import xlsxwriter
 import hedgerow
 import stored_models
 from hedgerow.files.limits import MODEL_BYTES, SPEC_BYTES, YAML_BYTES
-from hedgerow.storage.model_file import VERSION
+from hedgerow.storage.migration import VERSION
 from hedgerow_core import limits
 
 MEMORY, CPU_SECONDS = 2**30, 10  # on top of what is in use before each case

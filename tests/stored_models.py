@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import hedgerow
-from hedgerow.storage.model_file import VERSION
+from hedgerow.storage.migration import VERSION
 
 FOLDER = Path(__file__).parent / "stored"
 PRIVATE, OFF = {"epsilon": 20, "noise_seed": 0}, {"epsilon": math.inf}

@@ -9,9 +9,8 @@ from hedgerow.files.documents import PathLike, read_document, replacing
 from hedgerow.files.limits import MODEL_BYTES
 from hedgerow.storage import integrity
 from hedgerow.storage.contents import Contents
+from hedgerow.storage.migration import VERSION, migrate
 from hedgerow_core import HedgerowError, limits
-
-VERSION = 1
 
 
 def write_model(value: Contents, path: PathLike, registry: Registry) -> None:
@@ -36,6 +35,7 @@ def read_model(path: PathLike, classes: Iterable[type[Contents]], registry: Regi
             f"{path} has format version {version}, and this hedgerow reads up to {VERSION}; upgrade hedgerow"
         )
     try:
+        migrate(document, version)
         loaded = registry.load(document, form).using(registry)
         integrity.check(loaded)
     except HedgerowError as error:

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import hedgerow
 import stored_models
 from hedgerow.audit.replay import Tape
-from hedgerow.storage.model_file import VERSION
+from hedgerow.storage.migration import VERSION
 from hedgerow_core import Floats, Singles
 
 pytestmark = pytest.mark.filterwarnings("ignore::hedgerow.HedgerowWarning")

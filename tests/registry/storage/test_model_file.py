@@ -11,7 +11,7 @@ import pytest
 import hedgerow
 import stored_models
 from hedgerow.discovery.registry import installed
-from hedgerow.storage.model_file import VERSION
+from hedgerow.storage.migration import VERSION
 
 pytestmark = pytest.mark.filterwarnings("ignore::hedgerow.HedgerowWarning")
 

@@ -1,0 +1,22 @@
+"""Bringing a model file of an earlier format version up to the current one."""
+
+from collections.abc import Callable
+from typing import Any
+
+from hedgerow_core import HedgerowError
+
+Document = dict[str, Any]
+
+# For each earlier version, the steps that turn its documents, in place, into those of the next.
+_STEPS: dict[int, tuple[Callable[[Document], None], ...]] = {1: ()}
+
+VERSION = len(_STEPS) + 1
+
+
+def migrate(document: Document, version: int) -> None:
+    try:
+        for earlier in range(version, VERSION):
+            for step in _STEPS[earlier]:
+                step(document)
+    except (LookupError, TypeError, AttributeError) as error:
+        raise HedgerowError(f"it is damaged, and not a file of version {version} ({error!r:.200})") from None

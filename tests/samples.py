@@ -41,7 +41,7 @@ def private(epsilon=1.0, seed=0):
 
 
 def holding(features, target=None, user=None, columns=None, holdout=0.0, threads=1, seed=0):
-    """The local store of some rows, as a context, and its setting."""
+    """The local store of some rows, yet to be opened, and its context."""
     features = np.asarray(features, np.float32).reshape(len(features), -1)
     columns = columns or [Column(f"x{j}", min=-5, max=5) for j in range(features.shape[1])]
     schema = Schema(tuple(columns), Column("y", min=-10, max=10), None if user is None else "user")

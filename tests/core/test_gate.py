@@ -22,8 +22,8 @@ class Zeros:
 
 @pytest.fixture
 def opened():
-    context, context = holding(np.zeros(10_000))
-    with context as store:
+    opening, context = holding(np.zeros(10_000))
+    with opening as store:
         yield store, context
 
 

@@ -109,9 +109,6 @@ class Resolver(Protocol):
     ) -> "Resolver":
         """A resolver that writes values of these classes as `refer(value)`, and reads `look_up(data, kind)`."""
 
-    def check(self, spec: dict[str, Any]) -> None:
-        """Refuse a spec that names a plugin which is not installed here."""
-
 
 @attrs.frozen
 class BackendContext:
@@ -124,6 +121,7 @@ class BackendContext:
     read: Callable[[Any, Schema], Rows]
     resolver: Resolver
     spec: dict[str, Any] = attrs.Factory(dict)  # as the model keeps it
+    spec_class: type = dict  # a worker that can load `spec` as this has all the plugins that it names
 
 
 class Backend(Protocol):

@@ -86,13 +86,6 @@ class Registry:
         other.codec.override(kinds, refer, look_up)
         return other
 
-    def check(self, spec: dict[str, Any]) -> None:
-        if "use" in spec and not any(plugin.name == spec["use"] for plugin in self.plugins):
-            raise HedgerowError("\n  ".join([f"no installed package offers {spec['use']!r:.100}", *self.failures]))
-        for part in spec.values():
-            if isinstance(part, dict) and part is not spec.get("features"):  # a feature may be called "use"
-                self.check(part)
-
 
 @functools.cache
 def installed() -> Registry:

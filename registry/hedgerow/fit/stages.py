@@ -66,7 +66,9 @@ class Fit:
     @contextmanager
     def open(self, schema: Schema) -> Iterator[Store]:
         holdout = self.spec.conformal.holdout if self.spec.conformal else 0.0
-        context = BackendContext(schema, holdout, self.split, self.noise_key, read_rows, self.registry, self.filled)
+        context = BackendContext(
+            schema, holdout, self.split, self.noise_key, read_rows, self.registry, self.filled, Spec
+        )
         with self.spec.backend.open(self.table, context) as store:
             curator = Curator(store, self.spec.privacy.mechanism, self.noise_key)
             yield self.checkpoint.guard(curator) if self.checkpoint else curator

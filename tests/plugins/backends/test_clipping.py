@@ -94,8 +94,8 @@ def test_a_statistic_that_strays_from_its_layout_is_stopped(contribution):
 
 def test_each_user_is_whole_and_in_one_stage():
     users = np.random.default_rng(0).integers(0, 5000, 400_000)
-    context, context = holding(np.zeros(len(users)), user=users, holdout=0.2, threads=2)
-    with context as store:
+    opening, context = holding(np.zeros(len(users)), user=users, holdout=0.2, threads=2)
+    with opening as store:
         blocks = [set(rows.user.tolist()) for stage in store.blocks.values() for rows in stage]
         calibrating = population(store, context, math.inf, "calibrate")[0].ask(UserCount(), 1).total.item()
     assert len(blocks) > 2

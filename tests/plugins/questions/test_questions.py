@@ -13,8 +13,8 @@ from samples import arrays, fit, holding, population, spec
 
 
 def edges(questions, column, values=(0.0,), count=8, epsilon=math.inf, seed=0):
-    context, context = holding(values, columns=[column])
-    with context as store:
+    opening, context = holding(values, columns=[column])
+    with opening as store:
         people, ledger = population(store, context, epsilon)
         return lay_grid(questions, count, people, 0.5, np.random.default_rng(seed))[0], ledger
 

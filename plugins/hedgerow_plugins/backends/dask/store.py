@@ -27,8 +27,8 @@ class DaskStore:
         self._noted: set[str] = set()
         self._workers, self._losses = set(client.nthreads()), 0
         # A spec may name a class that is in no package, but then that class never travels.
-        if not _check(context.resolver, context.spec):
-            for worker, problem in client.run(_check, context.resolver, context.spec).items():
+        if not _check(context.resolver, context.spec, context.spec_class):
+            for worker, problem in client.run(_check, context.resolver, context.spec, context.spec_class).items():
                 if problem:
                     raise HedgerowError(f"on the Dask worker {worker}: {problem}")
         with warnings.catch_warnings():
@@ -128,9 +128,9 @@ class DaskStore:
         return True
 
 
-def _check(resolver: Any, spec: dict[str, Any]) -> str | None:
+def _check(resolver: Any, spec: dict[str, Any], spec_class: type) -> str | None:
     try:
-        resolver.check(spec)
+        resolver.load(spec, spec_class)
     except HedgerowError as error:
         return str(error)
     return None

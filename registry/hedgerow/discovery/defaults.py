@@ -1,0 +1,12 @@
+"""The plugins that are used where the user names none. No other part of the registry chooses a plugin by name."""
+
+FINDER = "frequent"
+LEARNER = "gbdt"
+MECHANISM = "gaussian"
+BACKEND = "local"  # also sums the rows of a site, an audit and a calibration outside a fit
+SITE_BACKEND = "flower"
+SCHEDULE = "constant"  # what a bare number stands for
+
+CLASS_SCORE = "aps"
+INTERVAL_SCORE = "absolute"
+CALIBRATOR = "marginal"

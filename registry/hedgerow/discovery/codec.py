@@ -13,7 +13,7 @@ import cattrs
 from cattrs.cols import list_structure_factory, mapping_structure_factory
 from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn, override
 
-from hedgerow.discovery import plain
+from hedgerow.discovery import defaults, plain
 from hedgerow.discovery.kinds import KINDS, Kind
 from hedgerow.discovery.spelling import suggestion
 from hedgerow_core import HedgerowError
@@ -63,7 +63,7 @@ class Codec:
         if attrs.has(type(data)):
             return data
         if kind.name == "schedule" and _is_number(data):
-            data = {"use": "constant", "base": data}
+            data = {"use": defaults.SCHEDULE, "base": data}
         if isinstance(data, str):
             data = {"use": data}
         if not isinstance(data, Mapping) or data.get("use", kind.default) is None:
@@ -77,14 +77,14 @@ class Codec:
     def _class_reader(self, cls: type) -> Callable[[Any, Any], Any]:
         fields = options(cls)
         read: Any = make_dict_structure_fn(cls, self._converter, _cattrs_forbid_extra_keys=True, **_renames(cls))
-        defaults = {name: field.metadata["default"] for name, field in fields.items() if "default" in field.metadata}
+        given = {name: field.metadata["default"] for name, field in fields.items() if "default" in field.metadata}
         short = {field.alias: name for name, field in fields.items()}
         expand = getattr(cls, "expand", lambda data: data)
 
         def read_table(data: Any, _: object) -> Any:
             if not isinstance(data := expand(data), Mapping):
                 raise plain.expected("a table", data)
-            return read(defaults | {short.get(key, key): value for key, value in data.items()}, cls)
+            return read(given | {short.get(key, key): value for key, value in data.items()}, cls)
 
         return read_table
 

@@ -3,6 +3,7 @@
 import attrs
 
 import hedgerow_core as core
+from hedgerow.discovery import defaults
 
 
 @attrs.frozen
@@ -20,12 +21,12 @@ KINDS = (
     Kind("calibrator", "hedgerow_calibrators", (core.Calibrator,)),
     Kind("questions", "hedgerow_questions", (core.Questions,)),
     Kind("schedule", "hedgerow_schedules", (core.Schedule,)),
-    Kind("finder", "hedgerow_finders", (core.Finder,), "frequent"),
-    Kind("learner", "hedgerow_learners", (core.Learner,), "gbdt"),
+    Kind("finder", "hedgerow_finders", (core.Finder,), defaults.FINDER),
+    Kind("learner", "hedgerow_learners", (core.Learner,), defaults.LEARNER),
     Kind("grower", "hedgerow_growers", (core.Grower,)),
     Kind("loss", "hedgerow_losses", (core.Loss,)),
     Kind("statistic", "hedgerow_statistics", (core.Statistic,)),
-    Kind("mechanism", "hedgerow_mechanisms", (core.Mechanism,), "gaussian"),
-    Kind("backend", "hedgerow_backends", (core.Backend,), "local"),
+    Kind("mechanism", "hedgerow_mechanisms", (core.Mechanism,), defaults.MECHANISM),
+    Kind("backend", "hedgerow_backends", (core.Backend,), defaults.BACKEND),
     Kind("fitted", "hedgerow_fitted", (core.Predictor, core.Thresholds, core.Grouping, core.Scorer)),
 )

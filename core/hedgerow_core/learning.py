@@ -1,7 +1,7 @@
-"""The contracts of training."""
+"""The contracts of training. Each optional ability is a small protocol: a plugin has it by having its members."""
 
-from collections.abc import Iterator
-from typing import Any, Literal, Protocol
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, Protocol, runtime_checkable
 
 import attrs
 import numpy as np
@@ -16,33 +16,87 @@ from hedgerow_core.tree import Forest, Tree
 _FINITE: list[Any] = [ge(0), lt(np.inf)]
 
 
+@runtime_checkable
+class Checked(Protocol):
+    """A learner, grower or loss that works with only some specs."""
+
+    def check(self, schema: Schema, private: bool) -> None:
+        """Raise a `HedgerowError` if it cannot work with these columns. It is called before any budget is spent."""
+
+
+def check_part(part: object, schema: Schema, private: bool) -> None:
+    """Let a learner, grower or loss refuse a spec, if it is `Checked`."""
+    if isinstance(part, Checked):
+        part.check(schema, private)
+
+
 class Predictor(Protocol):
-    """A trained model. Register its class with `hedgerow_fitted`. An optional `heads` repeats those of its task."""
+    """A trained model. Register its class with `hedgerow_fitted`."""
 
     def predict(self, features: Singles) -> Floats:
         """(N, K) probabilities, or (N, W) values with the point prediction first."""
 
 
+@runtime_checkable
+class HeadedPredictor(Predictor, Protocol):
+    """A predictor with further columns after the point prediction."""
+
+    @property
+    def heads(self) -> tuple[float | str, ...]:
+        """What each further column holds, as in `Task.heads`."""
+
+
+def heads_of(predictor: Predictor) -> tuple[float | str, ...]:
+    """What a predictor's columns hold after the point prediction."""
+    return predictor.heads if isinstance(predictor, HeadedPredictor) else ()
+
+
+@runtime_checkable
+class TreePredictor(Predictor, Protocol):
+    """A predictor whose point prediction is a forest under a loss's link. It can be exported and shown as trees."""
+
+    @property
+    def forest(self) -> Forest: ...
+
+    @property
+    def loss(self) -> "Loss": ...
+
+
+def as_trees(predictor: object) -> TreePredictor | None:
+    """The predictor itself, if it is a `TreePredictor`."""
+    return predictor if isinstance(predictor, TreePredictor) and isinstance(predictor.forest, Forest) else None
+
+
 @attrs.frozen
 class Task:
-    """What a learner is asked for, besides the population's schema."""
+    """What a learner is asked for, besides the population's schema.
+
+    Attributes:
+        seed: For the learner's own random choices. The noise does not follow it.
+        start: A trained model to go on from.
+        heads: Columns to predict after the point prediction: a quantile's level, or "spread" for the error's size.
+    """
 
     seed: int = 0
-    start: Predictor | None = None  # a model to go on from
-    heads: tuple[float | Literal["spread"], ...] = ()  # to predict after the point: quantiles, or the error's size
+    start: Predictor | None = None
+    heads: tuple[float | Literal["spread"], ...] = ()
 
 
 class Finder(Protocol):
     """How what the spec leaves undeclared is bought. It is asked again until nothing is left undeclared."""
 
     def find(self, population: Population, typed: bool) -> Schema:
-        """A fuller schema. Unless it is `typed`, the target only passes for a category, and may be a number."""
+        """A fuller schema.
+
+        If `typed` is false, the spec did not say whether the target is a class or a number, and the finder decides.
+        """
 
 
 class Learner(Protocol):
-    """How a model is trained. An optional `check(schema, private)` refuses a spec before any data is read."""
+    """How a model is trained. It may also be `Checked`."""
 
-    def fit(self, population: Population, task: Task) -> Predictor: ...
+    def fit(self, population: Population, task: Task) -> Predictor:
+        """Train on noisy sums, for up to all that is left of the population's budget."""
 
 
 @attrs.frozen(eq=False)
@@ -59,8 +113,7 @@ class TargetSummary:
 class Loss(Protocol):
     """Gradients and link. Each row's result may depend on that row alone.
 
-    An optional `least_clip` is the lowest clip that a grower may choose by itself, and an optional
-    `scaled(summary)` gives the loss to use once the summary is known.
+    It may also be `Checked`, a `ScaledLoss` or a `ClipLimitedLoss`.
     """
 
     def start(self, summary: TargetSummary) -> Floats:
@@ -72,7 +125,35 @@ class Loss(Protocol):
     def gradients(self, margins: Floats, target: Floats) -> tuple[Array, Array]:
         """First and second derivatives of the loss, each shaped like the (N, K) margins."""
 
-    def link(self, margins: Floats) -> Floats: ...
+    def link(self, margins: Floats) -> Floats:
+        """Predictions from (N, K) margins: a probability for each class, or values."""
+
+
+@runtime_checkable
+class ScaledLoss(Protocol):
+    """A loss with options that follow from the target."""
+
+    def scaled(self, summary: TargetSummary) -> Loss:
+        """The loss to train with, and to save."""
+
+
+@runtime_checkable
+class ClipLimitedLoss(Protocol):
+    """A loss whose minimum would move if its gradients were clipped hard."""
+
+    @property
+    def least_clip(self) -> float:
+        """The lowest clip that a grower may choose by itself."""
+
+
+def scaled_loss(loss: Loss, summary: TargetSummary) -> Loss:
+    """The loss to train with, once the target's summary is known."""
+    return loss.scaled(summary) if isinstance(loss, ScaledLoss) else loss
+
+
+def least_clip(loss: Loss) -> float:
+    """The lowest clip that a grower may choose by itself for this loss."""
+    return loss.least_clip if isinstance(loss, ClipLimitedLoss) else 0.0
 
 
 class TrainingPosition(Protocol):
@@ -95,18 +176,51 @@ class Schedule(Protocol):
 
 
 class Questions(Protocol):
-    """Candidate split points within a range.
+    """Candidate split points within a range. They may also be `CountedQuestions` or `ProposedQuestions`."""
 
-    An optional `count` says how many. An optional `propose(features, num_questions, population, share, rng)` is
-    called in place of `generate`, with positions in the schema, and returns one list for each.
-    """
+    def generate(self, min_val: float, max_val: float, num_questions: int) -> list[float]:
+        """Up to `num_questions` increasing thresholds."""
 
-    def generate(self, min_val: float, max_val: float, num_questions: int) -> list[float]: ...
+
+@runtime_checkable
+class CountedQuestions(Protocol):
+    """Questions that say how many there are for each feature."""
+
+    @property
+    def count(self) -> int | None:
+        """None leaves the number to the grower."""
+
+
+@runtime_checkable
+class ProposedQuestions(Protocol):
+    """Questions that follow the data or the seed. `propose` is called in place of `generate`."""
+
+    def propose(
+        self,
+        features: Sequence[int],
+        num_questions: int,
+        population: Population,
+        share: float,
+        rng: np.random.Generator,
+    ) -> list[list[float]]:
+        """Thresholds for each of these positions in the schema, for up to `share` of the population's budget."""
 
 
 @attrs.frozen
 class Hyperparameters:
-    """What the spec says of the trees. None leaves the choice to the grower."""
+    """What the spec says of the trees. None leaves the choice to the grower.
+
+    Attributes:
+        trees: The number of boosting steps.
+        depth: The most splits from a tree's root to a leaf.
+        questions: Where a number may be split.
+        learning_rate: What each tree's leaf values are multiplied by.
+        clip: The bound on a row's gradients under privacy, as a multiple of the loss's own scale.
+        cohort: How many users each layer asks, on average.
+        second_order: Whether a layer sums Hessians, or counts rows in their place.
+        l2: The penalty on squared leaf values.
+        min_gain: The least gain for which a node is split.
+    """
 
     trees: int | None = attrs.field(default=None, validator=optional([ge(1), le(limits.ROUNDS)]))
     depth: int | None = attrs.field(default=None, validator=optional([ge(1), le(limits.DEPTH)]))
@@ -121,7 +235,18 @@ class Hyperparameters:
 
 @attrs.frozen(eq=False)
 class Boosting:
-    """What a grower works with. It may spend `share` of the budget and, if that is set, `rounds` round trips."""
+    """What a grower works with.
+
+    Attributes:
+        population: The training users.
+        share: The share of the population's budget that the grower may spend.
+        rounds: The round trips that it may make, if the backend sets a limit.
+        options: What the spec says of the trees.
+        loss: What the trees minimise.
+        summary: Noisy facts about the users and their target.
+        start: The forest that the new trees add to.
+        rng: For the grower's own random choices.
+    """
 
     population: Population
     share: float
@@ -138,6 +263,24 @@ class Boosting:
 
 
 class Grower(Protocol):
-    """The next tree, from noisy sums. One that `sizes_itself` to the signal is not kept small on residuals."""
+    """The next tree, from noisy sums. It may also be `Checked`, `OptionChecked` or a `SelfSizingGrower`."""
 
-    def grow(self, boosting: Boosting) -> Iterator[Tree]: ...
+    def grow(self, boosting: Boosting) -> Iterator[Tree]:
+        """The trees to add to `boosting.start`, in order."""
+
+
+@runtime_checkable
+class OptionChecked(Protocol):
+    """A grower that has a use for only some of the hyperparameters."""
+
+    def unused(self, options: Hyperparameters) -> list[str]:
+        """The names of those that are set, but would have no effect. A spec that sets one is refused."""
+
+
+@runtime_checkable
+class SelfSizingGrower(Protocol):
+    """A grower that fits only as much detail as the noise lets it measure."""
+
+    @property
+    def sizes_itself(self) -> bool:
+        """If true, it is not held to few, small trees when it fits residuals."""

@@ -3,16 +3,17 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hedgerow_core import Column, Population, Questions, Singles
+from hedgerow_core import Column, CountedQuestions, Population, ProposedQuestions, Questions, Singles
 from hedgerow_plugins.trees.grid import Grid
 
 
 def lay_grid(questions: Questions, count: int, population: Population, share: float, rng: np.random.Generator) -> Grid:
     """`count` questions per number, unless the generator has its own count. It may spend up to `share`."""
-    count = getattr(questions, "count", None) or count
+    if isinstance(questions, CountedQuestions):
+        count = questions.count or count
     columns = population.schema.features
     ranged = [j for j, column in enumerate(columns) if _needs_questions(column)]
-    if hasattr(questions, "propose") and ranged:
+    if isinstance(questions, ProposedQuestions) and ranged:
         proposed = questions.propose(ranged, count, population, share, rng)
     else:
         proposed = [questions.generate(*columns[j].bounds, count) for j in ranged]

@@ -2,12 +2,12 @@
 
 import abc
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import attrs
 import numpy as np
 
-from hedgerow_core import Array, Floats, Forest, HedgerowError, Loss, Tree
+from hedgerow_core import Array, Floats, Forest, HedgerowError, Loss, Predictor, Schema, Tree, as_trees
 from hedgerow_plugins.losses.classes import Logistic, Softmax
 from hedgerow_plugins.losses.values import Squared
 from hedgerow_plugins.trees.node import Node, read_matrix
@@ -112,10 +112,18 @@ class GBDTRegressor(GBDT):
         return {"mae": float(np.mean(np.abs(errors))), "mse": float(np.mean(errors**2))}
 
 
-def as_gbdt(model: Any) -> GBDT:
+@runtime_checkable
+class _Fitted(Protocol):
+    @property
+    def predictor(self) -> Predictor: ...
+
+    @property
+    def schema(self) -> Schema: ...
+
+
+def as_gbdt(model: object) -> GBDT:
     """A copy of a fitted model's trees. Its features and categories are their positions in the model's schema."""
-    predictor: Any = getattr(model, "predictor", None)
-    if not isinstance(getattr(predictor, "forest", None), Forest):
+    if not isinstance(model, _Fitted) or (predictor := as_trees(model.predictor)) is None:
         raise HedgerowError("only a fitted model of boosted trees can be seen as a GBDT")
     base = predictor.forest.base
     kind = GBDTRegressor if model.schema.classes is None else GBDTClassifier

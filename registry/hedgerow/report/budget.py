@@ -5,11 +5,12 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import get_args
-from xml.etree.ElementTree import Element
+
+import htpy as h
 
 from hedgerow.report.axes import number, percent, round_percent
 from hedgerow.report.charts import Row, bars
-from hedgerow.report.markup import Content, figure, folded, named, section, table, tag
+from hedgerow.report.markup import figure, folded, named, section, table
 from hedgerow_core import Privacy, Release, Stage
 
 _STAGES = {"train": "Training", "calibrate": "Calibration"}
@@ -33,7 +34,7 @@ _PURPOSES = {
 }
 
 
-def budget(privacy: Privacy) -> Element | None:
+def budget(privacy: Privacy) -> h.Element | None:
     stages = {stage: [each for each in privacy.releases if each.stage == stage] for stage in get_args(Stage)}
     charts = [_stage(stage, releases) for stage, releases in stages.items() if releases]
     if not charts:
@@ -47,7 +48,7 @@ def budget(privacy: Privacy) -> Element | None:
         note += f"It came to epsilon {privacy.epsilon:g} and delta {_odds(privacy.delta)}. Smaller is safer."
         note += "" if privacy.private else " But noise from a known seed protects nobody."
     header = ["Release", "Stage", "Count", "Noise multiplier", "Users asked"]
-    rows: list[list[Content]] = [
+    rows: list[list[h.Node]] = [
         [
             named(release.name),
             _STAGES[release.stage],
@@ -58,14 +59,14 @@ def budget(privacy: Privacy) -> Element | None:
         for release in privacy.releases
     ]
     ledger = folded("The ledger, from which epsilon can be recomputed", table(header, rows, "plain"))
-    return section("Where the privacy budget went", tag("p", note), tag("div", *charts, class_="cards"), ledger)
+    return section("Where the privacy budget went", h.p[note], h.div(".cards")[charts], ledger)
 
 
 def _odds(chance: float) -> str:
     return f"1 in {1 / chance:,.0f}" if 1e-13 < chance < 0.01 else f"{chance:g}"
 
 
-def _stage(stage: Stage, releases: Sequence[Release]) -> Element:
+def _stage(stage: Stage, releases: Sequence[Release]) -> h.Element:
     costs: dict[str, float] = defaultdict(float)
     counts: Counter[str] = Counter()
     for release in releases:

@@ -3,24 +3,24 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, TypeAlias
-from xml.etree.ElementTree import Element
 
+import htpy as h
 import numpy as np
 
 from hedgerow.report.axes import Axis, number, percent, round_percent
 from hedgerow.report.charts import Row, bars, dots
 from hedgerow.report.evidence import Breakdown, Evidence
-from hedgerow.report.markup import Content, figure, named, tag
+from hedgerow.report.markup import figure, named
 from hedgerow_core import Floats
 
-Part: TypeAlias = tuple[Content, Mapping[str, Any]]
+Part: TypeAlias = tuple[h.Node, Mapping[str, Any]]
 
 _MOST_PARTS = 30
 _MOST_BARS = 8
 _SIZES = (0, 1, 2, 3, 4, 5, 6, 11, 21, 51, 101)  # where each bar of set sizes starts
 
 
-def coverage(evidence: Evidence) -> Iterator[Element]:
+def coverage(evidence: Evidence) -> Iterator[h.Element]:
     calibration, figures = evidence.model.calibration, evidence.figures
     if calibration is None or evidence.cases is None:
         return
@@ -34,12 +34,12 @@ def coverage(evidence: Evidence) -> Iterator[Element]:
             yield _chart("Coverage by class", parts, goal, calibration.calibrator == "per_class")
         yield _sizes(figures)
     for place, breakdown in enumerate(evidence.breakdowns):
-        title = tag("span", "Coverage by ", named(breakdown.column))
+        title = h.span["Coverage by ", named(breakdown.column)]
         promised = calibration.calibrator == "per_group" and place == 0
         yield _chart(title, _by_group(evidence, breakdown), goal, promised)
 
 
-def _chart(title: Content, parts: Sequence[Part], goal: float, promised: bool) -> Element:
+def _chart(title: h.Node, parts: Sequence[Part], goal: float, promised: bool) -> h.Element:
     """The largest parts, each with its 95% interval."""
     largest = sorted(sorted(range(len(parts)), key=lambda k: -parts[k][1]["rows"])[:_MOST_PARTS])
     rows = []
@@ -59,8 +59,8 @@ def _chart(title: Content, parts: Sequence[Part], goal: float, promised: bool) -
 def _by_group(evidence: Evidence, breakdown: Breakdown) -> list[Part]:
     """One more than a chart shows, so that it can tell when some are left out."""
 
-    def label(code: int) -> Content:
-        return named(breakdown.labels[code]) if code < len(breakdown.labels) else tag("em", "missing or unknown")
+    def label(code: int) -> h.Node:
+        return named(breakdown.labels[code]) if code < len(breakdown.labels) else h.em["missing or unknown"]
 
     codes = np.nan_to_num(breakdown.codes, nan=len(breakdown.labels)).astype(np.intp)
     sizes = np.bincount(codes)
@@ -77,35 +77,35 @@ def _by_prediction(evidence: Evidence) -> list[Part]:
     ]
 
 
-def _sizes(figures: Mapping[str, Any]) -> Element:
+def _sizes(figures: Mapping[str, Any]) -> h.Element:
     counts = {size: part["rows"] for size, part in figures["by_size"].items()}
     rows = []
     for low, end in pairwise([*(low for low in _SIZES if low <= max(counts)), max(counts) + 1]):
         high = end - 1
         label = "empty" if not high else f"{low}{f' to {high}' * (low < high)} class{'es' * (high > 1)}"
-        rows.append(_bar(tag("span", label), sum(counts.get(size, 0) for size in range(low, end)), figures["rows"]))
+        rows.append(_bar(h.span[label], sum(counts.get(size, 0) for size in range(low, end)), figures["rows"]))
     caption = "Rows, by how many classes their set holds. One is a firm answer; an empty set is always a miss."
     return figure("Set sizes", caption, bars(rows))
 
 
-def _widths(widths: Floats) -> Element:
+def _widths(widths: Floats) -> h.Element:
     finite, rows = widths[np.isfinite(widths)], []
     if len(finite) and np.ptp(finite) <= 1e-6 * finite.max():
-        rows.append(_bar(tag("span", number(finite[0])), len(finite), len(widths)))
+        rows.append(_bar(h.span[number(finite[0])], len(finite), len(widths)))
     elif len(finite):
         counts, edges = (each.tolist() for each in np.histogram(finite, _MOST_BARS))
         rows += [
             _bar(_between(*ends), int(count), len(widths)) for count, ends in zip(counts, pairwise(edges), strict=True)
         ]
     if len(finite) < len(widths):
-        rows.append(_bar(tag("span", "unbounded"), len(widths) - len(finite), len(widths)))
+        rows.append(_bar(h.span["unbounded"], len(widths) - len(finite), len(widths)))
     return figure("Interval widths", "Rows, by the width of their interval. A narrower one says more.", bars(rows))
 
 
-def _bar(label: Content, count: int, total: int) -> Row:
+def _bar(label: h.Node, count: int, total: int) -> Row:
     return Row(label, [count], [percent(count / total), f"{count:,}"])
 
 
-def _between(low: float, high: float) -> Element:
+def _between(low: float, high: float) -> h.Element:
     digits = next((digits for digits in range(3, 9) if number(low, digits) != number(high, digits)), None)
-    return tag("span", f"{number(low, digits)} to {number(high, digits)}" if digits else number(low))
+    return h.span[f"{number(low, digits)} to {number(high, digits)}" if digits else number(low)]

@@ -1,15 +1,14 @@
 """Each feature's effect, as partial dependence (Friedman 2001). It needs only predictions, so any model has one."""
 
-from xml.etree.ElementTree import Element
-
 import attrs
+import htpy as h
 import numpy as np
 
 from hedgerow.model import Model
 from hedgerow.report.axes import Axis
 from hedgerow.report.charts import Row, dots, legend, lines
 from hedgerow.report.evidence import Evidence, predictions
-from hedgerow.report.markup import Content, figure, folded, listed, named, section, tag
+from hedgerow.report.markup import figure, folded, listed, named, section
 from hedgerow_core import Array, Column, Floats, Singles
 
 _POINTS = 32
@@ -30,7 +29,7 @@ class _Effect:
     strength: float
 
 
-def effects(evidence: Evidence) -> Element:
+def effects(evidence: Evidence) -> h.Element:
     model, features = evidence.model, evidence.rows.features
     count = min(int(np.clip(_CELLS / (_POINTS * features.shape[1] ** 2), 8, _ROWS)), len(features))
     sample = features[np.random.default_rng(0).choice(len(features), count, replace=False)]
@@ -40,29 +39,22 @@ def effects(evidence: Evidence) -> Element:
     moving = [effect for effect in found if effect.strength]
 
     classes = model.schema.classes
-    outcome: list[Content] = ["the mean prediction"] if classes is None else ["the chance of each class"]
+    outcome: list[h.Node] = ["the mean prediction"] if classes is None else ["the chance of each class"]
     if classes is not None and len(shown) < len(classes):
         outcome = ["the chance of ", *listed([classes[k] for k in shown])]
     note = f" if one feature is changed and the rest stay as they are, over {count:,} of the rows."
-    content = [
-        tag(
-            "p",
-            "What happens to ",
-            *outcome,
-            note,
-            " This shows how the model behaves, not what causes what. The strongest come first.",
-        )
-    ]
+    note += " This shows how the model behaves, not what causes what. The strongest come first."
+    content = [h.p["What happens to ", outcome, note]]
     if moving:
         axis = Axis.around(np.concatenate([effect.means for effect in moving]), shares=classes is not None)
         charts = [_chart(effect, axis) for effect in moving]
         if classes is not None and len(shown) > 1:
             content.append(legend([named(classes[k]) for k in shown]))
-        content.append(tag("div", *charts[:_IN_VIEW], class_="cards small"))
+        content.append(h.div(".cards.small")[charts[:_IN_VIEW]])
         if weaker := charts[_IN_VIEW:]:
-            content.append(folded(f"Weaker features ({len(weaker):,})", tag("div", *weaker, class_="cards small")))
+            content.append(folded(f"Weaker features ({len(weaker):,})", h.div(".cards.small")[weaker]))
     if idle := [effect.column.name for effect in found if not effect.strength]:
-        content.append(tag("p", "No effect among the values in this table: ", *listed(idle, len(idle)), "."))
+        content.append(h.p["No effect among the values in this table: ", listed(idle, len(idle)), "."])
     return section("What moves the predictions", *content)
 
 
@@ -100,7 +92,7 @@ def _values(held: Array, column: Column) -> tuple[Array, Array]:
     return steps, np.bincount(np.searchsorted((steps[1:] + steps[:-1]) / 2, held), minlength=len(steps))
 
 
-def _chart(effect: _Effect, axis: Axis) -> Element:
+def _chart(effect: _Effect, axis: Axis) -> h.Element:
     title, labels = named(effect.column.name), effect.column.categories
     if labels is None:
         x = effect.values.astype(np.float64)

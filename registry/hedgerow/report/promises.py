@@ -1,21 +1,22 @@
 """What a model promises and what its file shows, in plain words. Nothing here comes from the table."""
 
 import math
-from xml.etree.ElementTree import Element
+
+import htpy as h
 
 from hedgerow.model import Model, summary
 from hedgerow.report.axes import round_percent
-from hedgerow.report.markup import Content, folded, listed, named, section, table, tag
+from hedgerow.report.markup import folded, listed, named, section, table
 from hedgerow_core import Column
 
 _WEAK = 10  # an epsilon above this bounds next to nothing
 
 
-def promises(model: Model) -> Element:
-    return section("What is promised", tag("div", _privacy(model), _coverage(model), class_="cards"))
+def promises(model: Model) -> h.Element:
+    return section("What is promised", h.div(".cards")[_privacy(model), _coverage(model)])
 
 
-def published(model: Model) -> list[Element]:
+def published(model: Model) -> list[h.Element]:
     schema = model.schema
     columns = {column.name: column for each in schema.context.values() for column in each}
     columns |= {column.name: column for column in schema.features}
@@ -24,15 +25,15 @@ def published(model: Model) -> list[Element]:
         "Besides the trained model and the spec, the file holds the names, ranges and categories of its columns. "
         "Whatever the spec declares counts as public, and is not protected."
     )
-    return [tag("p", note), folded("The columns", table(["Column", "Values", "Source"], rows, "plain"))]
+    return [h.p[note], folded("The columns", table(["Column", "Values", "Source"], rows, "plain"))]
 
 
-def _card(subject: str, verdict: str, promise: str, limits: str, style: str = "") -> Element:
-    heading = tag("p", subject, class_="eyebrow"), tag("h3", verdict, class_="verdict")
-    return tag("article", *heading, tag("p", promise), tag("p", limits), class_=style)
+def _card(subject: str, verdict: str, promise: str, limits: str, style: str = "") -> h.Element:
+    heading = h.p(".eyebrow")[subject], h.h3(".verdict")[verdict]
+    return h.article(class_=style)[heading, h.p[promise], h.p[limits]]
 
 
-def _privacy(model: Model) -> Element:
+def _privacy(model: Model) -> h.Element:
     privacy, promise = model.privacy, summary.privacy(model)
     if not privacy.private:
         advice = "Guard the model file and its predictions as you would the rows that made it."
@@ -50,7 +51,7 @@ def _privacy(model: Model) -> Element:
     return _card("Privacy", verdict, promise, limits, "void" * weak)
 
 
-def _coverage(model: Model) -> Element:
+def _coverage(model: Model) -> h.Element:
     if model.calibration is None:
         limits = "The model gives its best guess, with no bound on how often that is wrong."
         return _card("Coverage", "No coverage is promised", summary.coverage(model), limits, "absent")
@@ -63,9 +64,9 @@ def _coverage(model: Model) -> Element:
     return _card("Coverage", verdict, summary.coverage(model), limits)
 
 
-def _values(column: Column) -> Content:
+def _values(column: Column) -> h.Node:
     if column.categories is not None:
-        return tag("span", *listed(column.categories, 30))
+        return h.span[listed(column.categories, 30)]
     low, high = -math.inf if column.min is None else column.min, math.inf if column.max is None else column.max
     return "any number" if (low, high) == (-math.inf, math.inf) else f"{low:,.7g} to {high:,.7g}"
 

@@ -1,14 +1,14 @@
 """The main figures, and whether predictions can be taken at face value."""
 
 from collections.abc import Callable
-from xml.etree.ElementTree import Element
 
+import htpy as h
 import numpy as np
 
 from hedgerow.report.axes import Axis, number, percent
 from hedgerow.report.charts import lines
 from hedgerow.report.evidence import Evidence
-from hedgerow.report.markup import figure, tag
+from hedgerow.report.markup import figure
 
 _FIGURES: dict[str, tuple[str, Callable[[float], str], str]] = {
     "set_size": ("Set size", number, "classes, on average"),
@@ -21,18 +21,18 @@ _FIGURES: dict[str, tuple[str, Callable[[float], str], str]] = {
 _BANDS = 10
 
 
-def headline(evidence: Evidence) -> Element:
+def headline(evidence: Evidence) -> h.Element:
     figures, users = evidence.figures, len(np.unique(evidence.rows.user))
     tiles = [("Rows", f"{figures['rows']:,}", f"of {users:,} users" if evidence.model.schema.user else "in this table")]
     if "coverage" in figures:
         low, high = map(percent, figures["coverage_interval"])
         tiles.append(("Coverage", percent(figures["coverage"]), f"likely {low} to {high}"))
     tiles += [(name, write(figures[key]), note) for key, (name, write, note) in _FIGURES.items() if key in figures]
-    parts = (tag("div", tag("dt", name), tag("dd", value, tag("small", note))) for name, value, note in tiles)
-    return tag("dl", *parts, class_="figures")
+    parts = (h.div[h.dt[name], h.dd[value, h.small[note]]] for name, value, note in tiles)
+    return h.dl(".figures")[parts]
 
 
-def reliability(evidence: Evidence) -> Element:
+def reliability(evidence: Evidence) -> h.Element:
     """What was predicted against what happened, in bands of about equally many rows."""
     outputs, target, classes = evidence.outputs, evidence.rows.target, evidence.model.schema.classes
     if classes is None:

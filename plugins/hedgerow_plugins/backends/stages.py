@@ -5,17 +5,16 @@ from itertools import pairwise
 import attrs
 import numpy as np
 
-from hedgerow_core import BackendContext, Column, Rows, Stage
-from hedgerow_plugins.kernels.coins import toss
+from hedgerow_core import BackendContext, Column, Rows, Stage, split_users
 from hedgerow_plugins.kernels.threads import slices
 
 
 def split_stages(rows: Rows, context: BackendContext) -> dict[Stage, Rows]:
-    """Toss each user's coin, and put each user's rows side by side."""
+    """The rows of each stage, with each user's rows side by side."""
     order = None if context.schema.user is None else np.argsort(rows.user, kind="stable")
     if 0 < context.holdout < 1:
         order = np.arange(len(rows)) if order is None else order
-        calibrates = toss(rows.user[order], context.split.derive("split"), context.holdout)
+        calibrates = split_users(rows.user[order], [context.holdout], context.split) == 0
         train, calibrate = rows.take(order[~calibrates]), rows.take(order[calibrates])
     else:
         everyone, nobody = rows if order is None else rows.take(order), rows.take(slice(0))
@@ -37,7 +36,7 @@ def cut_blocks(rows: Rows, by_user: bool, least: int, most: int) -> list[Rows]:
 
 
 def _trainable(rows: Rows, target: Column) -> Rows:
-    """Only training may ignore rare classes and far values: coverage is promised for the true ones."""
+    """Without unknown classes, and clipped to the target's range. Other stages must see the true targets."""
     if (unknown := np.isnan(rows.target)).any():
         rows = rows.take(~unknown)
     if target.kind == "number" and target.declared:

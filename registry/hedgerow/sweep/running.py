@@ -18,7 +18,7 @@ from hedgerow.tables import open_table, read_rows
 from hedgerow.tables.cells import take
 from hedgerow.tables.frame import Frame
 from hedgerow.tables.rows import context_columns, read_frame
-from hedgerow_core import Array, Column, HedgerowError, HedgerowWarning, Schema
+from hedgerow_core import Array, Column, HedgerowError, HedgerowWarning, Schema, Secret, split_users
 
 SCORES = ("auc", "accuracy", "rmse", "mae", "coverage", "set_size", "interval_width")
 
@@ -56,7 +56,7 @@ def sweep(
 
 @attrs.frozen(eq=False)
 class _Users:
-    """A table that has been checked against a schema, and each row's user, counted from 0."""
+    """A table that has been checked against a schema, and the id of each row's user."""
 
     frame: Frame
     owners: Array
@@ -65,14 +65,13 @@ class _Users:
     def of(cls, table: Any, schema: Schema) -> "_Users":
         user = [] if schema.user is None else [Column(schema.user, "category")]
         frame = read_frame(table, schema, [*schema.features, *context_columns(schema), *user, schema.target])
-        users, owners = np.unique(read_rows(frame, schema).user, return_inverse=True)
-        if len(users) < 2:
+        owners = read_rows(frame, schema).user
+        if (owners == owners[:1]).all():
             raise HedgerowError("a sweep needs at least two users: one to train on, and one to score")
         return cls(frame, owners)
 
     def split(self, share: float, seed: int) -> tuple[Frame, Frame]:
-        """A coin for each user, so that no user is on both sides."""
-        tested = (np.random.default_rng(seed).random(self.owners.max() + 1) < share)[self.owners]
+        tested = split_users(self.owners, [share], Secret.from_seed(seed)) == 0
         if tested.all() or not tested.any():
             raise HedgerowError(f"there are too few users to hold out a share of {share:g}")
         return self._part(np.flatnonzero(~tested)), self._part(np.flatnonzero(tested))

@@ -46,6 +46,7 @@ from hedgerow_core.privacy.gate import Gate
 from hedgerow_core.privacy.ledger import NOT_PRIVATE, Ledger, Mechanism, Privacy, Release, Stage
 from hedgerow_core.privacy.noise import Curator
 from hedgerow_core.privacy.population import Population, Ticket
+from hedgerow_core.privacy.split import siphash, split_users
 from hedgerow_core.privacy.store import (
     Backend,
     BackendContext,
@@ -137,4 +138,6 @@ __all__ = [
     "hookimpl",
     "least_clip",
     "scaled_loss",
+    "siphash",
+    "split_users",
 ]

@@ -5,11 +5,11 @@ A keyed hash gives a user the same coin however the rows are partitioned, which 
 
 import numpy as np
 
-from hedgerow_core import Array, Bools
+from hedgerow_core import Array, Bools, siphash
 from hedgerow_plugins.kernels.jit import kernel
 
 Word = np.uint64
-State = tuple[Word, Word, Word, Word]
+_siphash = kernel(siphash)
 
 
 def toss(users: Array, key: bytes, chance: float) -> Bools:
@@ -22,27 +22,6 @@ def toss(users: Array, key: bytes, chance: float) -> Bools:
 @kernel
 def keyed_hashes(users: Array, first: Word, second: Word) -> Array:
     hashes = np.empty(len(users), np.uint64)
-    length = Word(8 << 56)
     for i in range(len(users)):
-        a, b = first ^ Word(0x736F6D6570736575), second ^ Word(0x646F72616E646F6D)
-        c, d = first ^ Word(0x6C7967656E657261), second ^ Word(0x7465646279746573)
-        a, b, c, d = _round(a, b, c, d ^ users[i])
-        a, b, c, d = _round(a ^ users[i], b, c, d ^ length)
-        a, b, c, d = _round(a ^ length, b, c ^ Word(0xFF), d)
-        a, b, c, d = _round(a, b, c, d)
-        a, b, c, d = _round(a, b, c, d)
-        hashes[i] = a ^ b ^ c ^ d
+        hashes[i] = _siphash(users[i], first, second)
     return hashes
-
-
-@kernel
-def _round(a: Word, b: Word, c: Word, d: Word) -> State:
-    a, c = a + b, c + d
-    b, d = _rotate(b, Word(13)) ^ a, _rotate(d, Word(16)) ^ c
-    a, c = _rotate(a, Word(32)) + d, c + b
-    return a, _rotate(b, Word(17)) ^ c, _rotate(c, Word(32)), _rotate(d, Word(21)) ^ a
-
-
-@kernel
-def _rotate(word: Word, bits: Word) -> Word:
-    return (word << bits) | (word >> (Word(64) - bits))

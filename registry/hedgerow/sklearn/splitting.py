@@ -1,6 +1,5 @@
 """Which rows train, and which calibrate."""
 
-import hashlib
 import math
 from numbers import Integral
 from typing import Any
@@ -10,7 +9,7 @@ from sklearn.model_selection import KFold, check_cv
 
 from hedgerow.sklearn.inputs import as_our_errors
 from hedgerow.spec import PrivacySpec
-from hedgerow_core import Array, HedgerowError, Secret
+from hedgerow_core import Array, HedgerowError, Secret, split_users
 
 
 def hold_out(users: Array, share: float, budget: PrivacySpec, seed: int | None) -> tuple[Array, Array]:
@@ -22,8 +21,7 @@ def hold_out(users: Array, share: float, budget: PrivacySpec, seed: int | None) 
     if len(ids) < 2:
         raise HedgerowError(f"{len(ids)} sample or user is too few to both train and calibrate")
     if budget.on:
-        coins = hashlib.shake_256(Secret.from_seed(budget.noise_seed).derive("hold out")).digest(4 * len(ids))
-        held = np.frombuffer(coins, np.uint32) / 2**32 < share
+        held = split_users(ids, [share], Secret.from_seed(budget.noise_seed)) == 0
     else:
         held = np.random.default_rng(seed).permutation(len(ids)) < min(math.ceil(share * len(ids)), len(ids) - 1)
     return np.flatnonzero(~held[owner]), np.flatnonzero(held[owner])

@@ -5,17 +5,17 @@ from typing import ClassVar
 
 import attrs
 
-from hedgerow_core import Boosting, HedgerowError, Hyperparameters, Tree
-from hedgerow_plugins.growers.smooth.additive import fit_curves
+from hedgerow_core import Boosting, Hyperparameters, Tree
+from hedgerow_plugins.growers.smooth.conversion import to_trees
 from hedgerow_plugins.growers.smooth.correction import correct
-from hedgerow_plugins.growers.smooth.draft import Draft
-from hedgerow_plugins.growers.smooth.gauge import Gauge
+from hedgerow_plugins.growers.smooth.curves import fit_curves
 from hedgerow_plugins.growers.smooth.interactions import add_interactions
+from hedgerow_plugins.growers.smooth.model import BinnedModel
 from hedgerow_plugins.growers.smooth.plan import make_plan
-from hedgerow_plugins.growers.smooth.planting import plant
+from hedgerow_plugins.growers.smooth.scales import ScaleEstimator
 from hedgerow_plugins.growers.smooth.survey import survey_features
 from hedgerow_plugins.growers.smooth.tails import measure_tail
-from hedgerow_plugins.growers.smooth.users import study_users
+from hedgerow_plugins.growers.smooth.users import measure_users
 
 
 @attrs.frozen
@@ -34,21 +34,21 @@ class Smooth:
         return [name for name in ("cohort", "second_order", "l2", "min_gain") if getattr(options, name) is not None]
 
     def grow(self, boosting: Boosting) -> Iterator[Tree]:
-        if unused := self.unused(boosting.options):
-            raise HedgerowError(f"model.{unused[0]}: the grower 'smooth' has no use for it; 'greedy' has")
         population = boosting.population
         kept = population.remaining - boosting.share
 
-        users = study_users(boosting)
+        users = measure_users(boosting)
         plan = make_plan(boosting, users.size)
         survey = survey_features(boosting, plan)
         summary = survey.recount(boosting.summary)
         tail = measure_tail(boosting, summary)
-        gauge = Gauge(boosting, attrs.evolve(summary, spread=tail.spread), users, survey.noise, plan.clip, tail.length)
+        estimator = ScaleEstimator(
+            boosting, attrs.evolve(summary, spread=tail.spread), users, survey.noise, plan.clip, tail.length
+        )
 
         share = population.remaining - kept - plan.correction_share
-        draft = Draft.after(boosting.start, survey.grid)
-        draft = fit_curves(draft, survey, gauge, plan, share * (1 - plan.interaction_part))
-        draft = add_interactions(draft, survey, gauge, plan, share * plan.interaction_part)
-        draft = correct(draft, gauge, plan.corrections, population.remaining - kept)
-        yield from plant(draft, boosting.schema.features, boosting.options.depth)
+        model = BinnedModel.after(boosting.start, survey.grid)
+        model = fit_curves(model, survey, estimator, plan, share * (1 - plan.interaction_part))
+        model = add_interactions(model, survey, estimator, plan, share * plan.interaction_part)
+        model = correct(model, estimator, plan.corrections, population.remaining - kept)
+        yield from to_trees(model, boosting.schema.features, boosting.options.depth)

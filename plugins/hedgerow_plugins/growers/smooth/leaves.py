@@ -1,31 +1,35 @@
-"""From noisy sums in a lattice's leaves to their values, and to the gains of further questions."""
+"""From noisy sums in a tree's leaves to their values, and to the gains of further questions."""
 
 import numpy as np
 
 from hedgerow_core import Answer, Floats
-from hedgerow_plugins.growers.smooth.gauge import Gauge
 from hedgerow_plugins.growers.smooth.marginal import normalised
+from hedgerow_plugins.growers.smooth.scales import ScaleEstimator
 from hedgerow_plugins.growers.smooth.statistics import HESSIAN_WEIGHT, LeafSums
 
-_SCALES = np.geomspace(0.004, 0.5, 8)  # in reaches
-_MEMORY = 0.8  # the part of the evidence that outlasts a lattice
-_BOLDNESS = 1.5  # later lattices average a leaf's noise away, so its step may be larger than if it were the last
-_LARGEST_STEP = 0.75  # in reaches
+_SCALES = np.geomspace(0.004, 0.5, 8)  # in margin scales
+_MEMORY = 0.8  # the part of the evidence that outlasts a tree
+_PRIOR_WIDENING = 1.5  # later trees average a leaf's noise away, so its step may be larger than if it were the last
+_LARGEST_STEP = 0.75  # in margin scales
 
 
 class LeafPrior:
-    """Leaf values are normal, at a scale inferred from the recent lattices. With nothing left to find, it shrinks."""
+    """Leaf values are normal, at a scale inferred from the recent trees. With nothing left to find, it shrinks."""
 
-    def __init__(self, gauge: Gauge) -> None:
-        self._gauge, self._scales, self._evidence = gauge, _SCALES * gauge.reach, np.zeros(len(_SCALES))
+    def __init__(self, estimator: ScaleEstimator) -> None:
+        self._estimator, self._scales, self._evidence = (
+            estimator,
+            _SCALES * estimator.margin_scale,
+            np.zeros(len(_SCALES)),
+        )
 
     def values(self, sums: LeafSums, answer: Answer) -> Floats:
         gradients, hessians = self._unpack(sums, answer.total[:, 0], answer.sigma)
         hessians += answer.sigma * sums.hessian_cap / HESSIAN_WEIGHT / 2 / np.sqrt(hessians.shape[1])
         noise = (answer.sigma * sums.residuals.unit) ** 2
-        spreads = (hessians * self._scales[:, None, None]) ** 2 + self._blur(hessians, noise)
+        spreads = (hessians * self._scales[:, None, None]) ** 2 + self._sum_variance(hessians, noise)
         self._evidence = _MEMORY * self._evidence - 0.5 * (gradients**2 / spreads + np.log(spreads)).sum(axis=(1, 2))
-        largest = _LARGEST_STEP * self._gauge.reach
+        largest = _LARGEST_STEP * self._estimator.margin_scale
         return np.clip(self._steps(gradients, hessians, noise), -largest, largest)
 
     def gains(self, search: LeafSums, answer: Answer, size: int) -> Floats:
@@ -45,16 +49,20 @@ class LeafPrior:
 
     def _steps(self, gradients: Floats, hessians: Floats, noise: Floats | float) -> Floats:
         """Posterior means of Newton steps."""
-        variance = (_BOLDNESS * (normalised(self._evidence) @ self._scales)) ** 2
-        return np.asarray(-variance * hessians * gradients / (variance * hessians**2 + self._blur(hessians, noise)))
+        variance = (_PRIOR_WIDENING * (normalised(self._evidence) @ self._scales)) ** 2
+        return np.asarray(
+            -variance * hessians * gradients / (variance * hessians**2 + self._sum_variance(hessians, noise))
+        )
 
-    def _blur(self, hessians: Floats, noise: Floats | float) -> Floats:
+    def _sum_variance(self, hessians: Floats, noise: Floats | float) -> Floats:
         """The variance of a sum of clipped gradients: from the noise, and from sampling."""
-        return noise + self._gauge.scatter * (hessians / 4 + self._gauge.hessian)
+        return noise + self._estimator.gradient_variance * (hessians / 4 + self._estimator.hessian)
 
     def _unpack(self, sums: LeafSums, totals: Floats, sigma: float) -> tuple[Floats, Floats]:
         """Gradients and Hessians, in the loss's own units."""
         gradients, hessians = np.split(totals, 2, axis=-1)
         # An output's own Hessian counts only where it stands out from the noise, and from the mean of all.
         hessians = np.maximum(hessians - sigma, np.maximum(hessians.mean(axis=-1, keepdims=True), 0))
-        return gradients * sums.residuals.unit, hessians * (sums.hessian_cap / HESSIAN_WEIGHT * self._gauge.stiffness)
+        return gradients * sums.residuals.unit, hessians * (
+            sums.hessian_cap / HESSIAN_WEIGHT * self._estimator.hessian_growth
+        )

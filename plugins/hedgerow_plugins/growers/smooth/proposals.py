@@ -1,44 +1,44 @@
-"""Which questions a lattice's next layer may ask."""
+"""Which questions a tree's next layer may ask."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from hedgerow_core import Floats, Ints
-from hedgerow_plugins.growers.smooth.draft import Draft, Lattice
 from hedgerow_plugins.growers.smooth.marginal import Marginal, ranks
+from hedgerow_plugins.growers.smooth.model import BinnedModel, ObliviousTree
 from hedgerow_plugins.growers.smooth.statistics import Candidates
 
-_EVEN = 0.4  # the part of the draws that ignores promise, since a feature may matter only beside another
-_REPEAT = 0.4  # the odds of a feature that the lattice has already
-_MEMORY = 0.7  # the part of their promise that candidates keep after a search
-_TEMPER = 0.75  # a power of the masses, below 1 so that tails get questions too
+_EVEN = 0.4  # the part of the draws that ignores importance, since a feature may matter only beside another
+_REPEAT = 0.4  # the odds of a feature that the tree has already
+_MEMORY = 0.7  # the part of their importance that candidates keep after a search
+_MASS_POWER = 0.75  # a power of the masses, below 1 so that tails get questions too
 
 
 class Proposals:
     """Random features and cuts. A feature promises more if its curve is large, or if it did well in searches."""
 
-    def __init__(self, draft: Draft, marginals: Sequence[Marginal], rng: np.random.Generator) -> None:
+    def __init__(self, model: BinnedModel, marginals: Sequence[Marginal], rng: np.random.Generator) -> None:
         self._marginals, self._rng = marginals, rng
-        self._curves = draft.by_feature()
+        self._curves = model.by_feature()
         sizes = np.sqrt([m.mass @ np.square(c).sum(axis=1) for m, c in zip(marginals, self._curves, strict=True)])
-        self._promise = sizes / (sizes.sum() or 1.0)
+        self._importance = sizes / (sizes.sum() or 1.0)
 
-    def draw(self, lattice: Lattice, count: int, cuts: int) -> Candidates:
-        total, size = len(self._promise), cuts + 1
-        odds = ((1 - _EVEN) * self._promise + _EVEN / total) * _REPEAT ** np.bincount(lattice.features, minlength=total)
+    def draw(self, tree: ObliviousTree, count: int, cuts: int) -> Candidates:
+        total, size = len(self._importance), cuts + 1
+        odds = ((1 - _EVEN) * self._importance + _EVEN / total) * _REPEAT ** np.bincount(tree.features, minlength=total)
         features = np.argsort(self._rng.exponential(size=total) / odds)[:count]
-        groups = np.zeros((len(features), lattice.goes_right.shape[1]), np.int64)
+        groups = np.zeros((len(features), tree.goes_right.shape[1]), np.int64)
         for row, feature in zip(groups, features, strict=True):
             places = self._places(feature)
             row[: len(places)] = np.clip(places * size + self._rng.uniform(-0.5, 0.5), 0, cuts)
         return Candidates(features, groups, size)
 
     def reward(self, features: Ints, gains: Floats) -> None:
-        """The candidates share out some of their promise by how far each beat the worst."""
+        """The candidates share out some of their importance by how far each beat the worst."""
         if (leads := gains - gains.min()).any():
-            earned = self._promise[features].sum() * leads / leads.sum()
-            self._promise[features] = _MEMORY * self._promise[features] + (1 - _MEMORY) * earned
+            earned = self._importance[features].sum() * leads / leads.sum()
+            self._importance[features] = _MEMORY * self._importance[features] + (1 - _MEMORY) * earned
 
     def _places(self, feature: int) -> Floats:
         """Each bin's rank. Categories line up roughly by their curve, and a number's missing values go to one end."""
@@ -49,5 +49,5 @@ class Proposals:
         else:
             order = (np.arange(len(curve)) - self._rng.integers(2)) % len(curve)
         places = np.empty(len(order))
-        places[order] = ranks(marginal.mass[order] ** _TEMPER)
+        places[order] = ranks(marginal.mass[order] ** _MASS_POWER)
         return places

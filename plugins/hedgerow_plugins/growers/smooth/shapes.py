@@ -9,7 +9,7 @@ from hedgerow_plugins.growers.smooth.marginal import Marginal, ranks
 _MOST_GROUPS = 160
 _LEAST_MASS = 0.005  # spread over all bins, so that no shape is huge in a bin that only seems empty
 _BY_VALUE = 0.3  # a trend follows the value this much, and its rank otherwise
-_TREND, _WIGGLE, _JITTER = 0.7, 1.5, 1.0  # the weights of the prior's three parts
+_TREND, _BROWNIAN, _WHITE = 0.7, 1.5, 1.0  # the weights of the prior's three parts
 _RARE = 0.002  # a bin with less mass may differ freely from its neighbours: odd values often mean something
 
 
@@ -46,20 +46,20 @@ def _groups(marginal: Marginal) -> Ints:
 
 
 def _curve_covariance(middles: Floats, mass: Floats) -> Floats:
-    """A trend, plus Brownian motion that runs a little faster in the tails, plus jitter in rare bins."""
+    """A trend, plus Brownian motion that runs a little faster in the tails, plus white noise in rare bins."""
 
     def standard(values: Floats) -> Floats:
         centred = values - mass @ values
         return np.asarray(centred / (np.sqrt(mass @ centred**2) or 1.0))
 
     low, high = np.interp([0.15, 0.85], ranks(mass), middles)
-    tamed = np.clip(middles, 2 * low - high, 2 * high - low)
-    trend = standard((1 - _BY_VALUE) * standard(ranks(mass)) + _BY_VALUE * standard(tamed))
+    winsorized = np.clip(middles, 2 * low - high, 2 * high - low)
+    trend = standard((1 - _BY_VALUE) * standard(ranks(mass)) + _BY_VALUE * standard(winsorized))
     time = (ranks(mass) + ranks(np.sqrt(mass))) / 2
     return _centred(
         _TREND * np.outer(trend, trend)
-        - _WIGGLE * np.abs(time[:, None] - time)
-        + np.diag(_JITTER / (1 + mass / _RARE)),
+        - _BROWNIAN * np.abs(time[:, None] - time)
+        + np.diag(_WHITE / (1 + mass / _RARE)),
         mass,
     )
 

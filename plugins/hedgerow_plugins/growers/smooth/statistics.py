@@ -6,14 +6,14 @@ import attrs
 import numpy as np
 
 from hedgerow_core import Array, Contribution, Floats, Ints, Layout, Loss, Rows
-from hedgerow_plugins.growers.smooth.draft import Draft, Lattice, check_table
+from hedgerow_plugins.growers.smooth.model import BinnedModel, ObliviousTree, check_table
 from hedgerow_plugins.kernels import lookup
 from hedgerow_plugins.statistics import progress
 from hedgerow_plugins.statistics.counts import row_weights
 from hedgerow_plugins.trees.grid import Grid
 
 HESSIAN_WEIGHT = 0.42  # the length of a row's Hessians beside its clipped gradients; they need less precision
-_NUDGE = 0.2
+_DELTA = 0.2
 
 
 @attrs.frozen
@@ -45,9 +45,9 @@ class Derivatives:
 
 @attrs.frozen
 class Residuals:
-    """The loss's derivatives under a draft. Gradients are clipped to `unit`; a user weighs at most `row_cap` rows."""
+    """The loss's derivatives under a model. Gradients are clipped to `unit`; a user weighs at most `row_cap` rows."""
 
-    draft: Draft
+    model: BinnedModel
     loss: Loss
     unit: float
     row_cap: float
@@ -56,7 +56,7 @@ class Residuals:
         derivatives: Derivatives
         asked, derivatives = rows.cache.get(Residuals, (None, None))
         if asked is not self and asked != self:
-            margins = self.draft.margins(rows)
+            margins = self.model.margins(rows)
             gradients, hessians = self.loss.gradients(margins, rows.target)
             gradients = gradients / self.unit
             derivatives = Derivatives(
@@ -81,17 +81,17 @@ class ShapeSums:
     bound: float
 
     def layout(self) -> Layout:
-        draft = self.residuals.draft
-        return Layout(self.bound, len(draft.shift), cells=draft.grid.cells, codes=self.codes)
+        model = self.residuals.model
+        return Layout(self.bound, len(model.shift), cells=model.grid.cells, codes=self.codes)
 
     def contribute(self, rows: Rows) -> Contribution:
         values = self.residuals.weigh(self.residuals.of(rows).gradients, rows)
-        return Contribution(values, cells=progress.bins(rows, self.residuals.draft.grid))
+        return Contribution(values, cells=progress.bins(rows, self.residuals.model.grid))
 
 
 @attrs.frozen
 class Level:
-    """Each row's absolute residual, or else its mean Hessian, as a part of `cap`, less a half."""
+    """Each row's absolute residual if `numeric`, or else its mean Hessian, divided by `cap` and centred on zero."""
 
     residuals: Residuals
     cap: float
@@ -125,15 +125,15 @@ class LeafSums:
 
     residuals: Residuals
     hessian_cap: float
-    lattice: Lattice
+    tree: ObliviousTree
     candidates: Candidates | None = None
 
     def layout(self) -> Layout:
         cells = (self.candidates.size,) * len(self.candidates.features) if self.candidates else ()
-        return self.residuals.beside_hessians(2 * len(self.residuals.draft.shift), len(self.lattice.values), cells)
+        return self.residuals.beside_hessians(2 * len(self.residuals.model.shift), len(self.tree.values), cells)
 
     def contribute(self, rows: Rows) -> Contribution:
-        at, grid, cells = self.residuals.of(rows), self.residuals.draft.grid, None
+        at, grid, cells = self.residuals.of(rows), self.residuals.model.grid, None
         if self.hessian_cap not in at.reused:
             hessians = at.hessians * (HESSIAN_WEIGHT / np.maximum(_lengths(at.hessians), self.hessian_cap))
             at.reused[self.hessian_cap] = (np.vstack([at.gradients.T, hessians.T]) * at.kept.T).T
@@ -141,26 +141,26 @@ class LeafSums:
         if candidates := self.candidates:
             check_table(candidates.features, candidates.groups, grid)
             cells = lookup.regroup(progress.bins(rows, grid), candidates.features, candidates.groups)
-        return Contribution(at.reused[self.hessian_cap], self.lattice.leaves(rows, grid), cells)
+        return Contribution(at.reused[self.hessian_cap], self.tree.leaves(rows, grid), cells)
 
 
 @attrs.frozen
 class ShiftSums:
-    """Each output's gradients, then its Hessians or, with a `nudge`, how the gradients change over that distance."""
+    """Each output's gradients, then its Hessians or, with a `delta`, how the gradients change over that distance."""
 
     residuals: Residuals
     hessian_unit: float
-    nudge: float = 0.0
+    delta: float = 0.0
 
     def layout(self) -> Layout:
-        return self.residuals.beside_hessians(2 * len(self.residuals.draft.shift))
+        return self.residuals.beside_hessians(2 * len(self.residuals.model.shift))
 
     def contribute(self, rows: Rows) -> Contribution:
         at = self.residuals.of(rows)
         hessians, loss = at.hessians, self.residuals.loss
-        if self.nudge:
-            below, above = (loss.gradients(at.margins + side * self.nudge, rows.target)[0] for side in (-0.5, 0.5))
-            hessians = (above - below) / self.nudge
+        if self.delta:
+            below, above = (loss.gradients(at.margins + side * self.delta, rows.target)[0] for side in (-0.5, 0.5))
+            hessians = (above - below) / self.delta
         return Contribution(np.hstack([at.gradients, hessians * (HESSIAN_WEIGHT / self.hessian_unit)]) * at.kept)
 
 
@@ -176,11 +176,11 @@ class StretchSums:
 
     def contribute(self, rows: Rows) -> Contribution:
         residuals = self.residuals
-        at, effects = residuals.of(rows), residuals.draft.effects(rows)
+        at, effects = residuals.of(rows), residuals.model.effects(rows)
         direction = effects / np.maximum(_lengths(effects), self.length)
-        nudged = residuals.loss.gradients(at.margins + _NUDGE * effects, rows.target)[0] / residuals.unit
-        slope, change = (np.einsum("ik,ik->i", direction, each) for each in (at.gradients, nudged - at.gradients))
-        return Contribution(np.stack([slope, change / _NUDGE], axis=1) * at.kept)
+        moved = residuals.loss.gradients(at.margins + _DELTA * effects, rows.target)[0] / residuals.unit
+        slope, change = (np.einsum("ik,ik->i", direction, each) for each in (at.gradients, moved - at.gradients))
+        return Contribution(np.stack([slope, change / _DELTA], axis=1) * at.kept)
 
 
 def _lengths(vectors: Floats) -> Floats:

@@ -16,7 +16,7 @@ from hedgerow_plugins.trees.grid import Grid
 
 _DEVIATION = 0.475  # of a normal distribution, as a part of the distance from quantile 0.2 to 0.8
 _LEAST_NOISE = 1e-6  # per user; exact answers are treated as having this much
-_CLOSER_LOOKS = 4
+_EXTRA_PASSES = 4
 _POOLING_PASSES = 6
 _PRIOR_COLUMNS = 2  # when columns are pooled, the guess counts as this many of them
 
@@ -64,9 +64,9 @@ def survey_target(population: Population, users: float, most: float) -> tuple[fl
     survey = _survey([guess], count, share, passes, refine=True, users=users)
     (marginal,) = survey.marginals
     # Under very loose bounds all the users may still be in a bin or two. Little signal suffices to look into it.
-    for _ in range(_CLOSER_LOOKS if passes > 1 and population.rounds_left is None else 0):
+    for _ in range(_EXTRA_PASSES if passes > 1 and population.rounds_left is None else 0):
         if np.sort(marginal.mass[:-1][np.diff(marginal.ends) > 0])[-2:].sum() > 0.8:
-            (marginal,) = _survey([marginal.refined()], count, share / _CLOSER_LOOKS / 2, 1, False, users).marginals
+            (marginal,) = _survey([marginal.refined()], count, share / _EXTRA_PASSES / 2, 1, False, users).marginals
     lower, median, upper = marginal.quantiles([0.2, 0.5, 0.8]).tolist()
     # Quantiles withstand noise but miss a long tail, so the bins that stand out from the noise have a say too.
     sure = marginal.mass[:-1] * (marginal.mass[:-1] * users > 4 * survey.noise / math.sqrt(share))

@@ -25,7 +25,7 @@ class Users:
         return float(sizes[errors.argmin()])
 
 
-def study_users(boosting: Boosting) -> Users:
+def measure_users(boosting: Boosting) -> Users:
     if boosting.schema.user is None:
         return Users()
     summary, share = boosting.summary, boosting.share * _PART / 2

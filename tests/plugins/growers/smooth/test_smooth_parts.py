@@ -5,14 +5,14 @@ import pytest
 import samples
 from hedgerow_core import Answer, Column, Forest, HedgerowError, Rows
 from hedgerow_plugins.growers.sizes import sure_sizes
-from hedgerow_plugins.growers.smooth.belief import Belief
-from hedgerow_plugins.growers.smooth.draft import Draft, Lattice
+from hedgerow_plugins.growers.smooth.conversion import to_trees
 from hedgerow_plugins.growers.smooth.marginal import Marginal, denoise
-from hedgerow_plugins.growers.smooth.planting import plant
+from hedgerow_plugins.growers.smooth.model import BinnedModel, ObliviousTree
+from hedgerow_plugins.growers.smooth.prior import ShapePrior
 from hedgerow_plugins.growers.smooth.proposals import Proposals
 from hedgerow_plugins.growers.smooth.shapes import find_shapes
 from hedgerow_plugins.growers.smooth.statistics import Residuals, ShapeSums
-from hedgerow_plugins.growers.smooth.stride import Reading, Stride
+from hedgerow_plugins.growers.smooth.step_size import Measurement, StepSize
 from hedgerow_plugins.learners.summary import buy_summary
 from hedgerow_plugins.losses.values import Squared
 from hedgerow_plugins.questions.log import Log
@@ -40,41 +40,41 @@ def some_rows(rng, count=2000):
     return Rows(features.astype(np.float32), np.zeros(count), np.arange(count, dtype=np.uint64))
 
 
-def some_draft(rng, outputs):
-    draft = Draft.after(Forest(np.zeros(outputs)), GRID)
-    draft = attrs.evolve(draft, curves=rng.integers(3, size=draft.curves.shape) / 2, shift=rng.normal(size=outputs))
-    proposals, lattices = Proposals(draft, MARGINALS, rng), []
+def some_model(rng, outputs):
+    model = BinnedModel.after(Forest(np.zeros(outputs)), GRID)
+    model = attrs.evolve(model, curves=rng.integers(3, size=model.curves.shape) / 2, shift=rng.normal(size=outputs))
+    proposals, trees = Proposals(model, MARGINALS, rng), []
     for _ in range(30):
-        lattice = Lattice.root(GRID, outputs)
+        tree = ObliviousTree.root(GRID, outputs)
         for _ in range(3):
-            candidates = proposals.draw(lattice, 1, 3)
-            lattice = lattice.deeper(candidates.features[0], candidates.groups[0] > rng.integers(3))
-        lattices.append(attrs.evolve(lattice, values=rng.normal(size=(8, outputs))))
-    return attrs.evolve(draft, lattices=tuple(lattices), stretch=0.7)
+            candidates = proposals.draw(tree, 1, 3)
+            tree = tree.deeper(candidates.features[0], candidates.groups[0] > rng.integers(3))
+        trees.append(attrs.evolve(tree, values=rng.normal(size=(8, outputs))))
+    return attrs.evolve(model, trees=tuple(trees), stretch=0.7)
 
 
 @pytest.mark.parametrize("outputs", [1, 3])
 @pytest.mark.parametrize("depth", [None, 3])
-def test_the_planted_trees_predict_what_the_draft_did(outputs, depth):
+def test_the_converted_trees_predict_what_the_model_did(outputs, depth):
     rng = np.random.default_rng(outputs)
-    draft, rows = some_draft(rng, outputs), some_rows(rng)
-    forest = Forest(draft.start.base, tuple(plant(draft, COLUMNS, depth)))
-    assert BoostedTrees(forest, Squared()).margins(rows.features) == pytest.approx(draft.margins(rows))
+    model, rows = some_model(rng, outputs), some_rows(rng)
+    forest = Forest(model.start.base, tuple(to_trees(model, COLUMNS, depth)))
+    assert BoostedTrees(forest, Squared()).margins(rows.features) == pytest.approx(model.margins(rows))
 
 
-def test_what_rows_keep_of_one_draft_never_shows_in_another():
+def test_what_rows_keep_of_one_model_never_shows_in_another():
     rng = np.random.default_rng(0)
-    draft, rows = some_draft(rng, 1), some_rows(rng)
-    fewer, other = attrs.evolve(draft, lattices=draft.lattices[:3]), attrs.evolve(draft, curves=-draft.curves)
-    for each in (fewer, draft, fewer, other, draft):
+    model, rows = some_model(rng, 1), some_rows(rng)
+    fewer, other = attrs.evolve(model, trees=model.trees[:3]), attrs.evolve(model, curves=-model.curves)
+    for each in (fewer, model, fewer, other, model):
         assert np.array_equal(each.margins(rows), each.margins(rows.take(slice(None))))
 
 
-def test_a_draft_that_does_not_fit_its_grid_is_refused():
+def test_a_model_that_does_not_fit_its_grid_is_refused():
     rng = np.random.default_rng(0)
-    draft = some_draft(rng, 1)
-    stray = attrs.evolve(draft.lattices[0], features=np.array([0, 1, len(COLUMNS)]))
-    for damaged in (attrs.evolve(draft, curves=draft.curves[:-1]), attrs.evolve(draft, lattices=(stray,))):
+    model = some_model(rng, 1)
+    stray = attrs.evolve(model.trees[0], features=np.array([0, 1, len(COLUMNS)]))
+    for damaged in (attrs.evolve(model, curves=model.curves[:-1]), attrs.evolve(model, trees=(stray,))):
         with pytest.raises(HedgerowError, match="grid"):
             damaged.margins(some_rows(rng))
 
@@ -93,18 +93,18 @@ def test_a_numbers_likeliest_shape_is_a_trend():
 
 def test_a_weak_signal_goes_to_few_shapes_and_then_to_the_feature_that_shows_an_effect():
     shapes = [find_shapes(MARGINALS[0])] * 2
-    belief, half = Belief(shapes, 1.0, 1), len(shapes[0].variances)
-    assert np.count_nonzero(belief.attention(1.0)) == 2 < half < np.count_nonzero(belief.attention(1e6))
-    belief.observe(np.r_[np.sqrt(shapes[0].variances), np.zeros(half)][:, None], np.full(2 * half, 1e3))
-    belief.revise(0.0)
-    assert belief.attention(100.0)[:half].sum() > 0.9
+    prior, half = ShapePrior(shapes, 1.0, 1), len(shapes[0].variances)
+    assert np.count_nonzero(prior.allocation(1.0)) == 2 < half < np.count_nonzero(prior.allocation(1e6))
+    prior.observe(np.r_[np.sqrt(shapes[0].variances), np.zeros(half)][:, None], np.full(2 * half, 1e3))
+    prior.revise(0.0)
+    assert prior.allocation(100.0)[:half].sum() > 0.9
 
 
-def test_the_stride_shortens_until_copies_of_one_feature_converge():
-    stride, coefficients = Stride(momentum=0.5), np.zeros((30, 1))
+def test_the_step_size_shortens_until_copies_of_one_feature_converge():
+    step_size, coefficients = StepSize(momentum=0.5), np.zeros((30, 1))
     for _ in range(40):
-        reading = Reading(np.full((30, 1), 1 - coefficients.sum()), np.full((30, 1), 1e-12), np.ones((30, 1)))
-        coefficients = coefficients + stride.move(coefficients, reading, longest=1.0)
+        measurement = Measurement(np.full((30, 1), 1 - coefficients.sum()), np.full((30, 1), 1e-12), np.ones((30, 1)))
+        coefficients = coefficients + step_size.move(coefficients, measurement, longest=1.0)
     assert coefficients.sum() == pytest.approx(1, abs=0.01)
 
 
@@ -119,7 +119,7 @@ def test_denoised_counts_are_closer_to_the_truth():
 def test_one_user_moves_the_shape_sums_by_no_more_than_the_noise_is_scaled_to(rows):
     rng, grid = np.random.default_rng(rows), Grid.of([np.arange(-4.0, 5)] * 3)
     codes = tuple(rng.integers(-40_000, 40_000, (4, cells)) for cells in grid.cells)
-    sums = ShapeSums(Residuals(Draft.after(Forest(np.zeros(1)), grid), Squared(), 0.01, 5.0), codes, 2.0)
+    sums = ShapeSums(Residuals(BinnedModel.after(Forest(np.zeros(1)), grid), Squared(), 0.01, 5.0), codes, 2.0)
     features, target = rng.normal(size=(rows + 1, 3)), rng.uniform(1, 10, rows + 1)
 
     def answer(count):

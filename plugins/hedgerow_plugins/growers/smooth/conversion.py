@@ -1,4 +1,4 @@
-"""From a draft to ordinary trees."""
+"""From a model to ordinary trees."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,20 +6,20 @@ import attrs
 import numpy as np
 
 from hedgerow_core import Bools, Column, Floats, Ints, Tree
-from hedgerow_plugins.growers.smooth.draft import Draft, Lattice
+from hedgerow_plugins.growers.smooth.model import BinnedModel, ObliviousTree
 from hedgerow_plugins.growers.tree_builder import branch, single_leaf
 from hedgerow_plugins.trees.grid import Grid
 
 
-def plant(draft: Draft, columns: Sequence[Column], depth: int | None) -> Iterator[Tree]:
-    """A lone leaf for the shift, a tree for each curve that is not flat, and one for each lattice."""
-    grid, categorical = draft.grid, np.array([column.kind == "category" for column in columns])
-    yield attrs.evolve(single_leaf(len(draft.shift)), value=draft.shift[None])
-    for feature, curve in enumerate(draft.by_feature()):
-        for steps in _within_depth(curve * draft.stretch, depth, categorical[feature]):
+def to_trees(model: BinnedModel, columns: Sequence[Column], depth: int | None) -> Iterator[Tree]:
+    """A lone leaf for the shift, a tree for each curve that is not flat, and one for each oblivious tree."""
+    grid, categorical = model.grid, np.array([column.kind == "category" for column in columns])
+    yield attrs.evolve(single_leaf(len(model.shift)), value=model.shift[None])
+    for feature, curve in enumerate(model.by_feature()):
+        for steps in _within_depth(curve * model.stretch, depth, categorical[feature]):
             yield _curve_tree(feature, steps, grid, categorical)
-    for lattice in draft.lattices:
-        yield _lattice_tree(attrs.evolve(lattice, values=lattice.values * draft.stretch), grid, categorical)
+    for oblivious in model.trees:
+        yield _expand(attrs.evolve(oblivious, values=oblivious.values * model.stretch), grid, categorical)
 
 
 def _order(curve: Floats, categorical: bool) -> tuple[Ints, Ints]:
@@ -56,10 +56,10 @@ def _curve_tree(feature: int, curve: Floats, grid: Grid, categorical: Bools) -> 
     return attrs.evolve(tree, value=curve[order[starts[runs[:, 0]]]] * (tree.feature < 0)[:, None])
 
 
-def _lattice_tree(lattice: Lattice, grid: Grid, categorical: Bools) -> Tree:
-    tree, leaves = single_leaf(lattice.values.shape[1]), np.zeros(1, np.int32)
+def _expand(oblivious: ObliviousTree, grid: Grid, categorical: Bools) -> Tree:
+    tree, leaves = single_leaf(oblivious.values.shape[1]), np.zeros(1, np.int32)
     paths = np.zeros(1, np.int64)
-    for feature, goes_right in zip(lattice.features, lattice.goes_right, strict=True):
+    for feature, goes_right in zip(oblivious.features, oblivious.goes_right, strict=True):
         present, missing = goes_right[: grid.cells[feature] - 1], goes_right[grid.cells[feature] - 1]
         # A threshold cannot send every number right, so such a question changes sides.
         flipped = bool(present.all())
@@ -72,5 +72,5 @@ def _lattice_tree(lattice: Lattice, grid: Grid, categorical: Bools) -> Tree:
         size, tree = len(tree.feature), branch(tree, leaves, splits, goes_left, grid, categorical)
         leaves, paths = np.arange(size, len(tree.feature), dtype=np.int32), np.stack([paths, paths ^ 1], axis=1).ravel()
     value = np.zeros_like(tree.value)
-    value[leaves] = lattice.values[paths]
+    value[leaves] = oblivious.values[paths]
     return attrs.evolve(tree, value=value)

@@ -10,12 +10,12 @@ from hedgerow_plugins.kernels import lookup
 from hedgerow_plugins.statistics import progress
 from hedgerow_plugins.trees.grid import Grid
 
-# A draft that comes over the wire is a new object each time, and must still be recognised.
+# A model that comes over the wire is a new object each time, and must still be recognised.
 _BY_VALUE = attrs.cmp_using(eq=np.array_equal)
 
 
 @attrs.frozen
-class Lattice:
+class ObliviousTree:
     """A tree that asks one question in each layer (an oblivious tree)."""
 
     features: Ints = attrs.field(eq=_BY_VALUE)
@@ -36,21 +36,21 @@ class Lattice:
 
 
 @attrs.frozen
-class Draft:
-    """Margins: those of `start`, plus `shift`, plus `stretch` times the effects of the curves and lattices."""
+class BinnedModel:
+    """Margins: those of `start`, plus `shift`, plus `stretch` times the effects of the curves and trees."""
 
     start: Forest
     grid: Grid = attrs.field(eq=lambda grid: grid.key)
     shift: Floats = attrs.field(eq=_BY_VALUE)
     curves: Floats = attrs.field(eq=_BY_VALUE)  # (the bins of all features, outputs)
-    lattices: tuple[Lattice, ...] = ()
+    trees: tuple[ObliviousTree, ...] = ()
     stretch: float = 1.0
 
     @classmethod
     def after(cls, start: Forest, grid: Grid) -> Self:
         return cls(start, grid, np.zeros_like(start.base), np.zeros((sum(grid.cells), len(start.base))))
 
-    def towards(self, other: "Draft", part: float) -> Self:
+    def towards(self, other: "BinnedModel", part: float) -> Self:
         shift, curves = (
             self.shift + part * (other.shift - self.shift),
             self.curves + part * (other.curves - self.curves),
@@ -67,23 +67,23 @@ class Draft:
 
     def effects(self, rows: Rows) -> Floats:
         """(N, outputs). Valid until the next call, and not to be changed."""
-        done, effects = rows.cache.pop(Draft, (None, None))
+        done, effects = rows.cache.pop(BinnedModel, (None, None))
         if done is None or not self._extends(done):
             if len(self.curves) != sum(self.grid.cells):
-                raise HedgerowError("a draft's curves do not fit its grid")
+                raise HedgerowError("a model's curves do not fit its grid")
             effects = lookup.sum_entries(progress.bins(rows, self.grid), lookup.offsets(self.grid.cells), self.curves)
-            done = attrs.evolve(self, lattices=())
-        for lattice in self.lattices[len(done.lattices) :]:
-            effects += lattice.values.take(lattice.leaves(rows, self.grid), axis=0)
-        rows.cache[Draft] = self, effects
+            done = attrs.evolve(self, trees=())
+        for tree in self.trees[len(done.trees) :]:
+            effects += tree.values.take(tree.leaves(rows, self.grid), axis=0)
+        rows.cache[BinnedModel] = self, effects
         return np.asarray(effects)
 
-    def _extends(self, other: "Draft") -> bool:
+    def _extends(self, other: "BinnedModel") -> bool:
         same_curves = self.grid.key == other.grid.key and np.array_equal(self.curves, other.curves)
-        return same_curves and self.lattices[: len(other.lattices)] == other.lattices
+        return same_curves and self.trees[: len(other.trees)] == other.trees
 
 
 def check_table(features: Ints, table: Array, grid: Grid) -> None:
-    """The kernels trust that a table has a row for each of these features, and an entry for each bin."""
+    """The kernels shrinkage that a table has a row for each of these features, and an entry for each bin."""
     if table.shape != (len(features), max(grid.cells)) or not all(0 <= j < len(grid.cells) for j in features.tolist()):
         raise HedgerowError("a table over bins does not fit its grid")

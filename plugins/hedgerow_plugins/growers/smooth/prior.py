@@ -13,7 +13,7 @@ _SCALE_PRIOR = normalised(-0.5 * ((_LOG_SCALES + 1) / 1.5) ** 2)
 _PRIOR_FEATURES = 4  # that prior counts as this many features
 
 
-class Belief:
+class ShapePrior:
     """Each feature has its own scale, drawn from a distribution that all share. Both are inferred (empirical Bayes)."""
 
     def __init__(self, shapes: Sequence[Shapes], total_variance: float, outputs: int) -> None:
@@ -38,7 +38,7 @@ class Belief:
             shared = chances.sum(axis=0) + _PRIOR_FEATURES * _SCALE_PRIOR
         self.variances = np.repeat(chances @ np.exp(_LOG_SCALES - _LOG_SCALES[0]), self._sizes) * self._options[0]
 
-    def attention(self, precision: float) -> Floats:
+    def allocation(self, precision: float) -> Floats:
         """The parts of a total precision that leave the least posterior variance (water-filling). Most get none."""
         known = np.sort(1 / self.variances)
         levels = (precision + np.cumsum(known)) / np.arange(1, len(known) + 1)

@@ -6,8 +6,8 @@ from statistics import NormalDist
 import attrs
 import numpy as np
 
-from hedgerow_core import Answer, Boosting, Floats, TargetSummary
-from hedgerow_plugins.growers.smooth.draft import Draft
+from hedgerow_core import Answer, Boosting, Floats, TargetSummary, least_clip
+from hedgerow_plugins.growers.smooth.model import BinnedModel
 from hedgerow_plugins.growers.smooth.statistics import Level, Residuals
 from hedgerow_plugins.growers.smooth.users import Users
 from hedgerow_plugins.schedules.layers import Layer
@@ -17,7 +17,7 @@ _DEVIATES = 1.25 * np.array([NormalDist().inv_cdf((i + 0.5) / 200) for i in rang
 _DRIFT = 0.1  # how much the level may change in one step, as a part of itself
 
 
-class Gauge:
+class ScaleEstimator:
     """As the fit improves, one level falls and is followed by a Kalman filter: for classes the mean Hessian, and for
     a number the mean absolute residual. The latter keeps the clip in proportion.
     """
@@ -26,13 +26,13 @@ class Gauge:
         self, boosting: Boosting, summary: TargetSummary, users: Users, noise: float, clip: float, tail: float
     ) -> None:
         self.boosting, self.summary, self.users, self._noise, self._tail = boosting, summary, users, noise, tail
-        least_clip = getattr(boosting.loss, "least_clip", 0.0)
-        self._clip, self.clips = max(clip, least_clip), least_clip < 1
+        lowest = least_clip(boosting.loss)
+        self._clip, self.clips = max(clip, lowest), lowest < 1
         self._numeric = boosting.schema.classes is None
         self._first_hessian = self._hessian(boosting.loss.start(summary))
         self._most_hessian = max(self._first_hessian, self._hessian(np.zeros_like(boosting.start.base)))
         self._level = summary.spread if self._numeric else 0.7 * self._first_hessian
-        self._doubt = (self._level / 2) ** 2
+        self._level_variance = (self._level / 2) ** 2
 
     @property
     def scales(self) -> tuple[float, float]:
@@ -42,13 +42,13 @@ class Gauge:
         )
 
     @property
-    def reach(self) -> float:
+    def margin_scale(self) -> float:
         """The natural unit of the margins."""
         gradient, hessian = self.scales
-        return gradient / hessian / self.stiffness
+        return gradient / hessian / self.hessian_growth
 
     @property
-    def stiffness(self) -> float:
+    def hessian_growth(self) -> float:
         """Above 1 if gradients keep their size while residuals shrink, as a quantile's do."""
         if not self._numeric:
             return 1.0
@@ -64,7 +64,7 @@ class Gauge:
     @property
     def hessian(self) -> float:
         """The mean Hessian of an output, less what clipping takes."""
-        return 0.8 * self._first_hessian * self.stiffness if self._numeric else self._level
+        return 0.8 * self._first_hessian * self.hessian_growth if self._numeric else self._level
 
     @property
     def hessian_cap(self) -> float:
@@ -76,26 +76,26 @@ class Gauge:
         return self.summary.rows * self.hessian
 
     @property
-    def scatter(self) -> float:
+    def gradient_variance(self) -> float:
         """The variance of a sum of gradients that comes from the users being a sample, per unit of Hessian."""
-        return self.scales[0] * self.reach / 4 * math.sqrt(self.summary.rows / self.summary.users)
+        return self.scales[0] * self.margin_scale / 4 * math.sqrt(self.summary.rows / self.summary.users)
 
     @property
     def sampling_variance(self) -> float:
         """Of a Newton step that all rows take."""
-        return self.scatter / self.weight
+        return self.gradient_variance / self.weight
 
     def explained(self, variance: float) -> float:
         """A variance of the margins, as a part of the gradients' own."""
-        return max(variance, 0.0) * self.hessian / self.scatter / len(self.boosting.start.base)
+        return max(variance, 0.0) * self.hessian / self.gradient_variance / len(self.boosting.start.base)
 
     def sigma(self, share: float) -> float:
         """The noise on a sum to which each user adds at most 1."""
         return self._noise / math.sqrt(share)
 
-    def residuals(self, draft: Draft, layer: Layer, looser: float = 1.0) -> Residuals:
+    def residuals(self, model: BinnedModel, layer: Layer, looser: float = 1.0) -> Residuals:
         clip = layer.positive("clip", self.boosting.options.clip, self._clip * looser)
-        return Residuals(draft, self.boosting.loss, clip * self.scales[0], self.summary.row_cap)
+        return Residuals(model, self.boosting.loss, clip * self.scales[0], self.summary.row_cap)
 
     def question(self, residuals: Residuals) -> Level:
         return Level(residuals, self._cap, self._numeric)
@@ -103,11 +103,11 @@ class Gauge:
     def update(self, answer: Answer) -> None:
         """Take in the answer to `question`."""
         measured = self._cap * (0.5 + float(answer.total.sum()) / self.summary.rows)
-        self._doubt += (_DRIFT * self._level) ** 2
-        gain = self._doubt / (self._doubt + (self._cap * answer.sigma / self.summary.rows) ** 2)
+        self._level_variance += (_DRIFT * self._level) ** 2
+        gain = self._level_variance / (self._level_variance + (self._cap * answer.sigma / self.summary.rows) ** 2)
         least = self.summary.spread / 16 if self._numeric else self._first_hessian / 64
         self._level = max(self._level + gain * (measured - self._level), self._level / 2, least)
-        self._doubt *= 1 - gain
+        self._level_variance *= 1 - gain
 
     @property
     def _cap(self) -> float:

@@ -3,7 +3,7 @@
 import attrs
 import numpy as np
 
-from hedgerow_core import Boosting, TargetSummary
+from hedgerow_core import Boosting, TargetSummary, least_clip
 from hedgerow_plugins.growers.smooth.statistics import ColumnCounts
 from hedgerow_plugins.trees.grid import Grid
 
@@ -24,7 +24,7 @@ class Tail:
 
 def measure_tail(boosting: Boosting, summary: TargetSummary) -> Tail:
     """From a count of the users at each octave of distance from the median."""
-    unclipped = getattr(boosting.loss, "least_clip", 0.0) >= 1
+    unclipped = least_clip(boosting.loss) >= 1
     if unclipped or boosting.schema.classes is not None or boosting.rounds is not None:
         return Tail(summary.spread)
     median = float(summary.mean[0])

@@ -14,7 +14,12 @@ from hedgerow_core import HedgerowError
 def predict_frame(model: Model, table: Any) -> Any:
     """A lazy Dask frame with the columns of `hedgerow predict`, and the table's index and partitions.
 
-    `table` is a Dask frame or the path of a Parquet dataset.
+    Parameters
+    ----------
+    model
+        The model that predicts.
+    table
+        A Dask frame, or the path of a Parquet dataset.
     """
     try:
         import dask.dataframe as dd
@@ -29,7 +34,7 @@ def predict_frame(model: Model, table: Any) -> Any:
         raise HedgerowError(f"expected a Dask frame or the path of a Parquet dataset, got {type(table).__name__}")
     registry = model._registry
     predict = functools.partial(_predict, json.dumps(registry.dump(model, Model)), registry)
-    return table.map_partitions(predict, meta=predict(table._meta), enforce_metadata=False)
+    return table.map_partitions(predict, meta=predict(dd.utils.make_meta(table)), enforce_metadata=False)
 
 
 def _predict(document: str, registry: Registry, partition: Any) -> Any:

@@ -25,12 +25,12 @@ def clipped_sum(rows: Rows, query: Query, noise_key: Secret) -> Ints:
     node = np.zeros(len(rows), np.int32) if contribution.node is None else contribution.node
     node = np.ascontiguousarray(node, np.int32)
     if not _fits(layout, rows, contribution.values, node, cells):
-        raise _stray(query)
+        raise _layout_error(query)
     if query.release.sample_rate < 1:
         key = noise_key.derive("cohort", query.release.stage, query.index)
         node = np.where(toss(rows.user, key, query.release.sample_rate), node, np.int32(-1))
 
-    def fix() -> tuple[Ints, int]:
+    def to_fixed_point() -> tuple[Ints, int]:
         if query.private:
             words = clip_users(contribution.values, node, cells, layout, rows.starts)
             return words, layout.resolution * (MOST_GAIN if layout.codes else 1)
@@ -38,10 +38,10 @@ def clipped_sum(rows: Rows, query: Query, noise_key: Secret) -> Ints:
         return clipping.round_off(lanes, layout.resolution / layout.bound)
 
     if query.private and (rows.starts is not None or layout.codes):
-        words, largest = fix()
+        words, largest = to_fixed_point()
     else:
         words, largest = _reuse(
-            rows, contribution.values, ("words", layout.bound, layout.resolution, query.private), fix
+            rows, contribution.values, ("words", layout.bound, layout.resolution, query.private), to_fixed_point
         )
     if cells is None:
         padded = np.zeros((layout.nodes + 1, 2 * len(words)), np.int64)
@@ -52,11 +52,11 @@ def clipped_sum(rows: Rows, query: Query, noise_key: Secret) -> Ints:
             words, node, cells, lookup.offsets(layout.cells), (2**31 - 1) // (largest + 1), total
         )
     if not summed:
-        raise _stray(query)
+        raise _layout_error(query)
     return total
 
 
-def _stray(query: Query) -> HedgerowError:
+def _layout_error(query: Query) -> HedgerowError:
     return HedgerowError(f"the statistic {query.release.name} gave a contribution that does not fit its layout")
 
 

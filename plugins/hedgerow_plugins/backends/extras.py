@@ -1,4 +1,4 @@
-"""The engines that only some installs have."""
+"""Checking that a backend's optional dependencies are installed."""
 
 from importlib.util import find_spec
 

@@ -10,7 +10,7 @@ from hedgerow_plugins.kernels.coins import keyed_hashes
 
 
 def count_labels(rows: Rows, query: LabelQuery, schema: Schema) -> LabelCounts:
-    """Under privacy one row speaks for each user, picked by a hash of their id."""
+    """Under privacy each user counts for the label of one row, which a hash of their id picks."""
     codes = _codes(rows, query.column, schema)
     if query.release.noise_multiplier and rows.starts is not None:
         firsts, sizes = rows.starts[:-1], np.diff(rows.starts).astype(np.uint64)

@@ -27,7 +27,7 @@ from hedgerow_plugins.backends.block import clipped_sum
 from hedgerow_plugins.backends.fingerprint import fingerprint
 from hedgerow_plugins.backends.labels import count_labels, join_label_counts
 from hedgerow_plugins.backends.stages import cut_blocks, split_stages
-from hedgerow_plugins.kernels.threads import all_cores, crew, each, slices
+from hedgerow_plugins.kernels.threads import all_cores, each, shared_pool, slices
 
 # Below these, handing work to a thread costs more than it saves. A row's own work is that of about ten cells.
 _CELLS_PER_THREAD, _ROWS_PER_THREAD, _CELLS_PER_ROW = 1_100_000, 8000, 10
@@ -70,7 +70,13 @@ class LocalStore:
 
 @attrs.frozen
 class Local:
-    """Keep the rows in this process, and sum them on `threads` threads (default: all cores)."""
+    """Keep the rows in this process.
+
+    Parameters
+    ----------
+    threads
+        How many threads compute the sums. Default: one per core.
+    """
 
     threads: int | None = attrs.field(default=None, validator=attrs.validators.optional(attrs.validators.ge(1)))
 
@@ -87,7 +93,7 @@ class Local:
             )
             for stage, rows in split_stages(context.read(table, context.schema), context).items()
         }
-        with crew(threads):
+        with shared_pool(threads):
             yield LocalStore(blocks, context.schema, context.noise_key, threads)
 
 

@@ -1,4 +1,4 @@
-"""How undeclared ranges and categories are bought."""
+"""Finders estimate undeclared ranges and categories, with a share of the budget."""
 
 from hedgerow_core import Plugins, hookimpl
 from hedgerow_plugins.finders.frequent import Frequent

@@ -8,7 +8,7 @@ import attrs
 from attrs.validators import gt, le, optional
 
 from hedgerow_core import Column, HedgerowError, HedgerowWarning, Population, Schema
-from hedgerow_plugins.finders.labels import Headcount, search_labels, settle_target, with_labels
+from hedgerow_plugins.finders.labels import UserEstimate, decide_target, search_labels, with_labels
 from hedgerow_plugins.finders.ranges import Range, find_ranges
 
 _MOST_SHARE = 0.25
@@ -22,15 +22,20 @@ _USERS_PER_SIGMA = 200  # the precision that a search aims for
 class Frequent:
     """Ranges from noisy histograms, and labels by the Gaussian sparse histogram (Wilkins et al. 2022).
 
-    A label that few users hold is never named. `share` is the part of the budget that each search takes; by default
-    it runs from 2% to 15% as the users get fewer. A second search for the classes takes 25%.
+    A label that few users hold is never named.
+
+    Parameters
+    ----------
+    share
+        The part of the budget that each search takes. Default: from 2% to 15% as the users get fewer, and 25% for a
+        second search for the classes.
     """
 
     share: float | None = attrs.field(default=None, validator=optional(_SHARES))
 
     def find(self, population: Population, typed: bool) -> Schema:
         schema, target = population.schema, population.schema.target
-        users = Headcount.ask(population, _COUNT_SHARE)
+        users = UserEstimate.ask(population, _COUNT_SHARE)
 
         def affordable(usual: float) -> float:
             return min(self.share or usual, population.remaining / 3)
@@ -49,7 +54,7 @@ class Frequent:
                 if column != target:
                     found[column] = with_labels(column, counts)
                 else:
-                    found[column] = settle_target(population, counts, users, typed, affordable(_MOST_SHARE))
+                    found[column] = decide_target(population, counts, users, typed, affordable(_MOST_SHARE))
         if numbers := [j for j, c in enumerate(schema.features) if c.kind == "number" and not c.declared]:
             for j, span in zip(numbers, find_ranges(population, numbers, share(len(numbers))), strict=True):
                 found[columns[j]] = _with_range(columns[j], span)

@@ -18,7 +18,7 @@ _RECOUNT_PART = 0.2  # of a second search
 
 
 @attrs.frozen
-class Headcount:
+class UserEstimate:
     """A noisy number of users."""
 
     count: float
@@ -39,7 +39,7 @@ class Headcount:
 def search_labels(population: Population, names: Sequence[str], share: float) -> Sequence[Counts]:
     queries = population.frequent(names, share)
     return (
-        [{_plainest(label): held for label, held in each.items()} for each in queries]
+        [{_whole_as_int(label): held for label, held in each.items()} for each in queries]
         if population.private
         else queries
     )
@@ -55,17 +55,20 @@ def with_labels(column: Column, counts: Counts) -> Column:
     return attrs.evolve(column, categories=tuple(labels), found=True)
 
 
-def settle_target(population: Population, counts: Counts, users: Headcount, typed: bool, share: float) -> Column:
-    """The target with its classes, or as a number. If `counts` seems to lack classes, `share` buys a second search."""
+def decide_target(population: Population, counts: Counts, users: UserEstimate, typed: bool, share: float) -> Column:
+    """The target with its classes, or as a number. If `counts` seems to lack classes, `share` pays for a second search.
+
+    If `typed` is false, the spec did not say whether the target is a class or a number, and the counts decide.
+    """
     target, outside = population.schema.target, users.outside(counts)
     unsure = outside + 2 * users.sigma > _MOST_LEFT_OUT * users.count
     lacking = len(counts) < 2 or unsure or outside > max(users.sigma, 0.02 * users.count)
     # Among many users, a target with no frequent value is plainly a number.
-    if population.private and lacking and (typed or _named(counts) or users.sigma > 0.05 * users.count):
-        users = Headcount.ask(population, share * _RECOUNT_PART)
+    if population.private and lacking and (typed or _has_words(counts) or users.sigma > 0.05 * users.count):
+        users = UserEstimate.ask(population, share * _RECOUNT_PART)
         (counts,) = search_labels(population, [target.name], share * (1 - _RECOUNT_PART))
     too_few = not counts and users.count < 8 * users.sigma  # to see even a label that half of them hold
-    if not (typed or too_few or _named(counts) or _numbered(counts, users)):
+    if not (typed or too_few or _has_words(counts) or _are_class_numbers(counts, users)):
         return Column(target.name, "number")
     if len(counts) > _MOST_LABELS:
         raise HedgerowError(f"{target.name!r} has more than {_MOST_LABELS} classes; is it a number?")
@@ -79,16 +82,16 @@ def settle_target(population: Population, counts: Counts, users: Headcount, type
     return found
 
 
-def _plainest(label: Label) -> Label:
+def _whole_as_int(label: Label) -> Label:
     """Equal numbers are counted together, so one user's 1.5, gap or -0.0 could decide how they are all spelled."""
     return int(label) if isinstance(label, float) and label.is_integer() and abs(label) < 2**63 else label
 
 
-def _named(counts: Counts) -> bool:
+def _has_words(counts: Counts) -> bool:
     return any(isinstance(label, str | bool) for label in counts)
 
 
-def _numbered(counts: Counts, users: Headcount) -> bool:
+def _are_class_numbers(counts: Counts, users: UserEstimate) -> bool:
     """Whether the labels are a few whole numbers that leave nobody out. A rare 0 or 1 may have gone unseen."""
     if set(counts) in ({0}, {1}) or (set(counts) == {0, 1} and not users.pooled):
         return True

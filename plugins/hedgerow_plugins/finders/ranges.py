@@ -13,11 +13,11 @@ Range = tuple[float, float]
 _POWERS = 2.0 ** np.arange(-40, 128)
 _OCTAVES = np.concatenate([-_POWERS[::-1], [0], _POWERS])
 _NEAR_ZERO = 16 * _POWERS[0]  # the octaves around a bin of zeros
-_SURE = 4.8  # noise reaches this many times its deviation in some octave of one column in 2,000
-_CLEAR = 4 * _SURE  # with fewer users in deviations of noise, a quarter of them could go unseen
+_SIGNIFICANT = 4.8  # noise reaches this many times its deviation in some octave of one column in 2,000
+_CLEAR = 4 * _SIGNIFICANT  # with fewer users in deviations of noise, a quarter of them could go unseen
 _STEPS = 32
-_CLOSER_LOOKS = (0.3, 0.15, 0.15, 0.15, 0.15)  # each one's part of a column's share
-_MOST_AGAIN = 0.08
+_REFINEMENTS = (0.3, 0.15, 0.15, 0.15, 0.15)  # each one's part of a column's share
+_MOST_RETRY_SHARE = 0.08
 _FINEST = 2.0**-18  # of a range, as a part of its ends: float32 can still cut it into steps
 
 
@@ -48,18 +48,18 @@ def find_ranges(population: Population, columns: Sequence[int], share: float) ->
 
     def octaves(columns: Sequence[int], share: float) -> dict[int, Range]:
         histograms, sigma = count(dict.fromkeys(columns, _OCTAVES), share)
-        spans = (_held(_OCTAVES, counts, sigma) for counts in histograms)
+        spans = (_occupied(_OCTAVES, counts, sigma) for counts in histograms)
         return {j: span for j, span in zip(columns, spans, strict=True) if span}
 
-    each, patient = share / len(columns), population.private and population.rounds_left is None
+    each, unlimited_trips = share / len(columns), population.private and population.rounds_left is None
     ranges = octaves(columns, 0.7 * share)
     # In a column that is mostly zero or empty, the other values take more precision to see.
     sparse = [j for j in columns if not any(ranges.get(j, ()))]
-    if patient and sparse and (again := min(4 * share, _MOST_AGAIN)) > each * len(sparse):
+    if unlimited_trips and sparse and (again := min(4 * share, _MOST_RETRY_SHARE)) > each * len(sparse):
         ranges |= octaves(sparse, again)
     # Values near zero keep their long tail. Those far from it, such as years or timestamps, fill little of an octave.
     loose = [j for j, span in ranges.items() if any(span) and (_far(span, 64) or not population.private)]
-    for part in _CLOSER_LOOKS[: None if patient else 1]:
+    for part in _REFINEMENTS[: None if unlimited_trips else 1]:
         if not loose:
             break
         steps = {j: _steps(*ranges[j]) for j in loose}
@@ -84,11 +84,11 @@ def _steps(low: float, high: float) -> Floats:
     return np.append(np.nextafter(np.float32(low), -np.inf), np.linspace(low, high, _STEPS + 1)[1:])
 
 
-def _held(edges: Floats, counts: Floats, sigma: float) -> Range | None:
+def _occupied(edges: Floats, counts: Floats, sigma: float) -> Range | None:
     """From the bins that noise cannot explain, outward for as long as the counts hint at a tail."""
-    alone = counts > _SURE * sigma
+    alone = counts > _SIGNIFICANT * sigma
     threes = np.convolve(counts * ~alone, np.ones(3), "same") / 3**0.5
-    sure = np.flatnonzero(alone | (threes > _SURE * sigma))
+    sure = np.flatnonzero(alone | (threes > _SIGNIFICANT * sigma))
     if not len(sure):
         return None
     faint = np.flatnonzero(counts <= sigma)
@@ -101,7 +101,7 @@ def _held(edges: Floats, counts: Floats, sigma: float) -> Range | None:
 
 def _narrowed(wide: Range, edges: Floats, counts: Floats, sigma: float) -> Range:
     """The part of the range that holds values, if that is far from zero and the rest is all but empty."""
-    if (found := _held(edges, counts, sigma)) is None:
+    if (found := _occupied(edges, counts, sigma)) is None:
         return wide
     rest = counts[(edges[1:] <= found[0]) | (edges[:-1] >= found[1])]
     clear = counts.sum() - rest.sum() >= _CLEAR * sigma and rest.sum() <= 3 * sigma * len(rest) ** 0.5

@@ -12,10 +12,11 @@ Word = np.uint64
 _siphash = kernel(siphash)
 
 
-def toss(users: Array, key: bytes, chance: float) -> Bools:
-    """Whether each user's coin, which lands heads with this chance, lands heads under this key."""
+def toss(users: Array, key: bytes, probability: float) -> Bools:
+    """Whether each user's coin, which lands heads with this probability, does so under this key."""
     first, second = np.frombuffer(key[:16], "<u8")
-    heads: Bools = keyed_hashes(np.ascontiguousarray(users), first, second) < Word(min(int(chance * 2**64), 2**64 - 1))
+    threshold = min(int(probability * 2**64), 2**64 - 1)
+    heads: Bools = keyed_hashes(np.ascontiguousarray(users), first, second) < Word(threshold)
     return heads
 
 

@@ -12,25 +12,25 @@ import numba
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_crew: ContextVar[tuple[int, Executor] | None] = ContextVar("crew", default=None)
+_pool: ContextVar[tuple[int, Executor] | None] = ContextVar("shared_pool", default=None)
 
 
 def all_cores() -> int:
-    """The threads of the enclosing `crew` or else the usable cores, unless NUMBA_NUM_THREADS says fewer."""
-    current = _crew.get()
+    """The threads of the enclosing `shared_pool` or else the usable cores, unless NUMBA_NUM_THREADS says fewer."""
+    current = _pool.get()
     return current[0] if current else int(numba.config.NUMBA_NUM_THREADS)
 
 
 @contextmanager
-def crew(threads: int) -> Iterator[None]:
-    """Threads that all work begun on this one shares, for as long as the block lasts."""
-    before = _crew.get()
+def shared_pool(threads: int) -> Iterator[None]:
+    """Within the block, `each` reuses one pool of this many threads."""
+    before = _pool.get()
     with ThreadPoolExecutor(threads) as pool:
-        _crew.set((threads, pool))
+        _pool.set((threads, pool))
         try:
             yield
         finally:
-            _crew.set(before)
+            _pool.set(before)
 
 
 def slices(length: int, least: int, threads: int | None = None) -> list[slice]:
@@ -45,7 +45,7 @@ def each(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Do the work for all items at once, the first on this thread."""
     if len(items) == 1:
         return [work(items[0])]
-    current = _crew.get()
+    current = _pool.get()
     with nullcontext(current[1]) if current else ThreadPoolExecutor(len(items) - 1) as pool:
         others = [pool.submit(work, item) for item in items[1:]]
         return [work(items[0]), *(other.result() for other in others)]

@@ -25,7 +25,7 @@ _TOO_DEEP = f"it is nested too deeply; the limit is {NESTING} levels"
 
 
 def as_path(path: PathLike) -> Path:
-    """With `~` filled in. What no file can be called is refused here, where the system would raise ValueError."""
+    """With `~` filled in. A name that no file can have is refused, since the system would raise ValueError."""
     with suppress(TypeError, UnicodeError):
         if b"\0" not in os.fsencode(path):
             return Path(os.path.expanduser(path))

@@ -1,4 +1,4 @@
-"""What a file cannot say of itself. The command line imports this, so it imports nothing heavy."""
+"""Options for reading a file. The command line imports this, so it imports nothing heavy."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -1,9 +1,12 @@
-"""One column of any library as numpy arrays. No library is imported that the column did not come from."""
+"""One column, of numpy, pandas or polars, as numpy arrays. No library is imported that the column did not come from.
 
-import sys
+Columns are not wrapped in narwhals series, which would take several times as long as predicting one row.
+"""
+
 from typing import Any
 
 import numpy as np
+from narwhals.dependencies import is_pandas_series, is_polars_series
 
 from hedgerow_core import Array, Floats, HedgerowError
 
@@ -11,14 +14,9 @@ _SAMPLE = 2000
 _FEW = 64  # up to this many cells, Python is quicker than a library's set-up
 
 
-def belongs(value: Any, library: str, *classes: str) -> bool:
-    module = sys.modules.get(library)
-    return module is not None and any(isinstance(value, getattr(module, name)) for name in classes)
-
-
 def as_array(values: Any) -> Array:
     """Nested lists or anything like an array. Numbers beside text stay numbers, and masked cells are missing."""
-    if belongs(values, "numpy.ma", "MaskedArray"):
+    if isinstance(values, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(values), np.array(None), values.data)
     try:
         array = np.asarray(values)
@@ -29,7 +27,7 @@ def as_array(values: Any) -> Array:
 
 def as_column(values: Any, name: str) -> Any:
     """A series or a flat array. An index is ignored: cells are read by position."""
-    if belongs(values, "pandas", "Series") or belongs(values, "polars", "Series"):
+    if is_pandas_series(values) or is_polars_series(values):
         return values
     array = as_array(values)
     if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
@@ -43,7 +41,7 @@ def typed_numbers(column: Any) -> Array | None:
     if isinstance(dtype, np.dtype):
         return (column if isinstance(column, np.ndarray) else column.values) if dtype.kind in "biuf" else None
     numbers: Array | None = None
-    if not belongs(column, "polars", "Series"):
+    if not is_polars_series(column):
         numbers = column.to_numpy(np.float64, na_value=np.nan) if dtype.kind in "biuf" else None
     elif dtype.is_float():
         numbers = column.to_numpy()
@@ -53,8 +51,8 @@ def typed_numbers(column: Any) -> Array | None:
 
 
 def plain_numbers(column: Any) -> tuple[Floats, Array]:
-    """What a library can read of a column of text or objects, and the rows that it left."""
-    if belongs(column, "polars", "Series"):
+    """The numbers that a library can parse in a column of text or objects, and the rows that it cannot."""
+    if is_polars_series(column):
         if column.dtype.to_python() is str:
             numbers = column.cast(str).str.strip_chars().cast(float, strict=False)
             return numbers.to_numpy(writable=True), (numbers.is_null() & column.is_not_null()).arg_true().to_numpy()
@@ -67,7 +65,7 @@ def plain_numbers(column: Any) -> tuple[Floats, Array]:
 
 
 def take(column: Any, rows: Array) -> Any:
-    return column.gather(rows) if belongs(column, "polars", "Series") else column.take(rows)
+    return column.gather(rows) if is_polars_series(column) else column.take(rows)
 
 
 def distinct(column: Any) -> tuple[list[Any], Array]:
@@ -76,7 +74,7 @@ def distinct(column: Any) -> tuple[list[Any], Array]:
         return _distinct_in_array(np.asarray(column))
     if len(column) <= _FEW and "32" not in str(column.dtype):  # a list would widen float32 values
         return column.to_list(), np.arange(len(column))
-    if belongs(column, "polars", "Series"):
+    if is_polars_series(column):
         return _distinct_in_polars(column)
     codes, values = column.factorize()
     return [None, *np.asarray(values)], codes + 1

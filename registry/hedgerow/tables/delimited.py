@@ -105,7 +105,7 @@ class _Layout:
         return cls(request, separator, header, places, notation), start
 
     def parse_regular(self, block: str) -> pl.DataFrame | None:
-        """The quick way, for a block whose every line is a full row. polars would pad a short one in silence."""
+        """Parse with polars, or give None unless every line is a full row: polars silently pads a short one."""
         if not self._well_quoted(block):
             return None
         text = {column.name for column in self.request.wanted if column.kind != "number"}
@@ -120,12 +120,12 @@ class _Layout:
             if cells[:, -1].null_count() == 0 or self._all_full(cells, block):
                 return cells
             break
-        # Blank lines need not cost a block its speed. Between quotes they are text.
+        # Try again without blank lines. Between quotes they are text, and must stay.
         packed = block.strip("\n") if '"' in block else re.sub("\n\n+", "\n", block).strip("\n")
         return None if packed == block.removesuffix("\n") else self.parse_regular(packed)
 
     def parse(self, block: str, line: int) -> pl.DataFrame:
-        """The forgiving way, which can also name the line that is wrong."""
+        """Parse with the csv module, which is slower, accepts more, and can name the line that is wrong."""
         width, rows = len(self.header), []
         named = max(place for place, name in enumerate(self.header) if name.strip()) + 1
         lines = io.StringIO(block).readlines()

@@ -6,8 +6,9 @@ import warnings
 from typing import Any
 
 import numpy as np
+from narwhals.dependencies import is_polars_series
 
-from hedgerow.tables.cells import belongs, distinct, plain_numbers, take, typed_numbers
+from hedgerow.tables.cells import distinct, plain_numbers, take, typed_numbers
 from hedgerow.tables.frame import Frame
 from hedgerow.tables.labels import MISSING, UNKNOWN, as_label, as_written, fold, meaning, vocabulary
 from hedgerow.tables.names import listed
@@ -77,7 +78,7 @@ def open_categories(frame: Frame, name: str) -> tuple[Floats, list[Label]]:
 def users(frame: Frame, name: str) -> Array:
     """An id for each row's user, from the meaning of their label alone. A whole number is its own id."""
     column = frame.columns[name]
-    if belongs(column, "polars", "Series") and (column.dtype.is_integer() or column.dtype.to_python() is str):
+    if is_polars_series(column) and (column.dtype.is_integer() or column.dtype.to_python() is str):
         whole = (column if column.dtype.is_integer() else column.cast(str)).cast(int, strict=False)
         column = column if whole.null_count() else whole.to_numpy()
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu":
@@ -115,7 +116,7 @@ def _positions(frame: Frame, column: Column) -> tuple[Floats, list[Label | None]
 
 
 def _untyped(label: Label, keeps_text: bool) -> Label:
-    """1, 1.0 and True are equal, so in a column that may mix them each gets one spelling of its own accord."""
+    """1, 1.0 and True are equal, so a column of objects gives them all the same type, whichever comes first."""
     return label if keeps_text and isinstance(label, str) else as_written(label)
 
 

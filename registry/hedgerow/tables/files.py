@@ -20,7 +20,15 @@ _PARQUET_CELLS = 1 << 23
 
 
 def open_table(table: Any, **options: Any) -> Any:
-    """A file, to be read at most once and with these `FileOptions`. Any other table is returned as it is."""
+    """A table in a file, which is read at most once however often it is used.
+
+    Parameters
+    ----------
+    table
+        The path of a CSV file, a workbook, or a Parquet file or folder. Any other table is returned as it is.
+    **options
+        `separator`, `decimal`, `encoding`, `sheet` and `missing`, as in `FileOptions`.
+    """
     if not isinstance(table, str | os.PathLike):
         if options:
             raise HedgerowError(f"{', '.join(options)} can be set only for the path of a file")
@@ -78,7 +86,8 @@ class TableFile:
                         gzip.GzipFile(fileobj=file) if start[:2] == b"\x1f\x8b" else file, request
                     )
         except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-            raise HedgerowError(f"cannot read {self.path}: {getattr(error, 'strerror', None) or error}") from None
+            reason = error.strerror if isinstance(error, OSError) else None
+            raise HedgerowError(f"cannot read {self.path}: {reason or error}") from None
 
     def _read_parquet(self, files: list[Path], names: Sequence[str], others: bool) -> Iterator[Frame]:
         import polars as pl

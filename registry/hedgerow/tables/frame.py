@@ -1,12 +1,15 @@
 """Tables in memory, as named columns."""
 
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
+import narwhals as nw
 import numpy as np
+from narwhals.dependencies import is_dask_dataframe, is_pandas_dataframe, is_polars_dataframe
 
-from hedgerow.tables.cells import as_array, as_column, belongs
+from hedgerow.tables.cells import as_array, as_column
 from hedgerow.tables.names import listed, locate
 from hedgerow_core import Array, Column, HedgerowError
 
@@ -37,24 +40,25 @@ def as_frame(table: Any, wanted: Sequence[str], features: Sequence[Column]) -> F
     """The wanted columns of a data frame, of a dict of columns, of records, or of an array of the features."""
     if isinstance(table, Frame):
         return attrs.evolve(table, columns=_pick(table.columns, wanted))
-    if belongs(table, "pandas", "DataFrame"):
+    if is_pandas_dataframe(table):
         header = table.columns.tolist()
         if header != list(range(len(features))) or all(name in map(str, header) for name in wanted):
             places = locate(wanted, header)
             return Frame({name: as_column(table[header[at]], name) for name, at in places.items()}, len(table))
-    elif belongs(table, "polars", "LazyFrame"):
-        header = table.collect_schema().names()
-        return as_frame(table.select(header[at] for at in locate(wanted, header).values()).collect(), wanted, features)
-    elif belongs(table, "dask.dataframe", "DataFrame"):
-        header = table.columns.tolist()
-        return as_frame(table[[header[at] for at in locate(wanted, header).values()]].compute(), wanted, features)
-    elif belongs(table, "polars", "DataFrame"):
+    elif is_polars_dataframe(table):
         return Frame({name: table.to_series(at) for name, at in locate(wanted, table.columns).items()}, table.height)
-    elif belongs(table, "pyarrow", "Table", "RecordBatch"):
+    elif (arrow := sys.modules.get("pyarrow")) and isinstance(table, arrow.Table | arrow.RecordBatch):
         import polars as pl
 
         places = locate(wanted, table.column_names)
         return as_frame(pl.DataFrame(table.select([*places.values()]).rename_columns([*places])), wanted, features)
+    elif is_dask_dataframe(table):
+        return as_frame(table[_matching(table.columns, wanted)].compute(), wanted, features)
+    elif not isinstance(table, dict | list | np.ndarray):
+        other = nw.from_native(table, pass_through=True)  # a lazy polars frame, or that of any further library
+        if isinstance(other, nw.DataFrame | nw.LazyFrame):
+            collected = other.lazy().select(_matching(other.columns, wanted)).collect()
+            return as_frame(collected.to_polars(), wanted, features)
 
     columns = _named_columns(table)
     if columns is None:
@@ -65,6 +69,10 @@ def as_frame(table: Any, wanted: Sequence[str], features: Sequence[Column]) -> F
     if len(heights := {len(values) for values in columns.values()}) > 1:
         raise HedgerowError(f"the columns have different lengths: {listed(sorted(heights))}")
     return Frame(columns, max(heights, default=0))
+
+
+def _matching(header: Sequence[Any], wanted: Sequence[str]) -> list[Any]:
+    return [header[place] for place in locate(wanted, header).values()]
 
 
 def _pick(columns: Mapping[Any, Any], wanted: Sequence[str]) -> dict[str, Any]:
@@ -86,11 +94,11 @@ def _named_columns(table: Any) -> Mapping[Any, Any] | None:
 def _matrix(table: Any, features: Sequence[Column]) -> Array:
     if table is None:
         raise HedgerowError("there is no table: pass one, or on the command line name a DATA file")
-    if hasattr(table, "toarray"):
+    if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(table):
         raise HedgerowError("sparse input is not supported, since a gap may be zero or missing; use .toarray()")
     array = as_array(table)
-    if array.ndim == 0 or hasattr(table, "npartitions"):
-        raise HedgerowError(f"expected a data frame in memory, an array or a file's path, got {type(table).__name__}")
+    if array.ndim == 0:
+        raise HedgerowError(f"expected a data frame, an array or a file's path, got {type(table).__name__}")
     if array.ndim == 1 and (len(features) == 1 or not len(array)):
         array = array.reshape(len(array), len(features))
     if array.shape[1:] != (len(features),):

@@ -15,7 +15,7 @@ from hedgerow_core import Array, Column, Floats, HedgerowError, Label, Rows, Sch
 _Labels = dict[str, Sequence[Label]]
 _PLAIN = (np.ndarray, np.memmap)
 _SINGLE = np.dtype(np.float32)
-_BLOCK_CELLS = 1 << 17  # columns are woven into rows a block at a time, while it is in the cache
+_BLOCK_CELLS = 1 << 17  # columns are transposed a block at a time, so that the block stays in the cache
 
 
 @attrs.frozen(eq=False)

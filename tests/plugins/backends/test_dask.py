@@ -169,7 +169,7 @@ def test_a_partition_that_comes_back_with_other_rows_stops_the_fit(client, on_da
     def change(dask_worker):
         for value in dask_worker.data.values():
             if isinstance(value, Partition):
-                value._mark += 1
+                value._fingerprint += 1
 
     with pytest.raises(HedgerowError, match="came back with other rows"):
         on_dask(spec(), TABLE, progress=lambda stage, done: client.run(change))

@@ -21,8 +21,16 @@ class _Held:
 class Dask:
     """Keep the rows on Dask workers, partitioned by user. Only questions and sums travel.
 
-    It joins the scheduler at `address`. Without one, it starts `workers` processes on this machine (default: one per
-    core), each within `memory`, such as "2GB". By default there are `partitions` of up to half a million rows.
+    Parameters
+    ----------
+    address
+        The scheduler to join. Without one, a cluster is started on this machine, and ends with the fit.
+    workers
+        How many worker processes to start. Default: one per core.
+    memory
+        The limit for each worker that is started, such as "2GB". Default: an even part of the machine's memory.
+    partitions
+        How many parts to cut the table into. Default: enough for each to have at most half a million rows.
     """
 
     address: str | None = None

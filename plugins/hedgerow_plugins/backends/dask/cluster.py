@@ -17,9 +17,9 @@ from dask.utils import parse_bytes
 from distributed import Client, LocalCluster
 from distributed.client import ClosedClientError
 from distributed.comm import CommClosedError
-from distributed.system import MEMORY_LIMIT
 
 from hedgerow_core import HedgerowError
+from hedgerow_plugins.backends.dask.memory import MACHINE_MEMORY
 from hedgerow_plugins.kernels.threads import all_cores
 
 _LEAST_MEMORY = 500_000_000  # its imports take most of this
@@ -67,7 +67,7 @@ def start(workers: int | None, memory: str | None) -> Iterator[Any]:
     """A scheduler in this process, and workers that end with it. All listen on loopback only."""
     workers = workers or all_cores()
     try:
-        limit = MEMORY_LIMIT // workers if memory is None else parse_bytes(memory)
+        limit = MACHINE_MEMORY // workers if memory is None else parse_bytes(memory)
     except ValueError:
         raise HedgerowError(f'backend.memory: expected a size such as "2GB", got {memory!r}') from None
     if limit < _LEAST_MEMORY:

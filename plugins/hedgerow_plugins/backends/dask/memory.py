@@ -1,27 +1,30 @@
-"""Keeping a worker within its memory: raw values wait in files, and work is kept only while there is room for it."""
+"""Keeping a worker within its memory. These are the only uses of Dask's private API, and they bound its version."""
 
 import ctypes
 import mmap
+import sys
 import tempfile
 from contextlib import suppress
 
 import dask
 import numpy as np
 from distributed import get_worker
+from distributed.system import MEMORY_LIMIT
 
 from hedgerow_core import Array
 
+MACHINE_MEMORY: int = MEMORY_LIMIT
 _HIGHEST = 0.9  # of a worker's limit, if Dask does not spill before that
 _SCRATCH = 150e6  # bytes that answering for one partition may take
 
 
-class Parking:
-    """Arrays in files without names, which take the worker's memory only while a task reads them."""
+class MappedArrays:
+    """Arrays in temporary files, which take the worker's memory only while a task reads them."""
 
     def __init__(self) -> None:
         self._maps: list[mmap.mmap] = []
 
-    def park(self, array: Array) -> Array:
+    def add(self, array: Array) -> Array:
         if not array.size:
             return array.copy()  # an empty view would keep all that it was cut from
         with tempfile.TemporaryFile(dir=dask.config.get("temporary-directory")) as file:
@@ -31,7 +34,7 @@ class Parking:
         return np.ndarray(array.shape, array.dtype, self._maps[-1])
 
     def release(self) -> None:
-        if hasattr(mmap, "MADV_DONTNEED"):
+        if sys.platform != "win32":
             for mapped in self._maps:
                 mapped.madvise(mmap.MADV_DONTNEED)
 
@@ -42,7 +45,7 @@ def trim() -> None:
         ctypes.CDLL("libc.so.6").malloc_trim(0)
 
 
-def crowded() -> bool:
+def near_limit() -> bool:
     """Whether this worker is too near its limit for each of its threads to take on another partition."""
     worker = get_worker()
     memory = worker.memory_manager

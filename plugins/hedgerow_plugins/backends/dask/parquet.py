@@ -14,7 +14,7 @@ from hedgerow_core import HedgerowError
 
 
 @attrs.frozen
-class Run:
+class RowGroups:
     """Row groups that lie side by side."""
 
     groups: list[Any]
@@ -35,7 +35,9 @@ def parquet_files(path: Path) -> list[Path]:
     return [path] if path.is_file() and path.suffix in (".parquet", ".pq") else sorted(path.rglob("*.parquet"))
 
 
-def cut_runs(files: list[Path], pick: Callable[[list[str]], list[str]], count: Callable[[int], int]) -> list[Run]:
+def cut_row_groups(
+    files: list[Path], pick: Callable[[list[str]], list[str]], count: Callable[[int], int]
+) -> list[RowGroups]:
     """Up to `count(rows)` runs of about equal length, of the columns that `pick(header)` gives."""
     try:
         dataset = ds.dataset([str(file) for file in files], format="parquet")
@@ -47,4 +49,4 @@ def cut_runs(files: list[Path], pick: Callable[[list[str]], list[str]], count: C
         raise HedgerowError(f"{files[0]} has no rows")
     cuts = np.unique(np.searchsorted(ends, np.arange(count(rows) + 1) * rows // count(rows)))
     columns = pick(dataset.schema.names)
-    return [Run(groups[start:stop], columns, int(ends[stop] - ends[start])) for start, stop in pairwise(cuts)]
+    return [RowGroups(groups[start:stop], columns, int(ends[stop] - ends[start])) for start, stop in pairwise(cuts)]

@@ -20,14 +20,16 @@ from hedgerow_core import (
     Statistic,
 )
 from hedgerow_plugins.backends.block import clipped_sum
-from hedgerow_plugins.backends.dask.memory import Parking, crowded
-from hedgerow_plugins.backends.dask.parquet import Run
+from hedgerow_plugins.backends.dask.memory import MappedArrays, near_limit
+from hedgerow_plugins.backends.dask.parquet import RowGroups
 from hedgerow_plugins.backends.fingerprint import MODULUS, fingerprint
 from hedgerow_plugins.backends.labels import count_labels
 from hedgerow_plugins.backends.stages import cut_blocks, split_stages
 from hedgerow_plugins.backends.wire import Parcel, Receiver
 
-_CRAMPED = "the Dask workers lack the memory to keep all bins and margins, so this fit is slower; the model is the same"
+_LOW_MEMORY = (
+    "the Dask workers lack the memory to keep all bins and margins, so this fit is slower; the model is the same"
+)
 _READING = threading.Lock()  # catching warnings is not safe across threads
 
 
@@ -61,15 +63,17 @@ class Partition:
     """Some whole users, in one block for each stage."""
 
     def __init__(
-        self, blocks: dict[Stage, Rows], context: BackendContext, mark: int, parts: Sequence[str] = ()
+        self, blocks: dict[Stage, Rows], context: BackendContext, digest: int, parts: Sequence[str] = ()
     ) -> None:
-        self._parking = Parking()
-        park = self._parking.park
+        self._mapped = MappedArrays()
+        mapped = self._mapped.add
         self._blocks = {
-            stage: attrs.evolve(rows, features=park(rows.features), target=park(rows.target), user=park(rows.user))
+            stage: attrs.evolve(
+                rows, features=mapped(rows.features), target=mapped(rows.target), user=mapped(rows.user)
+            )
             for stage, rows in blocks.items()
         }
-        self._context, self._mark = context, mark
+        self._context, self._fingerprint = context, digest
         self._receiver = Receiver(context.resolver, parts)
         self._busy = threading.Lock()
         self.notes: list[Warning] = []
@@ -83,22 +87,22 @@ class Partition:
     def answer(self, parcel: Parcel) -> Reply:
         with self._busy:  # a task that was cancelled may still be running
             reply = self._answer(parcel)
-            self._parking.release()
-            if any(rows.cache for rows in self._blocks.values()) and crowded():
+            self._mapped.release()
+            if any(rows.cache for rows in self._blocks.values()) and near_limit():
                 for rows in self._blocks.values():
                     rows.cache.clear()
-                reply.notes.append(HedgerowWarning(_CRAMPED))
+                reply.notes.append(HedgerowWarning(_LOW_MEMORY))
             return reply
 
     def _answer(self, parcel: Parcel) -> Reply:
         if self._receiver.is_behind(parcel):
-            return Reply(self._mark, behind=True)
+            return Reply(self._fingerprint, behind=True)
         request: Request = self._receiver.unpack(parcel, Request)
         rows, notes, self.notes = self._blocks[request.stage], self.notes, []
         for stage in self._blocks.keys() - {request.stage}:
             self._blocks[stage].cache.clear()
         return Reply(
-            self._mark,
+            self._fingerprint,
             sums=[clipped_sum(rows, query, self._context.noise_key) for query in request.queries],
             label_counts=[[count_labels(rows, query, self._context.schema) for query in request.label_queries]],
             revealed=[
@@ -110,13 +114,13 @@ class Partition:
     def __reduce__(self) -> tuple[Any, ...]:
         """Dask may spill or move a partition. What its statistics kept is left behind, and worked out again."""
         blocks = {stage: attrs.evolve(rows) for stage, rows in self._blocks.items()}
-        return Partition, (blocks, self._context, self._mark, self._receiver.parts)
+        return Partition, (blocks, self._context, self._fingerprint, self._receiver.parts)
 
 
 def read_partition(piece: Any, context: BackendContext, positions: range | None) -> Partition | HedgerowError:
     """Without a user column, each row's id is its place among `positions` in the whole table."""
     try:
-        piece = piece.read() if isinstance(piece, Run) else piece
+        piece = piece.read() if isinstance(piece, RowGroups) else piece
         with _READING, warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             rows = context.read(piece, context.schema)
@@ -147,11 +151,11 @@ def join(outcomes: Iterable[Outcome]) -> Outcome:
         if isinstance(outcome, HedgerowError):
             return outcome
         replies.append(outcome)
-    mark = sum(reply.fingerprint for reply in replies) % MODULUS
+    digest = sum(reply.fingerprint for reply in replies) % MODULUS
     if any(reply.behind for reply in replies):
-        return Reply(mark, behind=True)
+        return Reply(digest, behind=True)
     return Reply(
-        mark,
+        digest,
         sums=[sum(parts[1:], parts[0]) for parts in zip(*(reply.sums for reply in replies), strict=True)],
         label_counts=[each for reply in replies for each in reply.label_counts],
         revealed=[each for reply in replies for each in reply.revealed],

@@ -10,14 +10,15 @@ from typing import Any
 import attrs
 import dask
 import numpy as np
+from narwhals.dependencies import is_dask_dataframe
 
 from hedgerow_core import BackendContext, Rows, Schema
 from hedgerow_plugins.backends.dask.memory import trim
-from hedgerow_plugins.backends.dask.parquet import Run, cut_runs, parquet_files
+from hedgerow_plugins.backends.dask.parquet import RowGroups, cut_row_groups, parquet_files
 from hedgerow_plugins.backends.dask.partition import Partition, read_partition
 
 _ROWS = 500_000  # in a partition, by default; reading one takes a few times its size
-_OWNER, _ORDER = "__hedgerow_owner", "__hedgerow_order"
+_USER, _ORDER = "__hedgerow_owner", "__hedgerow_order"
 
 
 def loaders(table: Any, context: BackendContext, partitions: int | None, client: Any) -> list[Any]:
@@ -27,16 +28,16 @@ def loaders(table: Any, context: BackendContext, partitions: int | None, client:
     def count(rows: int) -> int:
         return partitions or len(slots) * (rows // (_ROWS * len(slots) + 1) + 1)
 
-    if dask.is_dask_collection(table) and hasattr(table, "columns"):
+    if is_dask_dataframe(table):
         frame = table[_needed(context.schema, list(table.columns))]
         pieces = (frame.repartition(npartitions=partitions) if partitions else frame).to_delayed()
     elif isinstance(table, str | os.PathLike) and (files := parquet_files(Path(table).expanduser().resolve())):
-        pieces = cut_runs(files, partial(_needed, context.schema), count)
+        pieces = cut_row_groups(files, partial(_needed, context.schema), count)
     else:
         return _spread(Partition.of, [(rows, context) for rows in _split_here(table, context, count)], slots)
     if context.schema.user is not None:
         return _by_user(pieces, context, partitions, client)
-    if isinstance(pieces[0], Run):
+    if isinstance(pieces[0], RowGroups):
         lengths = [run.length for run in pieces]
     else:
         lengths = client.gather(client.compute([dask.delayed(len)(piece) for piece in pieces]))
@@ -71,21 +72,21 @@ def _split_here(table: Any, context: BackendContext, count: Callable[[int], int]
 def _by_user(pieces: Sequence[Any], context: BackendContext, partitions: int | None, client: Any) -> list[Any]:
     import dask.dataframe as dd
 
-    tagged = [dask.delayed(_tag)(piece, number, context) for number, piece in enumerate(pieces)]
+    tagged = [dask.delayed(_add_user_ids)(piece, number, context) for number, piece in enumerate(pieces)]
     with dask.config.set({"dataframe.convert-string": False, "scheduler": client}):
         frame = dd.from_delayed(tagged, verify_meta=False)
-        shuffled = frame.shuffle(_OWNER, npartitions=partitions, shuffle_method="p2p").to_delayed()
+        shuffled = frame.shuffle(_USER, npartitions=partitions, shuffle_method="p2p").to_delayed()
     return [dask.delayed(_read_in_order)(piece, context) for piece in shuffled]
 
 
-def _tag(piece: Any, number: int, context: BackendContext) -> Any:
+def _add_user_ids(piece: Any, number: int, context: BackendContext) -> Any:
     """Users are told apart by the ids that `read` gives, which a column's type in this piece cannot change."""
     import pandas as pd
 
     trim()
-    frame = piece.read().to_pandas(types_mapper=pd.ArrowDtype) if isinstance(piece, Run) else piece
+    frame = piece.read().to_pandas(types_mapper=pd.ArrowDtype) if isinstance(piece, RowGroups) else piece
     owner = context.read(frame, attrs.evolve(context.schema, features=(), context={})).user
-    return frame.assign(**{_OWNER: owner, _ORDER: (number << 40) + np.arange(len(frame))})
+    return frame.assign(**{_USER: owner, _ORDER: (number << 40) + np.arange(len(frame))})
 
 
 def _read_in_order(frame: Any, context: BackendContext) -> Any:

@@ -14,7 +14,7 @@ from hedgerow_plugins.backends.dask.partition import Reply, Request, ask, join
 from hedgerow_plugins.backends.labels import join_label_counts
 from hedgerow_plugins.backends.wire import Parcel, Sender
 
-_MOST_NOTES = 10
+_MOST_WARNINGS = 10
 _MOST_LOSSES = 5  # times that workers may be lost with no round trip in between
 _DYING = "Dask's workers keep dying; give them more memory, or use more partitions"
 
@@ -24,7 +24,7 @@ class DaskStore:
 
     def __init__(self, client: Any, loaders: Sequence[Any], context: BackendContext) -> None:
         self._client, self._sender = client, Sender(context.resolver)
-        self._noted: set[str] = set()
+        self._warned: set[str] = set()
         self._workers, self._losses = set(client.nthreads()), 0
         # A spec may name a class that is in no package, but then that class never travels.
         if not _check(context.resolver, context.spec, context.spec_class):
@@ -36,7 +36,7 @@ class DaskStore:
             warnings.filterwarnings("ignore", "Sending large graph")
             self._partitions = client.compute(list(loaders), optimize_graph=False)
         self._find_holders()
-        self._mark = self._travel(self._sender.pack(Request("train"), Request)).fingerprint
+        self._fingerprint = self._round_trip(self._sender.pack(Request("train"), Request)).fingerprint
 
     def total(self, queries: Sequence[Query]) -> list[Sum]:
         if not queries:
@@ -55,24 +55,24 @@ class DaskStore:
         return values[np.argsort(users, kind="stable")]
 
     def fingerprint(self) -> int:
-        return self._mark
+        return self._fingerprint
 
     def close(self) -> None:
         for partition in self._partitions:
             partition.release()
 
     def _ask(self, request: Request) -> Reply:
-        reply = self._travel(self._sender.pack(request, Request))
+        reply = self._round_trip(self._sender.pack(request, Request))
         if reply.behind:
             self._find_holders()
-            reply = self._travel(self._sender.pack(request, Request, whole=True))
-        if reply.fingerprint != self._mark:
+            reply = self._round_trip(self._sender.pack(request, Request, whole=True))
+        if reply.fingerprint != self._fingerprint:
             raise HedgerowError("a lost partition came back with other rows; the table must not change during a fit")
         return reply
 
     def _find_holders(self) -> None:
         """Share each worker's partitions among its threads."""
-        while not self._finish(self._partitions):
+        while not self._wait(self._partitions):
             pass
         holders, threads = self._client.who_has(self._partitions), self._client.nthreads()
         self._workers, by_worker = set(threads), defaultdict(list)
@@ -84,14 +84,14 @@ class DaskStore:
             for thread in range(min(threads.get(worker, 1), len(held)))
         ]
 
-    def _travel(self, parcel: Parcel) -> Reply:
+    def _round_trip(self, parcel: Parcel) -> Reply:
         while True:
             # Left to itself, Dask may bring partitions to an idle worker.
             tasks = [
                 self._client.submit(ask, parcel, *held, pure=False, workers=[worker], allow_other_workers=True)
                 for worker, held in self._shares
             ]
-            if self._finish(tasks):
+            if self._wait(tasks):
                 break
             # A lost worker's task would drag all of its partitions to one other.
             self._client.cancel(tasks)
@@ -102,17 +102,17 @@ class DaskStore:
             raise HedgerowError(_DYING) from None
         if isinstance(outcome, HedgerowError):
             raise outcome
-        self._pass_on(outcome.notes)
+        self._warn(outcome.notes)
         self._losses = 0
         return outcome
 
-    def _pass_on(self, notes: Sequence[Warning]) -> None:
+    def _warn(self, notes: Sequence[Warning]) -> None:
         for note in notes:
-            if str(note) not in self._noted and len(self._noted) < _MOST_NOTES:
-                self._noted.add(str(note))
+            if str(note) not in self._warned and len(self._warned) < _MOST_WARNINGS:
+                self._warned.add(str(note))
                 warnings.warn(note, stacklevel=2)
 
-    def _finish(self, tasks: Sequence[Any]) -> bool:
+    def _wait(self, tasks: Sequence[Any]) -> bool:
         """Wait for the tasks, unless a worker is lost meanwhile."""
         for task in tasks:
             while not task.done():

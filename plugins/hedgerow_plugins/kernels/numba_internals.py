@@ -1,19 +1,27 @@
-"""numba's disk cache, mended in three places."""
+"""The only uses of numba's private API: its disk cache, and its compiler's events. They bound numba's version."""
 
 import contextlib
 import functools
 import hashlib
 import inspect
+import logging
 import sys
 from typing import Any
 
+from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.dispatcher import Dispatcher
 from numba.core.extending import _Intrinsic
 from numba.core.runtime import rtsys
 
 
-class KernelCache(FunctionCache):  # type: ignore[misc]
+def cache_on_disk(kernel: Any) -> None:
+    # With nowhere to write, numba refuses to cache, and each process compiles for itself.
+    with contextlib.suppress(RuntimeError):
+        kernel._cache = _KernelCache(kernel.py_func)
+
+
+class _KernelCache(FunctionCache):  # type: ignore[misc]
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         """numba watches only a kernel's own file, though the kernels that it calls are compiled into it."""
         return *super()._index_key(signature, codegen), *_called_sources(self._py_func.__module__)
@@ -26,7 +34,7 @@ class KernelCache(FunctionCache):  # type: ignore[misc]
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        """A full disk should cost no more than the next start."""
+        """On a full disk, the next start compiles again."""
         with contextlib.suppress(OSError):
             super().save_overload(signature, compiled)
 
@@ -38,3 +46,20 @@ def _called_sources(module: str) -> tuple[str, ...]:
     homes = sorted({kernel.__module__ for kernel in kernels} - {module})
     own = (hashlib.sha256(inspect.getsource(sys.modules[home]).encode()).hexdigest() for home in homes)
     return *own, *(digest for home in homes for digest in _called_sources(home))
+
+
+@functools.cache
+def _announce() -> None:
+    logging.getLogger("hedgerow").warning("hedgerow is compiling its kernels; later runs reuse them.")
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    def on_start(self, compilation: Any) -> None:
+        if compilation.data["dispatcher"].py_func.__module__.startswith("hedgerow_plugins."):
+            _announce()
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

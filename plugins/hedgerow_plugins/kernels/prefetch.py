@@ -3,7 +3,7 @@
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 from numba.extending import intrinsic
 
 
@@ -11,10 +11,11 @@ def _prefetch(typing_context: Any, array: Any, position: Any) -> Any:
     """prefetch(array, position), with the position counted in memory order. Any position is safe."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        byte_pointer = ir.IntType(8).as_pointer()
         data = context.make_array(array)(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), byte_pointer)
         word = ir.IntType(32)
-        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        shape = ir.FunctionType(ir.VoidType(), [byte_pointer, word, word, word])
         read, keep, of_data = word(0), word(3), word(1)
         builder.call(
             builder.module.declare_intrinsic("llvm.prefetch", [address.type], shape), [address, read, keep, of_data]

@@ -21,9 +21,11 @@ _PARAMETERS = """
     {target}
     features : by a column's name or position, what a spec would say of it, such as {{"age": {{"min": 0, "max": 99}}}}.
     bounds : (lowest, highest) of the other numeric columns: two numbers, or two lists with an entry per column.
-        What none of these three declares is bought from the budget.
-    trees, depth, learning_rate, grower : as in a spec's [model]. `model` is a dict of any further keys.
-    alpha : if given, some users calibrate {sets} of coverage 1 - alpha. `conformal` is a dict of further keys.
+        Classes, ranges and categories that are not declared are estimated with part of the budget.
+    trees, depth, learning_rate, grower : as in a spec's [model].
+    model : a dict of any further keys of [model].
+    alpha : if given, some users calibrate {sets} of coverage 1 - alpha.
+    conformal : a dict of any further keys of [conformal].
     n_jobs : threads; by default all cores.
     random_state : the seed of public choices. It does not fix the noise.
     noise_seed : makes a fit repeatable, and so not private.
@@ -35,12 +37,11 @@ _PARAMETERS = """
     """
 
 
-class Boosting(BaseEstimator):  # type: ignore[misc]
+class BaseHedgerow(BaseEstimator):  # type: ignore[misc]
     """What the two estimators share. scikit-learn reads parameters off `__init__`, so each has its own."""
 
-    def _keep(self, parameters: Mapping[str, Any]) -> None:
-        for name in self._get_param_names():
-            setattr(self, name, parameters[name])
+    def _store(self, parameters: Mapping[str, Any]) -> None:
+        self.__dict__.update({name: parameters[name] for name in self._get_param_names()})
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -49,7 +50,7 @@ class Boosting(BaseEstimator):  # type: ignore[misc]
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "model_")
+        return "model_" in vars(self)
 
     def budget(self) -> dict[str, Any]:
         """The spec's [privacy]."""
@@ -60,7 +61,7 @@ class Boosting(BaseEstimator):  # type: ignore[misc]
     def _fit(self, X: Any, y: Array, user: Any, target: Mapping[str, Any]) -> None:
         self.__dict__.pop("model_", None)
         privacy, table = self.budget(), self._table(X, reset=True)
-        names = list(getattr(self, "feature_names_in_", positional_names(self.n_features_in_)))
+        names = list(vars(self).get("feature_names_in_", positional_names(self.n_features_in_)))
         features = describe_features(table, names, self.features, self.bounds)
         data = {"target": free_name("target", names), "features": features, **target}
         table = self._named(table, names)
@@ -80,7 +81,7 @@ class Boosting(BaseEstimator):  # type: ignore[misc]
         self.privacy_ = self.model_.privacy
 
     def _section(self, further: Mapping[str, Any] | None, *names: str) -> dict[str, Any]:
-        given = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+        given = {name: value for name, value in vars(self).items() if name in names and value is not None}
         if not isinstance(further := further or {}, Mapping):
             raise HedgerowError(f"model and conformal must be dicts of a spec's keys, not {further!r}")
         if twice := given.keys() & further.keys():
@@ -98,7 +99,7 @@ class Boosting(BaseEstimator):  # type: ignore[misc]
 
     def _named(self, table: Any, names: Sequence[str]) -> Any:
         """Where X had no names at fit, or has none now, columns count by position."""
-        if isinstance(table, np.ndarray) or list(getattr(table, "column_names", table.columns)) == names:
+        if isinstance(table, np.ndarray) or nw.from_native(table, eager_only=True).columns == names:
             return table
         return dict(zip(names, _columns(table), strict=True))
 
@@ -110,14 +111,14 @@ class Boosting(BaseEstimator):  # type: ignore[misc]
 
     def _read(self, X: Any) -> Any:
         # For a few rows scikit-learn's checks take ten times as long as the trees, and a plain matrix needs none.
-        plain = type(X) is np.ndarray and X.dtype.kind == "f" and X.size and not hasattr(self, "feature_names_in_")
-        if plain and hasattr(self, "model_") and X.shape[1:] == (self.n_features_in_,):
+        plain = type(X) is np.ndarray and X.dtype.kind == "f" and X.size and "feature_names_in_" not in vars(self)
+        if plain and self.__sklearn_is_fitted__() and X.shape[1:] == (self.n_features_in_,):
             return X
         check_is_fitted(self)
         return self._named(self._table(X, reset=False), [column.name for column in self.model_.schema.features])
 
 
-class HedgerowClassifier(ClassifierMixin, Boosting):  # type: ignore[misc]
+class HedgerowClassifier(ClassifierMixin, BaseHedgerow):  # type: ignore[misc]
     __doc__ = "Differentially private boosted trees for classes." + _PARAMETERS.format(
         target="classes : the labels that y may hold.", sets="prediction sets"
     )
@@ -141,7 +142,7 @@ class HedgerowClassifier(ClassifierMixin, Boosting):  # type: ignore[misc]
         random_state: Any = None,
         noise_seed: int | None = None,
     ) -> None:
-        self._keep(locals())
+        self._store(locals())
 
     def fit(self, X: Any, y: Any, user: Any = None) -> Self:
         """`user` has an id for each row, where one person has several rows."""
@@ -179,7 +180,7 @@ class HedgerowClassifier(ClassifierMixin, Boosting):  # type: ignore[misc]
         return None
 
 
-class HedgerowRegressor(RegressorMixin, Boosting):  # type: ignore[misc]
+class HedgerowRegressor(RegressorMixin, BaseHedgerow):  # type: ignore[misc]
     __doc__ = "Differentially private boosted trees for values." + _PARAMETERS.format(
         target="target_range : (lowest, highest) of y.", sets="intervals"
     )
@@ -203,7 +204,7 @@ class HedgerowRegressor(RegressorMixin, Boosting):  # type: ignore[misc]
         random_state: Any = None,
         noise_seed: int | None = None,
     ) -> None:
-        self._keep(locals())
+        self._store(locals())
 
     def fit(self, X: Any, y: Any, user: Any = None) -> Self:
         """`user` has an id for each row, where one person has several rows."""

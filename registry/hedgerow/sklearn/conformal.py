@@ -43,7 +43,7 @@ class ConformalClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
     def predict_set(self, X: Any, **context: Any) -> Bools:
         """(N, K) booleans in the order of `classes_`. `context` is what the calibrator needs of each row."""
         check_is_fitted(self)
-        if not hasattr(self, "cross_"):
+        if "cross_" not in vars(self):
             return self.conformal_.predict_set(self._outputs(self.estimator_, X), **context)
         sets: Bools = self.cross_.sets(self._by_fold(X, context))
         return sets
@@ -80,7 +80,7 @@ class ConformalRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
     def predict_interval(self, X: Any, **context: Any) -> Floats:
         """(N, 2) lower and upper ends. `context` is what the calibrator needs of each row."""
         check_is_fitted(self)
-        if not hasattr(self, "cross_"):
+        if "cross_" not in vars(self):
             return self.conformal_.predict_interval(self._outputs(self.estimator_, X), **context)
         ends: Floats = self.cross_.intervals(self._by_fold(X, context))
         return ends

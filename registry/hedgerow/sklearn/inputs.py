@@ -45,7 +45,7 @@ def read_table(X: Any, numeric: bool) -> Any:
     """A data frame as it is, and anything else as a checked array."""
     if nw.dependencies.is_into_dataframe(X):
         return X
-    array = X if numeric or hasattr(X, "shape") else np.array(X, object)
+    array = np.array(X, object) if isinstance(X, list | tuple) and not numeric else X
     with as_our_errors():
         return check_array(array, dtype="numeric" if numeric else None, ensure_all_finite=False)
 

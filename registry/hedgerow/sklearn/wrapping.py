@@ -17,7 +17,7 @@ from hedgerow.calibration.fitted import warn_too_few
 from hedgerow.calibration.running import make_scorer, read_budget
 from hedgerow.discovery.registry import installed
 from hedgerow.model import Conformal, conformal
-from hedgerow.sklearn.boosting import Boosting
+from hedgerow.sklearn.boosting import BaseHedgerow
 from hedgerow.sklearn.inputs import as_our_errors, read_seed, read_targets
 from hedgerow.sklearn.splitting import folds, hold_out
 from hedgerow.spec import PrivacySpec
@@ -86,7 +86,7 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         return self.estimator_.feature_names_in_
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "privacy_")
+        return "privacy_" in vars(self)
 
     def __sklearn_clone__(self) -> Self:
         """With `prefit=True` the estimator stays fitted, so that a search can try options on it."""
@@ -100,7 +100,7 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        if hasattr(self.estimator, "__sklearn_tags__"):
+        if self._follows_conventions():
             tags.input_tags = copy.copy(get_tags(self.estimator).input_tags)
         return tags
 
@@ -123,10 +123,14 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
             raise HedgerowError(f"the score {score!r} does not suit a {type(self).__name__}")
         return result
 
+    def _follows_conventions(self) -> bool:
+        """Whether the estimator is one of scikit-learn's kind. A prefit one need only predict."""
+        return hasattr(self.estimator, "__sklearn_tags__")
+
     def _is_prefit(self) -> bool:
         if self.prefit is not None:
             return self.prefit
-        if not hasattr(self.estimator, "__sklearn_tags__"):
+        if not self._follows_conventions():
             kind = type(self.estimator).__name__
             raise HedgerowError(
                 f"a {kind} is no scikit-learn estimator; if it is fitted and predicts, pass prefit=True"
@@ -137,11 +141,11 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
             return False
         return True
 
-    def _private_parts(self) -> dict[str, Boosting]:
+    def _private_parts(self) -> dict[str, BaseHedgerow]:
         """hedgerow's estimators within the wrapped one, each under the prefix of its fit's arguments."""
-        inner = self.estimator.get_params() if hasattr(self.estimator, "get_params") else {}
+        inner = self.estimator.get_params() if self._follows_conventions() else {}
         parts = {"": self.estimator} | {f"{path}__": part for path, part in inner.items()}
-        return {prefix: part for prefix, part in parts.items() if isinstance(part, Boosting)}
+        return {prefix: part for prefix, part in parts.items() if isinstance(part, BaseHedgerow)}
 
     def _privacy(self) -> Mapping[str, Any] | None:
         """Exact thresholds would undo a private estimator's guarantee, so by default they get its budget."""

@@ -5,7 +5,7 @@ import math
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -17,17 +17,7 @@ from hedgerow.files.documents import read_document
 from hedgerow.files.limits import SET_MEMBERS
 from hedgerow.spec import DataSpec
 from hedgerow.tables.unnamed import free_name, positional_names
-from hedgerow_core import (
-    Floats,
-    Forest,
-    HedgerowError,
-    HedgerowWarning,
-    Label,
-    Loss,
-    Predictor,
-    Tree,
-    limits,
-)
+from hedgerow_core import Floats, Forest, HedgerowError, HedgerowWarning, Label, Loss, Predictor, Tree, limits
 
 # For each objective, the loss with the same link.
 _LOSSES = {
@@ -42,6 +32,20 @@ _LOSSES = {
     "reg:squarederror": "squared",
     "reg:squaredlogerror": "squared",
 }
+
+
+@runtime_checkable
+class _Booster(Protocol):
+    def save_raw(self, raw_format: str) -> bytearray: ...
+
+
+@runtime_checkable
+class _Estimator(Protocol):
+    missing: float | None
+
+    def get_booster(self) -> _Booster: ...
+
+    def __sklearn_is_fitted__(self) -> bool: ...
 
 
 def read_xgboost(
@@ -76,13 +80,13 @@ def _learner(source: Any) -> Any:
         if os.fspath(source).endswith(".ubj"):
             raise HedgerowError(f"{source} is in UBJSON; pass xgboost.Booster(model_file=...), or save it as .json")
         document = read_document(source, "json")
-    elif hasattr(source, "get_booster"):
+    elif isinstance(source, _Estimator):
         if not source.__sklearn_is_fitted__():
             raise HedgerowError(f"this {type(source).__name__} is not fitted")
         if source.missing is not None and not np.isnan(source.missing):
             raise HedgerowError(f"this estimator has missing={source.missing}; here only NaN can stand for missing")
         document = json.loads(source.get_booster().save_raw("json"))
-    elif hasattr(source, "save_raw"):
+    elif isinstance(source, _Booster):
         document = json.loads(source.save_raw("json"))
     else:
         raise HedgerowError(f"expected an XGBoost booster, estimator or JSON file, got a {type(source).__name__}")

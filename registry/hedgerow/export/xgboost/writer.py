@@ -8,12 +8,13 @@ from typing import Any
 import attrs
 import numpy as np
 
+from hedgerow.discovery.registry import installed
 from hedgerow.export.xgboost.categories import write_categories
 from hedgerow.export.xgboost.trees import write_tree
 from hedgerow.files.documents import PathLike, replacing
 from hedgerow.storage.contents import ModelContents
 from hedgerow.tables.unnamed import positional_names
-from hedgerow_core import Floats, Forest, HedgerowError, Schema, Tree
+from hedgerow_core import Floats, Forest, HedgerowError, Loss, Schema, Tree, as_trees
 
 LABELS = "hedgerow_labels"  # the attribute that keeps what XGBoost has no place for
 _VERSION = [3, 1, 0]
@@ -22,12 +23,12 @@ _MARGINS = np.outer([-1, 1], np.geomspace(1e-3, 1e30, 100)).ravel()  # at which 
 
 def to_xgboost(model: ModelContents, path: PathLike) -> None:
     """Write the model's trees. Its calibration and its privacy ledger have no place in XGBoost's format."""
-    predictor, schema = model.predictor, model.schema
-    if not isinstance(forest := getattr(predictor, "forest", None), Forest):
-        raise HedgerowError(f"XGBoost can hold only boosted trees, and this model is a {type(predictor).__name__}")
+    trees, schema = as_trees(model.predictor), model.schema
+    if trees is None:
+        raise HedgerowError(f"XGBoost can hold only boosted trees, not a {type(model.predictor).__name__}")
     if schema.classes is not None and len(schema.classes) < 2:
         raise HedgerowError("XGBoost cannot hold a model of one class")
-    objective, parameters = _objective(getattr(predictor, "loss", None), len(forest.base))
+    objective, parameters = _objective(trees.loss, len(trees.forest.base))
     names = [column.name for column in schema.features]
     if re.search("[\\ud800-\\udfff]", json.dumps([names, _labels(schema)], ensure_ascii=False)):
         raise HedgerowError("XGBoost cannot hold a name or label that is not valid Unicode")
@@ -35,7 +36,7 @@ def to_xgboost(model: ModelContents, path: PathLike) -> None:
         "attributes": {LABELS: json.dumps(_labels(schema))},
         "feature_names": [] if names == positional_names(len(names)) else names,
         "feature_types": ["c" if column.categories else "float" for column in schema.features],
-        "gradient_booster": {"name": "gbtree", "model": _booster(forest, schema)},
+        "gradient_booster": {"name": "gbtree", "model": _booster(trees.forest, schema)},
         "learner_model_param": {"base_score": "0", "boost_from_average": "0", "num_class": "0", "num_target": "1"}
         | {"num_feature": str(len(names)), **parameters},
         "objective": objective,
@@ -50,7 +51,7 @@ def _labels(schema: Schema) -> dict[str, Any]:
     return {"target": schema.target.name, "classes": schema.classes, "categories": categories}
 
 
-def _objective(loss: Any, outputs: int) -> tuple[dict[str, Any], dict[str, str]]:
+def _objective(loss: Loss, outputs: int) -> tuple[dict[str, Any], dict[str, str]]:
     """XGBoost's objective with this loss's link, and the parameters under which its margins start at zero."""
     from scipy.special import softmax
 
@@ -58,7 +59,7 @@ def _objective(loss: Any, outputs: int) -> tuple[dict[str, Any], dict[str, str]]
 
     def gives(expected: Floats) -> bool:
         with np.errstate(all="ignore"):
-            linked: Any = loss.link(margins.copy()) if hasattr(loss, "link") else None
+            linked = loss.link(margins.copy())
         return np.shape(linked) == expected.shape and np.allclose(linked, expected, rtol=1e-6, atol=1e-9)
 
     unweighted = {"reg_loss_param": {"scale_pos_weight": "1"}}
@@ -68,7 +69,8 @@ def _objective(loss: Any, outputs: int) -> tuple[dict[str, Any], dict[str, str]]
         classes = {"num_class": str(outputs)}
         return {"name": "multi:softprob", "softmax_multiclass_param": classes}, classes
     if outputs == 1 and gives(margins):
-        if isinstance(level := getattr(loss, "level", None), float) and 0 < level < 1:
+        if type(loss) is installed().find("loss", "quantile"):
+            level = installed().dump(loss, Loss)["level"]
             return {"name": "reg:quantileerror", "quantile_loss_param": {"quantile_alpha": str(level)}}, {}
         return {"name": "reg:squarederror", **unweighted}, {}
     raise HedgerowError(f"XGBoost has no objective with the link of the loss {type(loss).__name__}")

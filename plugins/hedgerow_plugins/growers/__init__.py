@@ -1,6 +1,6 @@
 """The next tree, from noisy sums."""
 
-from hedgerow_core import Grower, Hyperparameters, Plugins, Population, hookimpl
+from hedgerow_core import Grower, Hyperparameters, Plugins, hookimpl
 from hedgerow_plugins.growers.greedy import Greedy
 from hedgerow_plugins.growers.random_splits import RandomSplits
 from hedgerow_plugins.growers.sizes import RowCount
@@ -17,6 +17,6 @@ def hedgerow_statistics() -> Plugins:
     return {"row_count": RowCount, **STATISTICS}
 
 
-def default_grower(population: Population, options: Hyperparameters) -> Grower:
+def default_grower(private: bool, options: Hyperparameters) -> Grower:
     """`smooth` under privacy, unless the spec sets an option that only `greedy` has."""
-    return Smooth() if population.private and not Smooth.unused(options) else Greedy()
+    return Smooth() if private and not Smooth.unused(options) else Greedy()

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import attrs
 import numpy as np
 
-from hedgerow_core import Bools, Boosting, Forest, HedgerowError, Tree
+from hedgerow_core import Bools, Boosting, Forest, Hyperparameters, Tree
 from hedgerow_plugins.growers.cohorts import allot
 from hedgerow_plugins.growers.newton import layer_gradients, newton_steps
 from hedgerow_plugins.growers.setup import GrowerSetup
@@ -26,10 +26,11 @@ class RandomSplits:
     A tree takes one round trip. Schedules are read at the leaf layer.
     """
 
+    def unused(self, options: Hyperparameters) -> list[str]:
+        return [] if options.min_gain is None else ["min_gain"]
+
     def grow(self, boosting: Boosting) -> Iterator[Tree]:
         population, options, users = boosting.population, boosting.options, boosting.summary.users
-        if options.min_gain is not None:
-            raise HedgerowError("model.min_gain: the grower 'random' has no use for it; 'greedy' has")
         setup = GrowerSetup.of(boosting, Uniform(), 32, _QUESTIONS_SHARE)
         trees = setup.trees(options.trees, min(max(2 * math.sqrt(setup.signal), 10), 300), trips=1)
         depth = options.depth or (2 if setup.signal < 1000 else 4)

@@ -1,14 +1,11 @@
 """Boosting on the residuals of other trees, with any grower."""
 
-from collections.abc import Sequence
-from typing import Any
+from functools import partial
 
 import attrs
 import numpy as np
 
 from hedgerow_core import (
-    Answer,
-    Array,
     Contribution,
     Forest,
     Layout,
@@ -16,7 +13,6 @@ from hedgerow_core import (
     Population,
     Rows,
     Statistic,
-    Ticket,
 )
 from hedgerow_plugins.statistics import progress
 from hedgerow_plugins.trees.predictor import BoostedTrees
@@ -47,28 +43,13 @@ class OnResiduals:
         return self.statistic.contribute(changed)
 
 
-class Residuals:
-    """A population as a head sees it. Each question passes through the same gate, so any grower can fit a head."""
-
-    def __init__(self, population: Population, point: BoostedTrees, spread: float, absolute: bool) -> None:
-        low, high = population.schema.target.bounds
-        reach = min(high - low, _FARTHEST * spread) if population.private else high - low
-        self._population, self._point, self._reach, self._absolute = population, point, reach, absolute
-        target = attrs.evolve(population.schema.target, min=0.0 if absolute else -reach, max=reach)
-        self.schema = attrs.evolve(population.schema, target=attrs.evolve(target, integer=False))
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._population, name)
-
-    def ask(self, statistic: Statistic, share: float | Ticket, name: str | None = None) -> Answer:
-        return self.ask_all([(statistic, share)], name)[0]
-
-    def ask_all(self, questions: Sequence[tuple[Statistic, float | Ticket]], name: str | None = None) -> list[Answer]:
-        name = f"{'spread' if self._absolute else 'quantile'}: {name or 'sums'}"
-        return self._population.ask_all([(self._wrap(statistic), share) for statistic, share in questions], name)
-
-    def reveal(self, statistic: Statistic) -> Array:
-        return self._population.reveal(self._wrap(statistic))
-
-    def _wrap(self, statistic: Statistic) -> Statistic:
-        return OnResiduals(statistic, self._point.forest, self._point.loss, self._reach, self._absolute)
+def on_residuals(
+    population: Population, share: float, point: BoostedTrees, spread: float, absolute: bool
+) -> Population:
+    """A portion of the population whose target is the residual of `point`, or its `absolute` size."""
+    low, high = population.schema.target.bounds
+    reach = min(high - low, _FARTHEST * spread) if population.private else high - low
+    target = attrs.evolve(population.schema.target, min=0.0 if absolute else -reach, max=reach, integer=False)
+    through = partial(OnResiduals, forest=point.forest, loss=point.loss, reach=reach, absolute=absolute)
+    schema = attrs.evolve(population.schema, target=target)
+    return population.portion(share, schema, through, prefix="spread: " if absolute else "quantile: ")

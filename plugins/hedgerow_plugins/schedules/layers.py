@@ -47,9 +47,10 @@ class Layer:
 def check_schedules(options: Hyperparameters) -> None:
     """Try the first tree's values, so that a useless one is refused before any budget is spent."""
     depth = options.depth or 3
-    for name in ("learning_rate", "clip", "cohort"):
-        for layer in range(depth + 1) if name != "learning_rate" else [depth]:
-            Layer(0, layer, depth).positive(name, getattr(options, name), 1)
+    Layer(0, depth, depth).positive("learning_rate", options.learning_rate, 1)
+    for layer in range(depth + 1):
+        Layer(0, layer, depth).positive("clip", options.clip, 1)
+        Layer(0, layer, depth).positive("cohort", options.cohort, 1)
 
 
 @attrs.define(eq=False, slots=False)  # not frozen, so that a plain subclass may have its own __init__

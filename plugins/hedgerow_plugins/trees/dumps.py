@@ -1,19 +1,26 @@
-"""Between nodes and the nested dicts of XGBoost's JSON dump, whose test is `<` where ours is `<=`."""
+"""Between a tree's nodes and the nested dicts of XGBoost's JSON dump, whose test is `<` where ours is `<=`."""
 
 import math
 import re
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hedgerow_core import HedgerowError, Singles
 
-if TYPE_CHECKING:
-    from hedgerow_plugins.trees.node import Node
-
 # JSON has no infinity, but float32 reads both of these as one.
 _ABOVE_FINITE, _ABOVE_ALL = 2.0**128, 1e39
+
+
+class Fields(NamedTuple):
+    """A node without its children. A leaf has no feature."""
+
+    feature: int | str | None = None
+    threshold: float | None = None
+    value: Any = None
+    missing_left: bool = False
+    categories: Collection[int] | None = None
 
 
 def single(values: Any) -> Singles:
@@ -41,12 +48,12 @@ def process_xgboost_node(node: Mapping[str, Any]) -> tuple[Any, Any, Any]:
     return feature, node["split_condition"], None
 
 
-def write(nodes: Sequence["Node"]) -> dict[str, Any]:
+def write(nodes: Sequence[Fields]) -> dict[str, Any]:
     """The dump of a finished tree, given layer by layer."""
     entries: list[dict[str, Any]] = [{"nodeid": at} for at in range(len(nodes))]
     layers = [0]
     for at, (node, entry) in enumerate(zip(nodes, entries, strict=True)):
-        if node.is_leaf():
+        if node.feature is None:
             entry["leaf"] = np.asarray(node.value, np.float64).tolist()
             continue
         left = len(layers)
@@ -63,29 +70,28 @@ def write(nodes: Sequence["Node"]) -> dict[str, Any]:
     return entries[0]
 
 
-def read(tree: Mapping[str, Any], new: type["Node"]) -> "Node":
-    root = new()
-    waiting = [(tree, root)]
+def read(tree: Mapping[str, Any]) -> list[Fields]:
+    """The nodes of a dump, layer by layer."""
+    entries, nodes = [tree], []
     try:
-        while waiting:
-            entry, node = waiting.pop()
-            node.feature, condition, node.value = process_xgboost_node(entry)
-            if node.feature is None:
+        for entry in entries:
+            feature, condition, value = process_xgboost_node(entry)
+            if feature is None:
+                nodes.append(Fields(value=value))
                 continue
+            node = Fields(feature, missing_left=entry.get("missing") == entry["yes"])
             if isinstance(condition, list):
-                node.categories = list(condition)
+                nodes.append(node._replace(categories=list(condition)))
             else:
                 by_pfl = "missing" not in entry and not isinstance(entry["split"], str)
-                node.threshold = float(condition) if by_pfl else _step_down(float(condition))
-            node.missing_left = entry.get("missing") == entry["yes"]
-            node.left_child, node.right_child = new(), new()
+                nodes.append(node._replace(threshold=float(condition) if by_pfl else _step_down(float(condition))))
             children = {child["nodeid"]: child for child in entry["children"]}
-            waiting += [(children.pop(entry["yes"]), node.left_child), (children.pop(entry["no"]), node.right_child)]
+            entries += [children.pop(entry["yes"]), children.pop(entry["no"])]
     except KeyError as error:
         raise HedgerowError(f"a branch of the dump lacks the key or child {error}") from None
     except (TypeError, ValueError) as error:
         raise HedgerowError(f"cannot read this as one tree of a JSON dump, parsed to a dict: {error}") from None
-    return root
+    return nodes
 
 
 def _step_up(threshold: float | None) -> float:

@@ -134,12 +134,16 @@ class Node:
 
     def to_serialized_xgboost(self) -> dict[str, Any]:
         """The nested dict of XGBoost's JSON dump."""
-        return dumps.write(self._by_layer())
+        return dumps.write([node._fields() for node in self._by_layer()])
 
     @staticmethod
     def from_serialized_xgboost(tree: Mapping[str, Any]) -> "Node":
         """From one tree of XGBoost's JSON dump, or of pfl's."""
-        return dumps.read(tree, Node)
+        nodes = [Node(**fields._asdict()) for fields in dumps.read(tree)]
+        branches = [node for node in nodes if node.feature is not None]
+        for node, left, right in zip(branches, nodes[1::2], nodes[2::2], strict=True):
+            node.left_child, node.right_child = left, right
+        return nodes[0]
 
     def __repr__(self) -> str:
         return f"<Node: {self._describe()}>"
@@ -151,8 +155,12 @@ class Node:
         # Flat, because pickle and deepcopy would recurse through the children.
         nodes = self._everyone()
         places: dict[Node | None, int] = {node: place for place, node in enumerate(nodes)}
-        links = [{side: places.get(getattr(node, side)) for side in _SIDES} for node in nodes]
+        links = [{side: places.get(vars(node)[side]) for side in _SIDES} for node in nodes]
         return _relink, ([(type(node), vars(node) | link) for node, link in zip(nodes, links, strict=True)],)
+
+    def _fields(self) -> dumps.Fields:
+        feature = None if self.is_leaf() else self.feature
+        return dumps.Fields(feature, self.threshold, self.value, self.missing_left, self.categories)
 
     def _asks(self) -> bool:
         return self.feature is not None and (self.threshold is not None or self.categories is not None)

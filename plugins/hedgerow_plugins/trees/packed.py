@@ -1,6 +1,6 @@
 """Many trees in one set of arrays, checked and ready for the kernels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -24,12 +24,13 @@ class Packed:
         for tree in trees:
             _check_shapes(tree, outputs)
 
-        def joined(name: str, dtype: type) -> Array:
-            return np.concatenate([np.zeros(0, dtype), *(getattr(tree, name).ravel() for tree in trees)], dtype=dtype)
+        def joined(field: Callable[[Tree], Array], dtype: type) -> Array:
+            return np.concatenate([np.zeros(0, dtype), *(field(tree).ravel() for tree in trees)], dtype=dtype)
 
-        self.feature, self.left, self.subset = (joined(name, np.int32) for name in ("feature", "left", "subset"))
-        self.missing_left, self.members = joined("missing_left", np.bool_), joined("subsets", np.bool_)
-        self.threshold, self.values = joined("threshold", np.float32), joined("value", np.float64)
+        self.feature, self.left = joined(lambda t: t.feature, np.int32), joined(lambda t: t.left, np.int32)
+        self.subset, self.members = joined(lambda t: t.subset, np.int32), joined(lambda t: t.subsets, np.bool_)
+        self.threshold, self.values = joined(lambda t: t.threshold, np.float32), joined(lambda t: t.value, np.float64)
+        self.missing_left = joined(lambda t: t.missing_left, np.bool_)
         shapes = [(*tree.value.shape, tree.output, *tree.subsets.shape) for tree in trees]
         nodes, width, output, subsets, categories = np.array(shapes, np.int64).reshape(-1, 5).T
         first = [np.cumsum(sizes) - sizes for sizes in (nodes, nodes * width, subsets * categories)]

@@ -1,5 +1,6 @@
 """Scaffolded and example packages, built and installed as a user would, then used in another process."""
 
+import ast
 import json
 import os
 import subprocess
@@ -11,9 +12,11 @@ import jsonschema
 import pytest
 
 import hedgerow
+import hedgerow_core
 from hedgerow.cli import main
 from hedgerow.discovery.kinds import KINDS
 from hedgerow.kit import scaffold
+from hedgerow_plugins import parts
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 WRITTEN = [kind.name for kind in KINDS if kind.name != "fitted"]
@@ -85,6 +88,22 @@ def test_every_package_runs_from_a_private_spec(python, packages):
         assert epsilon == pytest.approx(4, abs=1e-3), name
         # A model does not record its backend.
         assert {"backend": "", "annealing": "cosine", "tempered": "tempered"}.get(name, f"my-{name}") in spec
+
+
+def imported(source):
+    """Each name that a file takes from hedgerow, in full."""
+    for node in ast.walk(ast.parse(source.read_text())):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            yield from (name for alias in node.names if (name := prefix + alias.name).startswith("hedgerow"))
+
+
+def test_a_scaffold_imports_only_documented_names(packages):
+    page = (EXAMPLES.parent / "docs" / "hooks.md").read_text()
+    documented = {f"hedgerow_core.{name}" for name in hedgerow_core.__all__}
+    documented |= {f"hedgerow_plugins.parts.{name}" for name in parts.__all__ if f"`{name}`" in page}
+    names = {name for source in packages.glob("*/hedgerow_*.py") for name in imported(source)}
+    assert "hedgerow_plugins.parts.clipped_sum" in names and names - documented == set()
 
 
 def test_the_research_example_compares_its_ideas(python):

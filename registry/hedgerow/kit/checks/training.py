@@ -14,18 +14,18 @@ from hedgerow_core import Learner, TargetSummary
 
 
 @attrs.frozen
-class _Stand:
+class _Position:
     current_tree: int
     current_depth: int
     max_depth: int = 3
 
 
 def check_schedule(trial: Trial) -> None:
-    stands = [_Stand(*place) for place in product((0, 1, 2, 50, 1000), range(4))]
-    values = [trial.plugin.current_value(stand) for stand in stands]
+    positions = [_Position(*place) for place in product((0, 1, 2, 50, 1000), range(4))]
+    values = [trial.plugin.current_value(position) for position in positions]
     numbers = all(isinstance(value, Real | np.bool_) and np.isfinite(float(value)) for value in values)
     require(numbers, "current_value must give a finite number or a boolean")
-    backwards = [trial.plugin.current_value(stand) for stand in reversed(stands)]
+    backwards = [trial.plugin.current_value(position) for position in reversed(positions)]
     require(values == backwards[::-1], "current_value must depend on the tree and the layer alone")
 
 

@@ -66,25 +66,30 @@ class Population(Protocol):
         """A statistic's raw values, row by row. Refused under privacy."""
 
     def portion(
-        self, share: float, schema: Schema | None = None, through: Callable[[Statistic], Statistic] | None = None
+        self,
+        share: float,
+        schema: Schema | None = None,
+        through: Callable[[Statistic], Statistic] | None = None,
+        prefix: str = "",
     ) -> "Population":
         """A population that can spend only this share, so that one learner can run inside another.
 
         Its own shares start again at 1, and what it leaves unspent stays here. To show it other rows, such as
         residuals, give their `schema`, and a function that wraps each statistic in one that changes the rows first.
+        `prefix` goes before the names of its releases.
         """
-        return Portion(self, share, schema or self.schema, through or (lambda statistic: statistic))
+        return Portion(self, share, schema or self.schema, through or (lambda statistic: statistic), prefix)
 
 
 class Portion(Population):
     """A share of another population's budget, with as large a part of the round trips that are left."""
 
     def __init__(
-        self, whole: Population, share: float, schema: Schema, through: Callable[[Statistic], Statistic]
+        self, whole: Population, share: float, schema: Schema, through: Callable[[Statistic], Statistic], prefix: str
     ) -> None:
         if not 0 < share <= whole.remaining + 2 * _ROUNDING:
             raise BudgetError(f"a portion of {share:.2%} of the budget is asked for; {whole.remaining:.2%} is left")
-        self._whole, self._schema, self._through = whole, schema, through
+        self._whole, self._schema, self._through, self._prefix = whole, schema, through, prefix
         self._share, self._spent = min(share, whole.remaining), 0.0
         self._kept_rounds = math.ceil((1 - self._share / whole.remaining - _ROUNDING) * (whole.rounds_left or 0))
 
@@ -115,11 +120,11 @@ class Portion(Population):
     def ask_all(self, questions: Sequence[tuple[Statistic, float | Ticket]], name: str | None = None) -> list[Answer]:
         scaled = [(self._through(s), pay if isinstance(pay, Ticket) else pay * self._share) for s, pay in questions]
         with self._spending(sum(pay for _, pay in questions if not isinstance(pay, Ticket))):
-            return self._whole.ask_all(scaled, name)
+            return self._whole.ask_all(scaled, self._prefix + (name or "sums") if self._prefix else name)
 
     def plan(self, steps: Sequence[tuple[str, float, float]]) -> list[Ticket]:
         with self._spending(sum(share for _, share, _ in steps)):
-            return self._whole.plan([(name, share * self._share, rate) for name, share, rate in steps])
+            return self._whole.plan([(self._prefix + name, share * self._share, rate) for name, share, rate in steps])
 
     def frequent(self, columns: Sequence[str], share: float) -> list[dict[Label, int]]:
         with self._spending(share):

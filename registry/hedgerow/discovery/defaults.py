@@ -5,6 +5,7 @@ LEARNER = "gbdt"
 MECHANISM = "gaussian"
 BACKEND = "local"  # also sums the rows of a site, an audit and a calibration outside a fit
 SITE_BACKEND = "flower"
+IMPORTED_TREES = "boosted_trees"  # the fitted class that holds a forest from another library
 SCHEDULE = "constant"  # what a bare number stands for
 
 CLASS_SCORE = "aps"

@@ -9,6 +9,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
+from hedgerow.discovery.defaults import IMPORTED_TREES
 from hedgerow.discovery.registry import Registry
 from hedgerow.export.xgboost.categories import read_categories
 from hedgerow.export.xgboost.trees import read_tree, sets_shape
@@ -70,7 +71,7 @@ def read_xgboost(
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise HedgerowError(f"the XGBoost model is damaged: {error!r}") from None
     checked: DataSpec = registry.load(data, DataSpec)
-    predictor = registry.find("fitted", "boosted_trees")(forest, registry.load(_LOSSES[objective], Loss), single=True)
+    predictor = registry.find("fitted", IMPORTED_TREES)(forest, registry.load(_LOSSES[objective], Loss), single=True)
     predictor.predict(np.zeros((1, len(columns)), np.float32))  # a damaged tree fails here, not at first use
     return checked, predictor
 

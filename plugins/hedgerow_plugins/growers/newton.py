@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from hedgerow_core import Boosting, Floats, Forest
+from hedgerow_core import Boosting, Floats, Forest, least_clip
 from hedgerow_plugins.schedules.layers import Layer
 from hedgerow_plugins.statistics.gradients import Gradients
 
@@ -22,9 +22,7 @@ def layer_gradients(boosting: Boosting, forest: Forest, layer: Layer) -> tuple[G
         return Gradients(forest, loss, gradient_unit, hessian_unit, second_order), 1.0
     # A clip below 1 lowers the noise, but would pull leaf values towards the commoner outcome.
     at_leaves = layer.current_depth == layer.max_depth
-    gradient_unit *= layer.positive(
-        "clip", options.clip, 1.0 if at_leaves else max(0.5, getattr(loss, "least_clip", 0))
-    )
+    gradient_unit *= layer.positive("clip", options.clip, 1.0 if at_leaves else max(0.5, least_clip(loss)))
     gradients = Gradients(forest, loss, gradient_unit, hessian_unit / _HESSIAN_WEIGHT, second_order, summary.row_cap)
     return gradients, summary.row_cap * math.hypot(1, _HESSIAN_WEIGHT)
 

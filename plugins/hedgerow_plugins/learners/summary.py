@@ -3,9 +3,8 @@
 import numpy as np
 
 from hedgerow_core import Population, TargetSummary
-from hedgerow_plugins.growers.sizes import RowCount, sure_sizes
 from hedgerow_plugins.growers.smooth.survey import survey_target
-from hedgerow_plugins.statistics.counts import SIZES, ClassCounts, TargetSums, UserSizes
+from hedgerow_plugins.statistics.counts import SIZES, Count, TargetSums, UserSizes, sure_sizes
 
 _COVERED = 0.9  # the share of users whose rows all count in full
 
@@ -17,13 +16,13 @@ def buy_summary(population: Population, share: float) -> TargetSummary:
     """
     users, row_cap = _sizes(population, share) if population.schema.user else (0.0, 1.0)
     if (classes := population.schema.classes) is not None:
-        answer = population.ask(ClassCounts(max(len(classes), 2), row_cap), share, "class counts")
+        answer = population.ask(Count(row_cap, max(len(classes), 2)), share, "class counts")
         counts = answer.total.ravel()
         rows, floored = max(float(counts.sum()), 1.0), np.maximum(counts, max(answer.sigma, 0.5))
         return TargetSummary(max(users, rows / row_cap), rows, row_cap, floored / floored.sum(), 1.0)
 
     if population.private:
-        answer = population.ask(RowCount(row_cap), share / 2, "row count")
+        answer = population.ask(Count(row_cap), share / 2, "row count")
         rows = max(float(answer.total.sum()), 2 * answer.sigma, 1.0)
         users = max(users, rows / row_cap)
         centre, spread = survey_target(population, users, 3 * share)

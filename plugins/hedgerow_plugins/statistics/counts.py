@@ -3,7 +3,7 @@
 import attrs
 import numpy as np
 
-from hedgerow_core import Array, Contribution, Floats, Layout, Rows
+from hedgerow_core import Answer, Array, Contribution, Floats, Layout, Rows
 from hedgerow_plugins.kernels.binning import transpose
 from hedgerow_plugins.kernels.coins import toss
 from hedgerow_plugins.trees.grid import Grid
@@ -17,14 +17,21 @@ def row_weights(rows: Rows, cap: float) -> Floats:
 
 
 @attrs.frozen
-class UserCount:
-    """How many users there are."""
+class Count:
+    """How many rows there are, counting up to `row_cap` of each user. With the default of 1, how many users.
+
+    Given a number of `classes`, each class has its own count.
+    """
+
+    row_cap: float = 1.0
+    classes: int = 0
 
     def layout(self) -> Layout:
-        return Layout(bound=1.0, resolution=2**24)
+        return Layout(self.row_cap, nodes=self.classes) if self.classes else Layout(self.row_cap, resolution=2**24)
 
     def contribute(self, rows: Rows) -> Contribution:
-        return Contribution(1 / rows.user_sizes()[:, None])
+        node = rows.target.astype(np.int32) if self.classes else None
+        return Contribution(row_weights(rows, self.row_cap)[:, None], node)
 
 
 @attrs.frozen
@@ -39,18 +46,10 @@ class UserSizes:
         return Contribution(1 / sizes[:, None], np.searchsorted(SIZES[:-1], sizes))
 
 
-@attrs.frozen
-class ClassCounts:
-    """The rows of each class."""
-
-    classes: int
-    row_cap: float
-
-    def layout(self) -> Layout:
-        return Layout(bound=self.row_cap, nodes=self.classes)
-
-    def contribute(self, rows: Rows) -> Contribution:
-        return Contribution(row_weights(rows, self.row_cap)[:, None], rows.target.astype(np.int32))
+def sure_sizes(answer: Answer) -> Floats:
+    """The counts of `UserSizes` that stand out from the noise. A false one costs more the larger its size is."""
+    counts = answer.total.ravel()
+    return np.where(counts > answer.sigma * np.sqrt(2 * np.log(20 * SIZES)), counts, 0.0)
 
 
 @attrs.frozen

@@ -6,7 +6,7 @@ import pytest
 
 from hedgerow_core import BudgetError, Contribution, Gate, HedgerowError, Layout, Ledger, Secret
 from hedgerow_plugins.mechanisms.gaussian import Gaussian
-from hedgerow_plugins.statistics.counts import BinCounts, UserCount
+from hedgerow_plugins.statistics.counts import BinCounts, Count
 from hedgerow_plugins.trees.grid import Grid
 from samples import holding, population
 
@@ -45,40 +45,40 @@ def test_no_two_releases_share_their_noise(opened):
 
 def test_an_overspend_raises_and_is_not_recorded(opened):
     people, ledger = population(*opened)
-    people.ask(UserCount(), 0.7)
+    people.ask(Count(), 0.7)
     with pytest.raises(BudgetError, match=r"30\.00% is left"):
-        people.ask(UserCount(), 0.31)
+        people.ask(Count(), 0.31)
     assert len(ledger.releases) == 1
 
 
 def test_shares_that_sum_to_one_fit(opened):
     people, _ = population(*opened)
-    people.ask_all([(UserCount(), 1 / 7)] * 7)
+    people.ask_all([(Count(), 1 / 7)] * 7)
     assert people.remaining == pytest.approx(0, abs=1e-9)
 
 
 @pytest.mark.parametrize("share", [0, -0.5, math.nan, math.inf])
 def test_a_share_must_be_a_positive_number(opened, share):
     with pytest.raises(BudgetError):
-        population(*opened)[0].ask(UserCount(), share)
+        population(*opened)[0].ask(Count(), share)
 
 
 def test_without_privacy_sums_are_exact_and_rows_may_be_seen(opened):
     people, ledger = population(*opened, epsilon=math.inf)
-    assert people.ask(UserCount(), 5).total.item() == 10_000
-    assert people.reveal(UserCount()).shape == (10_000, 1)
+    assert people.ask(Count(), 5).total.item() == 10_000
+    assert people.reveal(Count()).shape == (10_000, 1)
     assert not ledger.releases
 
 
 def test_rows_stay_hidden_under_privacy(opened):
     with pytest.raises(HedgerowError, match="raw values"):
-        population(*opened)[0].reveal(UserCount())
+        population(*opened)[0].reveal(Count())
 
 
 def test_a_store_that_adds_no_noise_is_refused(opened):
     store, context = opened
     with pytest.raises(BudgetError, match="without noise"):
-        Gate(context.schema, store, Ledger(Gaussian(), 1.0, 1e-5, "train")).ask(UserCount(), 0.5)
+        Gate(context.schema, store, Ledger(Gaussian(), 1.0, 1e-5, "train")).ask(Count(), 0.5)
 
 
 def test_a_sum_that_depends_on_positions_is_refused_under_privacy(opened):
@@ -89,19 +89,19 @@ def test_a_sum_that_depends_on_positions_is_refused_under_privacy(opened):
 def test_a_ticket_asks_a_fresh_cohort_once(opened):
     people, _ = population(*opened, epsilon=math.inf)
     tickets = people.plan([("count", 0.5, 0.1)] * 2)
-    counts = [people.ask(UserCount(), ticket).total.item() for ticket in tickets]
+    counts = [people.ask(Count(), ticket).total.item() for ticket in tickets]
     assert counts[0] != counts[1]
     assert counts == pytest.approx([1000, 1000], abs=120)
     with pytest.raises(BudgetError, match="used before"):
-        people.ask(UserCount(), tickets[0])
+        people.ask(Count(), tickets[0])
 
 
 def test_round_trips_are_capped(opened):
     people, _ = population(*opened)
     people._rounds = 1
-    people.ask_all([(UserCount(), 0.1)] * 3)
+    people.ask_all([(Count(), 0.1)] * 3)
     with pytest.raises(HedgerowError, match="round trips"):
-        people.ask(UserCount(), 0.1)
+        people.ask(Count(), 0.1)
 
 
 def test_secrets_are_fresh_and_do_not_print():

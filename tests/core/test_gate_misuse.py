@@ -8,7 +8,7 @@ import hedgerow
 import samples
 from hedgerow_core import BudgetError, Contribution, HedgerowError, Layout, Release, Ticket
 from hedgerow_plugins.mechanisms.gaussian import Gaussian
-from hedgerow_plugins.statistics.counts import UserCount
+from hedgerow_plugins.statistics.counts import Count
 
 
 @pytest.fixture
@@ -23,15 +23,15 @@ def test_only_a_ticket_of_this_population_is_honoured(stages):
     (ticket,) = train.plan([("count", 0.5, 1.0)])
     for population, offered in [(calibrate, ticket), (train, Ticket(Release("free", "train", 0.0)))]:
         with pytest.raises(BudgetError, match="not issued here"):
-            population.ask(UserCount(), offered)
-    assert train.ask(UserCount(), ticket).sigma > 0
+            population.ask(Count(), offered)
+    assert train.ask(Count(), ticket).sigma > 0
 
 
 @pytest.mark.parametrize("multiplier", [0.0, np.nan])
 def test_a_mechanism_cannot_switch_the_noise_off(stages, multiplier, monkeypatch):
     monkeypatch.setattr(Gaussian, "noise_multiplier", lambda self, cost: multiplier)
     with pytest.raises(BudgetError, match="no noise"):
-        stages[0].ask(UserCount(), 0.5)
+        stages[0].ask(Count(), 0.5)
 
 
 def test_a_plan_too_small_for_its_delta_gives_no_budget_back(stages):
@@ -42,7 +42,7 @@ def test_a_plan_too_small_for_its_delta_gives_no_budget_back(stages):
 
 def test_noise_too_wide_for_its_integers_is_refused(stages):
     with pytest.raises(HedgerowError, match="64 bits"):
-        stages[0].ask(UserCount(), 1e-30)
+        stages[0].ask(Count(), 1e-30)
 
 
 def test_wide_noise_covers_the_low_bits():

@@ -7,7 +7,7 @@ from typing import Self
 import attrs
 
 from hedgerow_core import Column, HedgerowError, Label, Population
-from hedgerow_plugins.statistics.counts import UserCount
+from hedgerow_plugins.statistics.counts import Count
 
 Counts = Mapping[Label, int]
 
@@ -27,7 +27,7 @@ class UserEstimate:
 
     @classmethod
     def ask(cls, population: Population, share: float) -> Self:
-        answer = population.ask(UserCount(), share, "user count")
+        answer = population.ask(Count(), share, "user count")
         pooled = answer.sigma <= 1.2 * population.noise_multiplier(share)
         return cls(max(float(answer.total.sum()), answer.sigma, 1.0), answer.sigma, pooled)
 

@@ -3,7 +3,6 @@
 from hedgerow_core import Grower, Hyperparameters, Plugins, hookimpl
 from hedgerow_plugins.growers.greedy import Greedy
 from hedgerow_plugins.growers.random_splits import RandomSplits
-from hedgerow_plugins.growers.sizes import RowCount
 from hedgerow_plugins.growers.smooth import STATISTICS, Smooth
 
 
@@ -14,7 +13,7 @@ def hedgerow_growers() -> Plugins:
 
 @hookimpl
 def hedgerow_statistics() -> Plugins:
-    return {"row_count": RowCount, **STATISTICS}
+    return STATISTICS
 
 
 def default_grower(private: bool, options: Hyperparameters) -> Grower:

@@ -8,7 +8,7 @@ import numpy as np
 from hedgerow_core import Column, Floats, Population, Singles
 from hedgerow_plugins.questions.grid import distinct_edges
 from hedgerow_plugins.questions.spaced import Uniform
-from hedgerow_plugins.statistics.counts import BinCounts, UserCount
+from hedgerow_plugins.statistics.counts import BinCounts, Count
 from hedgerow_plugins.trees.grid import Grid
 
 _SAMPLE = 30_000  # exact counts of this many users place the quantiles well enough
@@ -41,7 +41,7 @@ class Quantile(Uniform):
         if population.private:
             counts = count(edges, share, 1.0)
             return [_spread(*each, num_questions).tolist() for each in zip(columns, edges, counts, strict=True)]
-        sample = _SAMPLE / max(float(population.ask(UserCount(), 0.0).total.sum()), 1)
+        sample = _SAMPLE / max(float(population.ask(Count(), 0.0).total.sum()), 1)
         for _ in range(2):
             counts = count(edges, 0.0, sample)
             edges = [_refine(*each, max(3 * num_questions, 250)) for each in zip(columns, edges, counts, strict=True)]

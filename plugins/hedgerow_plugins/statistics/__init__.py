@@ -1,7 +1,7 @@
 """What each user contributes to a sum."""
 
 from hedgerow_core import Plugins, hookimpl
-from hedgerow_plugins.statistics.counts import BinCounts, ClassCounts, TargetSums, UserCount, UserSizes
+from hedgerow_plugins.statistics.counts import BinCounts, Count, TargetSums, UserSizes
 from hedgerow_plugins.statistics.fit import Fit
 from hedgerow_plugins.statistics.gradients import GradientHistograms
 
@@ -9,9 +9,8 @@ from hedgerow_plugins.statistics.gradients import GradientHistograms
 @hookimpl
 def hedgerow_statistics() -> Plugins:
     return {
-        "user_count": UserCount,
+        "count": Count,
         "user_sizes": UserSizes,
-        "class_counts": ClassCounts,
         "target_sums": TargetSums,
         "bin_counts": BinCounts,
         "gradient_histograms": GradientHistograms,

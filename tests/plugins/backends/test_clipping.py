@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hedgerow_core import Contribution, HedgerowError, Layout, Query, Release, Rows, Secret
 from hedgerow_plugins.backends.block import clipped_sum
 from hedgerow_plugins.kernels.coins import keyed_hashes, toss
-from hedgerow_plugins.statistics.counts import UserCount
+from hedgerow_plugins.statistics.counts import Count
 from samples import holding, population
 
 
@@ -97,7 +97,7 @@ def test_each_user_is_whole_and_in_one_stage():
     opening, context = holding(np.zeros(len(users)), user=users, holdout=0.2, threads=2)
     with opening as store:
         blocks = [set(rows.user.tolist()) for stage in store.blocks.values() for rows in stage]
-        calibrating = population(store, context, math.inf, "calibrate")[0].ask(UserCount(), 1).total.item()
+        calibrating = population(store, context, math.inf, "calibrate")[0].ask(Count(), 1).total.item()
     assert len(blocks) > 2
     assert sum(map(len, blocks)) == len(set.union(*blocks)) == 5000
     assert calibrating == pytest.approx(1000, abs=100)

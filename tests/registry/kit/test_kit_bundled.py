@@ -29,7 +29,7 @@ def test_the_statistics_that_a_plugin_asks_are_checked_with_it(monkeypatch):
     monkeypatch.setattr(statistics, "check_statistic", lambda *args: checked.add(type(args[0])) or check(*args))
     check_plugin("learner", {"use": "gbdt", "trees": 2, "depth": 2, "grower": "greedy", "validation_cohort": 10**6})
     names = {plugin.name for plugin in BUNDLED if plugin.cls in checked}
-    assert names >= {"user_sizes", "class_counts", "target_sums", "gradient_histograms", "fit"}
+    assert names >= {"user_sizes", "count", "target_sums", "gradient_histograms", "fit"}
 
 
 def test_every_kind_that_is_chosen_by_name_has_checks():

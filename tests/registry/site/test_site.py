@@ -14,7 +14,7 @@ from hedgerow.site import Site
 from hedgerow_core import BudgetError, Column, HedgerowError, LabelQuery, Query, Release, Schema
 from hedgerow_plugins.backends.flower import Flower
 from hedgerow_plugins.mechanisms.gaussian import Gaussian
-from hedgerow_plugins.statistics.counts import BinCounts, ClassCounts, UserCount
+from hedgerow_plugins.statistics.counts import BinCounts, Count
 from hedgerow_plugins.trees.grid import Grid
 
 ROWS = 2000
@@ -22,7 +22,7 @@ DATA = {"target": "y", "classes": [0, 1], "features": {"x": {"min": 0, "max": 1}
 X, JOB = Column("x", min=0.0, max=1.0), Column("job", "category")
 SCHEMA = Schema((X,), Column("y", "category", categories=(0, 1)))
 CAPACITY = Gaussian().capacity(1.0, 1e-5)
-COUNTS = ClassCounts(2, 1.0)
+COUNTS = Count(classes=2)
 
 
 def write_table(folder, rows=ROWS):
@@ -80,7 +80,7 @@ def test_the_same_request_again_gets_the_same_answer_for_nothing(site):
     with site() as north:
         assert np.array_equal(ask(north, 0.9).steps, first.steps)
         with pytest.raises(BudgetError):
-            ask(north, 0.9, statistic=UserCount())
+            ask(north, 0.9, statistic=Count())
 
 
 def test_only_the_stages_of_one_split_share_the_budget(site):
@@ -181,7 +181,7 @@ def test_sums_cannot_see_the_codes_that_one_rare_label_would_shift(site):
 def test_a_failure_on_the_rows_says_nothing_of_them_and_halts_the_site(site, caplog):
     with site() as north:
         with pytest.raises(HedgerowError, match="answers nothing more") as failure:
-            ask(north, 0.1, statistic=ClassCounts(1, 1.0))
+            ask(north, 0.1, statistic=Count(classes=1))
         assert "layout" in caplog.text and "layout" not in str(failure.value)
         with pytest.raises(HedgerowError, match="answers nothing more"):
             ask(north, 0.1, index=1)

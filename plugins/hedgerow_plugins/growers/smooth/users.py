@@ -4,9 +4,8 @@ import attrs
 import numpy as np
 
 from hedgerow_core import Boosting, Contribution, Floats, Forest, Layout, Loss, Rows
-from hedgerow_plugins.growers.sizes import sure_sizes
 from hedgerow_plugins.statistics import progress
-from hedgerow_plugins.statistics.counts import SIZES, UserSizes, row_weights
+from hedgerow_plugins.statistics.counts import SIZES, UserSizes, row_weights, sure_sizes
 
 _PART = 0.03  # of the budget
 _DIFFERENCE = 0.3  # how far the outcomes of users with many rows may lie from the rest's, in units of a gradient

@@ -1,10 +1,10 @@
 import attrs
 import numpy as np
 import pytest
+from hedgerow_plugins.growers.sizes import sure_sizes
 
 import samples
 from hedgerow_core import Answer, Column, Forest, HedgerowError, Rows
-from hedgerow_plugins.growers.sizes import sure_sizes
 from hedgerow_plugins.growers.smooth.conversion import to_trees
 from hedgerow_plugins.growers.smooth.marginal import Marginal, denoise
 from hedgerow_plugins.growers.smooth.model import BinnedModel, ObliviousTree

@@ -18,6 +18,7 @@ from hedgerow_core import (
     NOT_PRIVATE,
     Array,
     Curator,
+    FingerprintedStore,
     HedgerowError,
     LabelCounts,
     LabelQuery,
@@ -28,6 +29,7 @@ from hedgerow_core import (
     Statistic,
     Store,
     Sum,
+    history_of,
 )
 
 _FORM = "checkpoint"
@@ -56,17 +58,18 @@ class Checkpoint:
         with Journal.open(path, _FORM, registry) as journal:
             yield cls(path, journal, terms, split)
 
-    def guard(self, curator: Curator) -> Store:
+    def replaying(self, curator: Curator) -> Store:
         """A store that replays what was paid for, and records the rest."""
         if not self._checked:
-            self._checked, fingerprint = True, getattr(curator.store, "fingerprint", lambda: None)()
+            self._checked, store = True, curator.store
+            fingerprint = store.fingerprint() if isinstance(store, FingerprintedStore) else None
             if not self._paid:
                 self._begin(fingerprint)
             elif fingerprint != self._fingerprint:
                 raise self._refusal("its rows, or its sites, were not these")
-        return _Guarded(curator, self)
+        return _ReplayingStore(curator, self)
 
-    def settle(self, questions: Sequence[Query] | Sequence[LabelQuery], kind: Any, ask: Callable[[Any], Any]) -> Any:
+    def answer(self, questions: Sequence[Query] | Sequence[LabelQuery], kind: Any, ask: Callable[[Any], Any]) -> Any:
         if not questions:
             return []
         request = self._journal.name(questions)
@@ -105,7 +108,7 @@ class Checkpoint:
 
 
 @attrs.frozen
-class _Guarded:
+class _ReplayingStore:
     curator: Curator
     checkpoint: Checkpoint
 
@@ -114,10 +117,10 @@ class _Guarded:
         return self.curator.rounds
 
     def total(self, queries: Sequence[Query]) -> list[Sum]:
-        return list(self.checkpoint.settle(queries, list[Sum], self.curator.total))
+        return list(self.checkpoint.answer(queries, list[Sum], self.curator.total))
 
     def count_labels(self, queries: Sequence[LabelQuery]) -> list[LabelCounts]:
-        return list(self.checkpoint.settle(queries, list[LabelCounts], self.curator.count_labels))
+        return list(self.checkpoint.answer(queries, list[LabelCounts], self.curator.count_labels))
 
     def reveal(self, statistic: Statistic, stage: Stage) -> Array:
         """Raw values cost nothing, and are not kept."""
@@ -134,8 +137,5 @@ def spent(path: PathLike, registry: Registry | None = None) -> Privacy:
     if not releases:
         return Privacy(0.0, 0.0, private=True)
     budget: PrivacySpec = registry.load(terms["privacy"], PrivacySpec)
-    return (
-        Privacy.of(releases, budget.mechanism, budget.delta, not terms["privacy.noise_seed"])
-        if budget.on
-        else NOT_PRIVATE
-    )
+    job = budget.account("fit", terms["data"]["user"], registry).job
+    return history_of(job, releases, budget.mechanism, not terms["privacy.noise_seed"]) if budget.on else NOT_PRIVATE

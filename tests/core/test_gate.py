@@ -4,7 +4,7 @@ import attrs
 import numpy as np
 import pytest
 
-from hedgerow_core import BudgetError, Contribution, Gate, HedgerowError, Layout, Ledger, Secret
+from hedgerow_core import Budget, BudgetError, Contribution, Gate, HedgerowError, Layout, Secret
 from hedgerow_plugins.mechanisms.gaussian import Gaussian
 from hedgerow_plugins.statistics.counts import BinCounts, Count
 from hedgerow_plugins.trees.grid import Grid
@@ -27,28 +27,28 @@ def opened():
         yield store, context
 
 
-def test_noise_is_as_large_as_the_ledger_says(opened):
-    people, ledger = population(*opened)
+def test_noise_is_as_large_as_the_budget_says(opened):
+    people, budget = population(*opened)
     answer = people.ask(Zeros(), 0.25)
     assert answer.steps.dtype == np.int64
-    assert answer.sigma == pytest.approx(2.0 * ledger.releases[0].noise_multiplier, rel=1e-4)
+    assert answer.sigma == pytest.approx(2.0 * budget.releases[0].noise_multiplier, rel=1e-4)
     assert answer.total.std() == pytest.approx(answer.sigma, rel=0.02)
 
 
 def test_no_two_releases_share_their_noise(opened):
-    first, ledger = population(*opened)
-    later = Gate(first.schema, first._store, ledger)
+    first, budget = population(*opened)
+    later = Gate(first.schema, first._store, budget)
     noises = [people.ask(Zeros(), 0.1).total.ravel() for people in (first, first, later)]
     noises.append(population(*opened, stage="calibrate")[0].ask(Zeros(), 0.1).total.ravel())
     assert np.abs(np.corrcoef(noises) - np.eye(4)).max() < 0.03
 
 
 def test_an_overspend_raises_and_is_not_recorded(opened):
-    people, ledger = population(*opened)
+    people, budget = population(*opened)
     people.ask(Count(), 0.7)
     with pytest.raises(BudgetError, match=r"30\.00% is left"):
         people.ask(Count(), 0.31)
-    assert len(ledger.releases) == 1
+    assert len(budget.releases) == 1
 
 
 def test_shares_that_sum_to_one_fit(opened):
@@ -64,10 +64,10 @@ def test_a_share_must_be_a_positive_number(opened, share):
 
 
 def test_without_privacy_sums_are_exact_and_rows_may_be_seen(opened):
-    people, ledger = population(*opened, epsilon=math.inf)
+    people, budget = population(*opened, epsilon=math.inf)
     assert people.ask(Count(), 5).total.item() == 10_000
     assert people.reveal(Count()).shape == (10_000, 1)
-    assert not ledger.releases
+    assert not budget.releases
 
 
 def test_rows_stay_hidden_under_privacy(opened):
@@ -78,7 +78,7 @@ def test_rows_stay_hidden_under_privacy(opened):
 def test_a_store_that_adds_no_noise_is_refused(opened):
     store, context = opened
     with pytest.raises(BudgetError, match="without noise"):
-        Gate(context.schema, store, Ledger(Gaussian(), 1.0, 1e-5, "train")).ask(Count(), 0.5)
+        Gate(context.schema, store, Budget(Gaussian(), 1.0, 1e-5, "train")).ask(Count(), 0.5)
 
 
 def test_a_sum_that_depends_on_positions_is_refused_under_privacy(opened):

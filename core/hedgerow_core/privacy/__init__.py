@@ -1,1 +1,1 @@
-"""The way from private rows to a result: the gate, the ledger, the noise and the store."""
+"""The way from private rows to a result: the store, the noise, the gate, and the accounting of what passed it."""

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import attrs
 
 from hedgerow_core.arrays import Array, Ints
-from hedgerow_core.privacy.ledger import Mechanism, Stage
+from hedgerow_core.privacy.history import Stage
+from hedgerow_core.privacy.mechanism import Mechanism
 from hedgerow_core.privacy.store import LabelCounts, LabelQuery, Query, Secret, Store, Sum
 from hedgerow_core.statistic import Statistic
 
@@ -28,7 +29,8 @@ class Curator:
 
     def count_labels(self, queries: Sequence[LabelQuery]) -> list[LabelCounts]:
         return [
-            self._sift(query, counted) for query, counted in zip(queries, self.store.count_labels(queries), strict=True)
+            self._drop_rare(query, counted)
+            for query, counted in zip(queries, self.store.count_labels(queries), strict=True)
         ]
 
     def reveal(self, statistic: Statistic, stage: Stage) -> Array:
@@ -43,7 +45,7 @@ class Curator:
         scale = query.release.noise_multiplier * layout.sensitivity
         return Sum(steps + self.mechanism.noise(steps.shape, scale, key), draws=1)
 
-    def _sift(self, query: LabelQuery, counted: LabelCounts) -> LabelCounts:
+    def _drop_rare(self, query: LabelQuery, counted: LabelCounts) -> LabelCounts:
         """Keep the labels whose noisy count one user alone would reach only with the release's `delta`."""
         if counted.noisy or not (scale := query.release.noise_multiplier):
             return counted

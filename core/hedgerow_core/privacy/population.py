@@ -1,19 +1,18 @@
 """What a finder, learner or calibrator may ask of the users."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import attrs
 
 from hedgerow_core.arrays import Array
 from hedgerow_core.errors import BudgetError
-from hedgerow_core.privacy.ledger import Mechanism, Release
+from hedgerow_core.privacy.budget import ROUNDING
+from hedgerow_core.privacy.history import Release
+from hedgerow_core.privacy.mechanism import Mechanism
 from hedgerow_core.schema import Label, Schema
 from hedgerow_core.statistic import Answer, Statistic
-
-_ROUNDING = 1e-9  # so that shares which sum to 1 in floating point still fit
 
 
 @attrs.frozen(eq=False)
@@ -49,15 +48,20 @@ class Population(Protocol):
     def noise_multiplier(self, share: float) -> float:
         """The noise, per unit of sensitivity, that one holder of rows adds to a release of this share."""
 
-    def ask(self, statistic: Statistic, share: float | Ticket, name: str | None = None) -> Answer:
-        """The noisy sum of a statistic, for a share of the budget. `name` is what the ledger calls it."""
-        return self.ask_all([(statistic, share)], name)[0]
+    def ask(self, statistic: Statistic, share: float | Ticket, name: str | None = None, purpose: str = "") -> Answer:
+        """The noisy sum of a `statistic`, for a `share` of the budget.
 
-    def ask_all(self, questions: Sequence[tuple[Statistic, float | Ticket]], name: str | None = None) -> list[Answer]:
-        """Several answers in one round trip."""
+        The history lists it under `name`, by default its class. A report groups releases by `purpose`.
+        """
+        return self.ask_all([(statistic, share)], name, purpose)[0]
 
-    def plan(self, steps: Sequence[tuple[str, float, float]]) -> list[Ticket]:
-        """Pay at once for releases, each (name, share, sample rate), that ask Poisson samples of the users."""
+    def ask_all(
+        self, questions: Sequence[tuple[Statistic, float | Ticket]], name: str | None = None, purpose: str = ""
+    ) -> list[Answer]:
+        """Several answers in one round trip. Each of the `questions` is a statistic and its share."""
+
+    def plan(self, steps: Sequence[tuple[str, float, float]], purpose: str = "") -> list[Ticket]:
+        """Pay at once for `steps`, each (name, share, sample rate), that ask Poisson samples of the users."""
 
     def frequent(self, columns: Sequence[str], share: float) -> list[dict[Label, int]]:
         """For each undeclared category, the labels that many users hold, with their noisy counts."""
@@ -71,27 +75,38 @@ class Population(Protocol):
         schema: Schema | None = None,
         through: Callable[[Statistic], Statistic] | None = None,
         prefix: str = "",
+        purpose: str = "",
     ) -> "Population":
-        """A population that can spend only this share, so that one learner can run inside another.
+        """A population that can spend only this `share`, so that one learner can run inside another.
 
         Its own shares start again at 1, and what it leaves unspent stays here. To show it other rows, such as
-        residuals, give their `schema`, and a function that wraps each statistic in one that changes the rows first.
-        `prefix` goes before the names of its releases.
+        residuals, give their `schema`, and a function `through` that wraps each statistic in one that changes the
+        rows first. The names of its releases start with `prefix`, and a `purpose` replaces their own.
         """
-        return Portion(self, share, schema or self.schema, through or (lambda statistic: statistic), prefix)
+        return Portion(self, share, schema or self.schema, through or (lambda statistic: statistic), prefix, purpose)
 
 
+@attrs.define(eq=False)
 class Portion(Population):
     """A share of another population's budget, with as large a part of the round trips that are left."""
 
-    def __init__(
-        self, whole: Population, share: float, schema: Schema, through: Callable[[Statistic], Statistic], prefix: str
-    ) -> None:
-        if not 0 < share <= whole.remaining + 2 * _ROUNDING:
-            raise BudgetError(f"a portion of {share:.2%} of the budget is asked for; {whole.remaining:.2%} is left")
-        self._whole, self._schema, self._through, self._prefix = whole, schema, through, prefix
-        self._share, self._spent = min(share, whole.remaining), 0.0
-        self._kept_rounds = math.ceil((1 - self._share / whole.remaining - _ROUNDING) * (whole.rounds_left or 0))
+    _whole: Population
+    _share: float
+    _schema: Schema
+    _through: Callable[[Statistic], Statistic]
+    _prefix: str
+    _purpose: str
+    _spent: float = attrs.field(init=False, default=0.0)  # in its own shares
+    _kept_rounds: int = attrs.field(init=False)  # for what the whole has left afterwards
+
+    def __attrs_post_init__(self) -> None:
+        share, left = self._share, self._whole.remaining
+        if self.private:
+            if not (0 < share <= left + 2 * ROUNDING and left):
+                raise BudgetError(f"a portion of {share:.2%} of the budget is asked for; {left:.2%} is left")
+            self._share = min(share, left)
+        part = share / left if share < left else 1.0
+        self._kept_rounds = math.ceil((1 - part - ROUNDING) * (self._whole.rounds_left or 0))
 
     @property
     def schema(self) -> Schema:
@@ -107,38 +122,37 @@ class Portion(Population):
 
     @property
     def remaining(self) -> float:
-        return max(min(self._share - self._spent, self._whole.remaining), 0.0) / self._share
+        return max(min(1 - self._spent, self._whole.remaining / self._share if self.private else 1.0), 0.0)
 
     @property
     def rounds_left(self) -> int | None:
         rounds = self._whole.rounds_left
-        return None if rounds is None else rounds - self._kept_rounds
+        return None if rounds is None else max(rounds - self._kept_rounds, 0)
 
     def noise_multiplier(self, share: float) -> float:
         return self._whole.noise_multiplier(share * self._share)
 
-    def ask_all(self, questions: Sequence[tuple[Statistic, float | Ticket]], name: str | None = None) -> list[Answer]:
+    def ask_all(
+        self, questions: Sequence[tuple[Statistic, float | Ticket]], name: str | None = None, purpose: str = ""
+    ) -> list[Answer]:
+        self._spend([pay for _, pay in questions if not isinstance(pay, Ticket)])
+        name = name or " and ".join(dict.fromkeys(type(statistic).__name__ for statistic, _ in questions))
         scaled = [(self._through(s), pay if isinstance(pay, Ticket) else pay * self._share) for s, pay in questions]
-        with self._spending(sum(pay for _, pay in questions if not isinstance(pay, Ticket))):
-            return self._whole.ask_all(scaled, self._prefix + (name or "sums") if self._prefix else name)
+        return self._whole.ask_all(scaled, self._prefix + name, self._purpose or purpose)
 
-    def plan(self, steps: Sequence[tuple[str, float, float]]) -> list[Ticket]:
-        with self._spending(sum(share for _, share, _ in steps)):
-            return self._whole.plan([(self._prefix + name, share * self._share, rate) for name, share, rate in steps])
+    def plan(self, steps: Sequence[tuple[str, float, float]], purpose: str = "") -> list[Ticket]:
+        self._spend([share for _, share, _ in steps])
+        scaled = [(self._prefix + name, share * self._share, rate) for name, share, rate in steps]
+        return self._whole.plan(scaled, self._purpose or purpose)
 
     def frequent(self, columns: Sequence[str], share: float) -> list[dict[Label, int]]:
-        with self._spending(share):
-            return self._whole.frequent(columns, share * self._share)
+        self._spend([share])
+        return self._whole.frequent(columns, share * self._share)
 
     def reveal(self, statistic: Statistic) -> Array:
         return self._whole.reveal(self._through(statistic))
 
-    @contextmanager
-    def _spending(self, share: float) -> Iterator[None]:
-        if self.private and not share <= self.remaining + _ROUNDING:
-            raise BudgetError(f"a release asks for {share:.2%} of its portion; {self.remaining:.2%} is left")
-        before = self._whole.remaining
-        try:
-            yield
-        finally:
-            self._spent += before - self._whole.remaining
+    def _spend(self, shares: Sequence[float]) -> None:
+        if self.private and not (all(share > 0 for share in shares) and sum(shares) <= self.remaining + ROUNDING):
+            raise BudgetError(f"a release asks for {sum(shares):.2%} of its portion; {self.remaining:.2%} is left")
+        self._spent += sum(shares)

@@ -6,14 +6,14 @@ import math
 import secrets
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, runtime_checkable
 
 import attrs
 
 from hedgerow_core import limits
 from hedgerow_core.arrays import Array, Ints
 from hedgerow_core.errors import HedgerowError
-from hedgerow_core.privacy.ledger import Release, Stage
+from hedgerow_core.privacy.history import Release, Stage
 from hedgerow_core.schema import Label, Rows, Schema
 from hedgerow_core.statistic import Layout, Statistic
 
@@ -80,21 +80,28 @@ class LabelCounts:
 
 
 class Store(Protocol):
-    """Rows, split into the two stages' users. `rounds` caps the round trips that a fit may make.
-
-    An optional `fingerprint()` is a private number that changes with the rows, so that a resumed fit can tell.
-    """
+    """Rows, split into each stage's users."""
 
     @property
-    def rounds(self) -> int | None: ...
+    def rounds(self) -> int | None:
+        """The most round trips that a fit may make, if there is a limit."""
 
     def total(self, queries: Sequence[Query]) -> list[Sum]:
         """Each query's sum over a fresh cohort of its stage, with every user clipped if it is private."""
 
-    def count_labels(self, queries: Sequence[LabelQuery]) -> list[LabelCounts]: ...
+    def count_labels(self, queries: Sequence[LabelQuery]) -> list[LabelCounts]:
+        """For each query, how many users of its stage hold each label."""
 
     def reveal(self, statistic: Statistic, stage: Stage) -> Array:
         """The statistic's raw values, row by row. Asked for only when privacy is off."""
+
+
+@runtime_checkable
+class FingerprintedStore(Protocol):
+    """A store that lets a resumed fit tell whether its rows have changed."""
+
+    def fingerprint(self) -> int:
+        """A number that changes with the rows. It is as private as they are."""
 
 
 class Resolver(Protocol):
@@ -125,9 +132,38 @@ class BackendContext:
 
 
 class Backend(Protocol):
-    """Where rows live and sums are computed.
+    """Where rows live and sums are computed."""
 
-    An optional `hold(table)` is a context for a whole fit. It gets the table unread, and yields what `open` gets.
-    """
+    def open(self, table: Any, context: BackendContext) -> AbstractContextManager[Store]:
+        """The rows of `table` under the context's schema. A fit opens them again whenever its schema grows."""
 
-    def open(self, table: Any, context: BackendContext) -> AbstractContextManager[Store]: ...
+
+@runtime_checkable
+class HoldingBackend(Protocol):
+    """A backend that reads tables its own way, or keeps a cluster or a connection for a whole fit."""
+
+    def hold(self, table: Any) -> AbstractContextManager[Any]:
+        """A context that lasts the fit. It gets `table` unread, and yields what `open` gets."""
+
+
+class Site(Protocol):
+    """Rows behind their holder's own noise and ledger. The text of each HedgerowError that it raises may leave it."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def resolver(self) -> Resolver: ...
+
+    def admit(self, fit: str, holdout: float, spec: dict[str, Any]) -> None:
+        """Refuse a fit that could not be seen through."""
+
+    def store(self, fit: str, schema: Schema, holdout: float, exact: bool) -> Store: ...
+
+
+@runtime_checkable
+class ServingBackend(Protocol):
+    """A backend that can carry requests to a site, for `hedgerow site`."""
+
+    def serve(self, site: Site) -> None:
+        """Answer for the `site` until stopped."""

@@ -13,12 +13,13 @@ from hedgerow.audit.neighbours import Neighbours, Table, neighbours
 from hedgerow.audit.replay import Tape
 from hedgerow.audit.trial import local, stage_of, trial
 from hedgerow.audit.verdict import Audit, Guesses, lower_bound
+from hedgerow.discovery import defaults
 from hedgerow.discovery.registry import Registry
 from hedgerow.files.documents import PathLike
 from hedgerow.fit.pipeline import Pipeline, build
 from hedgerow.fit.stages import Progress
 from hedgerow.model import Model
-from hedgerow_core import HedgerowError, Stage
+from hedgerow_core import HedgerowError, HoldingBackend, Stage
 
 _LEAST_STAGE = 0.005  # below this share of the users, it takes too long to find coins that send the canary there
 
@@ -40,7 +41,7 @@ def audit(
         raise HedgerowError("privacy.epsilon is inf, so there is no claim to audit")
     if (conformal := pipeline.spec.conformal) and min(conformal.holdout, 1 - conformal.holdout) < _LEAST_STAGE:
         raise HedgerowError(f"conformal.holdout: an audit needs it between {_LEAST_STAGE} and {1 - _LEAST_STAGE}")
-    if hasattr(pipeline.spec.backend, "hold"):  # its rows are elsewhere
+    if isinstance(pipeline.spec.backend, HoldingBackend):  # its rows are elsewhere
         pipeline = attrs.evolve(pipeline, spec=attrs.evolve(pipeline.spec, backend=local(pipeline)))
     game = _Game(pipeline, options, progress)
     guesses = tuple(map(game.play, game.stages))
@@ -74,7 +75,7 @@ class _Game:
             else:
                 said[present] += self._watch(pair, present, next(seeds))[0].evidence > 0
             self.progress(stage, (run + 1) / options.runs)
-        gaussian = self.pipeline.registry.name_of("mechanism", budget.mechanism) == "gaussian"
+        gaussian = self.pipeline.registry.name_of("mechanism", budget.mechanism) == defaults.MECHANISM
         failure = (1 - options.confidence) / len(self.stages)
         false_alarms, hits = said
         bound = lower_bound(

@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 from hedgerow.audit.neighbours import Neighbours, Table
+from hedgerow.discovery import defaults
 from hedgerow.fit.pipeline import Pipeline
 from hedgerow.model import Model
 from hedgerow_core import Backend, BackendContext, Contribution, Curator, HedgerowError, Layout, Rows, Stage, Store
@@ -47,7 +48,7 @@ def trial(pipeline: Pipeline, table: Table, noise_seed: int, tap: Tap) -> Model 
 
 
 def local(pipeline: Pipeline) -> Backend:
-    backend: Backend = pipeline.registry.load("local", Backend)
+    backend: Backend = pipeline.registry.load(defaults.BACKEND, Backend)
     return backend
 
 

@@ -39,7 +39,7 @@ def fit(
     """
     from hedgerow.fit.pipeline import build
     from hedgerow.model import summary
-    from hedgerow_core import HedgerowError
+    from hedgerow_core import HedgerowError, HoldingBackend
 
     pipeline = build(spec)
     check_output(output, spec, data, warm_start, checkpoint)
@@ -48,7 +48,7 @@ def fit(
     if checkpoint is not None:
         check_output(checkpoint, spec, data, warm_start)
     # A backend that holds the table has its own way to read a path, which may not fit in memory.
-    unread = hasattr(pipeline.spec.backend, "hold") and reading == USUAL and str(data) != "-"
+    unread = isinstance(pipeline.spec.backend, HoldingBackend) and reading == USUAL and str(data) != "-"
     table = data if data is None or unread else open_data(data, reading)
     with progress_bar() as progress:
         model = pipeline.fit(

@@ -13,7 +13,7 @@ from hedgerow.fit.warm_start import WarmStart
 from hedgerow.model import Model
 from hedgerow.spec import Spec
 from hedgerow.tables import Labelled, open_table
-from hedgerow_core import Task
+from hedgerow_core import Task, compose
 
 
 def build(spec: Mapping[str, Any] | PathLike, registry: Registry | None = None) -> "Pipeline":
@@ -47,7 +47,7 @@ class Pipeline:
         `warm_start` is a model to add trees to. Its privacy cost adds to this fit's, unless these are `new_users`.
         With a `checkpoint`, a fit that was cut short goes on where it stopped, and spends nothing twice.
         """
-        spec, budget = self.spec, self.spec.privacy
+        spec = self.spec
         filled, schema = self._filled_spec(), spec.data.schema()
         warm = None if warm_start is None else WarmStart.of(warm_start, new_users, self.registry)
         if warm:
@@ -64,9 +64,9 @@ class Pipeline:
             )
             schema = fit.complete(schema)
             predictor, calibration = fit.run(schema, Task(spec.seed, warm.model.predictor if warm else None))
-        privacy = budget.spent(release for ledger in fit.ledgers.values() for release in ledger.releases)
-        if warm:
-            privacy = warm.privacy(privacy, budget.mechanism)
+        privacy = (
+            compose([warm.model.privacy, fit.account.spent], self.registry, new_users) if warm else fit.account.spent
+        )
         return Model(schema, privacy, filled, predictor, calibration).using(self.registry)
 
     def _filled_spec(self) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any, get_args
+from typing import Any
 
 from hedgerow.calibration.fitted import Calibration
 from hedgerow.calibration.running import calibrate
@@ -12,7 +12,19 @@ from hedgerow.discovery.registry import Registry
 from hedgerow.files.documents import PathLike
 from hedgerow.spec import Spec
 from hedgerow.tables import open_table, read_rows
-from hedgerow_core import BackendContext, Curator, Gate, Population, Predictor, Schema, Secret, Stage, Store, Task
+from hedgerow_core import (
+    BackendContext,
+    Curator,
+    Gate,
+    HoldingBackend,
+    Population,
+    Predictor,
+    Schema,
+    Secret,
+    Stage,
+    Store,
+    Task,
+)
 
 Progress = Callable[[Stage, float], None]
 
@@ -20,7 +32,7 @@ _CALIBRATION_TRIPS = 2
 
 
 class Fit:
-    """What lasts for one fit: its secrets, its ledgers and the round trips that it has made."""
+    """What lasts for one fit: its secrets, its account and the round trips that it has made."""
 
     def __init__(
         self,
@@ -40,9 +52,11 @@ class Fit:
             opening = Checkpoint.open(checkpoint, filled, self.spec.privacy.noise_seed, self.split, self.registry)
             self.checkpoint = stack.enter_context(opening)
             self.split = self.checkpoint.split
-        hold = getattr(self.spec.backend, "hold", None)
-        self.table = stack.enter_context(hold(table)) if hold else open_table(table)
-        self.ledgers = {ledger.stage: ledger for ledger in map(self.spec.privacy.ledger, get_args(Stage))}
+        backend = spec.backend
+        self.table = (
+            stack.enter_context(backend.hold(table)) if isinstance(backend, HoldingBackend) else open_table(table)
+        )
+        self.account = spec.privacy.account("fit", spec.data.user, registry)
         self.trips = 0
 
     def complete(self, schema: Schema) -> Schema:
@@ -71,12 +85,12 @@ class Fit:
         )
         with self.spec.backend.open(self.table, context) as store:
             curator = Curator(store, self.spec.privacy.mechanism, self.noise_key)
-            yield self.checkpoint.guard(curator) if self.checkpoint else curator
+            yield self.checkpoint.replaying(curator) if self.checkpoint else curator
 
     @contextmanager
     def population(self, stage: Stage, schema: Schema, store: Store, spare_trips: int = 0) -> Iterator[Population]:
         rounds = None if store.rounds is None else store.rounds - self.trips - spare_trips
-        population = Gate(schema, store, self.ledgers[stage], partial(self.progress, stage), rounds)
+        population = Gate(schema, store, self.account.budget(stage), partial(self.progress, stage), rounds)
         allowed = population.rounds_left or 0
         yield population
         self.trips += allowed - (population.rounds_left or 0)

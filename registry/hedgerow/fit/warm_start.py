@@ -1,8 +1,7 @@
 """Going on from an earlier model without losing either guarantee."""
 
-import math
 import os
-from typing import Self, get_args
+from typing import Self
 
 import attrs
 
@@ -10,7 +9,7 @@ from hedgerow.discovery.registry import Registry
 from hedgerow.files.documents import PathLike
 from hedgerow.model import Model, load
 from hedgerow.spec import Spec
-from hedgerow_core import NOT_PRIVATE, Column, HedgerowError, Mechanism, Privacy, Schema, Stage
+from hedgerow_core import Column, HedgerowError, Schema
 
 
 @attrs.frozen
@@ -41,21 +40,6 @@ class WarmStart:
         target = attrs.evolve(earlier.target, name=declared.target.name)
         target = _inherited(declared.target, target) if spec.data.typed else target
         return attrs.evolve(declared, features=features, target=target)
-
-    def privacy(self, own: Privacy, mechanism: Mechanism) -> Privacy:
-        """The cost of both fits to the user who is worst off."""
-        earlier = self.model.privacy
-        if math.isinf(own.epsilon) or math.isinf(earlier.epsilon):
-            return NOT_PRIVATE
-        private = own.private and earlier.private
-        delta = max(own.delta, earlier.delta)
-        costs = [Privacy.of(each.releases, mechanism, delta, private) for each in (own, earlier)]
-        if self.new_users:
-            return max(costs, key=lambda privacy: privacy.epsilon)
-        stages = [[release for release in earlier.releases if release.stage == stage] for stage in get_args(Stage)]
-        costliest = max(stages, key=lambda releases: Privacy.of(releases, mechanism, delta, private).epsilon)
-        carried = [attrs.evolve(release, name=f"earlier: {release.name}", stage="train") for release in costliest]
-        return Privacy.of([*carried, *own.releases], mechanism, delta, private)
 
 
 def _inherited(column: Column, earlier: Column) -> Column:

@@ -4,25 +4,35 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from hedgerow.site.terms import Terms
 from hedgerow.spec import PrivacySpec
-from hedgerow_core import BudgetError, HedgerowError, Mechanism, Release, Stage
-
-_Spent = dict[str, dict[Stage, tuple[float, float]]]  # cost and delta, by split and stage
+from hedgerow_core import (
+    NOT_PRIVATE,
+    BudgetError,
+    HedgerowError,
+    Mechanism,
+    Privacy,
+    Release,
+    Resolver,
+    compose,
+    history_of,
+)
 
 
 class Budget:
-    """The stages of one split read disjoint users, so a split costs its dearer stage. Different splits add up."""
+    """Each way to split the users is one job."""
 
-    def __init__(self, limit: PrivacySpec, charges: Iterable[tuple[str, Release]]) -> None:
-        self._limit = limit
-        self._spent = _plus({}, charges)
+    def __init__(self, terms: Terms, charges: Iterable[tuple[str, Release]], resolver: Resolver) -> None:
+        self._limit, self._resolver = terms.privacy, resolver
+        self._job = terms.privacy.account("fit", terms.data.user, resolver).job
+        releases = defaultdict(list)
+        for split, release in charges:
+            releases[split].append(release)
+        self._spent = {split: self._history(each) for split, each in releases.items()}
 
     @property
     def epsilon(self) -> float:
-        if not self._spent or not self._limit.on:
-            return math.inf if self._spent else 0.0
-        totals = _totals(self._spent, next(reversed(self._spent)))
-        return max(self._limit.mechanism.epsilon(cost, self._limit.delta - delta) for cost, delta in totals)
+        return compose([*self._spent.values()], self._resolver).epsilon
 
     def price(self, claimed: Release, delta: float) -> Release:
         """The release at its cost here. Sampling earns nothing, since only a whole plan could be checked."""
@@ -44,40 +54,26 @@ class Budget:
             return self.allow_exact()
         if planned.mechanism != self._limit.mechanism:
             raise HedgerowError("privacy.mechanism must be the same in the spec and at the site")
-        plan: dict[Stage, tuple[float, float]] = {"train": (planned.ledger("train").capacity, 0.0)}
-        return self._check(self._spent | {split: plan}, split, f"a fit at epsilon {planned.epsilon:g}")
+        plan = planned.account("fit", self._job.unit, self._resolver).planned
+        return self._check(self._spent | {split: plan}, f"a fit at epsilon {planned.epsilon:g}")
 
     def charge(self, split: str, releases: Sequence[Release]) -> None:
-        spent = _plus(self._spent, [(split, release) for release in releases])
+        earlier = self._spent[split].releases if split in self._spent else ()
+        spent = self._spent | {split: self._history([*earlier, *releases])}
         sampled = any(release.sample_rate < 1 for release in releases)
-        self._check(spent, split, "this request" + " (a cohort is charged as if everyone answered)" * sampled)
+        self._check(spent, "this request" + " (a cohort is charged as if everyone answered)" * sampled)
         self._spent = spent
 
-    def _check(self, spent: _Spent, split: str, what: str) -> None:
-        limit = self._limit
-        if limit.on and not all(
-            delta < limit.delta and cost <= limit.mechanism.capacity(limit.epsilon, limit.delta - delta)
-            for cost, delta in _totals(spent, split)
-        ):
+    def _history(self, releases: Sequence[Release]) -> Privacy:
+        return history_of(self._job, releases, self._limit.mechanism, private=True) if self._limit.on else NOT_PRIVATE
+
+    def _check(self, spent: dict[str, Privacy], what: str) -> None:
+        limit, total = self._limit, compose([*spent.values()], self._resolver)
+        if limit.on and not (total.epsilon < limit.epsilon + 1e-6 and total.delta <= limit.delta):
             raise BudgetError(
                 f"{what} would pass its limit of epsilon {limit.epsilon:g} at delta {limit.delta:g}; "
                 f"{self.epsilon:.4g} is spent"
             )
-
-
-def _plus(spent: _Spent, charges: Iterable[tuple[str, Release]]) -> _Spent:
-    added: _Spent = defaultdict(dict, {split: dict(stages) for split, stages in spent.items()})
-    for split, release in charges:
-        cost, delta = added[split].get(release.stage, (0.0, 0.0))
-        added[split][release.stage] = cost + release.cost, delta + release.delta
-    return dict(added)
-
-
-def _totals(spent: _Spent, split: str) -> list[tuple[float, float]]:
-    """The most cost and delta that a user in each stage of this split may have borne, with all other splits."""
-    others = [stages.values() for name, stages in spent.items() if name != split]
-    cost, delta = (sum(max(charge[part] for charge in charges) for charges in others) for part in (0, 1))
-    return [(cost + own_cost, delta + own_delta) for own_cost, own_delta in spent[split].values()]
 
 
 def _cost(mechanism: Mechanism, multiplier: float) -> float:

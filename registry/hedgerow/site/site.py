@@ -11,6 +11,7 @@ from typing import Any, Self, TypeVar
 import attrs
 import numpy as np
 
+from hedgerow.discovery import defaults
 from hedgerow.discovery.registry import Registry, installed
 from hedgerow.files.documents import PathLike
 from hedgerow.site.budget import Budget
@@ -51,7 +52,7 @@ class Site:
 
     def __init__(self, terms: Terms, journal: Journal, registry: Registry, stack: ExitStack) -> None:
         self.terms, self.name, self.resolver = terms, terms.name, registry
-        self.budget = Budget(terms.privacy, journal.releases())
+        self.budget = Budget(terms, journal.releases(), registry)
         self._journal, self._paid = journal, set(journal.requests())
         if journal.noted("secret") is None:
             journal.note("secret", Secret().key.hex())
@@ -89,29 +90,29 @@ class Site:
         split = _split(fit, holdout)
         if self._journal.noted(split) not in (None, self._fingerprint):
             raise HedgerowError("its table has changed since this fit began")
-        return _Visit(self, split, schema, holdout, exact)
+        return _FitStore(self, split, schema, holdout, exact)
 
-    def _settle(self, visit: "_Visit", questions: Sequence[Question], kind: Any) -> Any:
+    def _settle(self, fit: "_FitStore", questions: Sequence[Question], kind: Any) -> Any:
         """Charge, record, compute, store, and only then answer. The same request again gets the stored answer."""
         if len({question.release.stage for question in questions}) > 1:
             raise HedgerowError("one request cannot read both stages")
         releases = [
             self.budget.price(q.release, q.release.delta if isinstance(q, LabelQuery) else 0.0) for q in questions
         ]
-        request = self._journal.name(questions, [visit.split, self.resolver.dump(visit.schema, Schema), visit.exact])
+        request = self._journal.name(questions, [fit.split, self.resolver.dump(fit.schema, Schema), fit.exact])
         if request not in self._paid:
-            self.budget.charge(visit.split, releases)
-            self._journal.note(visit.split, self._fingerprint)
-            self._journal.record(request, visit.split, releases)
+            self.budget.charge(fit.split, releases)
+            self._journal.note(fit.split, self._fingerprint)
+            self._journal.record(request, fit.split, releases)
             self._paid.add(request)
             _log.info("Charged for %r; epsilon %.4g is spent.", releases[0].name, self.budget.epsilon)
 
         def compute() -> Any:
-            polling = isinstance(questions[0], LabelQuery)
-            with self._reading(visit, polling) as rows:
-                store = rows if visit.exact or not releases[0].noise_multiplier else self._curator(rows)
+            of_labels = isinstance(questions[0], LabelQuery)
+            with self._reading(fit, of_labels) as rows:
+                store = rows if fit.exact or not releases[0].noise_multiplier else self._curator(rows)
                 numbered: Any = [attrs.evolve(question, index=next(self._serials)) for question in questions]
-                return store.count_labels(numbered) if polling else store.total(numbered)
+                return store.count_labels(numbered) if of_labels else store.total(numbered)
 
         return self._journal.answer(request, kind, compute)
 
@@ -119,10 +120,10 @@ class Site:
         return Curator(rows, self.terms.privacy.mechanism, self._noise_key)
 
     @contextmanager
-    def _reading(self, visit: "_Visit", labels: bool) -> Iterator[Store]:
+    def _reading(self, fit: "_FitStore", labels: bool) -> Iterator[Store]:
         """Whether a request fails may hang on one row. Halting keeps that from being asked again and again."""
         try:
-            yield self._rows(visit.split, visit.schema, visit.holdout, labels)
+            yield self._rows(fit.split, fit.schema, fit.holdout, labels)
         except Exception:
             self._halted = True
             _log.exception("Halted: a request failed on the rows.")
@@ -136,7 +137,7 @@ class Site:
             context = BackendContext(
                 schema, holdout, Secret(self._splits.derive(split)), self._noise_key, read, self.resolver
             )
-            local: Backend = self.resolver.load("local", Backend)
+            local: Backend = self.resolver.load(defaults.BACKEND, Backend)
             self._held = wanted, self._opened.enter_context(local.open(self._table, context))
             if _stamp(Path(self.terms.table)) != self._stamp:
                 raise HedgerowError(f"{self.terms.table} has changed since the site started")
@@ -144,7 +145,7 @@ class Site:
 
 
 @attrs.frozen
-class _Visit:
+class _FitStore:
     """The site as one fit's store."""
 
     site: Site
@@ -176,9 +177,9 @@ class _Visit:
             if not any(
                 column.name == query.column and column.kind == "category" and not column.declared for column in columns
             ):
-                raise HedgerowError("only an undeclared category can be polled")
+                raise HedgerowError("only an undeclared category has labels to count")
             if query.release.noise_multiplier and not query.release.delta:
-                raise HedgerowError("a poll must set some delta aside")
+                raise HedgerowError("a search for labels must set some delta aside")
         return list(self.site._settle(self, queries, list[LabelCounts]))
 
     def reveal(self, statistic: Statistic, stage: Stage) -> Array:

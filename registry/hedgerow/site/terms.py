@@ -6,10 +6,11 @@ from typing import Any, Self
 
 import attrs
 
+from hedgerow.discovery import defaults
 from hedgerow.discovery.registry import Registry
 from hedgerow.files.documents import PathLike, read_document
 from hedgerow.spec import DataSpec, PrivacySpec
-from hedgerow_core import Backend, Column, HedgerowError, Schema
+from hedgerow_core import Backend, Column, HedgerowError, Schema, ServingBackend
 
 
 @attrs.frozen
@@ -21,7 +22,7 @@ class Terms:
     ledger: str
     data: DataSpec
     privacy: PrivacySpec
-    backend: Backend = attrs.field(metadata={"default": "flower"})
+    backend: Backend = attrs.field(metadata={"default": defaults.SITE_BACKEND})
     trust_coordinator: bool = False  # with exact sums, to which it promises to add the noise
     reading: dict[str, Any] = attrs.Factory(dict)  # the table's file options
 
@@ -32,7 +33,7 @@ class Terms:
             raise HedgerowError("privacy.noise_seed: a site's noise cannot be seeded")
         if not self.data.typed:
             raise HedgerowError("data: a site must give classes, target_range or target_type")
-        if not hasattr(self.backend, "serve"):
+        if not isinstance(self.backend, ServingBackend):
             raise HedgerowError("backend: this one cannot serve a site; use flower")
 
     @classmethod

@@ -52,7 +52,7 @@ class Journal:
                     raise HedgerowError(f"{path} is not a {stamp}")
                 yield journal
         except sqlite3.Error as error:
-            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+            if isinstance(error, sqlite3.OperationalError) and error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
                 raise HedgerowError(f"the {form} {path} is in use by another process") from None
             raise HedgerowError(f"cannot use {path} as a {form}: {error}") from None
 

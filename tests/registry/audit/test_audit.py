@@ -14,7 +14,7 @@ from hedgerow.audit import audit
 from hedgerow.audit.verdict import lower_bound
 from hedgerow.cli import main
 from hedgerow.fit.stages import Fit
-from hedgerow_core import Contribution, Layout, Ledger, hookimpl
+from hedgerow_core import Budget, Contribution, Layout, hookimpl
 from hedgerow_plugins.backends import local
 from hedgerow_plugins.mechanisms.gaussian import Gaussian
 
@@ -100,8 +100,8 @@ def test_a_calibration_user_who_also_trains_is_caught(monkeypatch):
 
 
 def test_a_release_left_out_of_the_ledger_is_caught(monkeypatch):
-    charge = Ledger.charge
-    monkeypatch.setattr(Ledger, "charge", lambda self, paid: charge(self, [r for r in paid if r.name != "leaves"]))
+    charge = Budget.charge
+    monkeypatch.setattr(Budget, "charge", lambda self, paid: charge(self, [r for r in paid if r.name != "leaves"]))
     assert found(audit(spec(), runs=1, users=100), "missing from the ledger")
 
 

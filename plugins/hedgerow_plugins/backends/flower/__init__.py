@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any, Literal
 import attrs
 from attrs.validators import ge, gt
 
-from hedgerow_core import BackendContext, HedgerowError, Store
+from hedgerow_core import BackendContext, HedgerowError, Site, Store
 from hedgerow_plugins.backends.extras import require
 
 if TYPE_CHECKING:
-    from hedgerow_plugins.backends.flower.client_app import Site
     from hedgerow_plugins.backends.flower.connections import Connections
 
 
@@ -76,13 +75,13 @@ class Flower:
             # One round trip greets the sites.
             yield FlowerStore(connections, context, self.noise == "coordinator", self.rounds - 1)
 
-    def client_app(self, site: "Site") -> Any:
+    def client_app(self, site: Site) -> Any:
         """Flower's ClientApp for a site."""
         from hedgerow_plugins.backends.flower.client_app import client_app
 
         return client_app(site)
 
-    def serve(self, site: "Site") -> None:
+    def serve(self, site: Site) -> None:
         """Run a SuperNode, and answer for the site until stopped."""
         from hedgerow_plugins.backends.flower.node import serve
 

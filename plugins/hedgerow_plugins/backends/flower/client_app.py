@@ -1,31 +1,15 @@
 """A site's ClientApp. It reads requests and writes replies; what may be answered is for the site to say."""
 
 import logging
-from typing import Any, Protocol
 
 from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 
-from hedgerow_core import HedgerowError, Resolver, Schema, Store
-from hedgerow_plugins.backends.flower.messages import Reply, Request, seal, unseal
+from hedgerow_core import HedgerowError, Site
+from hedgerow_plugins.backends.flower.messages import Reply, Request, read_content, to_content
 from hedgerow_plugins.backends.wire import Parcel, Receiver
 
 _log = logging.getLogger("hedgerow")
-
-
-class Site(Protocol):
-    """Rows behind their holder's own noise and ledger. The text of each HedgerowError that it raises may leave it."""
-
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def resolver(self) -> Resolver: ...
-
-    def admit(self, fit: str, holdout: float, spec: dict[str, Any]) -> None:
-        """Refuse a fit that could not be seen through."""
-
-    def store(self, fit: str, schema: Schema, holdout: float, exact: bool) -> Store: ...
 
 
 def client_app(site: Site) -> ClientApp:
@@ -33,14 +17,14 @@ def client_app(site: Site) -> ClientApp:
 
     def answer(message: Message, context: Context) -> Message:
         try:
-            reply = _answer(site, receiver.unpack(site.resolver.load(unseal(message), Parcel), Request))
+            reply = _answer(site, receiver.unpack(site.resolver.load(read_content(message), Parcel), Request))
         except HedgerowError as error:
             _log.warning("Refused: %r", str(error))
             reply = Reply(site.name, str(error))
         except Exception:  # Flower would send the error's text, which may quote the rows
             _log.exception("A request failed.")
             reply = Reply(site.name, "the request failed; the site's log says why")
-        return Message(seal(site.resolver.dump(reply, Reply)), reply_to=message)
+        return Message(to_content(site.resolver.dump(reply, Reply)), reply_to=message)
 
     app.query()(answer)
     return app

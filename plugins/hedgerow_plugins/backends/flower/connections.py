@@ -9,7 +9,7 @@ from flwr.app import Message
 from flwr.serverapp import Grid
 
 from hedgerow_core import HedgerowError, Resolver
-from hedgerow_plugins.backends.flower.messages import Reply, seal, unseal
+from hedgerow_plugins.backends.flower.messages import Reply, read_content, to_content
 
 _PAUSE = 0.25  # seconds between looks for replies; Flower's own `send_and_receive` waits three
 _RESUME = "If this fit has a checkpoint, run it again once that is put right: it goes on, and spends nothing twice."
@@ -27,7 +27,7 @@ class Connections:
         greeted: set[int] = set()
         waiting: dict[str, int] = {}
         replies: dict[str, Reply] = {}
-        for _ in self._looks():
+        for _ in self._polls():
             fresh = set(self._grid.get_node_ids()) - greeted
             greeted |= fresh
             waiting |= self._send(request, fresh)
@@ -43,7 +43,7 @@ class Connections:
     def ask(self, request: Any, resolver: Resolver) -> list[Reply]:
         waiting = self._send(request, self.nodes)
         replies: dict[str, Reply] = {}
-        for _ in self._looks():
+        for _ in self._polls():
             for node, reply in self._collect(waiting, resolver):
                 if not isinstance(reply, Reply):
                     raise HedgerowError(f"the site {self.nodes[node]!r} was lost: {reply!r}. {_RESUME}")
@@ -52,7 +52,7 @@ class Connections:
                 break
         return self._accept(replies)
 
-    def _looks(self) -> Iterable[None]:
+    def _polls(self) -> Iterable[None]:
         deadline = time.monotonic() + self._patience
         while time.monotonic() < deadline:
             time.sleep(_PAUSE)
@@ -60,7 +60,7 @@ class Connections:
 
     def _send(self, request: Any, nodes: Iterable[int]) -> dict[str, int]:
         """The node that each sent message went to. Flower sends none to a node that has left."""
-        messages = [Message(seal(request), node, "query", group_id=str(self.trips)) for node in nodes]
+        messages = [Message(to_content(request), node, "query", group_id=str(self.trips)) for node in nodes]
         sent = zip(self._grid.push_messages(messages), messages, strict=False)
         return {name: message.metadata.dst_node_id for name, message in sent if name}
 
@@ -70,7 +70,10 @@ class Connections:
             if (node := waiting.pop(message.metadata.reply_to_message_id, None)) is None:
                 continue
             try:
-                yield node, str(message.error.reason) if message.has_error() else resolver.load(unseal(message), Reply)
+                yield (
+                    node,
+                    str(message.error.reason) if message.has_error() else resolver.load(read_content(message), Reply),
+                )
             except (ValueError, KeyError):
                 yield node, "its reply cannot be read; it may run another version of hedgerow"
 

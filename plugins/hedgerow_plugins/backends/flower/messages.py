@@ -34,9 +34,9 @@ class Reply:
     revealed: tuple[Array, ...] = ()
 
 
-def seal(data: Any) -> RecordDict:
+def to_content(data: Any) -> RecordDict:
     return RecordDict({"hedgerow": ConfigRecord({"json": to_json(data)})})
 
 
-def unseal(message: Message) -> Any:
+def read_content(message: Message) -> Any:
     return json.loads(str(message.content["hedgerow"]["json"]))

@@ -20,7 +20,7 @@ class FlowerStore:
         # Each site splits its users with a secret of its own. This one only names the fit.
         self._blank = Request(context.split.derive("fit").hex()[:32], context.schema, context.holdout, exact)
         if not connections.nodes:
-            connections.greet(self._letter(attrs.evolve(self._blank, spec=context.spec or None)), self._resolver)
+            connections.greet(self._pack(attrs.evolve(self._blank, spec=context.spec or None)), self._resolver)
 
     def total(self, queries: Sequence[Query]) -> list[Sum]:
         if not queries:
@@ -41,14 +41,14 @@ class FlowerStore:
 
     def _ask(self, **questions: Any) -> list[Reply]:
         request = attrs.evolve(self._blank, **questions)
-        replies = self._connections.ask(self._letter(request), self._resolver)
+        replies = self._connections.ask(self._pack(request), self._resolver)
         asked = len(request.queries), len(request.label_queries), len(request.reveals)
         for site, reply in zip(self._connections.sites, replies, strict=True):
             if (len(reply.sums), len(reply.label_counts), len(reply.revealed)) != asked:
                 raise HedgerowError(f"the site {site!r} did not answer what was asked")
         return replies
 
-    def _letter(self, request: Request) -> Any:
+    def _pack(self, request: Request) -> Any:
         return self._resolver.dump(Sender(self._resolver).pack(request, Request), Parcel)
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 import hedgerow
-from hedgerow_core import BackendContext, Column, Curator, Gate, Ledger, Rows, Schema, Secret
+from hedgerow_core import BackendContext, Budget, Column, Curator, Gate, Rows, Schema, Secret
 from hedgerow_plugins.backends.local import Local
 from hedgerow_plugins.mechanisms.gaussian import Gaussian
 
@@ -55,5 +55,5 @@ def holding(features, target=None, user=None, columns=None, holdout=0.0, threads
 
 
 def population(store, context, epsilon=1.0, stage="train"):
-    ledger = Ledger(Gaussian(), epsilon, 1e-5, stage)
-    return Gate(context.schema, Curator(store, Gaussian(), context.noise_key), ledger), ledger
+    budget = Budget(Gaussian(), epsilon, 1e-5, stage)
+    return Gate(context.schema, Curator(store, Gaussian(), context.noise_key), budget), budget

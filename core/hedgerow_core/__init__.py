@@ -42,19 +42,26 @@ from hedgerow_core.learning import (
     least_clip,
     scaled_loss,
 )
+from hedgerow_core.privacy.accountant import compose, history_of
+from hedgerow_core.privacy.budget import Account, Budget
 from hedgerow_core.privacy.gate import Gate
-from hedgerow_core.privacy.ledger import NOT_PRIVATE, Ledger, Mechanism, Privacy, Release, Stage
+from hedgerow_core.privacy.history import NOT_PRIVATE, Job, Privacy, Purpose, Release, Stage
+from hedgerow_core.privacy.mechanism import Mechanism
 from hedgerow_core.privacy.noise import Curator
 from hedgerow_core.privacy.population import Population, Ticket
 from hedgerow_core.privacy.split import siphash, split_users
 from hedgerow_core.privacy.store import (
     Backend,
     BackendContext,
+    FingerprintedStore,
+    HoldingBackend,
     LabelCounts,
     LabelQuery,
     Query,
     Resolver,
     Secret,
+    ServingBackend,
+    Site,
     Store,
     Sum,
 )
@@ -64,12 +71,14 @@ from hedgerow_core.tree import Forest, Tree
 
 __all__ = [
     "NOT_PRIVATE",
+    "Account",
     "Answer",
     "Array",
     "Backend",
     "BackendContext",
     "Bools",
     "Boosting",
+    "Budget",
     "BudgetError",
     "CalibrationSample",
     "Calibrator",
@@ -81,6 +90,7 @@ __all__ = [
     "CountedQuestions",
     "Curator",
     "Finder",
+    "FingerprintedStore",
     "Floats",
     "Forest",
     "Gate",
@@ -89,15 +99,16 @@ __all__ = [
     "HeadedPredictor",
     "HedgerowError",
     "HedgerowWarning",
+    "HoldingBackend",
     "Hyperparameters",
     "Indices",
     "Ints",
+    "Job",
     "Label",
     "LabelCounts",
     "LabelQuery",
     "Layout",
     "Learner",
-    "Ledger",
     "Loss",
     "Mechanism",
     "OptionChecked",
@@ -107,6 +118,7 @@ __all__ = [
     "Privacy",
     "Promise",
     "ProposedQuestions",
+    "Purpose",
     "Query",
     "Questions",
     "Release",
@@ -120,7 +132,9 @@ __all__ = [
     "Scorer",
     "Secret",
     "SelfSizingGrower",
+    "ServingBackend",
     "Singles",
+    "Site",
     "Stage",
     "Statistic",
     "Store",
@@ -134,7 +148,9 @@ __all__ = [
     "TreePredictor",
     "as_trees",
     "check_part",
+    "compose",
     "heads_of",
+    "history_of",
     "hookimpl",
     "least_clip",
     "scaled_loss",

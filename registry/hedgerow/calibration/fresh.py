@@ -11,7 +11,7 @@ from hedgerow.calibration.running import calibrate_rows, read_budget
 from hedgerow.discovery.registry import Registry
 from hedgerow.spec.conformal import ConformalSpec
 from hedgerow.tables import open_table, read_rows
-from hedgerow_core import NOT_PRIVATE, HedgerowError, Predictor, Privacy, Schema
+from hedgerow_core import HedgerowError, Predictor, Privacy, Schema, compose
 
 
 def calibrate_afresh(
@@ -35,9 +35,4 @@ def calibrate_afresh(
         found = attrs.evolve(group[0], categories=tuple(read_rows(table, schema).labels[group[0].name]))
         schema = attrs.evolve(schema, context=schema.context | {"group": (found,)})
     calibration, spent = calibrate_rows(spec, read_rows(table, schema), schema, predictor, budget, seed, registry)
-    if not budget.on:
-        return schema, calibration, NOT_PRIVATE
-    # The stages read different users, so the whole is as private as its weaker part.
-    releases = (*(release for release in trained.releases if release.stage == "train"), *spent.releases)
-    epsilon, delta = max(trained.epsilon, spent.epsilon), max(trained.delta, spent.delta)
-    return schema, calibration, Privacy(epsilon, delta, trained.private and spent.private, releases)
+    return schema, calibration, compose([trained, spent], registry, new_users=True)

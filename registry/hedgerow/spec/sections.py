@@ -1,7 +1,7 @@
 """The sections of a spec."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
 
 import attrs
@@ -10,20 +10,18 @@ from attrs.validators import ge, gt, lt
 from hedgerow.discovery.spelling import suggestion
 from hedgerow.spec.conformal import ConformalSpec
 from hedgerow_core import (
-    NOT_PRIVATE,
+    Account,
     Backend,
     Column,
     Finder,
     HedgerowError,
     Hyperparameters,
+    Job,
     Label,
     Learner,
-    Ledger,
     Mechanism,
-    Privacy,
-    Release,
+    Resolver,
     Schema,
-    Stage,
     limits,
 )
 
@@ -131,13 +129,10 @@ class PrivacySpec:
     def on(self) -> bool:
         return math.isfinite(self.epsilon)
 
-    def spent(self, releases: Iterable[Release]) -> Privacy:
-        if not self.on:
-            return NOT_PRIVATE
-        return Privacy.of(releases, self.mechanism, self.delta, self.noise_seed is None)
-
-    def ledger(self, stage: Stage) -> Ledger:
-        return Ledger(self.mechanism, self.epsilon, self.delta, stage)
+    def account(self, kind: str, unit: str | None, resolver: Resolver) -> Account:
+        """The budgets of one job of this `kind`, whose users are named by the column `unit`."""
+        job = Job(kind, unit, resolver.dump(self.mechanism, Mechanism), self.epsilon, self.delta)
+        return Account(job, self.mechanism, self.noise_seed is not None)
 
 
 @attrs.frozen

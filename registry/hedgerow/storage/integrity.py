@@ -57,6 +57,8 @@ def _check_privacy(privacy: Privacy) -> None:
     for release in privacy.releases:
         sound &= 0 < release.noise_multiplier < math.inf and 0 < release.sample_rate <= 1
         sound &= 0 < release.count < 2**53 and 0 < release.cost < math.inf and 0 <= release.delta < 1
+        sound &= privacy.epsilon == math.inf or 0 <= release.job < len(privacy.jobs)
+    sound &= all(0 <= job.epsilon < math.inf and 0 <= job.aside < job.delta < 1 for job in privacy.jobs)
     if not sound:
         raise HedgerowError("its privacy record holds a number that is out of range")
 

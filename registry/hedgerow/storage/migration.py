@@ -7,8 +7,19 @@ from hedgerow_core import HedgerowError
 
 Document = dict[str, Any]
 
+
+def _add_job(document: Document) -> None:
+    """Version 1 kept a model's releases as if they were of one job."""
+    privacy = document["privacy"]
+    if privacy["releases"] and privacy["epsilon"] != "inf":
+        budget = document.get("budget") or document["spec"]["privacy"]
+        job = {"kind": "fit" if "predictor" in document else "calibration", "unit": document["schema"]["user"]}
+        job |= {"mechanism": budget["mechanism"], "epsilon": privacy["epsilon"], "delta": privacy["delta"]}
+        privacy["jobs"] = [job | {"aside": sum(each["delta"] * each["count"] for each in privacy["releases"])}]
+
+
 # For each earlier version, the steps that turn its documents, in place, into those of the next.
-_STEPS: dict[int, tuple[Callable[[Document], None], ...]] = {1: ()}
+_STEPS: dict[int, tuple[Callable[[Document], None], ...]] = {1: (_add_job,)}
 
 VERSION = len(_STEPS) + 1
 

@@ -13,12 +13,11 @@ from hedgerow.files.documents import PathLike, read_document
 from hedgerow.fit.pipeline import Pipeline
 from hedgerow.sweep.grid import Point, points
 from hedgerow.sweep.results import Results, Run
-from hedgerow.sweep.spending import total
 from hedgerow.tables import open_table, read_rows
 from hedgerow.tables.cells import take
 from hedgerow.tables.frame import Frame
 from hedgerow.tables.rows import context_columns, read_frame
-from hedgerow_core import Array, Column, HedgerowError, HedgerowWarning, Schema, Secret, split_users
+from hedgerow_core import Array, Column, HedgerowError, HedgerowWarning, Schema, Secret, compose, split_users
 
 SCORES = ("auc", "accuracy", "rmse", "mae", "coverage", "set_size", "interval_width")
 
@@ -51,7 +50,9 @@ def sweep(
     for point, repeat in product(settings, range(repeats)):
         progress("Sweeping", len(runs) / (len(settings) * repeats))
         runs.append(_run(point, repeat, read[repr(_schema(point.pipeline))], test_share))
-    return Results(runs, total([(run.budget, run.privacy) for run in runs]))
+    registry = settings[0].pipeline.registry
+    spent = [run.privacy or run.budget.account("fit", None, registry).planned for run in runs]  # a failure costs all
+    return Results(runs, compose(spent, registry))
 
 
 @attrs.frozen(eq=False)

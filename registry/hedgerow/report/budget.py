@@ -1,7 +1,6 @@
 """Where the privacy budget went."""
 
 import math
-import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import get_args
@@ -15,23 +14,6 @@ from hedgerow_core import Privacy, Release, Stage
 
 _STAGES = {"train": "Training", "calibrate": "Calibration"}
 _MOST_PURPOSES = 12
-# Plain words for the ledger's names. Any other name is shown as it is.
-_PURPOSES = {
-    "(quantile|spread): .*": "How wide the intervals are",
-    "earlier: .*": "An earlier fit",
-    "curves": "Each feature's effect",
-    r"interactions|layer \d+": "Choosing the trees' splits",
-    "leaves": "The trees' predictions",
-    "correction": "Correcting the predictions",
-    "validation": "Measuring progress",
-    "feature counts|quantiles": "How features are spread",
-    "class counts|target counts|target mean": "How the outcome is spread",
-    "user count|row count|rows per user": "Counting people",
-    "ranges": "Finding columns' ranges",
-    "labels of .*": "Finding categories",
-    "score range": "Locating the cut-off",
-    "score counts": "Setting the cut-off",
-}
 
 
 def budget(privacy: Privacy) -> h.Element | None:
@@ -70,7 +52,7 @@ def _stage(stage: Stage, releases: Sequence[Release]) -> h.Element:
     costs: dict[str, float] = defaultdict(float)
     counts: Counter[str] = Counter()
     for release in releases:
-        purpose = next((words for name, words in _PURPOSES.items() if re.fullmatch(name, release.name)), release.name)
+        purpose = release.purpose or release.name
         costs[purpose] += release.cost * release.count
         counts[purpose] += release.count
     total, names = sum(costs.values()) or 1.0, sorted(costs, key=lambda name: -costs[name])

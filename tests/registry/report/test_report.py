@@ -166,9 +166,9 @@ def test_a_part_that_is_clearly_undercovered_is_marked(model, pages):
 
 def test_the_budget_is_shown_by_purpose_as_the_ledger_has_it(model, pages):
     train = [release for release in model.privacy.releases if release.stage == "train"]
-    leaves = sum(each.cost * each.count for each in train if each.name == "leaves")
-    share = leaves / sum(each.cost * each.count for each in train)
-    assert f"The trees' predictions {share:.1%} 6 sums" in words(pages["classes"])
+    alike = [each for each in train if (each.purpose or each.name) == (train[-1].purpose or train[-1].name)]
+    share = sum(each.cost * each.count for each in alike) / sum(each.cost * each.count for each in train)
+    assert f"{train[-1].purpose or train[-1].name} {share:.1%} 6 sums" in words(pages["classes"])
     assert "epsilon 2 and delta 1 in 100,000" in words(pages["classes"])
 
 

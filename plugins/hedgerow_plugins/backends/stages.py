@@ -1,6 +1,7 @@
 """From a table's rows to each stage's blocks of whole users."""
 
 from itertools import pairwise
+from typing import get_args
 
 import attrs
 import numpy as np
@@ -8,18 +9,21 @@ import numpy as np
 from hedgerow_core import BackendContext, Column, Rows, Stage, split_users
 from hedgerow_plugins.kernels.threads import slices
 
+_STAGES: tuple[Stage, ...] = get_args(Stage)
+
 
 def split_stages(rows: Rows, context: BackendContext) -> dict[Stage, Rows]:
     """The rows of each stage, with each user's rows side by side."""
     order = None if context.schema.user is None else np.argsort(rows.user, kind="stable")
-    if 0 < context.holdout < 1:
-        order = np.arange(len(rows)) if order is None else order
-        calibrates = split_users(rows.user[order], [context.holdout], context.split) == 0
-        train, calibrate = rows.take(order[~calibrates]), rows.take(order[calibrates])
+    held = [stage for stage in _STAGES if context.holdouts.get(stage)]
+    shares, parts = [context.holdouts[stage] for stage in held], dict.fromkeys(_STAGES, rows.take(np.arange(0)))
+    if shares in ([], [1.0]):
+        parts[held[0] if held else "train"] = rows if order is None else rows.take(order)
     else:
-        everyone, nobody = rows if order is None else rows.take(order), rows.take(slice(0))
-        train, calibrate = (nobody, everyone) if context.holdout else (everyone, nobody)
-    return {"train": _trainable(train, context.schema.target), "calibrate": calibrate}
+        order = np.arange(len(rows)) if order is None else order
+        drawn = split_users(rows.user[order], shares, context.split)
+        parts |= {stage: rows.take(order[drawn == place]) for place, stage in enumerate([*held, _STAGES[0]])}
+    return parts | {"train": _trainable(parts["train"], context.schema.target)}
 
 
 def cut_blocks(rows: Rows, by_user: bool, least: int, most: int) -> list[Rows]:

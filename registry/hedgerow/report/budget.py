@@ -12,7 +12,7 @@ from hedgerow.report.charts import Row, bars
 from hedgerow.report.markup import figure, folded, named, section, table
 from hedgerow_core import Privacy, Release, Stage
 
-_STAGES = {"train": "Training", "calibrate": "Calibration"}
+_STAGES = {"train": "Training", "calibrate": "Calibration", "tune": "Tuning the score", "evaluate": "Evaluation"}
 _MOST_PURPOSES = 12
 
 
@@ -23,7 +23,7 @@ def budget(privacy: Privacy) -> h.Element | None:
         return None
     note = "Each sum that was taken of the rows had noise added, and was paid for from a budget. "
     if len(charts) > 1:
-        note += "Training and calibration read different people, so each may spend all of it. "
+        note += "The stages read different people, so each may spend all of it. "
     if math.isinf(privacy.epsilon):
         note += "Training had no budget, so the model as a whole is not private."
     else:

@@ -49,7 +49,7 @@ def holding(features, target=None, user=None, columns=None, holdout=0.0, threads
     target = np.zeros(len(features)) if target is None else np.asarray(target, np.float64)
     rows = Rows(features, target, ids.astype(np.uint64))
     context = BackendContext(
-        schema, holdout, Secret.from_seed(seed), Secret.from_seed(seed + 1), lambda rows, _: rows, None
+        schema, {"calibrate": holdout}, Secret.from_seed(seed), Secret.from_seed(seed + 1), lambda rows, _: rows, None
     )
     return Local(threads).open(rows, context), context
 

@@ -45,7 +45,7 @@ from hedgerow_core.learning import (
 from hedgerow_core.privacy.accountant import compose, history_of
 from hedgerow_core.privacy.budget import Account, Budget
 from hedgerow_core.privacy.gate import Gate
-from hedgerow_core.privacy.history import NOT_PRIVATE, Job, Privacy, Purpose, Release, Stage
+from hedgerow_core.privacy.history import NOT_PRIVATE, Holdouts, Job, Privacy, Purpose, Release, Stage
 from hedgerow_core.privacy.mechanism import Mechanism
 from hedgerow_core.privacy.noise import Curator
 from hedgerow_core.privacy.population import Population, Ticket
@@ -100,6 +100,7 @@ __all__ = [
     "HedgerowError",
     "HedgerowWarning",
     "HoldingBackend",
+    "Holdouts",
     "Hyperparameters",
     "Indices",
     "Ints",

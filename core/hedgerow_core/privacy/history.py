@@ -6,7 +6,8 @@ from typing import Any, Literal, TypeAlias
 
 import attrs
 
-Stage: TypeAlias = Literal["train", "calibrate"]
+Stage: TypeAlias = Literal["train", "calibrate", "tune", "evaluate"]
+Holdouts: TypeAlias = dict[Stage, float]  # each user's chance of being in a stage. Those who are left over train
 
 
 class Purpose(StrEnum):

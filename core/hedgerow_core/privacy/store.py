@@ -13,7 +13,7 @@ import attrs
 from hedgerow_core import limits
 from hedgerow_core.arrays import Array, Ints
 from hedgerow_core.errors import HedgerowError
-from hedgerow_core.privacy.history import Release, Stage
+from hedgerow_core.privacy.history import Holdouts, Release, Stage
 from hedgerow_core.schema import Label, Rows, Schema
 from hedgerow_core.statistic import Layout, Statistic
 
@@ -122,7 +122,7 @@ class BackendContext:
     """What a backend needs to hold the rows of one fit."""
 
     schema: Schema
-    holdout: float  # each user's chance of calibrating
+    holdouts: Holdouts
     split: Secret  # tosses that coin
     noise_key: Secret  # draws cohorts and noise
     read: Callable[[Any, Schema], Rows]
@@ -155,10 +155,10 @@ class Site(Protocol):
     @property
     def resolver(self) -> Resolver: ...
 
-    def admit(self, fit: str, holdout: float, spec: dict[str, Any]) -> None:
+    def admit(self, fit: str, holdouts: Holdouts, spec: dict[str, Any]) -> None:
         """Refuse a fit that could not be seen through."""
 
-    def store(self, fit: str, schema: Schema, holdout: float, exact: bool) -> Store: ...
+    def store(self, fit: str, schema: Schema, holdouts: Holdouts, exact: bool) -> Store: ...
 
 
 @runtime_checkable

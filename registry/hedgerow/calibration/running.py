@@ -60,7 +60,7 @@ def calibrate_rows(
 ) -> tuple[Calibration, Privacy]:
     """Through the same gate as a fit."""
     noise_key, account = Secret.from_seed(budget.noise_seed), budget.account("calibration", schema.user, registry)
-    context = BackendContext(schema, 1.0, noise_key, noise_key, lambda table, schema: table, registry)
+    context = BackendContext(schema, {"calibrate": 1.0}, noise_key, noise_key, lambda table, schema: table, registry)
     with registry.find("backend", "local")().open(rows, context) as store:
         population = Gate(schema, Curator(store, budget.mechanism, noise_key), account.budget("calibrate"))
         calibration = calibrate(spec, population, predictor, seed, registry)

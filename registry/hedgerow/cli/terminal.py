@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_STAGES = {"train": "Training", "calibrate": "Calibrating"}
+_STAGES = {"train": "Training", "calibrate": "Calibrating", "tune": "Tuning", "evaluate": "Evaluating"}
 
 
 def printable(text: str) -> str:

@@ -79,9 +79,8 @@ class Fit:
 
     @contextmanager
     def open(self, schema: Schema) -> Iterator[Store]:
-        holdout = self.spec.conformal.holdout if self.spec.conformal else 0.0
         context = BackendContext(
-            schema, holdout, self.split, self.noise_key, read_rows, self.registry, self.filled, Spec
+            schema, self.spec.holdouts, self.split, self.noise_key, read_rows, self.registry, self.filled, Spec
         )
         with self.spec.backend.open(self.table, context) as store:
             curator = Curator(store, self.spec.privacy.mechanism, self.noise_key)

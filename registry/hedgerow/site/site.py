@@ -25,6 +25,7 @@ from hedgerow_core import (
     BackendContext,
     Curator,
     HedgerowError,
+    Holdouts,
     LabelCounts,
     LabelQuery,
     Query,
@@ -65,7 +66,7 @@ class Site:
         self._opened = stack.enter_context(ExitStack())
         self._held: tuple[object, Any] = None, None
         # Here a fault in the table is shown to the operator, before anyone can ask.
-        self._fingerprint = self._rows("", terms.data.schema(), 0.0, labels=True).fingerprint()
+        self._fingerprint = self._rows("", terms.data.schema(), {}, labels=True).fingerprint()
 
     @classmethod
     @contextmanager
@@ -75,22 +76,22 @@ class Site:
         with Journal.open(terms.ledger, "ledger", registry) as journal, ExitStack() as stack:
             yield cls(terms, journal, registry, stack)
 
-    def admit(self, fit: str, holdout: float, spec: dict[str, Any]) -> None:
-        self.budget.admit(_split(fit, holdout), self.resolver.load(spec, Spec).privacy)
+    def admit(self, fit: str, holdouts: Holdouts, spec: dict[str, Any]) -> None:
+        self.budget.admit(_split(fit, holdouts), self.resolver.load(spec, Spec).privacy)
 
-    def store(self, fit: str, schema: Schema, holdout: float, exact: bool) -> Store:
+    def store(self, fit: str, schema: Schema, holdouts: Holdouts, exact: bool) -> Store:
         """With `exact`, sums are clipped and charged, but the noise is left to the coordinator."""
         if self._halted:
             raise HedgerowError(_HALTED)
         if exact and self.terms.privacy.on and not self.terms.trust_coordinator:
             raise HedgerowError("it adds its own noise, unless its operator sets trust_coordinator = true")
-        if not 0 <= holdout <= 1:
-            raise HedgerowError("the holdout must be from 0 to 1")
+        if not (all(share >= 0 for share in holdouts.values()) and sum(holdouts.values()) <= 1):
+            raise HedgerowError("each holdout, and their sum, must be from 0 to 1")
         self.terms.allow(schema)
-        split = _split(fit, holdout)
+        split = _split(fit, holdouts)
         if self._journal.noted(split) not in (None, self._fingerprint):
             raise HedgerowError("its table has changed since this fit began")
-        return _FitStore(self, split, schema, holdout, exact)
+        return _FitStore(self, split, schema, holdouts, exact)
 
     def _settle(self, fit: "_FitStore", questions: Sequence[Question], kind: Any) -> Any:
         """Charge, record, compute, store, and only then answer. The same request again gets the stored answer."""
@@ -123,19 +124,19 @@ class Site:
     def _reading(self, fit: "_FitStore", labels: bool) -> Iterator[Store]:
         """Whether a request fails may hang on one row. Halting keeps that from being asked again and again."""
         try:
-            yield self._rows(fit.split, fit.schema, fit.holdout, labels)
+            yield self._rows(fit.split, fit.schema, fit.holdouts, labels)
         except Exception:
             self._halted = True
             _log.exception("Halted: a request failed on the rows.")
             raise HedgerowError(_HALTED) from None
 
-    def _rows(self, split: str, schema: Schema, holdout: float, labels: bool) -> Any:
+    def _rows(self, split: str, schema: Schema, holdouts: Holdouts, labels: bool) -> Any:
         if self._held[0] != (wanted := (split, schema, labels)):
             self._held = None, None
             self._opened.close()
             read = read_rows if labels else _read_without_codes
             context = BackendContext(
-                schema, holdout, Secret(self._splits.derive(split)), self._noise_key, read, self.resolver
+                schema, holdouts, Secret(self._splits.derive(split)), self._noise_key, read, self.resolver
             )
             local: Backend = self.resolver.load(defaults.BACKEND, Backend)
             self._held = wanted, self._opened.enter_context(local.open(self._table, context))
@@ -151,7 +152,7 @@ class _FitStore:
     site: Site
     split: str
     schema: Schema
-    holdout: float
+    holdouts: Holdouts
     exact: bool
     rounds: int | None = None
 
@@ -188,9 +189,10 @@ class _FitStore:
             return rows.reveal(statistic, stage)
 
 
-def _split(fit: str, holdout: float) -> str:
+def _split(fit: str, holdouts: Holdouts) -> str:
     """The name of one way to split the users."""
-    return f"fit {fit[:64]!r} with holdout {holdout!r}"
+    others = "".join(f", {stage} {share!r}" for stage, share in sorted(holdouts.items()) if stage != "calibrate")
+    return f"fit {fit[:64]!r} with holdout {holdouts.get('calibrate', 0.0)!r}{others}"
 
 
 def _stamp(table: Path) -> list[tuple[int, int]]:

@@ -15,6 +15,7 @@ from hedgerow_core import (
     Column,
     Finder,
     HedgerowError,
+    Holdouts,
     Hyperparameters,
     Job,
     Label,
@@ -151,6 +152,11 @@ class Spec:
         if isinstance(data, Mapping) and "privacy" not in data and set(data) <= set(attrs.fields_dict(Spec)):
             raise HedgerowError("privacy: this is required; give an epsilon, or write epsilon = inf to switch it off")
         return data
+
+    @property
+    def holdouts(self) -> Holdouts:
+        """Each user's chance of being in each stage but training."""
+        return {"calibrate": self.conformal.holdout} if self.conformal else {}
 
     def extend(self, schema: Schema) -> Schema:
         """The schema with the columns that calibration reads. Parts that cannot work with it refuse."""

@@ -160,7 +160,7 @@ def test_a_partition_lets_go_of_the_rows_that_it_was_made_from():
     schema = hedgerow.build(spec()).spec.data.schema()
     rows = read_rows(TABLE, schema)
     features = weakref.ref(rows.features)
-    partition = Partition.of(rows, BackendContext(schema, 0.0, Secret(), Secret(), read_rows, installed()))
+    partition = Partition.of(rows, BackendContext(schema, {}, Secret(), Secret(), read_rows, installed()))
     del rows
     assert partition and features() is None
 

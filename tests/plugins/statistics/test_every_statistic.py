@@ -79,8 +79,7 @@ def joined(crowd, schema, data):
 
 
 def released(query, rows, schema):
-    holdout = float(query.release.stage == "calibrate")
-    context = BackendContext(schema, holdout, Secret(), Secret(), lambda rows, _: rows, None)
+    context = BackendContext(schema, {query.release.stage: 1.0}, Secret(), Secret(), lambda rows, _: rows, None)
     with Local(1).open(rows, context) as store, np.errstate(all="ignore"):
         return query.layout.encode(store.total([query])[0].steps)
 

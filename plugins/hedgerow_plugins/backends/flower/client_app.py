@@ -32,8 +32,8 @@ def client_app(site: Site) -> ClientApp:
 
 def _answer(site: Site, request: Request) -> Reply:
     if request.spec is not None:
-        site.admit(request.fit, request.holdout, request.spec)
-    store = site.store(request.fit, request.schema, request.holdout, request.exact)
+        site.admit(request.fit, request.holdouts, request.spec)
+    store = site.store(request.fit, request.schema, request.holdouts, request.exact)
     return Reply(
         site.name,
         sums=tuple(store.total(request.queries)),

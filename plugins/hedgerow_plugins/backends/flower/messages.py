@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 from flwr.app import ConfigRecord, Message, RecordDict
 
-from hedgerow_core import Array, LabelCounts, LabelQuery, Query, Schema, Stage, Statistic, Sum
+from hedgerow_core import Array, Holdouts, LabelCounts, LabelQuery, Query, Schema, Stage, Statistic, Sum
 from hedgerow_plugins.backends.wire import to_json
 
 
@@ -16,7 +16,7 @@ class Request:
 
     fit: str  # the same when a fit is resumed
     schema: Schema
-    holdout: float
+    holdouts: Holdouts
     exact: bool  # whether the coordinator means to add the noise
     spec: dict[str, Any] | None = None  # in the greeting only
     queries: tuple[Query, ...] = ()

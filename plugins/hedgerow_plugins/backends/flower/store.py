@@ -18,7 +18,7 @@ class FlowerStore:
     def __init__(self, connections: Connections, context: BackendContext, exact: bool, rounds: int) -> None:
         self.rounds, self._connections, self._resolver = rounds, connections, context.resolver
         # Each site splits its users with a secret of its own. This one only names the fit.
-        self._blank = Request(context.split.derive("fit").hex()[:32], context.schema, context.holdout, exact)
+        self._blank = Request(context.split.derive("fit").hex()[:32], context.schema, context.holdouts, exact)
         if not connections.nodes:
             connections.greet(self._pack(attrs.evolve(self._blank, spec=context.spec or None)), self._resolver)
 

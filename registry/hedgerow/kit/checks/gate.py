@@ -52,7 +52,10 @@ def check_mechanism(trial: Trial) -> None:
 def check_backend(trial: Trial) -> None:
     """Its sums must be those of `local`: to the last step, unless it adds the noise itself."""
     table, local = sample_table(0), trial.registry.load("local", Backend)
-    context = BackendContext(_schema(trial), 0.3, Secret.from_seed(1), Secret.from_seed(2), read_rows, trial.registry)
+    holdouts = dict.fromkeys(get_args(Stage)[1:], 0.2)
+    context = BackendContext(
+        _schema(trial), holdouts, Secret.from_seed(1), Secret.from_seed(2), read_rows, trial.registry
+    )
     hold = getattr(trial.plugin, "hold", nullcontext)
     with hold(table) as held, trial.plugin.open(held, context) as store, local.open(table, context) as reference:
         for index, (stage, multiplier, rate) in enumerate(product(get_args(Stage), (0.0, 1.0), (1.0, 0.5))):

@@ -7,12 +7,15 @@ import numpy as np
 
 from hedgerow.calibration import inputs
 from hedgerow.calibration.running import make_scorer
+from hedgerow.discovery.codec import options
 from hedgerow.discovery.registry import installed
-from hedgerow_core import Column, Floats, HedgerowError, Score
+from hedgerow_core import Column, Floats, HedgerowError, IntervalScore, Score, TrueClassScore, uses_draws
 
 
 def _class_scores() -> tuple[str, ...]:
-    names = [each.name for each in installed().plugins if each.kind == "score" and not hasattr(each.cls, "interval")]
+    names = [
+        each.name for each in installed().plugins if each.kind == "score" and not issubclass(each.cls, IntervalScore)
+    ]
     return tuple(dict.fromkeys(["threshold", "aps", *names]))
 
 
@@ -38,8 +41,8 @@ def true_class_nc_scores(
     score, prob, u = _prepare(y_prob, score_type, rng, randomize)
     classes = Column("y_true", "category", categories=tuple(range(prob.shape[1])))
     labels = inputs.target(y_true, classes, len(prob)).astype(np.int64)
-    if true_class := getattr(score, "true_class", None):
-        return np.asarray(true_class(prob, labels, u), np.float64)
+    if isinstance(score, TrueClassScore):
+        return np.asarray(score.true_class(prob, labels, u), np.float64)
     return np.asarray(score.nonconformity(prob, u), np.float64)[np.arange(len(prob)), labels]
 
 
@@ -66,7 +69,7 @@ def _prepare(y_prob: Any, name: str, rng: np.random.Generator | None, randomize:
         raise HedgerowError(f"Unknown score_type {name!r}; choose from {', '.join(SUPPORTED_SCORE_TYPES)}")
     score, prob = installed().load(name, Score), inputs.probabilities(y_prob)
     make_scorer(score, 0, installed()).check(prob)
-    if not getattr(score, "uses_draws", True) or not (randomize or hasattr(score, "randomize")):
+    if not uses_draws(score) or not (randomize or "randomize" in options(type(score))):
         return score, prob, np.ones(len(prob))
     rng = np.random.default_rng(rng)
     rng.random(prob.shape)  # PyHealth draws its tie-breaks first, so skipping as many gives its numbers

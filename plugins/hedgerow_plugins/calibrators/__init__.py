@@ -2,7 +2,6 @@
 
 from hedgerow_core import Plugins, hookimpl
 from hedgerow_plugins.calibrators.clusters import ClassCluster, Cluster
-from hedgerow_plugins.calibrators.cross import CrossValidationPlus
 from hedgerow_plugins.calibrators.groups import ByGroup, Everyone, Given, Nearest, OfClass
 from hedgerow_plugins.calibrators.neighborhood import Neighborhood, Neighbors
 from hedgerow_plugins.calibrators.noisy import NoisyRanking
@@ -27,6 +26,11 @@ def hedgerow_calibrators() -> Plugins:
 
 
 @hookimpl
+def hedgerow_scorers() -> Plugins:
+    return {"blocks": BlockScorer}
+
+
+@hookimpl
 def hedgerow_statistics() -> Plugins:
     return {"grouped_scores": GroupedScores, "score_counts": ScoreCounts, "open_scores": OpenScores}
 
@@ -34,13 +38,11 @@ def hedgerow_statistics() -> Plugins:
 @hookimpl
 def hedgerow_fitted() -> Plugins:
     return {
-        "scorer": BlockScorer,
         "ranking": Ranking,
         "noisy_ranking": NoisyRanking,
         "by_group": ByGroup,
         "reweighted": Reweighted,
         "neighbors": Neighbors,
-        "cv_plus": CrossValidationPlus,
         "everyone": Everyone,
         "of_class": OfClass,
         "given": Given,

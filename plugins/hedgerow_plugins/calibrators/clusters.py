@@ -8,9 +8,8 @@ import numpy as np
 from attrs.validators import ge, gt, le, lt, optional
 
 from hedgerow_core import CalibrationSample, Floats, HedgerowError, Ints, Promise, Schema, Thresholds
-from hedgerow_plugins.calibrators.groups import Nearest, OfClass
+from hedgerow_plugins.calibrators.groups import EVERY_OPTION, Nearest, OfClass, split
 from hedgerow_plugins.calibrators.refusals import check_reference, refuse_privacy
-from hedgerow_plugins.calibrators.statistics import split
 
 _MOST_POINTS = 20_000  # k-means learns little from more
 _USERS_PER_CLUSTER = 150
@@ -27,6 +26,7 @@ class Cluster:
     reference: Floats | None = None
     aside: float = attrs.field(default=0.2, validator=[gt(0), lt(1)])
     needs: ClassVar = ("embedding",)
+    supports: ClassVar = EVERY_OPTION
 
     def check(self, schema: Schema, private: bool, promise: Promise) -> None:
         check_reference(self.reference, schema)
@@ -51,6 +51,7 @@ class ClassCluster:
 
     clusters: int | None = attrs.field(default=None, validator=optional([ge(1), le(1000)]))
     aside: float = attrs.field(default=0.3, validator=[gt(0), lt(1)])
+    supports: ClassVar = EVERY_OPTION
 
     def check(self, schema: Schema, private: bool, promise: Promise) -> None:
         refuse_privacy("class_cluster", private)

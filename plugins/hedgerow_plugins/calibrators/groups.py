@@ -1,13 +1,25 @@
 """Groups, and thresholds that go by group."""
 
 import functools
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import attrs
 import numpy as np
 
-from hedgerow_core import Cases, Floats, Grouping, HedgerowError, Ints, Promise, Thresholds
-from hedgerow_plugins.calibrators.statistics import split
+from hedgerow_core import (
+    Cases,
+    Floats,
+    Grouping,
+    Guarantee,
+    HedgerowError,
+    Ints,
+    NamedGrouping,
+    Promise,
+    Thresholds,
+    is_bounded,
+)
+
+EVERY_OPTION = ("confidence", "cover")  # what thresholds by group can keep
 
 
 @attrs.frozen(eq=False)
@@ -34,7 +46,11 @@ class ByGroup:
         return values.reshape(scores.shape)
 
     def bounded(self, promise: Promise) -> bool:
-        return bool(self.parts) and all(part.bounded(promise) for part in self.parts if hasattr(part, "bounded"))
+        return bool(self.parts) and all(is_bounded(part, promise) for part in self.parts)
+
+    def guarantee(self, promise: Promise) -> Guarantee:
+        within = self.grouping.within if isinstance(self.grouping, NamedGrouping) else "group"
+        return Guarantee.of(promise, within=within)
 
     @functools.cached_property
     def _tables(self) -> dict[Promise, Floats]:
@@ -48,7 +64,7 @@ class ByGroup:
 class Everyone:
     """One group."""
 
-    takes_all: ClassVar = True
+    within: ClassVar = None
 
     @property
     def count(self) -> int:
@@ -63,6 +79,10 @@ class OfClass:
     """The group of each class."""
 
     groups: Ints
+
+    @property
+    def within(self) -> str:
+        return "class" if self.count == len(self.groups) else "cluster of classes"
 
     @property
     def count(self) -> int:
@@ -87,6 +107,7 @@ class Nearest:
     """The centre that is nearest to each row's embedding. A row with a missing value has none."""
 
     centres: Floats
+    within: ClassVar = "cluster"
 
     @property
     def count(self) -> int:
@@ -99,3 +120,9 @@ class Nearest:
             return np.full((1, 1), -1)
         distances = cdist(cases.context["embedding"], self.centres, "sqeuclidean")
         return np.where(np.isfinite(distances[:, :1]), distances.argmin(axis=1, keepdims=True), -1)
+
+
+def split(groups: Any, count: int) -> list[Ints]:
+    """The positions of each group's members."""
+    codes = (groups + 1).astype(np.min_scalar_type(count))  # numpy sorts small integers in linear time
+    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes, minlength=count + 1))[:-1])[1:]

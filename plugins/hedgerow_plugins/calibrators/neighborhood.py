@@ -9,9 +9,9 @@ import attrs
 import numpy as np
 from attrs.validators import gt, lt, optional
 
-from hedgerow_core import CalibrationSample, Cases, Floats, HedgerowError, Promise, Schema, Thresholds
+from hedgerow_core import CalibrationSample, Cases, Floats, Guarantee, HedgerowError, Promise, Schema, Thresholds
 from hedgerow_plugins.calibrators.ranking import Ranking
-from hedgerow_plugins.calibrators.refusals import refuse_privacy, refuse_stronger_promise
+from hedgerow_plugins.calibrators.refusals import refuse_privacy
 from hedgerow_plugins.kernels.draws import row_draws
 from hedgerow_plugins.kernels.neighbours import within
 from hedgerow_plugins.kernels.threads import each, slices
@@ -36,7 +36,6 @@ class Neighborhood:
 
     def check(self, schema: Schema, private: bool, promise: Promise) -> None:
         refuse_privacy("neighborhood", private)
-        refuse_stronger_promise("neighborhood", promise)
 
     def calibrate(self, sample: CalibrationSample) -> Thresholds:
         rows, bandwidth = sample.reveal(), self.bandwidth
@@ -64,6 +63,9 @@ class Neighbors:
 
     def bounded(self, promise: Promise) -> bool:
         return Ranking(self.scores).bounded(promise)
+
+    def guarantee(self, promise: Promise) -> Guarantee:
+        return Guarantee(promise.alpha)
 
     def _each_row(self, work: Callable[[Ranking, int], Floats | float], cases: Cases, width: int) -> Floats:
         points = np.asarray(cases.context["embedding"], np.float64)

@@ -12,7 +12,7 @@ from statistics import NormalDist
 import attrs
 import numpy as np
 
-from hedgerow_core import Cases, Floats, HedgerowError, Promise
+from hedgerow_core import Cases, Floats, HedgerowError, Mechanism, Promise
 from hedgerow_plugins.calibrators.ranking import needed
 from hedgerow_plugins.calibrators.running import decoder, deviation
 
@@ -75,6 +75,12 @@ class NoisyRanking:
 
     def _fewest(self, failure: float) -> float:
         return self.users + self.sigma * NormalDist().inv_cdf(max(failure, 1e-300))
+
+
+def require_gaussian(mechanism: Mechanism) -> None:
+    """The margins are worked out for Gaussian noise, and would be too small for heavier tails."""
+    if any(mechanism.tail(chance) > -1.001 * NormalDist().inv_cdf(chance) for chance in (0.1, 1e-2, 1e-4, 1e-8)):
+        raise HedgerowError("private thresholds need Gaussian noise, and this mechanism's has heavier tails")
 
 
 @functools.lru_cache(1024)

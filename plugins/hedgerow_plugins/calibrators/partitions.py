@@ -6,12 +6,14 @@ import attrs
 import numpy as np
 
 from hedgerow_core import CalibrationSample, HedgerowError, Label, Promise, Schema, Thresholds
-from hedgerow_plugins.calibrators.groups import Everyone, Given, OfClass
+from hedgerow_plugins.calibrators.groups import EVERY_OPTION, Everyone, Given, OfClass
 
 
 @attrs.frozen
 class Marginal:
     """One threshold, so a new user's row is covered at the stated level (Lee, Barber and Willett 2023)."""
+
+    supports: ClassVar = EVERY_OPTION
 
     def calibrate(self, sample: CalibrationSample) -> Thresholds:
         return sample.by(Everyone())
@@ -20,6 +22,8 @@ class Marginal:
 @attrs.frozen
 class PerClass:
     """One threshold per class, so each class is covered at the stated level (Vovk 2012)."""
+
+    supports: ClassVar = EVERY_OPTION
 
     def check(self, schema: Schema, private: bool, promise: Promise) -> None:
         if schema.target.kind != "category":
@@ -35,6 +39,7 @@ class PerGroup:
 
     groups: tuple[Label, ...] | None = None
     needs: ClassVar = ("group",)
+    supports: ClassVar = EVERY_OPTION
 
     def __attrs_post_init__(self) -> None:
         if self.groups is not None and len({*self.groups}) < max(len(self.groups), 1):

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from fractions import Fraction
 from typing import Literal, Self
 
 import attrs
@@ -75,12 +74,12 @@ class Ranking:
 
 @functools.lru_cache(4096)
 def needed(users: int, promise: Promise, spread: bool = False) -> int:
-    """How many users must lie at or below the threshold: ceil((n + 1)(1 - alpha)), in exact arithmetic.
+    """How many users must lie at or below the threshold.
 
     With a confidence, the binomial bound of Vovk 2012. Weights that are `spread` over rows cost a factor e in its
     failure chance (Bentkus 2004).
     """
-    rank = math.ceil((users + 1) * (1 - Fraction(str(promise.alpha))))
+    rank = promise.rank(users)
     if promise.confidence is None:
         return rank
     from scipy.stats import binom

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hedgerow_core import Floats, HedgerowError, Promise, Schema
+from hedgerow_core import Floats, HedgerowError, Schema
 
 
 def refuse_privacy(name: str, private: bool) -> None:
@@ -11,11 +11,6 @@ def refuse_privacy(name: str, private: bool) -> None:
             f"the calibrator {name!r} needs raw scores, so it cannot be private; "
             "marginal, per_class, per_group and cluster can"
         )
-
-
-def refuse_stronger_promise(name: str, promise: Promise) -> None:
-    if promise.confidence is not None or promise.cover == "user":
-        raise HedgerowError(f"the calibrator {name!r} cannot give a confidence, or cover all of a user's rows at once")
 
 
 def check_reference(reference: Floats | None, schema: Schema) -> None:

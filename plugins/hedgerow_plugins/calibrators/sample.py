@@ -3,19 +3,21 @@
 import attrs
 import numpy as np
 
-from hedgerow_core import Floats, Grouping, Population, Promise, Scored, Thresholds
+from hedgerow_core import Floats, Grouping, Population, Promise, Purpose, Scored, Thresholds, score_range
 from hedgerow_plugins.calibrators.edges import coarse_edges, fine_edges
-from hedgerow_plugins.calibrators.groups import ByGroup
-from hedgerow_plugins.calibrators.noisy import NoisyRanking
+from hedgerow_plugins.calibrators.groups import ByGroup, split
+from hedgerow_plugins.calibrators.noisy import NoisyRanking, require_gaussian
 from hedgerow_plugins.calibrators.ranking import Ranking
 from hedgerow_plugins.calibrators.running import decoder, deviation
-from hedgerow_plugins.calibrators.statistics import GroupedScores, OpenScores, ScoreCounts, Source, split
+from hedgerow_plugins.calibrators.statistics import GroupedScores, OpenScores, ScoreCounts, Source
 
 _LOCATING_SHARE = 0.2
 
 
 @attrs.frozen
 class Sample:
+    """The bundled `CalibrationSample`: exact order statistics or, under privacy, two rounds of noisy counts."""
+
     population: Population
     promise: Promise
     source: Source
@@ -44,7 +46,8 @@ class Sample:
         return tuple(Ranking.of(scores[part], weights[0][part] if weights else None) for part in parts)
 
     def _count(self, scores: GroupedScores) -> tuple[Thresholds, ...]:
-        population, (low, high) = self.population, getattr(self.source.scorer.score, "range", (-np.inf, np.inf))
+        population, (low, high) = self.population, score_range(self.source.scorer.score)
+        require_gaussian(population.mechanism)
         coarse = coarse_edges(low, high, population.schema.classes is None)
         above, users, sigma = self._above(scores, coarse[None], _LOCATING_SHARE * population.remaining, "score range")
         edges = np.array([fine_edges(coarse, *g, sigma, self.promise.alpha) for g in zip(above, users, strict=True)])
@@ -53,6 +56,9 @@ class Sample:
 
     def _above(self, scores: GroupedScores, edges: Floats, share: float, name: str) -> tuple[Floats, Floats, float]:
         """For each group, the users above each edge and in all; and the noise on the latter."""
-        answer, cells = self.population.ask(ScoreCounts(scores, edges), share, name), edges.shape[1] + 1
+        answer, cells = (
+            self.population.ask(ScoreCounts(scores, edges), share, name, Purpose.THRESHOLDS),
+            edges.shape[1] + 1,
+        )
         running = answer.total[:, :, 0] @ decoder(cells).T
         return running[:, -2::-1], running[:, -1], answer.sigma * deviation(cells)

@@ -1,12 +1,33 @@
 """Running any score over any number of rows."""
 
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import attrs
 import numpy as np
 
-from hedgerow_core import Array, Bools, Cases, Floats, HedgerowError, Population, Predictor, Promise, Score, Singles
+from hedgerow_core import (
+    Array,
+    Bools,
+    Cases,
+    Floats,
+    HedgerowError,
+    IntervalScore,
+    Ints,
+    Population,
+    Predictor,
+    Promise,
+    Score,
+    SetScore,
+    Singles,
+    TrueClassScore,
+    ValidatingScore,
+    heads_of,
+    interval_ends,
+    score_heads,
+    uses_draws,
+)
 from hedgerow_plugins.calibrators.sample import Sample
 from hedgerow_plugins.calibrators.statistics import Source
 from hedgerow_plugins.kernels.draws import row_draws
@@ -25,19 +46,31 @@ class BlockScorer:
     score: Score
     key: int = attrs.field(validator=[attrs.validators.ge(0), attrs.validators.lt(2**63)])
 
-    @property
-    def _plugin(self) -> Any:
-        """The score, with whichever optional methods it has."""
-        return self.score
+    @functools.cached_property
+    def for_numbers(self) -> bool:
+        return isinstance(self.score, IntervalScore)
 
-    @property
-    def _for_numbers(self) -> bool:
-        return hasattr(self.score, "interval")
-
-    @property
+    @functools.cached_property
     def _heads(self) -> tuple[float | str, ...] | None:
         """What a prediction's columns hold. Alpha moves the quantiles' levels but not their places, so any will do."""
-        return self._plugin.heads(0.1) if hasattr(self.score, "heads") else None
+        return score_heads(self.score, 0.1)
+
+    # Asking whether a score follows a protocol takes microseconds, so each answer is kept.
+    @functools.cached_property
+    def _validate(self) -> Callable[[Floats], None] | None:
+        return self.score.validate if isinstance(self.score, ValidatingScore) else None
+
+    @functools.cached_property
+    def _true_class(self) -> Callable[[Floats, Ints, Floats], Floats] | None:
+        return self.score.true_class if isinstance(self.score, TrueClassScore) else None
+
+    @functools.cached_property
+    def _sets(self) -> Callable[[Floats, Floats, Floats], Bools] | None:
+        return self.score.sets if isinstance(self.score, SetScore) else None
+
+    @functools.cached_property
+    def _uses_draws(self) -> bool:
+        return uses_draws(self.score)
 
     def sample(self, population: Population, predictor: Predictor | None, promise: Promise) -> Sample:
         return Sample(population, promise, Source(self, predictor))
@@ -46,15 +79,15 @@ class BlockScorer:
         return Cases(outputs, identity, self.key, context)
 
     def cases_of(self, predictor: Predictor, outputs: Floats, features: Singles, context: dict[str, Array]) -> Cases:
-        if self._for_numbers:
-            outputs = outputs[:, self._columns(getattr(predictor, "heads", ()))]
+        if self.for_numbers:
+            outputs = outputs[:, self._columns(heads_of(predictor))]
         return self.cases(outputs, features, context)
 
     def draws(self, cases: Cases, stream: int = 0) -> Floats:
         return row_draws(np.ascontiguousarray(cases.identity), cases.key, stream)
 
     def check(self, outputs: Floats) -> None:
-        if not self._for_numbers:
+        if not self.for_numbers:
             parts = slices(len(outputs), 4 * _BLOCK // outputs.shape[1])
             for part, row in zip(parts, each(lambda part: first_fault(outputs[part], _TOLERANCE), parts), strict=True):
                 if row >= 0:
@@ -64,11 +97,11 @@ class BlockScorer:
         elif (heads := self._heads) and outputs.shape[1] != len(heads):
             shape = f"(N, {len(heads)})" if len(heads) > 1 else "(N,)"
             raise HedgerowError(f"this score needs predictions of shape {shape}, not {outputs.shape}")
-        if validate := getattr(self.score, "validate", None):
-            validate(self._inputs(outputs))
+        if self._validate:
+            self._validate(self._inputs(outputs))
 
     def true_scores(self, cases: Cases, target: Floats) -> Floats:
-        work = self._value_scores if self._for_numbers else self._class_scores
+        work = self._value_scores if self.for_numbers else self._class_scores
         return _in_blocks(lambda block, part: work(block, target[part]), cases, target.shape)
 
     def all_scores(self, cases: Cases) -> Floats:
@@ -77,10 +110,9 @@ class BlockScorer:
     def sets(self, cases: Cases, thresholds: Floats) -> Bools:
         def work(block: Cases, part: slice) -> Bools:
             limits = thresholds[part] if len(thresholds) > 1 else thresholds
-            if limits.shape[1] > 1 or not hasattr(self.score, "sets"):
+            if limits.shape[1] > 1 or not self._sets:
                 return self._all_scores(block) <= limits
-            inside: Bools = self._plugin.sets(self._inputs(block.outputs), self._u(block), _per_row(limits, block))
-            return inside
+            return self._sets(self._inputs(block.outputs), self._u(block), _per_row(limits, block))
 
         return _in_blocks(work, cases, cases.outputs.shape, np.bool_)
 
@@ -105,12 +137,12 @@ class BlockScorer:
         return columns
 
     def _inputs(self, outputs: Floats) -> Floats:
-        if self._for_numbers and outputs.shape[1] == 1:
+        if self.for_numbers and outputs.shape[1] == 1:
             return outputs[:, 0]
         return np.ascontiguousarray(outputs, np.float64)
 
     def _u(self, cases: Cases) -> Floats:
-        return self.draws(cases) if getattr(self.score, "uses_draws", True) else np.empty(0)
+        return self.draws(cases) if self._uses_draws else np.empty(0)
 
     def _all_scores(self, cases: Cases) -> Floats:
         scores = self.score.nonconformity(self._inputs(cases.outputs), self._u(cases))
@@ -121,9 +153,9 @@ class BlockScorer:
             known = (target >= 0) & (target < cases.outputs.shape[1])
             return np.where(known, self._class_scores(cases, np.where(known, target, 0)), np.inf)
         labels = target.astype(np.int64)
-        if not hasattr(self.score, "true_class"):
+        if not self._true_class:
             return self._all_scores(cases)[np.arange(len(cases)), labels]
-        scores = self._plugin.true_class(self._inputs(cases.outputs), labels, self._u(cases))
+        scores = self._true_class(self._inputs(cases.outputs), labels, self._u(cases))
         return np.fmin(self._shaped(scores, target.shape), np.inf)
 
     def _value_scores(self, cases: Cases, target: Floats) -> Floats:
@@ -132,8 +164,7 @@ class BlockScorer:
         return reaching(scores, self._ends(inputs, scores), target)
 
     def _ends(self, inputs: Floats, thresholds: Floats) -> Floats:
-        ends = self._plugin.interval(inputs, thresholds)
-        return self._shaped(np.column_stack(ends) if isinstance(ends, tuple) else ends, (len(inputs), 2))
+        return self._shaped(interval_ends(cast(IntervalScore, self.score), inputs, thresholds), (len(inputs), 2))
 
     def _shaped(self, values: Any, shape: tuple[int, ...]) -> Floats:
         if np.shape(values) != shape:

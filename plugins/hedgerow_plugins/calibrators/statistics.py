@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 from hedgerow_core import Cases, Contribution, Floats, Grouping, Ints, Layout, Predictor, Rows, Scorer
+from hedgerow_plugins.calibrators.groups import Everyone, split
 from hedgerow_plugins.calibrators.running import code
 from hedgerow_plugins.kernels.draws import row_draws
 
@@ -45,7 +46,7 @@ class GroupedScores:
 
     @property
     def ungrouped(self) -> bool:
-        return getattr(self.grouping, "takes_all", False) and not self.aside and not self.users
+        return isinstance(self.grouping, Everyone) and not self.aside and not self.users
 
     def layout(self) -> Layout:
         return Layout(bound=1.0, width=3 if self.users else 2 - self.ungrouped, exact_only=True)
@@ -58,7 +59,7 @@ class GroupedScores:
     def columns(self, rows: Rows, steps: int | None = None) -> list[Floats]:
         """With `steps`, weights are whole parts of it, rounded toward the user's higher scores, and still sum to 1."""
         cases, scores = self.source.scores(rows)
-        labels = np.zeros(1) if hasattr(self.source.scorer.score, "interval") else np.fmax(rows.target, -1)
+        labels = np.zeros(1) if self.source.scorer.for_numbers else np.fmax(rows.target, -1)
         groups: Any = np.broadcast_to(self.grouping.assign(cases, labels.astype(np.int64)[:, None])[:, 0], len(rows))
         if self.aside:
             groups = np.where(_user_draws(rows, cases.key, _COIN) < self.aside, -1, groups)
@@ -111,12 +112,6 @@ class OpenScores:
             place, size = _places(rows, np.zeros(len(rows), np.int64), scores)
             coins[place != (_user_draws(rows, cases.key, _PICK) * size).astype(np.int64)] = np.nan
         return Contribution(np.column_stack([scores, rows.target, coins, *(rows.context[r] for r in self.widths)]))
-
-
-def split(groups: Any, count: int) -> list[Ints]:
-    """The positions of each group's members."""
-    codes = (groups + 1).astype(np.min_scalar_type(count))  # numpy sorts small integers in linear time
-    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes, minlength=count + 1))[:-1])[1:]
 
 
 def _user_draws(rows: Rows, key: int, stream: int) -> Floats:

@@ -6,9 +6,9 @@ import attrs
 import numpy as np
 from attrs.validators import gt, lt
 
-from hedgerow_core import Array, CalibrationSample, Cases, Floats, HedgerowError, Promise, Schema, Thresholds
+from hedgerow_core import Array, CalibrationSample, Cases, Floats, Guarantee, HedgerowError, Promise, Schema, Thresholds
 from hedgerow_plugins.calibrators.ranking import Ranking
-from hedgerow_plugins.calibrators.refusals import check_reference, refuse_privacy, refuse_stronger_promise
+from hedgerow_plugins.calibrators.refusals import check_reference, refuse_privacy
 
 _LARGEST_LOG = 50.0
 
@@ -31,7 +31,6 @@ class Weighted:
 
     def check(self, schema: Schema, private: bool, promise: Promise) -> None:
         refuse_privacy("weighted", private)
-        refuse_stronger_promise("weighted", promise)
         check_reference(self.reference, schema)
 
     def calibrate(self, sample: CalibrationSample) -> Thresholds:
@@ -88,6 +87,9 @@ class Reweighted:
 
     def bounded(self, promise: Promise) -> bool:
         return Ranking(self.ranking.scores).bounded(promise)
+
+    def guarantee(self, promise: Promise) -> Guarantee:
+        return Guarantee(promise.alpha, over="weighted" if self.ratio is None else "estimated")
 
 
 def _terms(points: Floats, centre: Floats, scale: Floats) -> Floats:

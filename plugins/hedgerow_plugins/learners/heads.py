@@ -33,9 +33,9 @@ class Head:
     level: float | None = None
 
     def predict(self, features: Singles, anchor: Floats) -> Floats:
-        values = self.trees.predict(features)
+        values, loss = self.trees.predict(features), self.trees.loss
         if self.level is not None:
-            fitted, normal = getattr(self.trees.loss, "level", self.level), NormalDist().inv_cdf
+            fitted, normal = loss.level if isinstance(loss, Quantile) else self.level, NormalDist().inv_cdf
             return anchor + values * (1.0 if fitted == self.level else normal(self.level) / normal(fitted))
         return np.maximum(values, 0) + max(_CUSHION * float(self.trees.forest.base[0]), 1e-30)
 

@@ -10,7 +10,20 @@ from typing import TypeAlias
 import attrs
 import numpy as np
 
-from hedgerow_core import Array, Bools, Cases, Floats, HedgerowError, HedgerowWarning, Promise, Scorer, Thresholds
+from hedgerow_core import (
+    Array,
+    Bools,
+    Cases,
+    Floats,
+    Guarantee,
+    GuaranteedThresholds,
+    HedgerowError,
+    HedgerowWarning,
+    Promise,
+    Scorer,
+    Thresholds,
+    is_bounded,
+)
 
 Alpha: TypeAlias = float | Sequence[float] | None
 Smooth: TypeAlias = bool | float | Floats
@@ -33,7 +46,12 @@ class Calibration:
 
     @property
     def for_numbers(self) -> bool:
-        return hasattr(self.scorer.score, "interval")
+        return self.scorer.for_numbers
+
+    @property
+    def guarantee(self) -> Guarantee | None:
+        """None if the fitted calibrator states none."""
+        return self.thresholds.guarantee(self.promise) if isinstance(self.thresholds, GuaranteedThresholds) else None
 
     def limits(self, cases: Cases, alpha: Alpha = None) -> Floats:
         """The highest score that is let in, shaped (N or 1, K or 1)."""
@@ -77,7 +95,7 @@ class Calibration:
         return np.where(np.isnan(y), 0.0, values[np.arange(len(y)), np.nan_to_num(y).astype(np.intp)])
 
     def warn_if_unbounded(self) -> None:
-        if not getattr(self.thresholds, "bounded", lambda promise: True)(self.promise):
+        if not is_bounded(self.thresholds, self.promise):
             self._warn(self.promise)
 
     def _by_alpha(self, work: Callable[[Floats], Array], cases: Cases, alpha: Alpha) -> Array:
@@ -95,7 +113,8 @@ class Calibration:
         return work(limits)
 
     def _warn(self, promise: Promise) -> None:
-        warn_too_few(promise, self.for_numbers, self.calibrator != "marginal", self.noisy)
+        local = self.guarantee is None or self.guarantee.within is not None or bool(self.needs)
+        warn_too_few(promise, self.for_numbers, local, self.noisy)
 
 
 def warn_too_few(promise: Promise, for_numbers: bool, local: bool = False, noisy: bool = False) -> None:

@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from hedgerow.calibration.fitted import Calibration
+from hedgerow.discovery import defaults
 from hedgerow.discovery.registry import Registry
 from hedgerow.spec import ConformalSpec, PrivacySpec
 from hedgerow_core import (
+    Backend,
     BackendContext,
     Curator,
     Gate,
@@ -25,7 +27,9 @@ from hedgerow_core import (
 def calibrate(
     spec: ConformalSpec, population: Population, predictor: Predictor | None, seed: int | None, registry: Registry
 ) -> Calibration:
-    score = spec.score or registry.load("aps" if population.schema.target.kind == "category" else "absolute", Score)
+    """The one way to a calibration: a fit, a recalibration, any model's outputs and scikit-learn all end here."""
+    classes = population.schema.target.kind == "category"
+    score = spec.score or registry.load(defaults.CLASS_SCORE if classes else defaults.INTERVAL_SCORE, Score)
     scorer = make_scorer(score, seed, registry)
     thresholds = spec.calibrator.calibrate(scorer.sample(population, predictor, spec.promise))
     names = registry.name_of("score", score), registry.name_of("calibrator", spec.calibrator)
@@ -38,7 +42,7 @@ def calibrate(
 def make_scorer(score: Score, seed: int | None, registry: Registry) -> Scorer:
     """A scorer whose draws follow from the seed; without one, from a new key. The key is public."""
     key = int.from_bytes(Secret.from_seed(seed).derive("draws")[:6])
-    scorer: Scorer = registry.find("fitted", "scorer")(score, key)
+    scorer: Scorer = registry.load({"score": score, "key": key}, Scorer)
     return scorer
 
 
@@ -61,7 +65,7 @@ def calibrate_rows(
     """Through the same gate as a fit."""
     noise_key, account = Secret.from_seed(budget.noise_seed), budget.account("calibration", schema.user, registry)
     context = BackendContext(schema, {"calibrate": 1.0}, noise_key, noise_key, lambda table, schema: table, registry)
-    with registry.find("backend", "local")().open(rows, context) as store:
+    with registry.load({}, Backend).open(rows, context) as store:
         population = Gate(schema, Curator(store, budget.mechanism, noise_key), account.budget("calibrate"))
         calibration = calibrate(spec, population, predictor, seed, registry)
     return calibration, account.spent

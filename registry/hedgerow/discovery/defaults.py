@@ -8,6 +8,7 @@ SITE_BACKEND = "flower"
 IMPORTED_TREES = "boosted_trees"  # the fitted class that holds a forest from another library
 SCHEDULE = "constant"  # what a bare number stands for
 
+SCORER = "blocks"
 CLASS_SCORE = "aps"
 INTERVAL_SCORE = "absolute"
 CALIBRATOR = "marginal"

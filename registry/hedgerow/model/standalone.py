@@ -12,7 +12,8 @@ from hedgerow.calibration import inputs
 from hedgerow.calibration.context import Context
 from hedgerow.calibration.diagnostics import coverage
 from hedgerow.calibration.fitted import Alpha, Calibration, Smooth
-from hedgerow.calibration.running import calibrate_rows, read_budget
+from hedgerow.calibration.running import calibrate_rows, make_scorer, read_budget
+from hedgerow.discovery import defaults
 from hedgerow.discovery.codec import options
 from hedgerow.discovery.registry import Registry, installed
 from hedgerow.discovery.spelling import suggestion
@@ -20,12 +21,12 @@ from hedgerow.files.documents import PathLike
 from hedgerow.spec.conformal import ConformalSpec
 from hedgerow.storage.contents import ConformalContents
 from hedgerow.storage.model_file import write_model
-from hedgerow_core import Bools, Cases, Column, Floats, HedgerowError, Label, Rows, Schema
+from hedgerow_core import Bools, Cases, Column, Floats, HedgerowError, IntervalScore, Label, Rows, Schema
 
 
 def conformal(
-    score: Any = "aps",
-    calibrator: Any = "marginal",
+    score: Any = defaults.CLASS_SCORE,
+    calibrator: Any = defaults.CALIBRATOR,
     alpha: float = 0.1,
     classes: Sequence[Label] | None = None,
     privacy: Mapping[str, Any] | None = None,
@@ -52,7 +53,7 @@ def conformal(
         classes = registry.load(classes, tuple[Label, ...], "classes")
         if not classes or len({*classes}) < len(classes):
             raise HedgerowError("classes must be listed once each, and at least one of them")
-    numeric = hasattr(spec.score, "interval") and classes is None
+    numeric = isinstance(spec.score, IntervalScore) and classes is None
     target = Column("y", "number" if numeric else "category", categories=None if classes is None else tuple(classes))
     spec.check(Schema((), target), budget.on)
     kept = registry.dump(budget, type(budget))
@@ -81,7 +82,7 @@ class Conformal(ConformalContents):
         outputs, target = self._outputs(prob, self.declared), self.declared
         if target.kind == "category" and target.categories is None:
             target = attrs.evolve(target, categories=tuple(range(outputs.shape[1])))
-        given, groups = Context.of(context, len(outputs), spec.needs), getattr(spec.calibrator, "groups", None)
+        given, groups = Context.of(context, len(outputs), spec.needs), spec.groups
         if budget.on and "group" in spec.needs and groups is None:
             raise HedgerowError("under privacy, groups cannot be read off the rows; declare them with groups=[...]")
         if "weight" in given.given and "weight" not in spec.needs:
@@ -134,7 +135,9 @@ class Conformal(ConformalContents):
         write_model(self, path, self._registry)
 
     def __repr__(self) -> str:
-        names = ", ".join(self._registry.name_of(kind, getattr(self.spec, kind)) for kind in ("score", "calibrator"))
+        names = ", ".join(
+            self._registry.name_of(kind, plugin) for kind, plugin in reversed(_plugins(self.spec).items())
+        )
         epsilon = float(self.budget["epsilon"])
         budget = f"epsilon {epsilon:g}" if math.isfinite(epsilon) else "not private"
         return (
@@ -151,7 +154,10 @@ class Conformal(ConformalContents):
             outputs = inputs.matrix(values, "predictions")
         else:
             outputs = inputs.probabilities(values, len(target.categories or ()) or None)
-        self._registry.find("fitted", "scorer")(self.spec.score, 0).check(outputs)
+        assert self.spec.score is not None
+        (self.calibration.scorer if self.calibration else make_scorer(self.spec.score, 0, self._registry)).check(
+            outputs
+        )
         return outputs
 
     def _cases(self, values: Any, context: dict[str, Any], schema: Schema) -> Cases:
@@ -160,14 +166,17 @@ class Conformal(ConformalContents):
         return self._fitted()[0].scorer.cases(outputs, given.identity(outputs), given.encoded(schema))
 
 
+def _plugins(spec: ConformalSpec) -> dict[str, Any]:
+    return {"calibrator": spec.calibrator, "score": spec.score}
+
+
 def _with_options(spec: ConformalSpec, given: dict[str, Any], registry: Registry) -> ConformalSpec:
     """Each option goes to the calibrator if that has it, and else to the score."""
     if not given:
         return spec
     left = dict(given)
     known: list[str] = []
-    for kind in ("calibrator", "score"):
-        plugin = getattr(spec, kind)
+    for kind, plugin in _plugins(spec).items():
         known += options(type(plugin))
         if own := {key: left.pop(key) for key in known if key in left}:
             plugin = registry.load(registry.dump(plugin, type(plugin)) | own, type(plugin), kind)

@@ -6,14 +6,22 @@ from typing import Any, Literal
 import attrs
 from attrs.validators import gt, lt, optional
 
+from hedgerow.discovery import defaults
 from hedgerow_core import (
     Calibrator,
+    CheckedCalibrator,
     Column,
+    GroupedCalibrator,
     HedgerowError,
+    IntervalScore,
+    Label,
+    NeedsContext,
     Promise,
     Schema,
     Score,
+    SupportingCalibrator,
     Task,
+    score_heads,
 )
 
 ROLES = ("group", "weight", "embedding")
@@ -26,7 +34,7 @@ class ConformalSpec:
 
     alpha: float = attrs.field(default=0.1, validator=[gt(0), lt(1)])
     score: Score | None = None
-    calibrator: Calibrator = attrs.field(kw_only=True, metadata={"default": "marginal"})
+    calibrator: Calibrator = attrs.field(kw_only=True, metadata={"default": defaults.CALIBRATOR})
     holdout: float = attrs.field(default=0.2, validator=[gt(0), lt(1)])
     confidence: float | None = attrs.field(default=None, validator=optional([gt(0), lt(1)]))
     cover: Literal["row", "user"] = "row"
@@ -47,37 +55,52 @@ class ConformalSpec:
 
     @property
     def needs(self) -> tuple[str, ...]:
-        return tuple(getattr(self.calibrator, "needs", ()))
+        return tuple(self.calibrator.needs) if isinstance(self.calibrator, NeedsContext) else ()
+
+    @property
+    def groups(self) -> tuple[Label, ...] | None:
+        return self.calibrator.groups if isinstance(self.calibrator, GroupedCalibrator) else None
+
+    @property
+    def named(self) -> dict[str, tuple[str, ...]]:
+        """The columns that the spec names for each role."""
+        single = {"group": self.group, "weight": self.weight}
+        roles = {role: (name,) for role, name in single.items() if name} | {"embedding": self.embedding or ()}
+        return {role: names for role, names in roles.items() if names}
 
     def extend(self, schema: Schema, private: bool) -> Schema:
         """The schema with the columns that the calibrator reads. What cannot work is refused."""
         for role in ROLES:
-            if role in self.needs and not getattr(self, role):
+            if role in self.needs and role not in self.named:
                 raise HedgerowError(f"conformal.{role}: this calibrator needs it, to name the column that it reads")
-            if role != "group" and role not in self.needs and getattr(self, role):
+            if role != "group" and role not in self.needs and role in self.named:
                 raise HedgerowError(f"conformal.{role}: this calibrator does not read it")
-        context = {role: self._columns(role, schema) for role in ROLES if getattr(self, role)}
+        context = {role: self._columns(role, schema) for role in self.named}
         schema = attrs.evolve(schema, context=context)
         self.check(schema, private)
         return schema
 
     def check(self, schema: Schema, private: bool) -> None:
         classes = schema.target.kind == "category"
-        if self.score is not None and hasattr(self.score, "interval") == classes:
+        if self.score is not None and isinstance(self.score, IntervalScore) == classes:
             fault = "numbers, but the target has classes" if classes else "classes, but the target is a number"
             raise HedgerowError(f"conformal.score: this score is for {fault}")
         if self.non_empty and not classes:
             raise HedgerowError("conformal.non_empty: this is for sets of classes; an interval is never empty")
-        if check := getattr(self.calibrator, "check", None):
-            check(schema, private, self.promise)
+        supported = self.calibrator.supports if isinstance(self.calibrator, SupportingCalibrator) else ()
+        for option in self.promise.options:
+            if option not in supported:
+                raise HedgerowError(f"conformal.{option}: this calibrator does not declare that it `supports` this")
+        if isinstance(self.calibrator, CheckedCalibrator):
+            self.calibrator.check(schema, private, self.promise)
 
     def task(self, task: Task) -> Task:
         """The task, with what else the score needs predicted."""
-        heads = getattr(self.score, "heads", lambda alpha: ())(self.alpha)
+        heads = score_heads(self.score, self.alpha) or ()
         return attrs.evolve(task, heads=tuple(head for head in heads if head != "point"))
 
     def _columns(self, role: str, schema: Schema) -> tuple[Column, ...]:
-        names = self.embedding or () if role == "embedding" else (getattr(self, role),)
+        names = self.named[role]
         if schema.target.name in names:
             raise HedgerowError(f"conformal.{role}: the target is not known at prediction; see 'per_class'")
         features = {column.name: column for column in schema.features}
@@ -89,7 +112,7 @@ class ConformalSpec:
         return tuple(Column(name) for name in names)
 
     def _group_column(self, feature: Column) -> Column:
-        groups = getattr(self.calibrator, "groups", None) or feature.categories
+        groups = self.groups or feature.categories
         if groups is None and feature.integer and feature.declared:
             low, high = map(int, feature.bounds)
             groups = tuple(range(low, high + 1)) if high - low < _MOST_GROUPS else None

@@ -300,7 +300,7 @@ GOOD, PRIVATE = [[0.5, 0.5], [0.2, 0.8]], {"epsilon": 1}
         ({"calibrator": "cluster", "reference": [[1, 2, 3]]}, GOOD, [0, 1], {"embedding": GOOD}, "3 columns"),
         ({"calibrator": "cluster"}, GOOD, [0, 1], {"embedding": [1, math.nan]}, "embedding holds NaN"),
         ({"calibrator": "weighted"}, GOOD, [0, 1], {"weight": [1, -1]}, "negative"),
-        ({"calibrator": "weighted", "confidence": 0.9}, GOOD, [0, 1], {}, "confidence"),
+        ({"calibrator": "weighted", "confidence": 0.9}, GOOD, [0, 1], {}, "confidence.*supports"),
         ({"calibrator": "weighted", "privacy": PRIVATE}, GOOD, [0, 1], {}, "cannot be private"),
         ({"calibrator": "neighborhood", "privacy": PRIVATE}, GOOD, [0, 1], {}, "cannot be private"),
         ({"calibrator": "class_cluster", "privacy": PRIVATE}, GOOD, [0, 1], {}, "cannot be private"),

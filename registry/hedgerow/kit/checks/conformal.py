@@ -1,15 +1,28 @@
 """Checks of scores and calibrators."""
 
+from functools import partial
 from itertools import product
 from typing import Any
 
 import numpy as np
 
+from hedgerow.discovery import defaults
 from hedgerow.kit.checks.demands import alike, by_row, require
 from hedgerow.kit.checks.samples import sample_table
 from hedgerow.kit.checks.trial import EPSILONS, Trial
 from hedgerow.model import Conformal, conformal
-from hedgerow_core import Array, Floats, HedgerowError
+from hedgerow.spec import ConformalSpec
+from hedgerow_core import (
+    Array,
+    Floats,
+    HedgerowError,
+    IntervalScore,
+    SetScore,
+    TrueClassScore,
+    interval_ends,
+    score_heads,
+    score_range,
+)
 
 _ALPHA = 0.2
 _ROUNDS = [(EPSILONS[0], 12, 80), (EPSILONS[0], 300, 12), (EPSILONS[1], 600, 8)]  # epsilon, rows, repeats
@@ -18,18 +31,18 @@ _COLUMNS = {"group": "sort", "weight": "weight", "embedding": "count"}
 
 def check_score(trial: Trial) -> None:
     rng = np.random.default_rng(0)
-    if hasattr(trial.plugin, "interval"):
+    if isinstance(trial.plugin, IntervalScore):
         _check_number_score(trial.plugin, *_numbers(trial.plugin, 200, rng))
     else:
         for classes in (2, 5):
             _check_class_score(trial.plugin, *_classes(classes, 200, rng), rng.random(200))
-    _check_coverage(trial, [trial.plugin], "marginal")
+    _check_coverage(trial, [trial.plugin], defaults.CALIBRATOR)
     _check_in_spec(trial, {"score": trial.plugin})
 
 
 def check_calibrator(trial: Trial) -> None:
-    _check_coverage(trial, ["aps", "absolute"], trial.plugin)
-    needs = getattr(trial.plugin, "needs", ())
+    _check_coverage(trial, [defaults.CLASS_SCORE, defaults.INTERVAL_SCORE], trial.plugin)
+    needs = ConformalSpec(calibrator=trial.plugin).needs
     _check_in_spec(trial, {"calibrator": trial.plugin, **{role: _COLUMNS[role] for role in needs}})
 
 
@@ -40,32 +53,28 @@ def _check_class_score(score: Any, prob: Floats, y: Array, u: Floats) -> None:
     _check_range(score, scores)
     likeliest, rarest = (scores[np.arange(len(y)), pick] for pick in (prob.argmax(axis=1), prob.argmin(axis=1)))
     require(np.mean(likeliest < rarest) > 0.5, "a higher score must mean a worse fit")
-    if hasattr(score, "true_class"):
+    if isinstance(score, TrueClassScore):
         fast = by_row("true_class", score.true_class, prob, y, u)
         require(alike(fast, scores[np.arange(len(y)), y]), "true_class disagrees with nonconformity")
-    if hasattr(score, "sets"):
+    if isinstance(score, SetScore):
         limits = np.quantile(scores[np.isfinite(scores)], u[::-1], method="lower")
         fast = by_row("sets", score.sets, prob, u, limits)
         require(alike(fast, scores <= limits[:, None]), "sets disagrees with nonconformity <= threshold")
 
 
 def _check_number_score(score: Any, prediction: Floats, y: Floats) -> None:
-    def interval(prediction: Floats, thresholds: Floats) -> Any:
-        ends = score.interval(prediction, thresholds)
-        return np.column_stack(ends) if isinstance(ends, tuple) else ends
-
     scores = by_row("nonconformity", score.nonconformity, prediction, y)
     require(scores.shape == y.shape, f"nonconformity has the shape {scores.shape}, not {y.shape}")
     _check_range(score, scores)
     limits = np.roll(scores, 1)
-    ends = by_row("interval", interval, prediction, limits)
+    ends = by_row("interval", partial(interval_ends, score), prediction, limits)
     require(ends.shape == (len(y), 2), f"interval has the shape {ends.shape}, not {(len(y), 2)}")
     inside, clear = (ends[:, 0] <= y) & (y <= ends[:, 1]), ~np.isclose(scores, limits)
     require((inside == (scores <= limits))[clear].all(), "interval disagrees with nonconformity <= threshold")
 
 
 def _check_range(score: Any, scores: Floats) -> None:
-    low, high = getattr(score, "range", (-np.inf, np.inf))
+    low, high = score_range(score)
     require(not np.isnan(scores).any(), "nonconformity gives NaN")
     require(low - 1e-9 <= scores.min() and scores.max() <= high + 1e-9, "nonconformity leaves its declared range")
 
@@ -96,14 +105,14 @@ def _coverage(fitted: Conformal, rng: np.random.Generator) -> float:
 
 
 def _check_answers(trial: Trial, fitted: Conformal, outputs: Floats, context: dict[str, Array]) -> None:
-    method = "predict_set" if fitted.classes else "predict_interval"
+    method: Any = Conformal.predict_set if fitted.classes else Conformal.predict_interval
 
     def answers(outputs: Floats, *values: Array) -> Any:
-        return getattr(fitted, method)(outputs, **dict(zip(context, values, strict=True)))
+        return method(fitted, outputs, **dict(zip(context, values, strict=True)))
 
-    given = by_row(method, answers, outputs, *context.values())
-    again = getattr(trial.reloaded(fitted), method)(outputs, **context)
-    require(alike(again, given), f"{method} gives another result after save and load")
+    given = by_row(method.__name__, answers, outputs, *context.values())
+    again = method(trial.reloaded(fitted), outputs, **context)
+    require(alike(again, given), f"{method.__name__} gives another result after save and load")
 
 
 def _check_in_spec(trial: Trial, section: dict[str, Any]) -> None:
@@ -114,7 +123,7 @@ def _check_in_spec(trial: Trial, section: dict[str, Any]) -> None:
 
 def _sample(blank: Conformal, rows: int, rng: np.random.Generator) -> tuple[Floats, Array, dict[str, Array]]:
     score = blank.spec.score
-    outputs, y = _numbers(score, rows, rng) if hasattr(score, "interval") else _classes(3, rows, rng)
+    outputs, y = _numbers(score, rows, rng) if isinstance(score, IntervalScore) else _classes(3, rows, rng)
     context = {"group": rng.integers(3, size=rows), "weight": np.ones(rows), "embedding": rng.random((rows, 1))}
     return outputs, y, {role: context[role] for role in blank.spec.needs}
 
@@ -127,6 +136,6 @@ def _classes(classes: int, rows: int, rng: np.random.Generator) -> tuple[Floats,
 def _numbers(score: Any, rows: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """Predictions with the columns that the score asks for."""
     point, spread = rng.normal(size=rows), rng.uniform(0.5, 2, rows)
-    heads: Any = score.heads(_ALPHA) if hasattr(score, "heads") else ("point",)
+    heads: Any = score_heads(score, _ALPHA) or ("point",)
     columns = [point if h == "point" else spread if h == "spread" else point + 3 * (h - 0.5) * spread for h in heads]
     return np.column_stack(columns) if len(columns) > 1 else columns[0], point + spread * rng.normal(size=rows)

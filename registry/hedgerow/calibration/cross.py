@@ -1,12 +1,16 @@
 """Calibration in which every row also trains."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Self
 
 import attrs
 import numpy as np
 
+from hedgerow.calibration.fitted import warn_too_few
+from hedgerow.calibration.running import make_scorer
+from hedgerow.discovery.registry import installed
+from hedgerow.spec import ConformalSpec
 from hedgerow_core import Bools, Cases, Floats, Promise, Scorer
-from hedgerow_plugins.calibrators.ranking import needed
 
 _BLOCK = 2**20  # candidate ends at a time
 
@@ -23,20 +27,28 @@ class CrossValidationPlus:
     scores: tuple[Floats, ...]
     promise: Promise
 
-    def bounded(self, promise: Promise) -> bool:
-        return needed(self._rows, promise) <= self._rows
+    @classmethod
+    def of(cls, spec: ConformalSpec, seed: int | None, folds: Iterable[tuple[Floats, Floats]]) -> Self:
+        """From each fold's outputs under the model that left it out, with its class positions or values."""
+        assert spec.score is not None
+        scorer = make_scorer(spec.score, seed, installed())
+        scores = tuple(np.sort(scorer.true_scores(_cases(scorer, outputs), target)) for outputs, target in folds)
+        if spec.promise.rank(rows := sum(map(len, scores))) > rows:
+            warn_too_few(spec.promise, scorer.for_numbers)
+        return cls(scorer, scores, spec.promise)
 
-    def sets(self, folds: Sequence[Cases]) -> Bools:
-        """`folds` has the same rows under each fold's model."""
-        better = np.zeros(folds[0].outputs.shape, np.int64)
+    def sets(self, outputs: Sequence[Floats]) -> Bools:
+        """`outputs` has those of each fold's model, for the same rows."""
+        folds, better = [_cases(self.scorer, each) for each in outputs], np.zeros(outputs[0].shape, np.int64)
         for cases, scores in zip(folds, self.scores, strict=True):
             better += np.searchsorted(scores, self.scorer.all_scores(cases))
-        return better < needed(self._rows, self.promise)
+        return better < self.promise.rank(self._rows)
 
-    def intervals(self, folds: Sequence[Cases]) -> Floats:
+    def intervals(self, outputs: Sequence[Floats]) -> Floats:
         """Each score gives an interval around its fold's prediction. All but the outermost ends are taken in."""
+        folds = [_cases(self.scorer, each) for each in outputs]
         ends = np.full((len(folds[0]), 2), [-np.inf, np.inf])
-        if (beyond := self._rows - needed(self._rows, self.promise)) < 0:
+        if (beyond := self._rows - self.promise.rank(self._rows)) < 0:
             return ends
         highest = [scores[-beyond - 1 :] for scores in self.scores]
         step = max(_BLOCK // sum(map(len, highest)), 1)
@@ -56,3 +68,8 @@ class CrossValidationPlus:
         """(N, scores, 2)."""
         repeated = cases.take(np.repeat(np.arange(len(cases)), len(scores)))
         return self.scorer.intervals(repeated, np.tile(scores, len(cases))[:, None]).reshape(len(cases), -1, 2)
+
+
+def _cases(scorer: Scorer, outputs: Floats) -> Cases:
+    scorer.check(outputs)
+    return scorer.cases(outputs, outputs, {})

@@ -1,0 +1,51 @@
+"""The contract of the engine that runs scores."""
+
+from typing import Protocol
+
+from hedgerow_core.arrays import Array, Bools, Floats, Singles
+from hedgerow_core.calibration.calibrators import CalibrationSample, Cases
+from hedgerow_core.calibration.guarantee import Promise
+from hedgerow_core.calibration.scores import Score
+from hedgerow_core.learning import Predictor
+from hedgerow_core.privacy.population import Population
+
+
+class Scorer(Protocol):
+    """Runs a score over any number of rows, and puts the calibration users' scores behind the gate.
+
+    Its options are `score`, and `key`, the public key of the rows' draws. Scores and calibrators never call it.
+    """
+
+    @property
+    def score(self) -> Score: ...
+
+    @property
+    def for_numbers(self) -> bool:
+        """Whether the score is an `IntervalScore`."""
+
+    def cases(self, outputs: Floats, identity: Array, context: dict[str, Array]) -> Cases:
+        """From any model's outputs."""
+
+    def cases_of(self, predictor: Predictor, outputs: Floats, features: Singles, context: dict[str, Array]) -> Cases:
+        """From what a predictor gave for these features."""
+
+    def draws(self, cases: Cases, stream: int = 0) -> Floats:
+        """(N,) uniform draws. The score gets stream 0, and each stream is independent of the others."""
+
+    def check(self, outputs: Floats) -> None:
+        """Refuse outputs that the score cannot read."""
+
+    def true_scores(self, cases: Cases, target: Floats) -> Floats:
+        """(N,) scores of class positions or values."""
+
+    def all_scores(self, cases: Cases) -> Floats:
+        """(N, K) scores of every class."""
+
+    def sets(self, cases: Cases, thresholds: Floats) -> Bools:
+        """(N, K): the classes whose score is within the (N or 1, K or 1) thresholds."""
+
+    def intervals(self, cases: Cases, thresholds: Floats) -> Floats:
+        """(N, 2): the ends of the values whose score is within the (N or 1, 1) thresholds."""
+
+    def sample(self, population: Population, predictor: Predictor | None, promise: Promise) -> CalibrationSample:
+        """What a calibrator gets. Without a predictor, the rows' context holds their "outputs" and "identity"."""

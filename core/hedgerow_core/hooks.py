@@ -21,6 +21,11 @@ def hedgerow_calibrators() -> Plugins:
 
 
 @hookspec
+def hedgerow_scorers() -> Plugins:
+    """The engine that runs a score over rows."""
+
+
+@hookspec
 def hedgerow_questions() -> Plugins:
     """Candidate split points within a range."""
 

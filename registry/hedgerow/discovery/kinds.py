@@ -17,8 +17,9 @@ class Kind:
 
 
 KINDS = (
-    Kind("score", "hedgerow_scores", (core.Score,)),
+    Kind("score", "hedgerow_scores", (core.Score, core.ClassScore, core.IntervalScore)),
     Kind("calibrator", "hedgerow_calibrators", (core.Calibrator,)),
+    Kind("scorer", "hedgerow_scorers", (core.Scorer,), defaults.SCORER),
     Kind("questions", "hedgerow_questions", (core.Questions,)),
     Kind("schedule", "hedgerow_schedules", (core.Schedule,)),
     Kind("finder", "hedgerow_finders", (core.Finder,), defaults.FINDER),
@@ -28,5 +29,5 @@ KINDS = (
     Kind("statistic", "hedgerow_statistics", (core.Statistic,)),
     Kind("mechanism", "hedgerow_mechanisms", (core.Mechanism,), defaults.MECHANISM),
     Kind("backend", "hedgerow_backends", (core.Backend,), defaults.BACKEND),
-    Kind("fitted", "hedgerow_fitted", (core.Predictor, core.Thresholds, core.Grouping, core.Scorer)),
+    Kind("fitted", "hedgerow_fitted", (core.Predictor, core.Thresholds, core.Grouping)),
 )

@@ -6,16 +6,11 @@ import shutil
 import textwrap
 from collections import defaultdict
 
+from hedgerow.calibration import wording
 from hedgerow.storage.contents import ModelContents
 from hedgerow.tables.names import listed
 
 _NOISY_CALIBRATION = " Only its calibration added noise."
-_WITHIN = {
-    "per_class": " within each class",
-    "per_group": " within each group",
-    "cluster": " within each cluster",
-    "class_cluster": " within each cluster of classes",
-}
 
 
 def facts(model: ModelContents) -> dict[str, str]:
@@ -79,21 +74,9 @@ def privacy(model: ModelContents) -> str:
 def coverage(model: ModelContents) -> str:
     if (calibration := model.calibration) is None:
         return "None promised: sets and intervals need a [conformal] section in the spec."
-    promise, unit = calibration.promise, "rows" if model.schema.user is None else "users"
-    holds = "An interval holds the true value" if model.schema.classes is None else "A set holds the true class"
-    whole = " in all of a user's rows at once" if promise.cover == "user" and unit == "users" else ""
-    like = "as the weights describe them" if "weight" in calibration.needs else f"like the calibration {unit}"
-    if promise.confidence is None:
-        sure = "That is an average over calibrations."
-    else:
-        sure = f"That is true of at least {100 * promise.confidence:g}% of calibrations."
-    if model.schema.target.found and model.schema.classes is not None and math.isfinite(model.privacy.epsilon):
-        rare = f"classes too rare to be found make up under {100 * promise.alpha:g}% of the {unit}"
-        sure += f" It takes for granted that {rare}; list data.classes to be sure."
-    return (
-        f"{holds}{whole} at least {100 * (1 - promise.alpha):g}% of the time"
-        f"{_WITHIN.get(calibration.calibrator, '')}, for new {unit} {like}. {sure}"
-    )
+    if calibration.guarantee is None:
+        return f"None stated by the calibrator {calibration.calibrator!r}."
+    return wording.statement(calibration.guarantee, model.schema)
 
 
 def _counted(count: int, noun: str) -> str:

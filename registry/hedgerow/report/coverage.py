@@ -24,18 +24,18 @@ def coverage(evidence: Evidence) -> Iterator[h.Element]:
     calibration, figures = evidence.model.calibration, evidence.figures
     if calibration is None or evidence.cases is None:
         return
-    goal = 1 - calibration.promise.alpha
+    goal, within = 1 - calibration.promise.alpha, calibration.guarantee and calibration.guarantee.within
     if calibration.for_numbers:
         yield _chart("Coverage by predicted value", _by_prediction(evidence), goal, promised=False)
         yield _widths(np.diff(calibration.intervals(evidence.cases))[:, 0])
     else:
         parts = [(named(label), part) for label, part in figures["by_class"].items()]
         if parts:
-            yield _chart("Coverage by class", parts, goal, calibration.calibrator == "per_class")
+            yield _chart("Coverage by class", parts, goal, within == "class")
         yield _sizes(figures)
     for place, breakdown in enumerate(evidence.breakdowns):
         title = h.span["Coverage by ", named(breakdown.column)]
-        promised = calibration.calibrator == "per_group" and place == 0
+        promised = within == "group" and "group" in calibration.needs and place == 0
         yield _chart(title, _by_group(evidence, breakdown), goal, promised)
 
 

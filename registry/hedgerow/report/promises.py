@@ -4,8 +4,8 @@ import math
 
 import htpy as h
 
+from hedgerow.calibration import wording
 from hedgerow.model import Model, summary
-from hedgerow.report.axes import round_percent
 from hedgerow.report.markup import folded, listed, named, section, table
 from hedgerow_core import Column
 
@@ -52,11 +52,10 @@ def _privacy(model: Model) -> h.Element:
 
 
 def _coverage(model: Model) -> h.Element:
-    if model.calibration is None:
+    if model.calibration is None or (guarantee := model.calibration.guarantee) is None:
         limits = "The model gives its best guess, with no bound on how often that is wrong."
         return _card("Coverage", "No coverage is promised", summary.coverage(model), limits, "absent")
-    answers = "intervals" if model.calibration.for_numbers else "sets"
-    verdict = f"{round_percent(1 - model.calibration.promise.alpha)} of {answers} hold the truth"
+    verdict = wording.headline(guarantee, model.schema)
     each = "a range of values" if model.calibration.for_numbers else "a set of possible classes"
     limits = (
         f"Each answer is {each}. The promise is about a rate, not about any one person, and lapses if the data drifts."

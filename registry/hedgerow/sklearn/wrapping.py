@@ -13,8 +13,9 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
 from hedgerow.calibration import inputs
-from hedgerow.calibration.fitted import warn_too_few
-from hedgerow.calibration.running import make_scorer, read_budget
+from hedgerow.calibration.cross import CrossValidationPlus
+from hedgerow.calibration.running import read_budget
+from hedgerow.discovery import defaults
 from hedgerow.discovery.registry import installed
 from hedgerow.model import Conformal, conformal
 from hedgerow.sklearn.boosting import BaseHedgerow
@@ -22,7 +23,7 @@ from hedgerow.sklearn.inputs import as_our_errors, read_seed, read_targets
 from hedgerow.sklearn.splitting import folds, hold_out
 from hedgerow.spec import PrivacySpec
 from hedgerow.tables import encoding
-from hedgerow_core import NOT_PRIVATE, Array, Cases, Floats, HedgerowError, Scorer
+from hedgerow_core import NOT_PRIVATE, Array, Floats, HedgerowError, IntervalScore
 
 _FITTED = ("estimator_", "estimators_", "conformal_", "cross_", "classes_", "privacy_")
 
@@ -34,7 +35,7 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         *,
         alpha: float = 0.1,
         nonconformity: Any = None,
-        calibrator: Any = "marginal",
+        calibrator: Any = defaults.CALIBRATOR,
         conformal: Mapping[str, Any] | None = None,
         prefit: bool | None = None,
         holdout: float = 0.2,
@@ -114,12 +115,12 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         """Once the estimator is fitted. `y` is given where its labels may be read."""
 
     def _unfitted(self, seed: int | None) -> Conformal:
-        score = self.nonconformity or ("aps" if is_classifier(self) else "absolute")
+        score = self.nonconformity or (defaults.CLASS_SCORE if is_classifier(self) else defaults.INTERVAL_SCORE)
         if twice := {"score", "calibrator", "alpha", "classes", "privacy", "seed"}.intersection(self.conformal or ()):
             raise HedgerowError(f"conformal: {min(twice)} is set by this estimator's own parameters")
         classes = self.classes_.tolist() if hasattr(self, "classes_") else None
         result = conformal(score, self.calibrator, self.alpha, classes, self._privacy(), seed, **self.conformal or {})
-        if hasattr(result.spec.score, "interval") == is_classifier(self):
+        if isinstance(result.spec.score, IntervalScore) == is_classifier(self):
             raise HedgerowError(f"the score {score!r} does not suit a {type(self).__name__}")
         return result
 
@@ -181,31 +182,24 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         if self.prefit or isinstance(self.estimator, FrozenEstimator):
             raise HedgerowError("CV+ trains the estimator anew on each fold, so it cannot be prefit or frozen")
         spec = self._unfitted(seed).spec
-        if installed().name_of("calibrator", spec.calibrator) != "marginal" or self.conformal or context:
+        if installed().name_of("calibrator", spec.calibrator) != defaults.CALIBRATOR or self.conformal or context:
             raise HedgerowError("with cv, leave out calibrator, conformal, user, group, weight and embedding")
         splits = folds(self.cv, X, y, seed)
         trainings = [np.arange(len(y)), *(train for train, _ in splits)]
         work = (delayed(_trained)(self.estimator, X, y, rows) for rows in trainings)
         self.estimator_, *self.estimators_ = Parallel(self.n_jobs)(work)
         self._note_classes(y)
-        assert spec.score is not None
-        scorer, target = make_scorer(spec.score, seed, installed()), self._encoded(y)
-        scores = tuple(
-            np.sort(scorer.true_scores(self._cases(scorer, estimator, _safe_indexing(X, held)), target[held]))
+        target = self._encoded(y)
+        outputs = (
+            (self._outputs(estimator, _safe_indexing(X, held)), target[held])
             for estimator, (_, held) in zip(self.estimators_, splits, strict=True)
         )
-        self.cross_, self.privacy_ = installed().find("fitted", "cv_plus")(scorer, scores, spec.promise), NOT_PRIVATE
-        if not self.cross_.bounded(spec.promise):
-            warn_too_few(spec.promise, not is_classifier(self))
+        self.cross_, self.privacy_ = CrossValidationPlus.of(spec, seed, outputs), NOT_PRIVATE
 
-    def _cases(self, scorer: Scorer, estimator: Any, X: Any) -> Cases:
-        scorer.check(outputs := self._outputs(estimator, X))
-        return scorer.cases(outputs, outputs, {})
-
-    def _by_fold(self, X: Any, context: dict[str, Any]) -> list[Cases]:
+    def _by_fold(self, X: Any, context: dict[str, Any]) -> list[Floats]:
         if context:
             raise HedgerowError(f"CV+ does not read {min(context)}")
-        return [self._cases(self.cross_.scorer, estimator, X) for estimator in self.estimators_]
+        return [self._outputs(estimator, X) for estimator in self.estimators_]
 
 
 def _trained(estimator: Any, X: Any, y: Array, rows: Array, **arguments: Any) -> Any:

@@ -18,8 +18,14 @@ def _add_job(document: Document) -> None:
         privacy["jobs"] = [job | {"aside": sum(each["delta"] * each["count"] for each in privacy["releases"])}]
 
 
+def _name_scorer(document: Document) -> None:
+    """Version 1 listed the one scorer among the fitted plugins."""
+    if document["calibration"] is not None:
+        document["calibration"]["scorer"]["use"] = "blocks"
+
+
 # For each earlier version, the steps that turn its documents, in place, into those of the next.
-_STEPS: dict[int, tuple[Callable[[Document], None], ...]] = {1: (_add_job,)}
+_STEPS: dict[int, tuple[Callable[[Document], None], ...]] = {1: (_add_job, _name_scorer)}
 
 VERSION = len(_STEPS) + 1
 

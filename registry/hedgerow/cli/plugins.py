@@ -76,7 +76,7 @@ def _default(field: Any, registry: "Registry") -> str:
     if "default" in field.metadata:
         return json.dumps(field.metadata["default"])
     default = field.default
-    if hasattr(default, "factory"):
+    if isinstance(default, attrs.Factory):  # type: ignore[arg-type]  # attrs' stubs call this class a function
         default = None if default.takes_self else default.factory()
     if default is attrs.NOTHING or default is None:
         return "(unset)" if default is None else "(required)"

@@ -9,6 +9,7 @@ from collections import defaultdict
 from hedgerow.calibration import wording
 from hedgerow.storage.contents import ModelContents
 from hedgerow.tables.names import listed
+from hedgerow_core import as_trees
 
 _NOISY_CALIBRATION = " Only its calibration added noise."
 
@@ -40,8 +41,8 @@ def aligned(lines: dict[str, str]) -> str:
 
 
 def trained(model: ModelContents) -> str:
-    schema, forest = model.schema, getattr(model.predictor, "forest", None)
-    what = type(model.predictor).__name__ if forest is None else _counted(len(forest.trees), "boosted tree")
+    schema, trees = model.schema, as_trees(model.predictor)
+    what = type(model.predictor).__name__ if trees is None else _counted(len(trees.forest.trees), "boosted tree")
     outcome = "a number" if schema.classes is None else f"one of {listed(schema.classes, 6)}"
     return f"{what} on {_counted(len(schema.features), 'feature')}, to predict {schema.target.name!r}: {outcome}."
 

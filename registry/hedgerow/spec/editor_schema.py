@@ -12,7 +12,7 @@ from hedgerow.discovery import plain
 from hedgerow.discovery.codec import options
 from hedgerow.discovery.kinds import KINDS, Kind
 from hedgerow.discovery.registry import Registry, installed
-from hedgerow.spec.sections import Spec
+from hedgerow.spec.sections import FeatureSpec, Spec
 
 Shape: TypeAlias = dict[str, Any]
 
@@ -81,7 +81,7 @@ class _Shapes:
         return shape
 
     def _section(self, cls: type) -> Shape:
-        words = list(getattr(cls, "SHORTHAND", ()))
+        words = list(FeatureSpec.SHORTHAND) if cls is FeatureSpec else []
         return {"anyOf": [{"enum": words}, self.table(cls)]} if words else self.table(cls)
 
     def _choice(self, kind: Kind) -> Shape:
@@ -108,7 +108,7 @@ def _is_required(field: "attrs.Attribute[Any]") -> bool:
 
 
 def _limits(validator: Any) -> Iterator[tuple[str, float]]:
-    """The bounds that attrs' own validators set, also inside `optional` and lists."""
+    """The bounds that attrs' own validators set, also inside `optional` and lists. They are private to attrs."""
     if hasattr(validator, "compare_op") and math.isfinite(validator.bound):
         yield _LIMITS[validator.compare_op], validator.bound
     if hasattr(validator, "validator"):

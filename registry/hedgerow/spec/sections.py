@@ -23,6 +23,7 @@ from hedgerow_core import (
     Mechanism,
     Resolver,
     Schema,
+    check_part,
     limits,
 )
 
@@ -162,8 +163,7 @@ class Spec:
         """The schema with the columns that calibration reads. Parts that cannot work with it refuse."""
         if isinstance(self.model, Hyperparameters):
             _check_size(self.model, schema, self.privacy.on)
-        if check := getattr(self.model, "check", None):
-            check(schema, self.privacy.on)
+        check_part(self.model, schema, self.privacy.on)
         if self.conformal is None:
             return schema
         if schema.context:

@@ -7,7 +7,7 @@ import numpy as np
 
 from hedgerow.calibration import Calibration
 from hedgerow.storage.contents import ConformalContents, ModelContents
-from hedgerow_core import Array, Column, Forest, HedgerowError, Privacy, Schema, limits
+from hedgerow_core import Array, Column, HedgerowError, Privacy, Schema, as_trees, limits
 
 
 def check(loaded: ModelContents | ConformalContents) -> None:
@@ -67,9 +67,11 @@ def _try_model(model: ModelContents) -> None:
     features, classes = np.zeros((1, len(model.schema.features)), np.float32), model.schema.classes
     limits.check(len(classes or ()), limits.CLASSES, "classes")
     outputs = model.predictor.predict(features)
-    if isinstance(forest := getattr(model.predictor, "forest", None), Forest):
-        limits.check(len(forest.trees), limits.TREES, "trees")
-        if not np.isfinite([*forest.base, *outputs.flat]).all():  # trees are finite everywhere, unlike some predictors
+    if trees := as_trees(model.predictor):
+        limits.check(len(trees.forest.trees), limits.TREES, "trees")
+        if not np.isfinite(
+            [*trees.forest.base, *outputs.flat]
+        ).all():  # trees are finite everywhere, unlike some predictors
             raise HedgerowError("its trees are damaged: their base or their predictions are not finite")
     if not features.size or outputs.shape != (1, outputs.size if classes is None else max(len(classes), 2)):
         raise HedgerowError("its predictor does not fit its features or its target")

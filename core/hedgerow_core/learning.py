@@ -9,6 +9,7 @@ from attrs.validators import ge, le, lt, optional
 
 from hedgerow_core import limits
 from hedgerow_core.arrays import Array, Floats, Singles
+from hedgerow_core.distribution import FeatureDistribution
 from hedgerow_core.privacy.population import Population
 from hedgerow_core.schema import Schema
 from hedgerow_core.tree import Forest, Tree
@@ -246,6 +247,7 @@ class Boosting:
         summary: Noisy facts about the users and their target.
         start: The forest that the new trees add to.
         rng: For the grower's own random choices.
+        distributions: Each feature's noisy histogram, which the model keeps. It is empty only for a `CountingGrower`.
     """
 
     population: Population
@@ -256,6 +258,7 @@ class Boosting:
     summary: TargetSummary
     start: Forest
     rng: np.random.Generator
+    distributions: list[FeatureDistribution] = attrs.Factory(list)
 
     @property
     def schema(self) -> Schema:
@@ -263,7 +266,10 @@ class Boosting:
 
 
 class Grower(Protocol):
-    """The next tree, from noisy sums. It may also be `Checked`, `OptionChecked` or a `SelfSizingGrower`."""
+    """The next tree, from noisy sums.
+
+    It may also be `Checked`, `OptionChecked`, a `SelfSizingGrower` or a `CountingGrower`.
+    """
 
     def grow(self, boosting: Boosting) -> Iterator[Tree]:
         """The trees to add to `boosting.start`, in order."""
@@ -284,3 +290,12 @@ class SelfSizingGrower(Protocol):
     @property
     def sizes_itself(self) -> bool:
         """If true, it is not held to few, small trees when it fits residuals."""
+
+
+@runtime_checkable
+class CountingGrower(Protocol):
+    """A grower that buys a histogram of every feature in its own way, so that the learner need not."""
+
+    @property
+    def counts_features(self) -> bool:
+        """If true, it puts the histograms into the list `boosting.distributions`."""

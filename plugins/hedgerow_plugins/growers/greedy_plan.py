@@ -7,10 +7,8 @@ import numpy as np
 from hedgerow_core import Answer, Boosting, Statistic
 from hedgerow_plugins.growers.cohorts import allot
 from hedgerow_plugins.growers.setup import GrowerSetup
-from hedgerow_plugins.questions.quantile import Quantile
+from hedgerow_plugins.questions.distributions import CUTS
 from hedgerow_plugins.schedules.layers import Layer
-
-_QUESTIONS_SHARE = 0.05
 
 
 class Plan:
@@ -24,7 +22,7 @@ class Plan:
         # Exact sums of the same rows and gradients give a node's sibling, and the leaves, by subtraction.
         self.exact = not self.private and options.cohort is None and options.second_order is None
 
-        setup = GrowerSetup.of(boosting, Quantile(), 16 if self.private else 254, _QUESTIONS_SHARE)
+        setup = GrowerSetup.of(boosting, 16 if self.private else CUTS)
         self.grid, self.cells = setup.grid, np.array(setup.grid.cells)
         self.depth = options.depth or (3 if setup.signal < 20_000 else 4 if self.private else 6)
         paid_layers, per_round = self.depth + (not self.exact), len(boosting.start.base) // self.width

@@ -11,12 +11,9 @@ from hedgerow_plugins.growers.cohorts import allot
 from hedgerow_plugins.growers.newton import layer_gradients, newton_steps
 from hedgerow_plugins.growers.setup import GrowerSetup
 from hedgerow_plugins.growers.tree_builder import branch, single_leaf
-from hedgerow_plugins.questions.spaced import Uniform
 from hedgerow_plugins.schedules.layers import Layer
 from hedgerow_plugins.statistics.gradients import GradientHistograms
 from hedgerow_plugins.trees.grid import Grid
-
-_QUESTIONS_SHARE = 0.1
 
 
 @attrs.frozen
@@ -31,7 +28,7 @@ class RandomSplits:
 
     def grow(self, boosting: Boosting) -> Iterator[Tree]:
         population, options, users = boosting.population, boosting.options, boosting.summary.users
-        setup = GrowerSetup.of(boosting, Uniform(), 32, _QUESTIONS_SHARE)
+        setup = GrowerSetup.of(boosting, 32)
         trees = setup.trees(options.trees, min(max(2 * math.sqrt(setup.signal), 10), 300), trips=1)
         depth = options.depth or (2 if setup.signal < 1000 else 4)
         layers = [Layer(index, depth, depth) for index in range(trees)]

@@ -1,10 +1,14 @@
 """Gradient boosting through the gate."""
 
+from collections.abc import Sequence
+
 import attrs
 import numpy as np
 
 from hedgerow_core import (
     Boosting,
+    CountingGrower,
+    FeatureDistribution,
     Forest,
     Grower,
     HedgerowError,
@@ -12,11 +16,13 @@ from hedgerow_core import (
     Loss,
     OptionChecked,
     Population,
+    Predictor,
     Schedule,
     Schema,
     SelfSizingGrower,
     TargetSummary,
     Task,
+    as_trees,
     check_part,
     scaled_loss,
 )
@@ -27,6 +33,7 @@ from hedgerow_plugins.learners.summary import buy_summary
 from hedgerow_plugins.learners.validation import validate
 from hedgerow_plugins.losses.classes import Logistic, Softmax
 from hedgerow_plugins.losses.values import Squared
+from hedgerow_plugins.questions.distributions import coarsened, count_features, counting_share
 from hedgerow_plugins.schedules.layers import check_schedules
 from hedgerow_plugins.trees.predictor import BoostedTrees
 
@@ -62,14 +69,16 @@ class GradientBoosting(Hyperparameters):
         parts = [1.0, *[_HEAD_PART] * len(task.heads)]
         parts.append(0.0 if self.validation_cohort is None else _VALIDATION_PART * sum(parts))
         shares = (population.remaining * part / sum(parts[index:]) for index, part in enumerate(parts))
-        point, summary = self._boost(population.portion(next(shares)), task, _SUMMARY_SHARE)
+        boosting = self._prepare(population.portion(next(shares)), task, _SUMMARY_SHARE)
+        point, summary = self._train(boosting), boosting.summary
         anchor = anchor_of(point, population, summary, self.learning_rate) if task.heads else point
         heads = []
         for index, head in enumerate(task.heads, 1):
             level = None if head == "spread" else head
             residuals = on_residuals(population, next(shares), anchor, summary.spread, absolute=level is None)
             learner = self._for_head(head_loss(head, population.private), population.private)
-            heads.append(Head(learner._boost(residuals, Task(task.seed + index), _HEAD_SUMMARY_SHARE)[0], level))
+            further = learner._prepare(residuals, Task(task.seed + index), _HEAD_SUMMARY_SHARE, boosting.distributions)
+            heads.append(Head(attrs.evolve(learner._train(further), distributions=()), level))
         if self.validation_cohort is not None:
             metrics = validate(point.forest, point.loss, self.validation_cohort, self.depth or 1, population, summary)
             point = attrs.evolve(point, validation=metrics)
@@ -85,22 +94,31 @@ class GradientBoosting(Hyperparameters):
         most = 4 if private else 20
         return attrs.evolve(self, loss=loss, trees=min(self.trees or most, most), depth=min(self.depth or 2, 2))
 
-    def _boost(self, population: Population, task: Task, summary_share: float) -> tuple[BoostedTrees, TargetSummary]:
-        """Spend all of the population's budget."""
-        summary = buy_summary(population, summary_share)
-        earlier = task.start.point if isinstance(task.start, HeadedTrees) else task.start
-        if earlier is None:
-            loss = scaled_loss(self.loss or _natural_loss(population.schema), summary)
-            start = Forest(loss.start(summary))
-        elif isinstance(earlier, BoostedTrees) and self.loss in (None, earlier.loss):
-            loss, start = earlier.loss, earlier.forest
-        else:
-            raise HedgerowError("a warm start needs boosted trees with the same loss")
+    def _prepare(
+        self, population: Population, task: Task, summary_share: float, known: Sequence[FeatureDistribution] = ()
+    ) -> Boosting:
+        """Buy what the grower starts from, and leave it the rest of the population's budget."""
+        summary, distributions = buy_summary(population, summary_share), list(known)
+        loss, start = self._start(task.start, population.schema, summary)
+        grower, features = self._grower(population.private), range(len(population.schema.features))
+        if not (known or (isinstance(grower, CountingGrower) and grower.counts_features)):
+            distributions = count_features(population, features, counting_share(population, summary.users))
+        share, rounds, rng = population.remaining, population.rounds_left, np.random.default_rng(task.seed)
+        return Boosting(population, share, rounds, self, loss, summary, start, rng, distributions)
 
-        rng = np.random.default_rng(task.seed)
-        boosting = Boosting(population, population.remaining, population.rounds_left, self, loss, summary, start, rng)
-        trees = self._grower(population.private).grow(boosting)
-        return BoostedTrees(Forest(start.base, (*start.trees, *trees)), loss), summary
+    def _start(self, earlier: Predictor | None, schema: Schema, summary: TargetSummary) -> tuple[Loss, Forest]:
+        """The loss, and the forest that new trees add to."""
+        if earlier is None:
+            loss = scaled_loss(self.loss or _natural_loss(schema), summary)
+            return loss, Forest(loss.start(summary))
+        if (trees := as_trees(earlier)) is None or self.loss not in (None, trees.loss):
+            raise HedgerowError("a warm start needs boosted trees with the same loss")
+        return trees.loss, trees.forest
+
+    def _train(self, boosting: Boosting) -> BoostedTrees:
+        trees = (*boosting.start.trees, *self._grower(boosting.population.private).grow(boosting))
+        distributions = tuple(map(coarsened, boosting.distributions, boosting.schema.features))
+        return BoostedTrees(Forest(boosting.start.base, trees), boosting.loss, distributions=distributions)
 
 
 def _natural_loss(schema: Schema) -> Loss:

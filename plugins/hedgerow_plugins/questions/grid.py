@@ -12,7 +12,7 @@ def lay_grid(questions: Questions, count: int, population: Population, share: fl
     if isinstance(questions, CountedQuestions):
         count = questions.count or count
     columns = population.schema.features
-    ranged = [j for j, column in enumerate(columns) if _needs_questions(column)]
+    ranged = [j for j, column in enumerate(columns) if needs_questions(column)]
     if isinstance(questions, ProposedQuestions) and ranged:
         proposed = questions.propose(ranged, count, population, share, rng)
     else:
@@ -37,6 +37,7 @@ def _discrete(column: Column) -> bool:
     return column.kind == "category" or column.integer
 
 
-def _needs_questions(column: Column) -> bool:
+def needs_questions(column: Column) -> bool:
+    """False for a category, a boolean or a constant, which can be split in every way."""
     low, high = column.bounds
     return column.kind == "number" and high - low > (1 if column.integer else 0)

@@ -5,7 +5,7 @@ import functools
 import attrs
 import numpy as np
 
-from hedgerow_core import Floats, Forest, Loss, Singles
+from hedgerow_core import FeatureDistribution, Floats, Forest, Loss, Singles
 from hedgerow_plugins.kernels.threads import each, slices
 from hedgerow_plugins.trees.packed import Packed
 
@@ -21,6 +21,7 @@ class BoostedTrees:
     loss: Loss
     validation: tuple[float, ...] = ()
     single: bool = False  # sum in float32, so that a model from XGBoost gives its very margins
+    distributions: tuple[FeatureDistribution, ...] = ()
 
     @functools.cached_property
     def _packed(self) -> Packed:

@@ -46,7 +46,7 @@ def test_quantile_questions_cut_skewed_rows_evenly(epsilon, high, error):
     values = np.random.default_rng(0).lognormal(size=50_000)
     cuts, ledger = edges(Quantile(), Column("x", min=0, max=high), values, 9, epsilon)
     assert (values[:, None] <= cuts).mean(axis=0) == pytest.approx(np.arange(1, 10) / 10, abs=error)
-    assert [release.name for release in ledger.releases] == ["quantiles"] * math.isfinite(epsilon)
+    assert [release.name for release in ledger.releases] == ["feature counts"] * math.isfinite(epsilon)
 
 
 def test_a_value_that_most_rows_share_leaves_the_questions_to_the_rest():

@@ -1,6 +1,6 @@
 """The contracts of training. Each optional ability is a small protocol: a plugin has it by having its members."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, Protocol, runtime_checkable
 
 import attrs
@@ -12,6 +12,7 @@ from hedgerow_core.arrays import Array, Floats, Singles
 from hedgerow_core.distribution import FeatureDistribution
 from hedgerow_core.privacy.population import Population
 from hedgerow_core.schema import Schema
+from hedgerow_core.statistic import Answer, Statistic
 from hedgerow_core.tree import Forest, Tree
 
 _FINITE: list[Any] = [ge(0), lt(np.inf)]
@@ -171,9 +172,28 @@ class TrainingPosition(Protocol):
 
 
 class Schedule(Protocol):
-    """A hyperparameter's value at this tree and layer."""
+    """A hyperparameter's value at this tree and layer. It may also be an `ObservingSchedule`."""
 
     def current_value(self, model: TrainingPosition) -> Any: ...
+
+
+@runtime_checkable
+class ObservingSchedule(Schedule, Protocol):
+    """A schedule that follows training. Its question goes through the gate with each of the grower's round trips."""
+
+    @property
+    def share(self) -> float:
+        """The part of the grower's budget that all its questions take together."""
+
+    def question(self, gradients: Statistic) -> Statistic:
+        """What to ask next. Register its class with `hedgerow_statistics`.
+
+        The values of `gradients.contribute(rows)` are each row's (N, K) gradients under the model so far. They are not
+        clipped, and a clip of 1 would cut them to a length of 1.
+        """
+
+    def observe(self, answer: Answer) -> "ObservingSchedule":
+        """The schedule to go on with, given the noisy answer to its question."""
 
 
 class Questions(Protocol):
@@ -248,6 +268,8 @@ class Boosting:
         start: The forest that the new trees add to.
         rng: For the grower's own random choices.
         distributions: Each feature's noisy histogram, which the model keeps. It is empty only for a `CountingGrower`.
+        show: Takes the gradients that an `ObservingSchedule` sees from now on. The learner shows those of the trees
+            that were yielded, so only a grower that holds its trees back needs to call it.
     """
 
     population: Population
@@ -259,6 +281,7 @@ class Boosting:
     start: Forest
     rng: np.random.Generator
     distributions: list[FeatureDistribution] = attrs.Factory(list)
+    show: Callable[[Statistic], None] = lambda gradients: None
 
     @property
     def schema(self) -> Schema:

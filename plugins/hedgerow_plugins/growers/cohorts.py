@@ -6,7 +6,7 @@ from hedgerow_core import Population, Ticket
 
 
 def allot(
-    population: Population, users: float, share: float, steps: Sequence[tuple[str, float, float | None]]
+    population: Population, users: float, share: float, steps: Sequence[tuple[str, float, float | None]], purpose: str
 ) -> list[float | Ticket]:
     """What pays for each step, (name, weight, cohort size or None for everyone), out of `share`."""
     total = sum(weight for _, weight, _ in steps)
@@ -15,4 +15,4 @@ def allot(
     plan = [
         (name, share * weight / total, 1.0 if size is None else min(1.0, size / users)) for name, weight, size in steps
     ]
-    return list(population.plan(plan))
+    return list(population.plan(plan, purpose))

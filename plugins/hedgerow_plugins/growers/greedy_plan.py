@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from hedgerow_core import Answer, Boosting, Statistic
+from hedgerow_core import Answer, Boosting, Purpose, Statistic
 from hedgerow_plugins.growers.cohorts import allot
 from hedgerow_plugins.growers.setup import GrowerSetup
 from hedgerow_plugins.questions.distributions import CUTS
@@ -33,13 +33,13 @@ class Plan:
             for index in range(self.trees)
             for layer in self.layers(index)[:paid_layers] * per_round
         ]
-        self._payments = iter(allot(population, boosting.summary.users, setup.share, steps))
+        self._payments = iter(allot(population, boosting.summary.users, setup.share, steps, Purpose.SPLITS))
 
     def layers(self, tree: int) -> list[Layer]:
         return [Layer(tree, depth, self.depth) for depth in range(self.depth + 1)]
 
     def ask(self, statistic: Statistic, layer: Layer) -> Answer:
-        return self.boosting.population.ask(statistic, next(self._payments), _name(layer))
+        return self.boosting.population.ask(statistic, next(self._payments), _name(layer), _purpose(layer))
 
     def rate(self, layer: Layer) -> float:
         # A spec that counts its trees gets XGBoost's rate. Our own hundred overfit less at a lower one.
@@ -49,3 +49,7 @@ class Plan:
 
 def _name(layer: Layer) -> str:
     return "leaves" if layer.current_depth == layer.max_depth else f"layer {layer.current_depth}"
+
+
+def _purpose(layer: Layer) -> Purpose:
+    return Purpose.LEAVES if layer.current_depth == layer.max_depth else Purpose.SPLITS

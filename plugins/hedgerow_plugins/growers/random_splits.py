@@ -1,4 +1,4 @@
-"""Trees whose splits ignore the data."""
+"""Trees whose splits ignore the target."""
 
 import math
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import attrs
 import numpy as np
 
-from hedgerow_core import Bools, Boosting, Forest, Hyperparameters, Tree
+from hedgerow_core import Bools, Boosting, Forest, Hyperparameters, Purpose, Tree
 from hedgerow_plugins.growers.cohorts import allot
 from hedgerow_plugins.growers.newton import layer_gradients, newton_steps
 from hedgerow_plugins.growers.setup import GrowerSetup
@@ -36,11 +36,13 @@ class RandomSplits:
         steps = [("leaves", 1.0, layer.positive("cohort", cohort, 1) if cohort else None) for layer in layers]
 
         forest, categorical = boosting.start, np.array([c.kind == "category" for c in boosting.schema.features])
-        for layer, payment in zip(layers, allot(population, users, setup.share, steps), strict=True):
+        for layer, payment in zip(layers, allot(population, users, setup.share, steps, Purpose.LEAVES), strict=True):
             tree = _draw_tree(single_leaf(len(forest.base)), depth, setup.grid, categorical, boosting.rng)
             leaves = np.flatnonzero(tree.feature < 0).astype(np.int32)
             gradients, bound = layer_gradients(boosting, forest, layer)
-            answer = population.ask(GradientHistograms(gradients, tree, leaves, bound), payment, "leaves")
+            answer = population.ask(
+                GradientHistograms(gradients, tree, leaves, bound), payment, "leaves", Purpose.LEAVES
+            )
             value = np.zeros_like(tree.value)
             value[leaves] = newton_steps(answer.total[:, 0], options.l2, answer.sigma, gradients)
             tree = attrs.evolve(tree, value=value * layer.positive("learning_rate", options.learning_rate, 0.3))

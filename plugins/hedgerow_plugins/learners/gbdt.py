@@ -1,5 +1,6 @@
 """Gradient boosting through the gate."""
 
+import warnings
 from collections.abc import Sequence
 
 import attrs
@@ -12,6 +13,7 @@ from hedgerow_core import (
     Forest,
     Grower,
     HedgerowError,
+    HedgerowWarning,
     Hyperparameters,
     Loss,
     OptionChecked,
@@ -27,6 +29,7 @@ from hedgerow_core import (
     scaled_loss,
 )
 from hedgerow_plugins.growers import default_grower
+from hedgerow_plugins.growers.smooth import Smooth
 from hedgerow_plugins.learners.heads import Head, HeadedTrees, anchor_of, head_loss
 from hedgerow_plugins.learners.residuals import on_residuals
 from hedgerow_plugins.learners.summary import buy_summary
@@ -35,6 +38,7 @@ from hedgerow_plugins.losses.classes import Logistic, Softmax
 from hedgerow_plugins.losses.values import Squared
 from hedgerow_plugins.questions.distributions import coarsened, count_features, counting_share
 from hedgerow_plugins.schedules.layers import check_schedules
+from hedgerow_plugins.schedules.observing import forest_gradients, observers, with_observers
 from hedgerow_plugins.trees.predictor import BoostedTrees
 
 _SUMMARY_SHARE = 0.02
@@ -59,9 +63,13 @@ class GradientBoosting(Hyperparameters):
 
     def check(self, schema: Schema, private: bool) -> None:
         check_schedules(self)
+        observers(self)
         grower = self._grower(private)
         if isinstance(grower, OptionChecked) and (unused := grower.unused(self)):
             raise HedgerowError(f"model.{unused[0]}: this grower has no use for it; 'greedy' has")
+        if private and self.grower is None and (unused := Smooth.unused(self)):
+            message = f"model.{unused[0]} is no option of the default grower, so the less accurate 'greedy' is used"
+            warnings.warn(f'{message}. Remove it, or write grower = "greedy".', HedgerowWarning, stacklevel=2)
         check_part(self.loss, schema, private)
         check_part(grower, schema, private)
 
@@ -104,7 +112,7 @@ class GradientBoosting(Hyperparameters):
         if not (known or (isinstance(grower, CountingGrower) and grower.counts_features)):
             distributions = count_features(population, features, counting_share(population, summary.users))
         share, rounds, rng = population.remaining, population.rounds_left, np.random.default_rng(task.seed)
-        return Boosting(population, share, rounds, self, loss, summary, start, rng, distributions)
+        return with_observers(Boosting(population, share, rounds, self, loss, summary, start, rng, distributions))
 
     def _start(self, earlier: Predictor | None, schema: Schema, summary: TargetSummary) -> tuple[Loss, Forest]:
         """The loss, and the forest that new trees add to."""
@@ -116,9 +124,12 @@ class GradientBoosting(Hyperparameters):
         return trees.loss, trees.forest
 
     def _train(self, boosting: Boosting) -> BoostedTrees:
-        trees = (*boosting.start.trees, *self._grower(boosting.population.private).grow(boosting))
+        forest = boosting.start
+        for tree in self._grower(boosting.population.private).grow(boosting):
+            forest = Forest(forest.base, (*forest.trees, tree))
+            boosting.show(forest_gradients(boosting, forest))
         distributions = tuple(map(coarsened, boosting.distributions, boosting.schema.features))
-        return BoostedTrees(Forest(boosting.start.base, trees), boosting.loss, distributions=distributions)
+        return BoostedTrees(forest, boosting.loss, distributions=distributions)
 
 
 def _natural_loss(schema: Schema) -> Loss:

@@ -11,6 +11,7 @@ from hedgerow_core import (
     Layout,
     Loss,
     Population,
+    Purpose,
     Rows,
     Statistic,
 )
@@ -52,4 +53,6 @@ def on_residuals(
     target = attrs.evolve(population.schema.target, min=0.0 if absolute else -reach, max=reach, integer=False)
     through = partial(OnResiduals, forest=point.forest, loss=point.loss, reach=reach, absolute=absolute)
     schema = attrs.evolve(population.schema, target=target)
-    return population.portion(share, schema, through, prefix="spread: " if absolute else "quantile: ")
+    return population.portion(
+        share, schema, through, prefix="spread: " if absolute else "quantile: ", purpose=Purpose.INTERVALS
+    )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hedgerow_core import Forest, HedgerowError, Loss, Population, Schedule, TargetSummary
+from hedgerow_core import Forest, HedgerowError, Loss, Population, Purpose, Schedule, TargetSummary
 from hedgerow_plugins.growers.cohorts import allot
 from hedgerow_plugins.schedules.layers import Layer
 from hedgerow_plugins.statistics.fit import Fit
@@ -21,12 +21,18 @@ def validate(
         raise HedgerowError("model.validation_cohort must not be negative")
     asked = [tree for tree, size in enumerate(sizes) if size]
     shares = allot(
-        population, summary.users, population.remaining, [("validation", 1.0, sizes[tree]) for tree in asked]
+        population,
+        summary.users,
+        population.remaining,
+        [("validation", 1.0, sizes[tree]) for tree in asked],
+        Purpose.VALIDATION,
     )
     reach = None if population.schema.classes is not None else 6 * summary.spread
     fits = [Fit(Forest(forest.base, forest.trees[: ends[tree]]), loss, reach) for tree in asked]
     metrics = np.full(len(ends), np.nan)
-    for tree, answer in zip(asked, population.ask_all(list(zip(fits, shares, strict=True))), strict=True):
+    for tree, answer in zip(
+        asked, population.ask_all(list(zip(fits, shares, strict=True)), "validation", Purpose.VALIDATION), strict=True
+    ):
         wrong, right = np.maximum(answer.total.ravel(), 0)
         error = wrong / (wrong + right) if wrong + right else np.nan
         metrics[tree] = 1 - error if reach is None else error * reach

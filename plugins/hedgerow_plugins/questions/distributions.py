@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from hedgerow_core import Column, FeatureDistribution, Floats, Ints, Population, Singles
+from hedgerow_core import Column, FeatureDistribution, Floats, Ints, Population, Purpose, Singles
 from hedgerow_plugins.questions.grid import distinct_edges, needs_questions
 from hedgerow_plugins.statistics.counts import BinCounts, Count
 from hedgerow_plugins.trees.grid import Grid
@@ -38,7 +38,7 @@ def count_features(
         if not features:
             return {}
         grid = Grid.of([edges[j] for j in features])
-        answer = population.ask(BinCounts(tuple(features), grid, sample), share, "feature counts")
+        answer = population.ask(BinCounts(tuple(features), grid, sample), share, "feature counts", Purpose.FEATURES)
         return {
             j: (part, answer.sigma) for j, part in zip(features, grid.by_feature(answer.total.ravel()), strict=True)
         }

@@ -1,6 +1,7 @@
 """A hyperparameter's value at this tree and layer."""
 
 from hedgerow_core import Plugins, hookimpl
+from hedgerow_plugins.schedules.adaptive import AdaptiveClip, Unclipped
 from hedgerow_plugins.schedules.layers import (
     ClippingBound,
     ComputeSecondOrderGradients,
@@ -9,6 +10,7 @@ from hedgerow_plugins.schedules.layers import (
     TrainCohortSize,
     ValidationCohortSize,
 )
+from hedgerow_plugins.schedules.observing import ForestGradients
 
 
 @hookimpl
@@ -20,4 +22,10 @@ def hedgerow_schedules() -> Plugins:
         "decay": ClippingBound,
         "at_root": ValidationCohortSize,
         "at_leaves": ComputeSecondOrderGradients,
+        "adaptive": AdaptiveClip,
     }
+
+
+@hookimpl
+def hedgerow_statistics() -> Plugins:
+    return {"forest_gradients": ForestGradients, "unclipped": Unclipped}

@@ -213,3 +213,17 @@ def test_trees_are_fitted_to_a_cap_on_round_trips_or_refused(grower, monkeypatch
     assert sum(release.count for release in fit(privacy=private(), grower=grower, trees=None).privacy.releases) <= 12
     with pytest.raises(hedgerow.HedgerowError, match="leaves room for"):
         fit(privacy=private(), grower=grower, trees=20)
+
+
+@pytest.mark.parametrize(("grower", "option"), [("smooth", "l2"), ("smooth", "cohort"), ("random", "min_gain")])
+def test_an_option_that_the_grower_has_no_use_for_fails_at_build(grower, option):
+    with pytest.raises(hedgerow.HedgerowError, match=f"model.{option}: this grower has no use"):
+        hedgerow.build(spec(privacy=private(), grower=grower, **{option: 100}))
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_option_that_changes_the_default_grower_says_so_at_build():
+    with pytest.warns(hedgerow.HedgerowWarning, match="model.l2 .* 'greedy' is used"):
+        hedgerow.build(spec(privacy=private(), grower=None, l2=5))
+    hedgerow.build(spec(privacy=private(), grower="greedy", l2=5))
+    hedgerow.build(spec(privacy=OFF, grower=None, l2=5))

@@ -17,10 +17,12 @@ import stored_models
 from hedgerow.discovery.registry import installed
 from hedgerow_core import BackendContext, HedgerowError, Query, Release, Rows, Secret
 from hedgerow_plugins.backends.local import Local, LocalStore
+from hedgerow_plugins.schedules.adaptive import Unclipped
 
 BUNDLED = {p.name: p.cls for p in installed().plugins if (p.kind, p.package) == ("statistic", "hedgerow")}
 SMOOTH, SMALL = {"trees": 12, "depth": 2}, stored_models.SMALL
 FITS = [
+    (stored_models.COLOUR, 10, SMOOTH | {"clip": "adaptive"}, {}),
     (stored_models.COLOUR, 1000, SMOOTH, {"calibrator": "per_class"}),
     (stored_models.PAY, 1000, SMOOTH | {"validation_cohort": 1e6}, {"score": "cqr", "cover": "user"}),
     (stored_models.PAY, 10, SMALL, {"score": "normalized", "calibrator": "per_group", "group": "job"}),
@@ -34,6 +36,8 @@ def asked():
     seen, total, reveal = defaultdict(list), LocalStore.total, LocalStore.reveal
 
     def note(store, statistic, stage):
+        if isinstance(statistic, Unclipped):
+            note(store, statistic.gradients, stage)
         seen[type(statistic)].append((statistic, stage, store.schema, store.blocks[stage][0].take(slice(30))))
 
     def noting_total(store, queries):

@@ -40,7 +40,12 @@ def pipeline(target="classes", epsilon=1.0, grower=None, feature="number", **mod
 def assert_usable(model, folder):
     model.save(folder / "model.json")
     outputs, sets = hedgerow.load(folder / "model.json").predict_all({"x": [0.5, math.nan, math.inf, -math.inf]})
-    assert np.isfinite(outputs).all() and not np.isnan(sets).any()
+    assert np.isfinite(outputs).all()
+    if model.schema.classes is None:
+        lower, upper = sets.T
+        assert (lower <= upper).all()  # false for NaN
+    else:
+        assert sets.shape == outputs.shape and outputs.min() >= 0 and outputs.sum(axis=1) == pytest.approx(1)
 
 
 @pytest.mark.parametrize("table", TABLES)

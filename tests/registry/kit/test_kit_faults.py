@@ -165,6 +165,7 @@ OTHERS = {
     "gradients gives a row another result": loss(lambda error: (error / abs(error).max(), np.ones_like(error))),
     "no Hessian negative": loss(lambda error: (error, -np.ones_like(error))),
     "learns nothing from easy data": loss(lambda error: (-error, np.ones_like(error))),
+    "mostly zeros": ("loss", plugin(Squared, start=lambda self, summary: 0.1 * summary.mean**-3.0)),
     "the model learns nothing": ("grower", plugin(grow=lambda self, boosting: iter(()))),
     "every spec was refused": ("learner", plugin(check=refuse)),
     "every calibration was refused": ("calibrator", plugin(calibrate=refuse)),

@@ -33,6 +33,8 @@ for readme in Path(sys.argv[1]).glob("*/README.md"):
     specs[readme.parent.name] = tomllib.loads(re.search("```toml(.*?)```", readme.read_text(), re.S)[1])
 specs["tempered"] = {"conformal": {"score": {"use": "tempered", "power": 0.3}}}
 specs["annealing"] = {"model": tomllib.loads(Path(sys.argv[2]).read_text())["model"]}
+specs["quantile_clip"] = {"model": {"clip": {"use": "quantile_clip", "quantile": 0.8}}}
+specs["averaged"] = {"model": {"use": "averaged", "inner": {"use": "gbdt", "depth": 2}}}
 results = {}
 for name, sections in specs.items():
     spec = demo_spec() | {"privacy": {"epsilon": 4.0, "noise_seed": 0}}
@@ -61,7 +63,7 @@ def packages(tmp_path_factory):
 def python(packages, tmp_path_factory):
     """Runs Python with all of the packages installed."""
     site, empty = tmp_path_factory.mktemp("site"), tmp_path_factory.mktemp("empty")
-    sources = [*packages.iterdir(), EXAMPLES / "tempered", EXAMPLES / "annealing"]
+    sources = [*packages.iterdir(), *(project.parent for project in EXAMPLES.glob("*/pyproject.toml"))]
 
     def run(*arguments):
         environment = os.environ | {"PYTHONPATH": str(site), "PYTHONDONTWRITEBYTECODE": "1"}
@@ -77,17 +79,18 @@ def python(packages, tmp_path_factory):
 def test_every_package_passes_its_own_tests(python, packages):
     # In this mode the sources are not on the path, so only what was installed can be imported.
     output = python("-m", "pytest", "-q", "-p", "no:cacheprovider", "--import-mode=importlib", packages, EXAMPLES)
-    assert f"{len(WRITTEN) + 3} passed" in output
+    tests = sum(source.read_text().count("def test_") for source in EXAMPLES.glob("*/test_*.py"))
+    assert f"{len(WRITTEN) + tests} passed" in output
 
 
 def test_every_package_runs_from_a_private_spec(python, packages):
     results = json.loads(python("-c", FITS, packages, EXAMPLES / "annealing" / "spec.toml"))
-    assert set(results) == {*WRITTEN, "tempered", "annealing"}
+    assert set(results) == {*WRITTEN, "tempered", "annealing", "quantile_clip", "averaged"}
     for name, (coverage, epsilon, spec) in results.items():
         assert coverage > 0.86, name
         assert epsilon == pytest.approx(4, abs=1e-3), name
         # A model does not record its backend.
-        assert {"backend": "", "annealing": "cosine", "tempered": "tempered"}.get(name, f"my-{name}") in spec
+        assert {"backend": "", "annealing": "cosine"}.get(name, f"my-{name}" if name in WRITTEN else name) in spec
 
 
 def imported(source):
@@ -104,6 +107,13 @@ def test_a_scaffold_imports_only_documented_names(packages):
     documented |= {f"hedgerow_plugins.parts.{name}" for name in parts.__all__ if f"`{name}`" in page}
     names = {name for source in packages.glob("*/hedgerow_*.py") for name in imported(source)}
     assert "hedgerow_plugins.parts.clipped_sum" in names and names - documented == set()
+
+
+@pytest.mark.parametrize("name", ["quantile_clip", "averaged"])
+def test_a_published_method_is_a_short_package_on_the_core_alone(name):
+    source = EXAMPLES / name / f"hedgerow_{name}.py"
+    assert len(source.read_text().splitlines()) < 40
+    assert {each.partition(".")[0] for each in imported(source)} == {"hedgerow_core"}
 
 
 def test_the_research_example_compares_its_ideas(python):

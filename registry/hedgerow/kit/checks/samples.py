@@ -17,6 +17,7 @@ TARGETS: dict[str, dict[str, Any]] = {
     "three classes": {"target": "three", "classes": [0, 1, 2]},
     "numbers": {"target": "value", "target_range": [0, 4]},
 }
+MOSTLY_ZERO = {"target": "rare", "target_range": [0, 9]}
 
 
 def sample_data(task: str) -> dict[str, Any]:
@@ -33,4 +34,5 @@ def sample_table(seed: int, rows: int = 3000) -> "pl.DataFrame":
     value = np.clip(0.5 + 2 * x + count / 18 + 0.5 * (sort == "b") + rng.normal(0, 0.25, rows), 0, 4)
     features = {"x": np.where(rng.random(rows) < 0.02, np.nan, x), "count": count, "sort": sort}
     targets = {"value": value, "two": np.digitize(value, [2]), "three": np.digitize(value, [1.5, 2.3])}
+    targets["rare"] = rng.poisson(0.12 * x)
     return pl.DataFrame({"user": rng.integers(rows // 2, size=rows), "weight": np.ones(rows), **features, **targets})

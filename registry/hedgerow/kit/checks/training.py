@@ -6,11 +6,12 @@ from numbers import Real
 import attrs
 import numpy as np
 
+from hedgerow.fit.pipeline import build
 from hedgerow.kit.checks.demands import alike, by_row, require
-from hedgerow.kit.checks.samples import FEATURES, sample_table
-from hedgerow.kit.checks.trial import SMALL_MODEL, Trial
+from hedgerow.kit.checks.samples import FEATURES, MOSTLY_ZERO, sample_data, sample_table
+from hedgerow.kit.checks.trial import EPSILONS, SMALL_MODEL, Trial
 from hedgerow.tables import read_rows
-from hedgerow_core import Learner, TargetSummary
+from hedgerow_core import HedgerowError, Learner, ObservingSchedule, TargetSummary
 
 
 @attrs.frozen
@@ -27,6 +28,9 @@ def check_schedule(trial: Trial) -> None:
     require(numbers, "current_value must give a finite number or a boolean")
     backwards = [trial.plugin.current_value(position) for position in reversed(positions)]
     require(values == backwards[::-1], "current_value must depend on the tree and the layer alone")
+    if isinstance(trial.plugin, ObservingSchedule):
+        for grower in ("greedy", "smooth"):
+            trial.train(model={"grower": grower, "trees": 5, "clip": trial.plugin})
 
 
 def check_questions(trial: Trial) -> None:
@@ -54,7 +58,23 @@ def check_loss(trial: Trial) -> None:
         both = by_row("gradients", lambda *rows: np.stack(loss.gradients(*rows), axis=1), margins, target)
         require(np.isfinite(both).all() and both[:, 1].min() >= 0, "gradients must be finite, and no Hessian negative")
         by_row("link", loss.link, margins)
-    trial.train(model=model)
+    if any(fitted.schema.classes is None for fitted in trial.train(model=model)):
+        _check_mostly_zeros(trial)
+
+
+def _check_mostly_zeros(trial: Trial) -> None:
+    """Here the median is 0 and the spread tiny, which is where a start, a scale or a step goes out of bounds."""
+    table = sample_table(0)
+    for epsilon, grower in product(EPSILONS, ("greedy", "smooth")):
+        data, model = sample_data("numbers") | MOSTLY_ZERO, {"grower": grower, "loss": trial.plugin}
+        try:
+            spec = {"data": data, "privacy": {"epsilon": epsilon, "noise_seed": 0}, "model": model}
+            fitted = build(spec, trial.registry).fit(table)
+        except HedgerowError as error:
+            raise AssertionError(f"on a target that is mostly zeros, {grower} fails: {error}") from error
+        rows = read_rows(table, fitted.schema)
+        farthest = np.abs(fitted.predictor.predict(rows.features)).max()
+        require(farthest < 5 * rows.target.max(), f"on a target that is mostly zeros, {grower} predicts {farthest:.3g}")
 
 
 def check_grower(trial: Trial) -> None:

@@ -1,0 +1,5 @@
+from hedgerow.kit import check_plugin
+
+
+def test_conforms():
+    check_plugin("schedule", "quantile_clip")

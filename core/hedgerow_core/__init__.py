@@ -34,6 +34,7 @@ from hedgerow_core.calibration.scores import (
     score_range,
     uses_draws,
 )
+from hedgerow_core.distribution import DescribedPredictor, FeatureDistribution, distributions_of
 from hedgerow_core.errors import BudgetError, HedgerowError, HedgerowWarning
 from hedgerow_core.hooks import Plugins, hookimpl
 from hedgerow_core.learning import (
@@ -41,12 +42,14 @@ from hedgerow_core.learning import (
     Checked,
     ClipLimitedLoss,
     CountedQuestions,
+    CountingGrower,
     Finder,
     Grower,
     HeadedPredictor,
     Hyperparameters,
     Learner,
     Loss,
+    ObservingSchedule,
     OptionChecked,
     Predictor,
     ProposedQuestions,
@@ -114,8 +117,11 @@ __all__ = [
     "Column",
     "Contribution",
     "CountedQuestions",
+    "CountingGrower",
     "Curator",
+    "DescribedPredictor",
     "DrawlessScore",
+    "FeatureDistribution",
     "Finder",
     "FingerprintedStore",
     "Floats",
@@ -146,6 +152,7 @@ __all__ = [
     "Mechanism",
     "NamedGrouping",
     "NeedsContext",
+    "ObservingSchedule",
     "OptionChecked",
     "Plugins",
     "Population",
@@ -189,6 +196,7 @@ __all__ = [
     "as_trees",
     "check_part",
     "compose",
+    "distributions_of",
     "heads_of",
     "history_of",
     "hookimpl",

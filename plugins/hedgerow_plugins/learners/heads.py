@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 from hedgerow_core import (
+    FeatureDistribution,
     Floats,
     Forest,
     Loss,
@@ -63,6 +64,10 @@ class HeadedTrees:
     @property
     def validation(self) -> tuple[float, ...]:
         return self.point.validation
+
+    @property
+    def distributions(self) -> tuple[FeatureDistribution, ...]:
+        return self.point.distributions
 
     def predict(self, features: Singles) -> Floats:
         point = self.point.predict(features)

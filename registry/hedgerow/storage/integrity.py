@@ -7,7 +7,7 @@ import numpy as np
 
 from hedgerow.calibration import Calibration
 from hedgerow.storage.contents import ConformalContents, ModelContents
-from hedgerow_core import Array, Column, HedgerowError, Privacy, Schema, as_trees, limits
+from hedgerow_core import Array, Column, HedgerowError, Privacy, Schema, as_trees, distributions_of, limits
 
 
 def check(loaded: ModelContents | ConformalContents) -> None:
@@ -75,6 +75,8 @@ def _try_model(model: ModelContents) -> None:
             raise HedgerowError("its trees are damaged: their base or their predictions are not finite")
     if not features.size or outputs.shape != (1, outputs.size if classes is None else max(len(classes), 2)):
         raise HedgerowError("its predictor does not fit its features or its target")
+    if len(distributions_of(model.predictor)) not in (0, features.size):
+        raise HedgerowError("its features' distributions do not fit its features")
     if calibration := model.calibration:
         cases = calibration.scorer.cases_of(model.predictor, outputs, features, _context(model.schema, calibration))
         (calibration.intervals if classes is None else calibration.sets)(cases)

@@ -2,13 +2,22 @@
 
 from hedgerow_core import Plugins
 from hedgerow_plugins.growers.smooth.grower import Smooth
-from hedgerow_plugins.growers.smooth.statistics import ColumnCounts, LeafSums, Level, ShapeSums, ShiftSums, StretchSums
+from hedgerow_plugins.growers.smooth.statistics import (
+    ColumnCounts,
+    LeafSums,
+    Level,
+    RowGradients,
+    ShapeSums,
+    ShiftSums,
+    StretchSums,
+)
 from hedgerow_plugins.growers.smooth.users import Agreement
 
 STATISTICS: Plugins = {
     "agreement": Agreement,
     "column_counts": ColumnCounts,
     "shape_sums": ShapeSums,
+    "row_gradients": RowGradients,
     "level": Level,
     "leaf_sums": LeafSums,
     "shift_sums": ShiftSums,

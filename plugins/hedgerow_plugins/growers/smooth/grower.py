@@ -27,6 +27,7 @@ class Smooth:
     """
 
     sizes_itself: ClassVar = True
+    counts_features: ClassVar = True
 
     @staticmethod
     def unused(options: Hyperparameters) -> list[str]:

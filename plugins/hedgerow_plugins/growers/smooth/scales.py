@@ -8,7 +8,7 @@ import numpy as np
 
 from hedgerow_core import Answer, Boosting, Floats, TargetSummary, least_clip
 from hedgerow_plugins.growers.smooth.model import BinnedModel
-from hedgerow_plugins.growers.smooth.statistics import Level, Residuals
+from hedgerow_plugins.growers.smooth.statistics import Level, Residuals, RowGradients
 from hedgerow_plugins.growers.smooth.users import Users
 from hedgerow_plugins.schedules.layers import Layer
 
@@ -95,7 +95,9 @@ class ScaleEstimator:
 
     def residuals(self, model: BinnedModel, layer: Layer, looser: float = 1.0) -> Residuals:
         clip = layer.positive("clip", self.boosting.options.clip, self._clip * looser)
-        return Residuals(model, self.boosting.loss, clip * self.scales[0], self.summary.row_cap)
+        residuals = Residuals(model, self.boosting.loss, clip * self.scales[0], self.summary.row_cap)
+        self.boosting.show(RowGradients(residuals, clip))
+        return residuals
 
     def question(self, residuals: Residuals) -> Level:
         return Level(residuals, self._cap, self._numeric)

@@ -72,6 +72,20 @@ class Residuals:
         return Layout(self.row_cap * math.hypot(1, HESSIAN_WEIGHT), width, nodes, cells)
 
 
+@attrs.frozen
+class RowGradients:
+    """What an observing schedule sees: the gradients that these residuals cut to `clip`."""
+
+    residuals: Residuals
+    clip: float
+
+    def layout(self) -> Layout:
+        return Layout(1.0, len(self.residuals.model.shift))
+
+    def contribute(self, rows: Rows) -> Contribution:
+        return Contribution(self.residuals.of(rows).gradients * self.clip)
+
+
 @attrs.frozen(eq=False)
 class ShapeSums:
     """Gradients times each shape in `codes`. The gate clips the product, so typical rows may have larger gradients."""

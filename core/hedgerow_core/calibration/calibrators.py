@@ -143,7 +143,10 @@ class NeedsContext(Protocol):
 
     @property
     def needs(self) -> tuple[str, ...]:
-        """The roles that it finds in `context`, such as "group", "weight" or "embedding"."""
+        """The roles that it finds in `context`: "group", "weight", "embedding", or any of its own naming.
+
+        One of its own is numbers, shaped (N,) for one column and (N, D) for several.
+        """
 
 
 @runtime_checkable

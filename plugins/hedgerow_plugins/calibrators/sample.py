@@ -34,7 +34,7 @@ class Sample:
         values = self.population.reveal(OpenScores(self.source, widths))
         values = values[~np.isnan(values[:, 2])] if self.population.schema.user is not None else values
         parts = zip(widths, np.hsplit(values[:, 3:], np.cumsum([*widths.values()], dtype=np.int64)), strict=False)
-        context = {role: part if role == "embedding" else part[:, 0] for role, part in parts}
+        context = {role: part if role == "embedding" or widths[role] > 1 else part[:, 0] for role, part in parts}
         return Scored(values[:, 0], values[:, 1], values[:, 2], context)
 
     def _rank(self, statistic: GroupedScores) -> tuple[Thresholds, ...]:

@@ -1,6 +1,6 @@
 """The context that comes with a model's outputs, one value per row."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import attrs
@@ -23,10 +23,11 @@ class Context:
     rows: int
 
     @classmethod
-    def of(cls, passed: Mapping[str, Any], rows: int, needs: Iterable[str]) -> "Context":
+    def of(cls, passed: Mapping[str, Any], rows: int, needs: Collection[str]) -> "Context":
+        known = {*_KEYS, *needs}
         for key in passed:
-            if key not in _KEYS:
-                raise HedgerowError(f"unknown context {key!r}; {suggestion(key, _KEYS)}")
+            if key not in known:
+                raise HedgerowError(f"unknown context {key!r}; {suggestion(key, known)}")
         given = {key: values for key, values in passed.items() if values is not None}
         for role in needs:
             if role not in given:
@@ -49,7 +50,7 @@ class Context:
     def columns(self, role: str, groups: tuple[Label, ...] | None = None) -> tuple[Column, ...]:
         """How a schema describes the role. Groups that are not declared are read off the rows."""
         if role != "group":
-            return (Column(role),) * (inputs.matrix(self.given[role], role).shape[1] if role == "embedding" else 1)
+            return (Column(role),) * (1 if role == "weight" else inputs.matrix(self.given[role], role).shape[1])
         if groups is None:
             groups = tuple(encoding.open_categories(self._column(role), role)[1])
         return (Column(role, "category", categories=groups),)
@@ -60,11 +61,11 @@ class Context:
     def _encoded(self, role: str, columns: tuple[Column, ...]) -> Array:
         if role == "group":
             return encoding.categories(self._column(role), columns[0])
-        if role != "embedding":
+        if role != "embedding" and len(columns) == 1:
             return inputs.finite(inputs.numbers(self._column(role).columns[role], role), role)
         points = inputs.finite(inputs.matrix(self.given[role], role), role)
         if points.shape != (self.rows, len(columns)):
-            raise HedgerowError(f"embedding must have shape {(self.rows, len(columns))}, not {points.shape}")
+            raise HedgerowError(f"{role} must have shape {(self.rows, len(columns))}, not {points.shape}")
         return points
 
     def _column(self, key: str) -> Frame:

@@ -9,7 +9,7 @@ import attrs
 from hedgerow.calibration.fitted import Calibration
 from hedgerow.calibration.running import calibrate_rows, read_budget
 from hedgerow.discovery.registry import Registry
-from hedgerow.spec.conformal import ConformalSpec
+from hedgerow.spec.conformal import ROLES, ConformalSpec
 from hedgerow.tables import open_table, read_rows
 from hedgerow_core import HedgerowError, Predictor, Privacy, Schema, compose
 
@@ -28,7 +28,8 @@ def calibrate_afresh(
     if privacy is None and math.isfinite(trained.epsilon):
         privacy = {"epsilon": trained.epsilon, "delta": trained.delta}
     budget, table = read_budget(privacy, registry), open_table(table)
-    schema = spec.extend(schema, budget.on)
+    kept = {role: columns for role, columns in schema.context.items() if role not in (*ROLES, *spec.named)}
+    schema = spec.extend(attrs.evolve(schema, context=kept), budget.on)
     if (group := schema.context.get("group")) and not group[0].declared:
         if budget.on:
             raise HedgerowError("under privacy, groups cannot be read off the rows; give the calibrator its `groups`")

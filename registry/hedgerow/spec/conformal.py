@@ -24,7 +24,7 @@ from hedgerow_core import (
     score_heads,
 )
 
-ROLES = ("group", "weight", "embedding")
+ROLES = ("group", "weight", "embedding")  # these have keys of their own
 _MOST_GROUPS = 1000  # a longer range of whole numbers is not taken for a list of groups
 
 
@@ -42,11 +42,17 @@ class ConformalSpec:
     group: str | None = None
     weight: str | None = None
     embedding: tuple[str, ...] | None = attrs.field(default=None, metadata={"shorthand": str})
+    context: dict[str, tuple[str, ...]] = attrs.field(factory=dict, metadata={"shorthand": dict[str, str]})
 
     @staticmethod
     def expand(data: Any) -> Any:
-        if isinstance(data, Mapping) and isinstance(data.get("embedding"), str):
-            return {**data, "embedding": [data["embedding"]]}
+        if not isinstance(data, Mapping):
+            return data
+        data = dict(data)
+        if "embedding" in data:
+            data["embedding"] = _listed(data["embedding"])
+        if isinstance(data.get("context"), Mapping):
+            data["context"] = {role: _listed(names) for role, names in data["context"].items()}
         return data
 
     @property
@@ -66,17 +72,24 @@ class ConformalSpec:
         """The columns that the spec names for each role."""
         single = {"group": self.group, "weight": self.weight}
         roles = {role: (name,) for role, name in single.items() if name} | {"embedding": self.embedding or ()}
+        roles |= self.context
         return {role: names for role, names in roles.items() if names}
 
     def extend(self, schema: Schema, private: bool) -> Schema:
-        """The schema with the columns that the calibrator reads. What cannot work is refused."""
-        for role in ROLES:
-            if role in self.needs and role not in self.named:
-                raise HedgerowError(f"conformal.{role}: this calibrator needs it, to name the column that it reads")
-            if role != "group" and role not in self.needs and role in self.named:
-                raise HedgerowError(f"conformal.{role}: this calibrator does not read it")
-        context = {role: self._columns(role, schema) for role in self.named}
-        schema = attrs.evolve(schema, context=context)
+        """The schema with the columns that the calibrator reads. What cannot work is refused.
+
+        A role that the calibrator names itself is read from the column of that name, unless `context` gives another.
+        """
+        named, needs = self.named, self.needs
+        for role in named:
+            if role != "group" and role not in needs:
+                raise HedgerowError(f"{_key(role)}: this calibrator does not read it")
+        for role in needs:
+            if role in ROLES and role not in named:
+                raise HedgerowError(f"{_key(role)}: this calibrator needs it, to name the column that it reads")
+        named = {role: (role,) for role in needs if role not in named} | named
+        added = {role: self._columns(role, named[role], schema) for role in named if role not in schema.context}
+        schema = attrs.evolve(schema, context=schema.context | added)
         self.check(schema, private)
         return schema
 
@@ -99,16 +112,15 @@ class ConformalSpec:
         heads = score_heads(self.score, self.alpha) or ()
         return attrs.evolve(task, heads=tuple(head for head in heads if head != "point"))
 
-    def _columns(self, role: str, schema: Schema) -> tuple[Column, ...]:
-        names = self.named[role]
+    def _columns(self, role: str, names: tuple[str, ...], schema: Schema) -> tuple[Column, ...]:
         if schema.target.name in names:
-            raise HedgerowError(f"conformal.{role}: the target is not known at prediction; see 'per_class'")
+            raise HedgerowError(f"{_key(role)}: the target is not known at prediction; see 'per_class'")
         features = {column.name: column for column in schema.features}
         if role == "group":
             return (self._group_column(features.get(names[0], Column(names[0], "category"))),)
         for name in names:
             if name in features and features[name].kind == "category":
-                raise HedgerowError(f"conformal.{role}: {name!r} is a category, and this needs numbers")
+                raise HedgerowError(f"{_key(role)}: {name!r} is a category, and this needs numbers")
         return tuple(Column(name) for name in names)
 
     def _group_column(self, feature: Column) -> Column:
@@ -117,3 +129,11 @@ class ConformalSpec:
             low, high = map(int, feature.bounds)
             groups = tuple(range(low, high + 1)) if high - low < _MOST_GROUPS else None
         return Column(feature.name, "category", categories=groups)
+
+
+def _key(role: str) -> str:
+    return f"conformal.{role}" if role in ROLES else f"conformal.context.{role}"
+
+
+def _listed(names: Any) -> Any:
+    return [names] if isinstance(names, str) else names

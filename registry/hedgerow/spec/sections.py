@@ -164,12 +164,7 @@ class Spec:
         if isinstance(self.model, Hyperparameters):
             _check_size(self.model, schema, self.privacy.on)
         check_part(self.model, schema, self.privacy.on)
-        if self.conformal is None:
-            return schema
-        if schema.context:
-            self.conformal.check(schema, self.privacy.on)
-            return schema
-        return self.conformal.extend(schema, self.privacy.on)
+        return schema if self.conformal is None else self.conformal.extend(schema, self.privacy.on)
 
 
 def _check_size(options: Hyperparameters, schema: Schema, private: bool) -> None:

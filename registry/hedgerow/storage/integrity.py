@@ -37,7 +37,7 @@ def _check_schema(schema: Schema) -> None:
         raise HedgerowError("it lists no classes")
     for role, columns in schema.context.items():
         kinds = {column.kind for column in columns}
-        if kinds != {"category" if role == "group" else "number"} or (role != "embedding" and len(columns) > 1):
+        if kinds != {"category" if role == "group" else "number"} or (role in ("group", "weight") and len(columns) > 1):
             raise HedgerowError(f"the columns of its context do not suit the role {role!r:.60}")
     for column in (*schema.features, schema.target, *(each for role in schema.context.values() for each in role)):
         if not _sound(column):
@@ -98,5 +98,5 @@ def _context(schema: Schema, calibration: Calibration) -> dict[str, Array]:
     for role in calibration.needs:
         columns = schema.context[role]
         value = len(columns[0].categories or ()) - 1.0 if role == "group" else 1.0
-        context[role] = np.full((1, len(columns)) if role == "embedding" else 1, value)
+        context[role] = np.full((1, len(columns)) if role == "embedding" or len(columns) > 1 else 1, value)
     return context

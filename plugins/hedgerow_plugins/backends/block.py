@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+import attrs
 import numpy as np
 
 from hedgerow_core import Array, HedgerowError, Indices, Ints, Layout, Query, Rows, Secret
@@ -20,6 +21,8 @@ def clipped_sum(rows: Rows, query: Query, noise_key: Secret) -> Ints:
         raise HedgerowError(f"the statistic {query.release.name} cannot be made private")
     if not len(rows):
         return np.zeros(layout.shape, np.int64)
+    if rows.codes:  # a label's code depends on which labels other users hold
+        rows = attrs.evolve(rows, labels={}, codes={})
     contribution = query.statistic.contribute(rows)
     cells = None if contribution.cells is None else np.ascontiguousarray(contribution.cells)
     node = np.zeros(len(rows), np.int32) if contribution.node is None else contribution.node

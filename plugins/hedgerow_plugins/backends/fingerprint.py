@@ -24,7 +24,7 @@ def fingerprint(blocks: Iterable[Rows], schema: Schema) -> int:
         # The codes of an undeclared category differ between partitions; its labels do not.
         for name in columns.keys() & rows.labels.keys():
             by_code = np.array([*(zlib.crc32(repr(label).encode()) for label in rows.labels[name]), np.nan])
-            columns[name] = by_code[np.nan_to_num(columns[name], nan=-1).astype(np.intp)]
+            columns[name] = by_code[rows.codes[name]]
         for start in range(0, len(rows), _CHUNK):
             part = slice(start, start + _CHUNK)
             total += _hash_sum(rows.user[part], [values[part] for values in columns.values()])

@@ -8,7 +8,7 @@ import attrs
 from attrs.validators import gt, le, optional
 
 from hedgerow_core import Column, HedgerowError, HedgerowWarning, Population, Schema
-from hedgerow_plugins.finders.labels import UserEstimate, decide_target, search_labels, with_labels
+from hedgerow_plugins.finders.labels import UserEstimate, decide_target, with_labels
 from hedgerow_plugins.finders.ranges import Range, find_ranges
 
 _MOST_SHARE = 0.25
@@ -48,9 +48,8 @@ class Frequent:
         named = {column.name: column for column in columns if column.kind == "category" and not column.declared}
         found: dict[Column, Column] = {}
         if named:
-            for column, counts in zip(
-                named.values(), search_labels(population, list(named), share(len(named))), strict=True
-            ):
+            label_counts = population.frequent(list(named), share(len(named)))
+            for column, counts in zip(named.values(), label_counts, strict=True):
                 if column != target:
                     found[column] = with_labels(column, counts)
                 else:
@@ -60,7 +59,7 @@ class Frequent:
                 found[columns[j]] = _with_range(columns[j], span)
         # Nothing can be learnt without the target, so its search is not shared with the features.
         if target.kind == "number" and not target.declared:
-            (span,) = find_ranges(population, [len(schema.features)], share(_TARGET_WEIGHT, most=0.1))
+            (span,) = find_ranges(population, [len(schema.features)], share(_TARGET_WEIGHT, most=0.1), keep_tails=True)
             if span is None or (population.private and span[0] == span[1]):
                 raise HedgerowError(f"too few users to find the range of {target.name!r}; give target_range")
             found[target] = _with_range(target, span)

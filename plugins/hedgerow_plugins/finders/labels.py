@@ -1,20 +1,33 @@
-"""The categories and classes that many users hold."""
+"""The categories and classes that many users hold, and whether a target has classes at all."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Self
 
 import attrs
+import numpy as np
 
-from hedgerow_core import Column, HedgerowError, Label, Population
+from hedgerow_core import (
+    Column,
+    Contribution,
+    HedgerowError,
+    Label,
+    Layout,
+    Population,
+    Purpose,
+    Rows,
+    are_quantities,
+    distinct_labels,
+)
 from hedgerow_plugins.statistics.counts import Count
 
 Counts = Mapping[Label, int]
 
 _MOST_LABELS = 1000
-_MOST_NUMBERED_CLASSES = 10
 _MOST_LEFT_OUT = 0.1  # the part of the users whose classes may stay unnamed
 _RECOUNT_PART = 0.2  # of a second search
+_SIGNIFICANT = 4  # deviations of noise; classes are then taken for a number in one fit of 30,000
+_OTHERS_SHARES = (0.002, 0.05)  # the least and the most that counting a target's other values takes
 
 
 @attrs.frozen
@@ -27,7 +40,7 @@ class UserEstimate:
 
     @classmethod
     def ask(cls, population: Population, share: float) -> Self:
-        answer = population.ask(Count(), share, "user count")
+        answer = population.ask(Count(), share, "user count", Purpose.USERS)
         pooled = answer.sigma <= 1.2 * population.noise_multiplier(share)
         return cls(max(float(answer.total.sum()), answer.sigma, 1.0), answer.sigma, pooled)
 
@@ -36,22 +49,25 @@ class UserEstimate:
         return self.count - sum(counts.values())
 
 
-def search_labels(population: Population, names: Sequence[str], share: float) -> Sequence[Counts]:
-    queries = population.frequent(names, share)
-    return (
-        [{_whole_as_int(label): held for label, held in each.items()} for each in queries]
-        if population.private
-        else queries
-    )
+@attrs.frozen
+class OtherValues:
+    """How many users have a row whose target is a number, but none of these."""
+
+    values: tuple[float, ...]
+
+    def layout(self) -> Layout:
+        return Layout(bound=1.0)
+
+    def contribute(self, rows: Rows) -> Contribution:
+        """A user's rows add up, and are then clipped to 1."""
+        return Contribution((~np.isnan(rows.target) & ~np.isin(rows.target, self.values))[:, None].astype(np.float64))
 
 
 def with_labels(column: Column, counts: Counts) -> Column:
-    """Spellings that differ only in case are one label, spelled the commonest way."""
-    spellings: dict[Label, Label] = {}
-    for label in sorted(counts, key=lambda label: (-counts[label], repr(label))):
-        if label not in (math.inf, -math.inf):  # a file could not tell these from text
-            spellings.setdefault(label.casefold() if isinstance(label, str) else label, label)
-    labels = sorted(list(spellings.values())[:_MOST_LABELS], key=lambda label: (isinstance(label, str), label))
+    """The column with the commonest of the labels as its categories."""
+    # A file could not tell an infinity from text.
+    finite = [label for label in distinct_labels(counts, column.name) if label not in (math.inf, -math.inf)]
+    labels = sorted(finite[:_MOST_LABELS], key=lambda label: (isinstance(label, str), label))
     return attrs.evolve(column, categories=tuple(labels), found=True)
 
 
@@ -60,21 +76,28 @@ def decide_target(population: Population, counts: Counts, users: UserEstimate, t
 
     If `typed` is false, the spec did not say whether the target is a class or a number, and the counts decide.
     """
-    target, outside = population.schema.target, users.outside(counts)
+    target = population.schema.target
+    # Among many users, a target with no frequent value is plainly a number.
+    searched = not typed and not counts and users.sigma > 0.05 * users.count
+    if searched and population.private:
+        counts, users = _search_again(population, share)
+    too_few = not counts and users.count < 8 * users.sigma  # to see even a label that half of them hold
+    if not (typed or too_few or any(isinstance(label, str | bool) for label in counts)):
+        if not counts or are_quantities(counts) or _has_other_values(population, counts, users):
+            return Column(target.name, "number")
+        if len(counts) > 1:
+            return with_labels(target, counts)
+
+    outside = users.outside(counts)
     unsure = outside + 2 * users.sigma > _MOST_LEFT_OUT * users.count
     lacking = len(counts) < 2 or unsure or outside > max(users.sigma, 0.02 * users.count)
-    # Among many users, a target with no frequent value is plainly a number.
-    if population.private and lacking and (typed or _has_words(counts) or users.sigma > 0.05 * users.count):
-        users = UserEstimate.ask(population, share * _RECOUNT_PART)
-        (counts,) = search_labels(population, [target.name], share * (1 - _RECOUNT_PART))
-    too_few = not counts and users.count < 8 * users.sigma  # to see even a label that half of them hold
-    if not (typed or too_few or _has_words(counts) or _are_class_numbers(counts, users)):
-        return Column(target.name, "number")
+    if population.private and lacking and not searched:
+        counts, users = _search_again(population, share)
     if len(counts) > _MOST_LABELS:
         raise HedgerowError(f"{target.name!r} has more than {_MOST_LABELS} classes; is it a number?")
     truths = bool(counts) and all(isinstance(label, bool) for label in counts)
     found = with_labels(target, {False: 1, True: 1} if truths else counts)
-    # No set holds a class that was not found, so many users outside them would put coverage out of reach.
+    # Training leaves out the users whose class was not found.
     partial = users.pooled and not truths and users.outside(counts) > _MOST_LEFT_OUT * users.count
     if (population.private and partial) or len(found.categories or ()) < 1 + population.private:
         advice = "list them in data.classes" + ("" if typed else ", or give data.target_range if it is a number")
@@ -82,19 +105,20 @@ def decide_target(population: Population, counts: Counts, users: UserEstimate, t
     return found
 
 
-def _whole_as_int(label: Label) -> Label:
-    """Equal numbers are counted together, so one user's 1.5, gap or -0.0 could decide how they are all spelled."""
-    return int(label) if isinstance(label, float) and label.is_integer() and abs(label) < 2**63 else label
+def _search_again(population: Population, share: float) -> tuple[Counts, UserEstimate]:
+    users = UserEstimate.ask(population, share * _RECOUNT_PART)
+    (counts,) = population.frequent([population.schema.target.name], share * (1 - _RECOUNT_PART))
+    return counts, users
 
 
-def _has_words(counts: Counts) -> bool:
-    return any(isinstance(label, str | bool) for label in counts)
-
-
-def _are_class_numbers(counts: Counts, users: UserEstimate) -> bool:
-    """Whether the labels are a few whole numbers that leave nobody out. A rare 0 or 1 may have gone unseen."""
-    if set(counts) in ({0}, {1}) or (set(counts) == {0, 1} and not users.pooled):
-        return True
-    few = 0 < len(counts) <= _MOST_NUMBERED_CLASSES and all(float(label).is_integer() for label in counts)
-    slack = 3 * users.sigma if set(counts) == {0, 1} else min(3 * users.sigma, 0.1 * users.count)
-    return few and users.outside(counts) <= slack + 0.5
+def _has_other_values(population: Population, counts: Counts, users: UserEstimate) -> bool:
+    """Whether users hold numbers besides those found, such as the tail of a count, or costs among zeros."""
+    if not population.private:
+        return False
+    values = {0, 1} if set(counts) <= {0, 1} else set(counts)  # a rare 0 or 1 may have gone unseen
+    # A Poisson count with n ones among N users has about n^2 / 2N twos. The noise should be a sixth of that.
+    twos = min(counts.values()) ** 2 / (2 * users.count) if len(counts) > 1 else 1.0
+    expected = max(twos, users.outside(counts) - 3 * users.sigma if users.pooled else 0.0)
+    share = float(np.clip((6 * population.noise_multiplier(1) / expected) ** 2, *_OTHERS_SHARES))
+    answer = population.ask(OtherValues(tuple(sorted(map(float, values)))), share, "target type", Purpose.RANGES)
+    return bool(answer.total.sum() > _SIGNIFICANT * answer.sigma)

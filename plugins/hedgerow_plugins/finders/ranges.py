@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import attrs
 import numpy as np
 
-from hedgerow_core import Contribution, Floats, Layout, Population, Rows
+from hedgerow_core import Contribution, Floats, Layout, Population, Purpose, Rows
 from hedgerow_plugins.trees.grid import Grid
 
 Range = tuple[float, float]
@@ -17,6 +17,7 @@ _SIGNIFICANT = 4.8  # noise reaches this many times its deviation in some octave
 _CLEAR = 4 * _SIGNIFICANT  # with fewer users in deviations of noise, a quarter of them could go unseen
 _STEPS = 32
 _REFINEMENTS = (0.3, 0.15, 0.15, 0.15, 0.15)  # each one's part of a column's share
+_LONG_TAIL, _TAIL_OCTAVES = 3, 2  # a tail that is seen this many octaves past the median gets this many more
 _MOST_RETRY_SHARE = 0.08
 _FINEST = 2.0**-18  # of a range, as a part of its ends: float32 can still cut it into steps
 
@@ -38,18 +39,26 @@ class ValueCounts:
         return Contribution(1 / rows.user_sizes()[:, None], cells=np.ascontiguousarray(self.grid.bins(values).T))
 
 
-def find_ranges(population: Population, columns: Sequence[int], share: float) -> list[Range | None]:
-    """First the octaves that hold values, then the part of them that does. None where noise hides everything."""
+def find_ranges(
+    population: Population, columns: Sequence[int], share: float, keep_tails: bool = False
+) -> list[Range | None]:
+    """First the octaves that hold values, then the part of them that does. None where noise hides everything.
+
+    With `keep_tails`, a range goes on past the visible end of a long tail, where few users hold much of the mean.
+    """
 
     def count(edges: Mapping[int, Floats], share: float) -> tuple[list[Floats], float]:
         grid = Grid.of(list(edges.values()))
-        answer = population.ask(ValueCounts(tuple(edges), grid), share, "ranges")
+        answer = population.ask(ValueCounts(tuple(edges), grid), share, "ranges", Purpose.RANGES)
         return [part[1:-2] for part in grid.by_feature(answer.total.ravel())], answer.sigma
 
     def octaves(columns: Sequence[int], share: float) -> dict[int, Range]:
         histograms, sigma = count(dict.fromkeys(columns, _OCTAVES), share)
-        spans = (_occupied(_OCTAVES, counts, sigma) for counts in histograms)
-        return {j: span for j, span in zip(columns, spans, strict=True) if span}
+        return {
+            j: _with_tails(span, counts, sigma) if keep_tails and sigma else span
+            for j, counts in zip(columns, histograms, strict=True)
+            if (span := _occupied(_OCTAVES, counts, sigma))
+        }
 
     each, unlimited_trips = share / len(columns), population.private and population.rounds_left is None
     ranges = octaves(columns, 0.7 * share)
@@ -97,6 +106,18 @@ def _occupied(edges: Floats, counts: Floats, sigma: float) -> Range | None:
     ends = edges[[max(first - (sigma > 0), 0), min(last + 1 + (sigma > 0), len(counts))]]
     low, high = np.where(np.abs(ends) <= _NEAR_ZERO, 0.0, ends).tolist()
     return low, high
+
+
+def _with_tails(span: Range, counts: Floats, sigma: float) -> Range:
+    """The range, with an end moved out if users are seen far beyond the median of the values on its side of zero."""
+
+    def extended(end: float, outward: Floats) -> float:
+        if not len(held := outward[(_POWERS > _NEAR_ZERO) & (end >= _POWERS)]):
+            return end
+        tail = held[(held.cumsum() >= held.sum() / 2).argmax() + _LONG_TAIL :]
+        return min(end * 2**_TAIL_OCTAVES, float(_POWERS[-1])) if tail.sum() > 3 * sigma * len(tail) ** 0.5 else end
+
+    return -extended(-span[0], counts[: len(_POWERS)][::-1]), extended(span[1], counts[len(_POWERS) :])
 
 
 def _narrowed(wide: Range, edges: Floats, counts: Floats, sigma: float) -> Range:

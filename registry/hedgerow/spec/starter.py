@@ -3,7 +3,6 @@
 import json
 import re
 import warnings
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,10 @@ import polars as pl
 
 from hedgerow.tables import TableFile, encoding
 from hedgerow.tables.frame import Frame
-from hedgerow.tables.labels import fold, meaning
+from hedgerow.tables.labels import fold
 from hedgerow.tables.names import listed
 from hedgerow.tables.notation import Notation
-from hedgerow_core import Array, Column, HedgerowError, HedgerowWarning, Label
+from hedgerow_core import Array, Column, HedgerowError, HedgerowWarning, Label, distinct_labels
 
 _MOST_CATEGORIES = 1000
 _MOST_NUMBERED_CLASSES = 10
@@ -132,11 +131,14 @@ def _bounds(values: Array, kind: str) -> list[float]:
 
 
 def _labels(frame: Frame, name: str) -> list[Label]:
-    """One spelling of each label: the commonest."""
+    counts = _counts(frame, name)
+    kept = set(distinct_labels(counts, name))
+    return [label for label in counts if label in kept]
+
+
+def _counts(frame: Frame, name: str) -> dict[Label, int]:
     codes, labels = encoding.open_categories(frame, name)
-    counts = Counter(dict(enumerate(np.bincount(codes[~np.isnan(codes)].astype(np.int64)).tolist())))
-    commonest = {meaning(labels[code]): code for code, _ in reversed(counts.most_common())}
-    return [labels[code] for code in sorted(commonest.values())]
+    return dict(zip(labels, np.bincount(codes + 1)[1:].tolist(), strict=True))
 
 
 def _toml(value: Any) -> str:

@@ -3,6 +3,7 @@
 Columns are not wrapped in narwhals series, which would take several times as long as predicting one row.
 """
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,19 +11,24 @@ from narwhals.dependencies import is_pandas_series, is_polars_series
 
 from hedgerow_core import Array, Floats, HedgerowError
 
+_PLAIN = (str, int, float, np.integer, np.floating, type(None))
 _SAMPLE = 2000
 _FEW = 64  # up to this many cells, Python is quicker than a library's set-up
 
 
 def as_array(values: Any) -> Array:
-    """Nested lists or anything like an array. Numbers beside text stay numbers, and masked cells are missing."""
+    """Nested lists or anything like an array. Masked cells are missing.
+
+    A list's cells keep their own types: numpy would choose one for all, which a single row could change.
+    """
     if isinstance(values, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(values), np.array(None), values.data)
-    try:
-        array = np.asarray(values)
-    except ValueError:
-        raise HedgerowError("the rows have different lengths") from None
-    return np.array(values, object) if array.dtype.kind in "US" and isinstance(values, list | tuple) else array
+    with suppress(ValueError):
+        if not isinstance(values, list | tuple):
+            return np.asarray(values)
+        if (array := np.array(values, object)).ndim > 1 or not (len(array) and np.ndim(array[0])):
+            return array
+    raise HedgerowError("the rows have different lengths")
 
 
 def as_column(values: Any, name: str) -> Any:
@@ -56,12 +62,18 @@ def plain_numbers(column: Any) -> tuple[Floats, Array]:
         if column.dtype.to_python() is str:
             numbers = column.cast(str).str.strip_chars().cast(float, strict=False)
             return numbers.to_numpy(writable=True), (numbers.is_null() & column.is_not_null()).arg_true().to_numpy()
-    elif (cells := np.asarray(column)).dtype.kind in "OUST":
-        try:
+    elif (cells := np.asarray(column)).dtype.kind in "OUT" and _are_plain(cells.tolist()):
+        with suppress(ValueError, TypeError, OverflowError):
             return cells.astype(np.float64), np.arange(0)
-        except (ValueError, TypeError, OverflowError):
-            pass
     return np.full(len(column), np.nan), np.arange(len(column))
+
+
+def _are_plain(cells: list[Any]) -> bool:
+    """Whether `float` would read these cells rightly or fail. It takes 2023_01 for 202301, and a time for a number."""
+    kinds = set(map(type, cells))
+    if np.timedelta64 in kinds or not all(issubclass(kind, _PLAIN) for kind in kinds):
+        return False
+    return kinds.isdisjoint((str, np.str_)) or not any("_" in cell for cell in cells if isinstance(cell, str))
 
 
 def take(column: Any, rows: Array) -> Any:
@@ -90,11 +102,12 @@ def _distinct_in_array(cells: Array) -> tuple[list[Any], Array]:
         values = np.unique(cells)
         return list(values), np.searchsorted(values, cells)
     objects = cells.tolist()
-    # True equals 1, so a dict would keep whichever came first.
-    if odd := {kind for kind in set(map(type, objects)) if kind in (bool, np.bool_) or kind.__hash__ is None}:
-        objects = [str(cell) if type(cell) in odd else cell for cell in objects]
-    places = {cell: place for place, cell in enumerate(dict.fromkeys(objects))}
-    return list(places), np.fromiter(map(places.__getitem__, objects), np.intp, len(objects))
+    # True equals 1, and other types have such pairs too. A dict would keep whichever came first.
+    kinds = set(map(type, objects)) - {str, type(None)}
+    keys = objects if kinds <= {int, float} or kinds == {bool} else list(map(repr, objects))
+    by_key = dict(zip(keys, objects, strict=True))
+    places = {key: place for place, key in enumerate(by_key)}
+    return list(by_key.values()), np.fromiter(map(places.__getitem__, keys), np.intp, len(keys))
 
 
 def _distinct_in_polars(column: Any) -> tuple[list[Any], Array]:

@@ -2,7 +2,8 @@
 
 import hashlib
 import math
-import warnings
+from collections import Counter
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,9 @@ from narwhals.dependencies import is_polars_series
 
 from hedgerow.tables.cells import distinct, plain_numbers, take, typed_numbers
 from hedgerow.tables.frame import Frame
-from hedgerow.tables.labels import MISSING, UNKNOWN, as_label, as_written, fold, meaning, vocabulary
+from hedgerow.tables.labels import MISSING, UNKNOWN, as_label, as_written, fold, user_key, vocabulary
 from hedgerow.tables.names import listed
-from hedgerow_core import Array, Column, Floats, HedgerowError, HedgerowWarning, Label
+from hedgerow_core import Array, Column, Floats, HedgerowError, Label
 
 # Where a number is expected, these too can only mean that there is none.
 NO_NUMBER = sorted({*map(fold, MISSING), "none", "?", "-", "."})
@@ -40,43 +41,51 @@ def numbers(frame: Frame, name: str) -> Array:
 
 def categories(frame: Frame, column: Column) -> Floats:
     """Each row's position among the declared categories. One that is not among them is missing."""
-    positions, unknown = _positions(frame, column)
-    if unknown:
-        why = "that were too rare to be found" if column.found else "that the model does not know"
-        message = f"column {column.name!r} has categories {why}, which count as missing"
-        warnings.warn(f"{message}: {listed(unknown, 5)}", HedgerowWarning, stacklevel=2)
-        positions[positions == UNKNOWN] = np.nan
-    return positions
+    _, positions, codes = _positions(frame, column)
+    if (unknown := positions == UNKNOWN).any():
+        finding = (
+            "a category that was too rare to be found" if column.found else "a category that the model does not know"
+        )
+        frame.warn(column.name, unknown[codes], finding, "it counts as missing")
+    return np.where(unknown, np.nan, positions)[codes]
 
 
 def classes(frame: Frame, column: Column) -> Floats:
-    """Each row's position among the classes. Only classes that were found privately may leave a label out."""
-    positions, unknown = _positions(frame, column)
-    if unknown and not column.found:
-        place = frame.place(column.name, int((positions == UNKNOWN).argmax()))
-        declared = listed(column.categories or ())
-        raise HedgerowError(f"{place}: found {listed(unknown, 5)}, but the declared classes are {declared}")
-    require(frame, column.name, np.isnan(positions), "target")
-    positions[positions == UNKNOWN] = np.nan
-    return positions
+    """Each row's position among the classes. Only classes that were found may leave a label out, which gets NaN."""
+    cells, positions, codes = _positions(frame, column)
+    known, unknown = column.categories or (), positions == UNKNOWN
+    if unknown.any() and not column.found:
+        place = frame.place(column.name, int(unknown[codes].argmax()))
+        labels = sorted({as_label(cell) for cell in compress(cells, unknown)}, key=str)
+        raise HedgerowError(f"{place}: found {listed(labels, 5)}, but the declared classes are {listed(known)}")
+    require(frame, column.name, np.isnan(positions)[codes], "target")
+    if column.found:
+        advice = 'list the classes in data.classes, or set data.target_type = "number" for a count'
+        frame.warn(column.name, unknown[codes], "a class that was not found", f"the model cannot predict it; {advice}")
+        recased = [
+            at >= 0 and isinstance(cell, str) and isinstance(known[int(at)], str) and cell.strip() != known[int(at)]
+            for cell, at in zip(cells, positions, strict=True)
+        ]
+        outcome = "it is read as that class; if it is one of its own, list the classes in data.classes"
+        frame.warn(column.name, np.array(recased, bool)[codes], "a found class in another case or spelling", outcome)
+    return np.where(unknown, np.nan, positions)[codes]
 
 
-def open_categories(frame: Frame, name: str) -> tuple[Floats, list[Label]]:
-    """Codes for a category that nobody declared, and the labels that they stand for, as they are spelt."""
-    column = frame.columns[name]
-    cells, codes = distinct(column)
-    typed = frame.typed and str(column.dtype) != "object"
-    labels = [
-        None if label is None or label in MISSING else label if typed else _untyped(label, frame.typed)
-        for label in map(as_label, cells)
+def open_categories(frame: Frame, name: str) -> tuple[Array, list[Label]]:
+    """For a category that nobody declared, each row's code or -1, and the labels that the codes stand for."""
+    cells, codes = distinct(frame.columns[name])
+    # The keys sort numbers before text, and tell True from 1.
+    keys = [
+        None if label is None or label in MISSING else (isinstance(label, str), label, isinstance(label, bool))
+        for label in map(as_label if frame.typed else _as_written, cells)
     ]
-    held = sorted({label for label in labels if label is not None}, key=lambda label: (isinstance(label, str), label))
-    places: dict[Label | None, float] = {None: math.nan, **{label: place for place, label in enumerate(held)}}
-    return np.array([places[label] for label in labels], np.float64)[codes], held
+    held = {key: place for place, key in enumerate(sorted(set(filter(None, keys))))}
+    places = np.array([held[key] if key else -1 for key in keys], np.int32)
+    return places[codes], [label for _, label, _ in held]
 
 
 def users(frame: Frame, name: str) -> Array:
-    """An id for each row's user, from the meaning of their label alone. A whole number is its own id."""
+    """An id for each row's user, from their label alone. A whole number is its own id."""
     column = frame.columns[name]
     if is_polars_series(column) and (column.dtype.is_integer() or column.dtype.to_python() is str):
         whole = (column if column.dtype.is_integer() else column.cast(str)).cast(int, strict=False)
@@ -84,9 +93,14 @@ def users(frame: Frame, name: str) -> Array:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu":
         return np.asarray(column).astype(np.uint64)
     cells, codes = distinct(column)
-    labels = [as_label(cell) for cell in cells]
-    require(frame, name, np.array([label is None or label in MISSING for label in labels], bool)[codes], "user")
-    ids: Array = np.array([0 if label is None else _user_id(meaning(label)) for label in labels], np.uint64)[codes]
+    keys = [None if label is None or label in MISSING else user_key(label) for label in map(as_label, cells)]
+    require(frame, name, np.array([key is None for key in keys], bool)[codes], "user")
+    texts = {key for key in keys if isinstance(key, str)}
+    if len(spellings := Counter(map(str.casefold, texts))) < len(texts):
+        alike = np.array([isinstance(key, str) and spellings[key.casefold()] > 1 for key in keys])
+        outcome = "they count as different users, so give each person one spelling"
+        frame.warn(name, alike[codes], "ids that differ only in letter case", outcome)
+    ids: Array = np.array([0 if key is None else _user_id(key) for key in keys], np.uint64)[codes]
     return ids
 
 
@@ -100,24 +114,22 @@ def require(frame: Frame, name: str, missing: Array, role: str) -> None:
 def _number(cell: Any) -> float | None:
     if (label := as_label(cell)) is None:
         return math.nan
-    text = str(label)
+    if "_" in (text := str(label)):  # float would read 2023_01 as 202301
+        return None
     try:
         return float(text.replace("\N{MINUS SIGN}", "-"))
     except ValueError:
         return _WORDS.get(fold(text))
 
 
-def _positions(frame: Frame, column: Column) -> tuple[Floats, list[Label | None]]:
+def _positions(frame: Frame, column: Column) -> tuple[list[Any], Floats, Array]:
+    """The column's distinct cells, the position of each among the categories, and which cell each row has."""
     cells, codes = distinct(frame.columns[column.name])
-    known = vocabulary(column.categories or ())
-    positions = [known.code(cell) for cell in cells]
-    unknown = {as_label(cell) for cell, position in zip(cells, positions, strict=True) if position == UNKNOWN}
-    return np.array(positions, np.float64)[codes], sorted(unknown, key=str)
+    return cells, np.array(list(map(vocabulary(column.categories or ()).code, cells)), np.float64), codes
 
 
-def _untyped(label: Label, keeps_text: bool) -> Label:
-    """1, 1.0 and True are equal, so a column of objects gives them all the same type, whichever comes first."""
-    return label if keeps_text and isinstance(label, str) else as_written(label)
+def _as_written(cell: Any) -> Label | None:
+    return None if (label := as_label(cell)) is None else as_written(label)
 
 
 def _user_id(key: Label) -> int:

@@ -1,6 +1,7 @@
 """Tables in memory, as named columns."""
 
 import sys
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from narwhals.dependencies import is_dask_dataframe, is_pandas_dataframe, is_pol
 
 from hedgerow.tables.cells import as_array, as_column
 from hedgerow.tables.names import listed, locate
-from hedgerow_core import Array, Column, HedgerowError
+from hedgerow_core import Array, Bools, Column, HedgerowError, HedgerowWarning
 
 
 @attrs.frozen(eq=False)
@@ -22,6 +23,7 @@ class Frame:
     height: int
     first: int = 0  # rows that came before, in earlier batches
     typed: bool = True  # false where every cell was text, as in a CSV file
+    warned: set[tuple[str, str]] | None = None  # shared by a file's batches, so that each warning comes once
 
     def __len__(self) -> int:
         return self.height
@@ -30,10 +32,20 @@ class Frame:
         """At least one part, each of at most this many rows."""
         for start in range(0, max(self.height, 1), rows):
             columns = {name: cells[start : start + rows] for name, cells in self.columns.items()}
-            yield Frame(columns, min(rows, self.height - start), self.first + start, self.typed)
+            yield Frame(columns, min(rows, self.height - start), self.first + start, self.typed, self.warned)
 
     def place(self, name: str, row: int) -> str:
         return f"column {name!r}, row {self.first + row + 1:,}"
+
+    def warn(self, name: str, rows: Bools, finding: str, outcome: str) -> None:
+        """Warn with the number of these rows, and the first. Warnings end up in logs, so no cell is quoted."""
+        if not rows.any() or (name, finding) in (self.warned or ()):
+            return
+        if self.warned is not None:
+            self.warned.add((name, finding))
+        among = f"{len(self):,}" if self.warned is None else f"the first {self.first + len(self):,}"
+        where = f"in {np.count_nonzero(rows):,} of {among} rows, starting at row {self.first + rows.argmax() + 1:,}"
+        warnings.warn(f"column {name!r} has {finding} {where}; {outcome}", HedgerowWarning, stacklevel=3)
 
 
 def as_frame(table: Any, wanted: Sequence[str], features: Sequence[Column]) -> Frame:

@@ -1,11 +1,13 @@
 """When two spellings are one name or label, and when a cell is empty."""
 
+import datetime
 import functools
 import math
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,7 @@ UNKNOWN = -1
 _WHOLE = re.compile(r"([+-]?[0-9]{1,40})(?:\.0*)?")
 # A comma before exactly three digits may set off thousands.
 _DECIMAL = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*|,(?![0-9]{3}$)[0-9]+)?|\.[0-9]+)(?:e[+-]?[0-9]{1,2})?")
-_MOMENT = re.compile(r"([0-9]{4}-[0-9]{2}-[0-9]{2})[ t]([0-9]{2}:[0-9]{2}:[0-9]{2})(?:\.0+)?")
+_MOMENT = re.compile(r"([0-9]{4}-[0-9]{2}-[0-9]{2})[ t]([0-9]{2}:[0-9]{2}:[0-9]{2})(?:\.0+|(\.[0-9]*[1-9])0*)?")
 _TRUTHS = {"true": 1, "false": 0}
 
 
@@ -34,7 +36,7 @@ def meaning(label: Label) -> Label:
         if whole := _WHOLE.fullmatch(text):
             return int(whole[1])
         if moment := _MOMENT.fullmatch(text):
-            return f"{moment[1]} {moment[2]}".removesuffix(" 00:00:00")
+            return f"{moment[1]} {moment[2]}{moment[3] or ''}".removesuffix(" 00:00:00")
         if not _DECIMAL.fullmatch(text):
             return _TRUTHS.get(text, text)
         label = float(text.replace(",", "."))
@@ -42,18 +44,25 @@ def meaning(label: Label) -> Label:
 
 
 def as_label(cell: Any) -> Label | None:
-    """A cell as a plain value, or None if it holds nothing."""
+    """A cell as a plain value, or None if it holds nothing.
+
+    Equal values give the same label at any precision, since one row's 1.5 or NaN can turn a whole column into floats.
+    """
     if isinstance(cell, str):
         return cell.strip() or None
     if isinstance(cell, np.floating):
         cell = float(str(cell))  # the float32 nearest to 0.1 stands for 0.1
     elif isinstance(cell, np.generic) and cell.dtype.kind in "biuS":
         cell = cell.item()
-    if isinstance(cell, int | float):
-        return cell if cell == cell else None
+    if isinstance(cell, int):
+        return cell
+    if isinstance(cell, float):
+        return None if math.isnan(cell) else int(cell) if cell.is_integer() else cell
     if isinstance(cell, bytes):
         return as_label(cell.decode(errors="backslashreplace"))
-    return None if cell is None or str(cell) in ("<NA>", "NaT") else str(cell)
+    if cell is None or (text := str(cell)) in ("<NA>", "NaT"):
+        return None
+    return meaning(text) if isinstance(cell, Decimal | datetime.date | np.datetime64) else text
 
 
 def as_written(label: Label) -> Label:
@@ -65,6 +74,15 @@ def as_written(label: Label) -> Label:
     if isinstance(number, str) or str(label) not in (str(number), f"{number}.0"):
         return str(label)
     return number
+
+
+def user_key(label: Label) -> Label:
+    """What identifies a user. Letter case counts, but 7, "007" and "7.0" are one user."""
+    if not isinstance(label, str):
+        return label
+    if label[0] not in "+-0123456789":
+        return unicodedata.normalize("NFC", label)
+    return int(whole[1]) if (whole := _WHOLE.fullmatch(label)) else as_written(unicodedata.normalize("NFC", label))
 
 
 class Vocabulary:

@@ -17,10 +17,14 @@ _GAPS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION 
 
 @attrs.frozen
 class Notation:
-    """A file's decimal mark. Only once that is `settled` may the other mark set off thousands."""
+    """A file's decimal mark. Only once that is `settled` may the other mark set off thousands.
+
+    Other rows can get a cell refused, but never change its value: one added row must not move everyone's numbers.
+    """
 
     decimal: str = "."
     settled: bool = False
+    unusual: bool = False  # some rows showed a mark that such a file does not usually have
 
     @classmethod
     def of(cls, cells: Iterable[str], usual: str) -> Self:
@@ -33,7 +37,7 @@ class Notation:
                 marks |= {usual} if usual in cell or not theirs.match(cell) else set()
             elif theirs.match(cell):
                 marks.add(_OTHER[usual])
-        return cls(marks.pop(), settled=True) if len(marks) == 1 else cls(usual)
+        return cls(min(marks), settled=True, unusual=usual not in marks) if len(marks) == 1 else cls(usual)
 
     @property
     def pattern(self) -> str:
@@ -52,7 +56,10 @@ class Notation:
             return cells
         text = cells.str.strip_chars()
         fits = text.str.contains(self.pattern).fill_null(True)
-        if len(rows := (~fits & text.str.contains(Notation(_OTHER[self.decimal], True).pattern)).arg_true()):
+        other = _OTHER[self.decimal]
+        # Without those rows, a cell with the usual mark would be read as a decimal.
+        suspect = ~fits | text.str.contains(other, literal=True) if self.unusual else ~fits
+        if len(rows := (suspect & text.str.contains(Notation(other, True).pattern)).arg_true()):
             raise HedgerowError(
                 f"{frame.place(name, rows[0])}: {text[rows[0]]!r} leaves the decimal mark in doubt; write all numbers "
                 "one way, and name the mark with the option --decimal '.' or --decimal ','"

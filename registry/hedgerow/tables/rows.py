@@ -12,7 +12,6 @@ from hedgerow.tables.files import TableFile, open_table
 from hedgerow.tables.frame import Frame, as_frame
 from hedgerow_core import Array, Column, Floats, HedgerowError, Label, Rows, Schema, Singles
 
-_Labels = dict[str, Sequence[Label]]
 _PLAIN = (np.ndarray, np.memmap)
 _SINGLE = np.dtype(np.float32)
 _BLOCK_CELLS = 1 << 17  # columns are transposed a block at a time, so that the block stays in the cache
@@ -30,34 +29,43 @@ def read_features(table: Any, schema: Schema) -> Singles:
     """(N, F) in C order, with NaN where a value is missing. An array that is already so is not copied."""
     if (matrix := _numeric_matrix(table, schema)) is not None:
         return matrix
-    return _features(read_frame(table, schema, schema.features), schema, {})
+    return _features(read_frame(table, schema, schema.features), schema)
 
 
 def read_context(table: Any, schema: Schema) -> dict[str, Array]:
     """By role, what a calibrator needs of each row: (N, D) for the embedding, else (N,)."""
-    return _context(read_frame(table, schema, context_columns(schema)), schema, {}) if schema.context else {}
+    return _context(read_frame(table, schema, context_columns(schema)), schema) if schema.context else {}
 
 
 def read_rows(table: Any, schema: Schema) -> Rows:
     """All that training and calibration read."""
     user = [] if schema.user is None else [Column(schema.user, "category")]
     wanted = [*schema.features, *context_columns(schema), *user]
-    if isinstance(table, Labelled):
-        frame = read_frame(table.table, schema, wanted)
+    labelled = isinstance(table, Labelled)
+    source = open_table(table.table if labelled else table)
+    frame = target_frame = read_frame(source, schema, wanted if labelled else [*wanted, schema.target])
+    if isinstance(source, TableFile) and not len(frame):
+        raise HedgerowError(f"{source.path} has a header, but no rows")
+    if labelled:
         targets = as_column(table.target, schema.target.name)
         if len(targets) != len(frame):
             raise HedgerowError(f"there are {len(frame):,} rows but {len(targets):,} targets")
-        features, target_frame = _numeric_matrix(table.table, schema), Frame({schema.target.name: targets}, len(frame))
-    else:
-        frame = target_frame = read_frame(table, schema, [*wanted, schema.target])
-        features = None
-    labels: _Labels = {}
+        target_frame = Frame({schema.target.name: targets}, len(frame))
+    features = _numeric_matrix(source, schema)
+    labels: dict[str, Sequence[Label]] = {}
+    codes = {}
+    for column in (*schema.features, *context_columns(schema), schema.target):
+        if column.kind == "category" and not column.declared:
+            holder = target_frame if column is schema.target else frame
+            codes[column.name], labels[column.name] = encoding.open_categories(holder, column.name)
+    target = schema.target.name
     return Rows(
-        _features(frame, schema, labels) if features is None else features,
-        _target(target_frame, schema.target, labels),
+        _features(frame, schema) if features is None else features,
+        _target(target_frame, schema.target, labels.get(target, ()), codes.get(target)),
         np.arange(len(frame), dtype=np.uint64) if schema.user is None else encoding.users(frame, schema.user),
-        _context(frame, schema, labels),
+        _context(frame, schema),
         labels,
+        codes=codes,
     )
 
 
@@ -85,36 +93,39 @@ def _numeric_matrix(table: Any, schema: Schema) -> Singles | None:
         return np.ascontiguousarray(table, np.float32)
 
 
-def _features(frame: Frame, schema: Schema, labels: _Labels) -> Singles:
+def _features(frame: Frame, schema: Schema) -> Singles:
     features = np.empty((len(frame), len(schema.features)), np.float32)
     step = max(_BLOCK_CELLS // max(len(schema.features), 1), 1024)
     with np.errstate(over="ignore"):
-        columns = [_encode(frame, column, labels) for column in schema.features]
+        columns = [_encode(frame, column) for column in schema.features]
         for start in range(0, len(frame) if columns else 0, step):
             features[start : start + step] = np.array([column[start : start + step] for column in columns], _SINGLE).T
     return features
 
 
-def _context(frame: Frame, schema: Schema, labels: _Labels) -> dict[str, Array]:
+def _context(frame: Frame, schema: Schema) -> dict[str, Array]:
     context = {}
     for role, columns in schema.context.items():
-        values = np.stack([_encode(frame, column, labels) for column in columns], axis=1, dtype=np.float64)
+        values = np.stack([_encode(frame, column) for column in columns], axis=1, dtype=np.float64)
         context[role] = values if role == "embedding" or len(columns) > 1 else values[:, 0]
     return context
 
 
-def _target(frame: Frame, column: Column, labels: _Labels) -> Floats:
+def _target(frame: Frame, column: Column, labels: Sequence[Label], codes: Array | None) -> Floats:
     if column.categories is not None:
         return encoding.classes(frame, column)
-    target = np.ascontiguousarray(_encode(frame, column, labels), np.float64)
+    if codes is not None:
+        encoding.require(frame, column.name, codes < 0, "target")
+        # By way of text, a whole number too large for a float becomes infinite.
+        return np.array([np.nan if isinstance(label, str) else float(str(+label)) for label in labels])[codes]
+    target = np.ascontiguousarray(encoding.numbers(frame, column.name), np.float64)
     encoding.require(frame, column.name, np.isnan(target), "target")
     return target
 
 
-def _encode(frame: Frame, column: Column, labels: _Labels) -> Array:
+def _encode(frame: Frame, column: Column) -> Array:
     if column.kind == "number":
         return encoding.numbers(frame, column.name)
     if column.categories is not None:
         return encoding.categories(frame, column)
-    codes, labels[column.name] = encoding.open_categories(frame, column.name)
-    return codes
+    return np.broadcast_to(np.float32("nan"), len(frame))

@@ -39,6 +39,8 @@ class Request:
         names = {fold(name) for name in self.names}
         folded = [[fold(cell) for cell in row if cell.strip()] for row in rows[:TITLE_ROWS]]
         fits = [(len(names.intersection(row)), len(row)) for row in folded] or [(0, 0)]
+        if len(names) > 1 and not self.others:  # the first row with every name wins, whatever the rows below it hold
+            fits = [(found, -at if found == len(names) else filled) for at, (found, filled) in enumerate(fits)]
         best = max(fits) if max(fits)[0] else next((fit for fit in fits if fit[1]), fits[0])
         return best, fits.index(best)
 

@@ -63,10 +63,41 @@ def test_without_privacy_everything_is_found():
     assert table.debt.between(debt.min, debt.max).all()
 
 
-def test_spellings_of_one_label_are_merged():
-    table = people()
-    table.loc[:5000, "job"] = table.job[:5001].str.upper()
-    assert fit(table).schema.features[3].categories == ("clerk", "nurse", "pilot")
+@pytest.mark.parametrize("privacy", [OFF, private()], ids=["exact", "private"])
+def test_labels_that_differ_in_case_stay_apart_unless_one_is_a_slip(privacy):
+    table = people().assign(y=["AA", "Aa", "aa", "BB"] * 5000)
+    table.loc[:20, "job"] = table.job[:21].str.upper()
+    with pytest.warns(hedgerow.HedgerowWarning, match="'y' has 3 labels that differ only in letter case"):
+        model = fit(table, privacy)
+    assert model.classes == ["AA", "Aa", "BB", "aa"]
+    assert model.schema.features[3].categories == ("clerk", "nurse", "pilot")
+
+
+RNG = np.random.default_rng(1)
+TARGETS = {
+    "admissions": (RNG.negative_binomial(0.3, 0.7, 20_000).clip(0, 8), None),
+    "visits": (RNG.poisson(2, 20_000).clip(0, 8), None),
+    "mostly zero": ((RNG.random(20_000) < 0.05) * RNG.lognormal(5, 1, 20_000), None),
+    "whole costs": ((RNG.random(20_000) < 0.3) * RNG.lognormal(5, 1, 20_000).round(), None),
+    "rare outcome": ((RNG.random(20_000) < 0.01) * 1.0, [0, 1]),
+    "three classes": (RNG.choice(3, 20_000, p=[0.7, 0.25, 0.05]), [0, 1, 2]),
+    "digits": (RNG.integers(0, 10, 20_000), list(range(10))),
+}
+
+
+@pytest.mark.parametrize("privacy", [OFF, private()], ids=["exact", "private"])
+@pytest.mark.parametrize(("y", "classes"), TARGETS.values(), ids=TARGETS)
+def test_an_untyped_count_or_cost_is_a_number_and_numbered_classes_are_not(y, classes, privacy):
+    data = {"target": "y", "features": {"x": "boolean"}}
+    model = hedgerow.build({"data": data, "privacy": privacy, "model": {"trees": 2}}).fit({"x": y > 0, "y": y})
+    assert model.classes == classes
+
+
+def test_the_found_range_of_a_long_tailed_target_holds_nearly_all_of_its_mean():
+    table = people(6000).assign(y=np.random.default_rng(0).lognormal(4, 1.8, 6000))
+    for seed in range(3):
+        target = fit(table, private(seed=seed), features={"age": "integer"}).schema.target
+        assert table.y.clip(*target.bounds).mean() > 0.98 * table.y.mean()
 
 
 @pytest.mark.parametrize("privacy", [OFF, private()], ids=["exact", "private"])
@@ -112,16 +143,6 @@ def test_classes_that_leave_many_users_out_are_refused():
     table = people(4000).assign(y=["a", "b"] * 1400 + [f"rare{j}" for j in range(1200)])
     with pytest.raises(hedgerow.HedgerowError, match=r"data\.classes"):
         fit(table)
-
-
-def test_a_promise_over_found_classes_states_its_condition():
-    def promise(**data):
-        data = {"target": "y", "features": {"age": "integer"}, **data}
-        model = hedgerow.build({"data": data, "privacy": private(), "conformal": {"alpha": 0.05}}).fit(people())
-        return " ".join(str(model).split())
-
-    assert "too rare to be found make up under 5%" in promise()
-    assert "too rare" not in promise(classes=["no", "yes"])
 
 
 def test_a_target_that_is_mostly_zero_is_not_taken_for_two_classes():

@@ -114,6 +114,19 @@ def test_a_mark_that_may_set_off_thousands_is_not_guessed(saved, content, point,
     assert read_features(saved(content, decimal=","), schema) == np.float32(comma)
 
 
+def test_a_row_near_the_top_cannot_change_how_a_later_number_is_read(saved):
+    schema, body = Schema((Column("x"),), SCHEMA.target), "1;a\n" * 1000 + "1,015;a\n"
+    assert read_features(saved("x;y\n" + body), schema)[-1] == np.float32(1.015)
+    with pytest.raises(HedgerowError, match=r"row 1,002: '1,015'.*--decimal"):
+        read_features(saved("x;y\n1.02;a\n" + body), schema)
+
+
+def test_a_file_with_only_a_header_has_nothing_to_train_on(saved):
+    assert read_features(saved("pay,rate,job,y\n"), SCHEMA).shape == (0, 3)
+    with pytest.raises(HedgerowError, match="has a header, but no rows"):
+        read_rows(saved("pay,rate,job,y\n\n"), SCHEMA)
+
+
 def test_a_single_column_may_have_decimal_commas(saved):
     assert read_features(saved("x\n1,5\n", decimal=","), Schema((Column("x"),), SCHEMA.target)) == 1.5
 
@@ -175,7 +188,7 @@ def test_each_cell_of_an_undeclared_category_is_typed_on_its_own(saved):
     schema = Schema((Column("x", "category"),), SCHEMA.target)
     rows = read_rows(saved("x,y\n1.0,no\n1,no\n2.5,no\n007,no\nmany,no\ntrue,no\nNA,no\n"), schema)
     assert repr(rows.labels["x"]) == "[1, 2.5, '007', 'many', 'true']"
-    assert_array_equal(rows.features[:, 0], [0, 0, 1, 2, 3, 4, np.nan])
+    assert rows.codes["x"].tolist() == [0, 0, 1, 2, 3, 4, -1]
 
 
 def test_an_opened_file_is_read_once(saved):

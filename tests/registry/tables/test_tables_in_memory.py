@@ -54,9 +54,10 @@ def test_columns_match_by_name_and_categories_by_value(form, copies):
 @forms
 @sizes
 def test_an_unknown_category_is_missing_and_the_holder_is_told(form, copies):
-    with pytest.warns(HedgerowWarning, match="'job'.*'zebra'"):
+    with pytest.warns(HedgerowWarning, match=f"'job'.* in {copies} of {2 * copies} rows, starting at row 1;") as said:
         features = read_features(form({"age": [1, 2] * copies, "job": ["zebra", "b"] * copies}), SCHEMA)
     assert_array_equal(features[:, 1], [NAN, 1] * copies)
+    assert "zebra" not in str(said[0].message)
 
 
 @forms
@@ -95,6 +96,13 @@ def test_numbers_in_text_are_read_and_other_text_is_refused(form, copies):
     assert_array_equal(read_features(form({"x": cells}), one(Column("x")))[:6, 0], [1.5, NAN, NAN, -2, np.inf, 1])
     with pytest.raises(HedgerowError, match=f"column 'x', row {len(cells) + 1}: '1,5' is not a number"):
         read_features(form({"x": [*cells, "1,5"]}), one(Column("x")))
+
+
+@forms
+@sizes
+def test_digits_with_an_underscore_are_not_a_number(form, copies):
+    with pytest.raises(HedgerowError, match="'2023_01' is not a number"):
+        read_features(form({"x": ["2023_01", "5"] * copies}), one(Column("x")))
 
 
 @pytest.mark.parametrize("cells", [np.array([1], "M8[ns]"), np.array([1], "m8[ns]"), np.array([1j])])
@@ -182,7 +190,10 @@ def test_a_bad_target_is_refused(targets, message):
 
 def test_a_label_outside_found_classes_is_nan_and_a_value_is_not_clipped():
     found = attrs.evolve(NUMERIC, target=attrs.evolve(TARGET, found=True))
-    assert_array_equal(read_rows(Labelled(np.zeros((2, 2)), ["yes", "rare"]), found).target, [1, NAN])
+    with pytest.warns(HedgerowWarning, match="class that was not found in 1 of 2 rows, starting at row 2"):
+        assert_array_equal(read_rows(Labelled(np.zeros((2, 2)), ["yes", "rare"]), found).target, [1, NAN])
+    with pytest.warns(HedgerowWarning, match="in another case or spelling in 1 of 2 rows, starting at row 1"):
+        assert_array_equal(read_rows(Labelled(np.zeros((2, 2)), ["Yes", "no"]), found).target, [1, 0])
     ranged = attrs.evolve(NUMERIC, target=Column("y", min=0, max=1))
     assert read_rows(Labelled(np.zeros((2, 2)), [-5, np.inf]), ranged).target.tolist() == [-5, np.inf]
 
@@ -195,7 +206,7 @@ def test_a_label_outside_found_classes_is_nan_and_a_value_is_not_clipped():
 )
 def test_an_undeclared_category_keeps_its_spellings_and_type(form, copies, cells, labels):
     rows = read_rows(form({"x": cells * copies, "y": ["no"] * 3 * copies}), one(Column("x", "category")))
-    assert repr([rows.labels["x"][int(code)] for code in rows.features[:3, 0]]) == repr(labels)
+    assert repr([rows.labels["x"][code] for code in rows.codes["x"][:3]]) == repr(labels)
 
 
 @sizes
@@ -203,7 +214,7 @@ def test_an_undeclared_category_keeps_its_spellings_and_type(form, copies, cells
 def test_one_row_cannot_change_how_the_others_are_labelled(intruder, copies):
     cells = pd.Series([intruder, *[1, 1] * copies], dtype=object)
     rows = read_rows({"x": cells, "y": ["no"] * len(cells)}, one(Column("x", "category")))
-    assert repr(rows.labels["x"][int(rows.features[-1, 0])]) == "1"
+    assert repr(rows.labels["x"][rows.codes["x"][-1]]) == "1"
 
 
 def user_ids(form, labels):
@@ -215,9 +226,16 @@ def user_ids(form, labels):
 @sizes
 def test_a_user_has_one_id_in_any_spelling_and_any_table(form, copies):
     ann, seven = user_ids(dict, ["ann"])[0], user_ids(dict, [7])[0]
-    assert user_ids(form, ["Ann", " ann ", "7", "7.0"] * copies) == [ann, ann, seven, seven] * copies
+    assert user_ids(form, ["ann", " ann ", "007", "7.0"] * copies) == [ann, ann, seven, seven] * copies
     assert user_ids(form, [7.0] * 2 * copies)[0] == user_ids(form, ["7"] * 2 * copies)[0] == seven != ann
     assert len(set(user_ids(form, [2**60, 2**60 + 1, -1] * copies))) == 3
+
+
+@forms
+@sizes
+def test_ids_that_differ_only_in_case_or_notation_are_different_users(form, copies):
+    with pytest.warns(HedgerowWarning, match="'who' has ids that differ only in letter case"):
+        assert len(set(user_ids(form, ["aB", "Ab", "ab", "1e3", "1E3", "1000", "true", "1"] * copies))) == 8
 
 
 @forms

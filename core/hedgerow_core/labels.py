@@ -1,0 +1,46 @@
+"""Rules for a column's labels and their counts, which finders and `hedgerow init` share."""
+
+import math
+import warnings
+from collections import defaultdict
+from collections.abc import Mapping
+
+from hedgerow_core.errors import HedgerowWarning
+from hedgerow_core.schema import Label
+
+_MOST_NUMBERED_CLASSES = 10
+_MOST_SLIPS = 0.01  # the part of a label's rows that may be in another letter case by mistake
+
+
+def distinct_labels(counts: Mapping[Label, int], column: str) -> list[Label]:
+    """The labels, commonest first. Those that differ only in letter case stay apart, unless all but one are slips."""
+    ranked = sorted(counts, key=lambda label: (-counts[label], repr(label)))
+    by_letters = defaultdict(list)
+    for label in ranked:
+        by_letters[label.casefold() if isinstance(label, str) else label].append(label)
+    slips, apart = set(), 0
+    for usual, *others in by_letters.values():
+        if sum(counts[label] for label in others) <= max(_MOST_SLIPS * counts[usual], counts[usual] > 1):
+            slips.update(others)
+        else:
+            apart += 1 + len(others)
+    if apart:
+        advice = "to merge them, declare one spelling of each in the spec"
+        message = f"column {column!r} has {apart:,} labels that differ only in letter case, and are kept apart"
+        warnings.warn(f"{message}; {advice}", HedgerowWarning, stacklevel=2)
+    return [label for label in ranked if label not in slips]
+
+
+def are_quantities(counts: Mapping[Label, int]) -> bool:
+    """Whether a target with these values is a number, and not a class.
+
+    Classes are words, or up to ten whole numbers. But four or more that start at 0 and thin out are a count.
+    """
+    if any(isinstance(label, str | bool) for label in counts):
+        return False
+    if len(counts) > _MOST_NUMBERED_CLASSES or not all(isinstance(label, int) for label in counts):
+        return True
+    if len(counts) < 4 or min(counts) != 0:
+        return False
+    top_third = sorted(counts)[-math.ceil(len(counts) / 3) :]
+    return sum(counts[label] for label in top_third) / len(top_third) < 0.5 * sum(counts.values()) / len(counts)

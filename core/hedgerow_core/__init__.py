@@ -37,6 +37,7 @@ from hedgerow_core.calibration.scores import (
 from hedgerow_core.distribution import DescribedPredictor, FeatureDistribution, distributions_of
 from hedgerow_core.errors import BudgetError, HedgerowError, HedgerowWarning
 from hedgerow_core.hooks import Plugins, hookimpl
+from hedgerow_core.labels import are_quantities, distinct_labels
 from hedgerow_core.learning import (
     Boosting,
     Checked,
@@ -193,9 +194,11 @@ __all__ = [
     "TreePredictor",
     "TrueClassScore",
     "ValidatingScore",
+    "are_quantities",
     "as_trees",
     "check_part",
     "compose",
+    "distinct_labels",
     "distributions_of",
     "heads_of",
     "history_of",

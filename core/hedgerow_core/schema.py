@@ -65,6 +65,9 @@ class Rows:
     context: dict[str, Array] = attrs.Factory(dict)
     labels: dict[str, Sequence[Label]] = attrs.Factory(dict)  # what the codes of each undeclared category stand for
     starts: Ints | None = None  # where each user's rows start, then N; None if each row is a user
+    # For each undeclared category, the rows' positions in `labels`, or -1. No sum sees these. It sees NaN for the
+    # category or, if that is the target, for each label that is not a number.
+    codes: dict[str, Array] = attrs.field(factory=dict, kw_only=True)
     cache: dict[object, Any] = attrs.field(init=False, factory=dict)  # work that statistics keep between releases
 
     def __len__(self) -> int:
@@ -72,7 +75,8 @@ class Rows:
 
     def take(self, index: Array | slice) -> Self:
         context = {role: values[index] for role, values in self.context.items()}
-        return type(self)(self.features[index], self.target[index], self.user[index], context, self.labels)
+        codes = {name: values[index] for name, values in self.codes.items()}
+        return type(self)(self.features[index], self.target[index], self.user[index], context, self.labels, codes=codes)
 
     def user_sizes(self) -> Ints:
         """For each row, how many rows its user has."""

@@ -41,7 +41,7 @@ def cut_blocks(rows: Rows, by_user: bool, least: int, most: int) -> list[Rows]:
 
 def _trainable(rows: Rows, target: Column) -> Rows:
     """Without unknown classes, and clipped to the target's range. Other stages must see the true targets."""
-    if (unknown := np.isnan(rows.target)).any():
+    if target.declared and (unknown := np.isnan(rows.target)).any():
         rows = rows.take(~unknown)
     if target.kind == "number" and target.declared:
         return attrs.evolve(rows, target=np.clip(rows.target, *target.bounds))

@@ -50,7 +50,8 @@ class Evidence:
         cases = calibration.scorer.cases_of(model.predictor, raw, rows.features, context)
         figures |= diagnostics.coverage(schema, calibration, cases, rows.target, rows.user)
         groups = [Breakdown(c.name, rows.context["group"], c.categories or ()) for c in schema.context.get("group", ())]
-        groups += [Breakdown(name, rows.context[f"by {name}"], rows.labels[name]) for name in dict.fromkeys(by)]
+        codes = {name: np.where(each < 0, np.nan, each) for name, each in rows.codes.items()}
+        groups += [Breakdown(name, codes[name], rows.labels[name]) for name in dict.fromkeys(by)]
         features = [
             Breakdown(column.name, rows.features[:, j], column.categories)
             for j, column in enumerate(schema.features)

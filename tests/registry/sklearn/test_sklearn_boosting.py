@@ -53,7 +53,7 @@ def test_what_is_not_declared_is_bought_and_follows_no_single_row(form):
     X, labels, _ = table()
     X.loc[0, ["age", "job"]] = [117_000, "astronaut"]
     labels = np.array(["the only one", *labels[1:]])
-    with pytest.warns(hedgerow.HedgerowWarning, match="astronaut"):
+    with pytest.warns(hedgerow.HedgerowWarning, match="too rare to be found"):
         estimator = HedgerowClassifier(epsilon=2, noise_seed=0).fit(form(X.astype({"job": "category"})), labels)
     age, job, _ = estimator.model_.schema.features
     assert age.found and age.integer and age.max < 1000
@@ -124,7 +124,7 @@ def test_a_user_with_many_rows_counts_as_one():
     user = np.r_[np.zeros(1000), np.arange(1, 3001)]
     estimator = HedgerowClassifier(2, noise_seed=0, trees=2)
     assert "astronaut" in estimator.fit(X, labels).model_.schema.features[1].categories
-    with pytest.warns(hedgerow.HedgerowWarning, match="astronaut"):
+    with pytest.warns(hedgerow.HedgerowWarning, match="too rare to be found"):
         assert "astronaut" not in estimator.fit(X, labels, user=user).model_.schema.features[1].categories
 
 

@@ -7,11 +7,12 @@ from types import SimpleNamespace
 import attrs
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import xgboost
 
 import hedgerow
-from hedgerow import HedgerowError
+from hedgerow import HedgerowError, HedgerowWarning
 from hedgerow.tree import GBDTClassifier, GBDTRegressor, Node
 from hedgerow_core import NOT_PRIVATE, Column, Schema
 
@@ -135,14 +136,26 @@ def test_an_unknown_code_counts_as_missing(unknown, tmp_path):
     assert (booster.inplace_predict(strange) == booster.inplace_predict(known)).all()
 
 
-def test_categories_beyond_ascii_are_matched_in_an_arrow_frame(tmp_path):
-    import polars as pl
+@pytest.mark.filterwarnings("ignore::hedgerow.HedgerowWarning")
+def test_an_unknown_category_counts_as_missing_wherever_it_sorts(tmp_path):
+    model = by_hand(GBDTRegressor(), None)
+    towns = ["aire", "bat", "bath", "bath spa", "batg", "derby", "elx~", "ely", "leeds", "yorj", "york", "zug", "Ely2"]
+    rows = [(0.5, town, grade) for town in towns for grade in (-5, 9, 10, 11, 19, 20, 25, 30, 31, 10**12)]
+    frame = pd.DataFrame(rows, columns=list(FEATURES)).astype({"town": "category", "grade": "category"})
+    np.testing.assert_allclose(exported(model, tmp_path).inplace_predict(frame), model.predict(frame), atol=1e-5)
 
-    towns = ["zürich", "łódź", "zug", "åre"]
+
+@pytest.mark.filterwarnings("ignore:.*does not know")
+def test_categories_beyond_ascii_come_with_advice_that_works(tmp_path):
+    towns = ["zürich", "łódź", "zugÀ", "åre"]
     model = by_hand(GBDTRegressor(), None, towns=towns)
     model = attrs.evolve(model, schema=attrs.evolve(model.schema, features=(*model.schema.features[:2], Column("n"))))
-    frame = pl.DataFrame({"size": [0.0] * 4, "town": pl.Series(towns, dtype=pl.Enum(sorted(towns))), "n": [1.0] * 4})
-    np.testing.assert_allclose(exported(model, tmp_path).inplace_predict(frame), model.predict(frame), atol=1e-5)
+    with pytest.warns(HedgerowWarning, match="'town' are not all ASCII.*polars"):
+        booster = exported(model, tmp_path)
+    towns += ["zug", "zugÁ", "łódz", "ärm", "北京"]
+    frame = pl.DataFrame({"size": 0.0, "town": pl.Series(towns, dtype=pl.Enum(sorted(towns))), "n": 1.0})
+    np.testing.assert_allclose(booster.inplace_predict(frame), model.predict(frame), atol=1e-5)
+    assert hedgerow.from_xgboost(booster).schema.features[1].categories == tuple(towns[:4])
 
 
 def test_shap_values_sum_to_the_margin(tmp_path):

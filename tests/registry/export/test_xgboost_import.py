@@ -207,23 +207,21 @@ def test_other_sources_and_wrong_options_are_named(tmp_path):
         (7, {}, "got a int"),
         (estimator, {"classes": [1, 2, 3]}, "2 classes"),
         (estimator, {"features": ["a"]}, "3 features"),
+        (estimator, {"categories": {"port": ["a", "b"]}}, "6 categories of 'port', but 2"),
         (estimator, {"categories": {"prot": ["a"]}}, "prot"),
     ]:
         with pytest.raises(HedgerowError, match=cause):
             hedgerow.from_xgboost(source, **options)
 
 
-def test_categories_that_xgboost_cut_short_are_refused_until_they_are_given(tmp_path):
-    def cut(learner):
-        learner["gradient_booster"]["model"]["cats"]["enc"][1]["values"][-1] = -61  # the first byte of an é
-
-    estimator, frame = trained(0, 1)
-    path = edited(estimator, tmp_path / "m.json", cut)
-    with pytest.raises(HedgerowError, match="cut short the categories of 'port'"):
-        hedgerow.from_xgboost(path)
-    model = hedgerow.from_xgboost(path, categories={"port": list("fbadcé")})
-    accented = frame.assign(port=frame.port.cat.rename_categories({"e": "é"}))
-    np.testing.assert_allclose(model.predict(accented), estimator.predict(frame), atol=1e-5)
+@pytest.mark.parametrize("towns", [["Graz", "Köln", "Wien"], ["café", "tea", "water"], ["a", "b", "zéa"]])
+def test_categories_beyond_ascii_are_refused_until_they_are_given(towns):
+    X = pd.DataFrame({"town": pd.Categorical.from_codes(np.arange(90) % 3, towns)})
+    estimator = xgboost.XGBRegressor(n_estimators=3, n_jobs=1, enable_categorical=True).fit(X, np.arange(90) % 3)
+    with pytest.raises(HedgerowError, match="cut short the categories of 'town'") as refusal:
+        hedgerow.from_xgboost(estimator)
+    advice = eval(str(refusal.value).partition("categories=")[2], {"X": X})
+    np.testing.assert_allclose(hedgerow.from_xgboost(estimator, categories=advice).predict(X), estimator.predict(X))
 
 
 def test_the_booster_may_be_passed_under_its_name_in_the_contract():

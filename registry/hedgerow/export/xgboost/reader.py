@@ -11,7 +11,7 @@ import numpy as np
 
 from hedgerow.discovery.defaults import IMPORTED_TREES
 from hedgerow.discovery.registry import Registry
-from hedgerow.export.xgboost.categories import read_categories
+from hedgerow.export.xgboost.categories import count_categories, read_categories
 from hedgerow.export.xgboost.trees import read_tree, sets_shape
 from hedgerow.export.xgboost.writer import LABELS
 from hedgerow.files.documents import read_document
@@ -152,10 +152,13 @@ def _features(
         raise HedgerowError(f"categories are given for {min(strays)!r}, which is not one of the model's features")
     features: dict[str, Any] = {}
     for name, own_name, kind, encoding in zip(names, own, kinds, encodings, strict=True):
-        labels = given[name] if name in given else kept.get(own_name) or read_categories(encoding, name)
+        labels = list(given[name]) if name in given else kept.get(own_name) or read_categories(encoding, name)
+        if (known := len(kept.get(own_name, ())) or count_categories(encoding)) not in (0, len(labels)):
+            raise HedgerowError(f"the model has {known} categories of {name!r}, but {len(labels)} are given")
         features[name] = {"categories": labels} if len(labels) else "number"
         if kind == "c" and not len(labels):
-            message = f"the model has no names for the categories of {name!r}, so it reads codes; see `categories`"
+            message = f"the model has no names for the categories of {name!r}, so it reads codes"
+            message += f"; to pass labels, list them in the order of their codes with categories={{{name!r}: [...]}}"
             warnings.warn(message, HedgerowWarning, stacklevel=3)
     return features
 

@@ -10,33 +10,42 @@ from sklearn.utils.validation import check_is_fitted
 from hedgerow.calibration import inputs
 from hedgerow.model import Conformal
 from hedgerow.sklearn.wrapping import Wrapper
-from hedgerow_core import Array, Bools, Column, Floats, HedgerowError
+from hedgerow_core import Array, Bools, Column, Floats, HedgerowError, score_heads
 
 _PARAMETERS = """
 
-    Parameters
-    ----------
-    estimator : if it is fitted, `fit` only calibrates, and needs rows that the estimator never saw. Otherwise a clone
-        trains on all but a `holdout` share of the users. `prefit` overrides that test.
-    alpha : the chance of a miss.
-    nonconformity : the score, "{score}" by default, as a name or a dict with `use`. `calibrator` is given likewise.
-    conformal : a dict of any further arguments of `hedgerow.conformal`.
-    cv : a number of folds or a splitter, for CV+: every row then both trains and calibrates. `n_jobs` fits them.
-    privacy : the budget of calibration, such as {{"epsilon": 1.0}}. Around a hedgerow estimator, by default the same.
-    random_state : the seed of the rows' draws and, without privacy, of the split.
+    Args:
+        estimator: If it is fitted, `fit` only calibrates, and needs rows that the estimator never saw. Otherwise a
+            clone is trained.
+        alpha: The chance of a miss.
+        nonconformity: The score, as a name or a dict with `use` and its options. The default is that of a spec.
+        calibrator: Which scores set a row's threshold, given likewise.
+        conformal: A dict of any further arguments of `hedgerow.conformal`.
+        prefit: Whether the estimator is fitted. By default, scikit-learn's own test decides.
+        holdout: The share of the users who calibrate, where a clone is trained.
+        cv: A number of folds or a splitter, for CV+: every row then both trains and calibrates.
+        privacy: The budget of calibration, such as {"epsilon": 1.0}. Around a hedgerow estimator, by default the same.
+        n_jobs: How many folds are trained at once.
+        random_state: The seed of the rows' draws and, without privacy, of the split.
 
-    Attributes
-    ----------
-    estimator_ : the fitted estimator, which `predict` uses.
-    conformal_ : the calibrated `hedgerow.conformal`; not under CV+.
-    privacy_ : what calibration spent.
+    Attributes:
+        estimator_: The fitted estimator, which `predict` uses.
+        conformal_: The calibrated `hedgerow.conformal`; not under CV+.
+        privacy_: What calibration spent. If `fit` trained a hedgerow estimator, alone or as a pipeline's last step,
+            it covers that too.
     """
 
 
 class ConformalClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
-    __doc__ = "Prediction sets around any classifier with `predict_proba`." + _PARAMETERS.format(score="aps")
+    __doc__ = "Prediction sets around any classifier with `predict_proba`." + _PARAMETERS
+
+    def predict(self, X: Any) -> Any:
+        """The estimator's class for each row of `X`."""
+        check_is_fitted(self)
+        return self.estimator_.predict(X)
 
     def predict_proba(self, X: Any) -> Floats:
+        """(N, K) probabilities for the rows of `X`, in the order of `classes_`."""
         check_is_fitted(self)
         return self._outputs(self.estimator_, X)
 
@@ -75,7 +84,18 @@ class ConformalClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
 
 
 class ConformalRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
-    __doc__ = "Prediction intervals around any regressor." + _PARAMETERS.format(score="absolute")
+    __doc__ = "Prediction intervals around any regressor." + _PARAMETERS
+
+    def predict(self, X: Any) -> Any:
+        """The estimator's value for each row of `X`. Where it predicts only quantiles, their midpoint."""
+        check_is_fitted(self)
+        if np.ndim(predictions := self.estimator_.predict(X)) == 1:
+            return predictions
+        score = self.cross_.scorer.score if "cross_" in vars(self) else self.conformal_.spec.score
+        heads, columns = score_heads(score, 0.1) or ("point",), np.asarray(predictions)
+        if "point" in heads:
+            return columns[:, heads.index("point")]
+        return columns[:, [head != "spread" for head in heads]].mean(axis=1)
 
     def predict_interval(self, X: Any, **context: Any) -> Floats:
         """(N, 2) lower and upper ends. `context` is what the calibrator needs of each row."""

@@ -1,6 +1,6 @@
-"""scikit-learn's checks of X and y, and the part of a spec that follows from X's column types alone."""
+"""scikit-learn's checks of X, y and sample weights."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Integral
 from typing import Any
@@ -10,8 +10,7 @@ import numpy as np
 from sklearn.utils import assert_all_finite, check_array, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from hedgerow.discovery.spelling import suggestion
-from hedgerow_core import Array, HedgerowError
+from hedgerow_core import Array, Floats, HedgerowError
 
 
 @contextmanager
@@ -41,59 +40,24 @@ def read_targets(y: Any, classes: bool) -> Array:
     return targets
 
 
+def read_weights(sample_weight: Any, rows: int) -> Floats:
+    try:
+        weights: Floats = check_array(sample_weight, ensure_2d=False, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise HedgerowError("sample_weight must be a finite number for each row; ids go in user=...") from None
+    if weights.shape != (rows,):
+        raise HedgerowError(f"sample_weight must have shape {(rows,)}, not {weights.shape}")
+    if (weights < 0).any() or not weights.any():
+        raise HedgerowError("sample_weight must have no negative weight, and one above zero")
+    return weights
+
+
 def read_table(X: Any, numeric: bool) -> Any:
-    """A data frame as it is, and anything else as a checked array."""
+    """A data frame as it is, and anything else as a checked array. A list's type does not follow its values."""
     if nw.dependencies.is_into_dataframe(X):
         return X
-    array = np.array(X, object) if isinstance(X, list | tuple) and not numeric else X
+    dtype: Any = "numeric" if numeric else None
+    if isinstance(X, list | tuple):
+        dtype = np.float64 if numeric else object
     with as_our_errors():
-        return check_array(array, dtype="numeric" if numeric else None, ensure_all_finite=False)
-
-
-def describe_features(table: Any, names: Sequence[str], declared: Any, bounds: Any) -> dict[str, Any]:
-    """The spec's `features`: what is declared or, failing that, the type of the column. No value is looked at."""
-    given = _by_name(declared, names)
-    ranges = _ranges(bounds, len(names))
-    features = {}
-    for at, (name, kind) in enumerate(zip(names, _kinds(table), strict=True)):
-        entry = given.get(name, kind)
-        if entry is None:
-            raise HedgerowError(f"the column {name!r} holds neither numbers nor categories; convert it, or drop it")
-        if ranges is not None and entry in ("number", "integer"):
-            entry = {"min": ranges[0, at], "max": ranges[1, at], "integer": entry == "integer"}
-        features[name] = entry
-    return features
-
-
-def _kinds(table: Any) -> list[str | None]:
-    if isinstance(table, np.ndarray):
-        return [{"b": "boolean", "i": "integer", "u": "integer"}.get(table.dtype.kind, "number")] * table.shape[1]
-    return [_kind(dtype) for dtype in nw.from_native(table, eager_only=True).schema.dtypes()]
-
-
-def _kind(dtype: nw.dtypes.DType) -> str | None:
-    if dtype.is_numeric():
-        return "integer" if dtype.is_integer() else "number"
-    if dtype == nw.Boolean:
-        return "boolean"
-    return "category" if dtype in (nw.String, nw.Categorical, nw.Enum, nw.Object) else None
-
-
-def _by_name(declared: Any, names: Sequence[str]) -> dict[str, Any]:
-    if not isinstance(declared := declared or {}, Mapping):
-        raise HedgerowError("features must be a dict from a column's name or position to what a spec would say of it")
-    places: dict[Any, str] = {**dict(enumerate(names)), **{name: name for name in names}}
-    for key in declared:
-        if key not in places:
-            raise HedgerowError(f"features: X has no column {key!r}; {suggestion(key, names)}")
-    return {places[key]: entry for key, entry in declared.items()}
-
-
-def _ranges(bounds: Any, count: int) -> Array | None:
-    if bounds is None:
-        return None
-    try:
-        low, high = bounds
-        return np.array([np.broadcast_to(low, count), np.broadcast_to(high, count)], np.float64)
-    except (TypeError, ValueError):
-        raise HedgerowError(f"bounds must be (lowest, highest): two numbers, or two lists of {count}") from None
+        return check_array(X, dtype=dtype, ensure_all_finite=False)

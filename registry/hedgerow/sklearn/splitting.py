@@ -5,7 +5,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import KFold, check_cv
+from sklearn.model_selection import GroupKFold, KFold, check_cv
 
 from hedgerow.sklearn.inputs import as_our_errors
 from hedgerow.spec import PrivacySpec
@@ -27,11 +27,26 @@ def hold_out(users: Array, share: float, budget: PrivacySpec, seed: int | None) 
     return np.flatnonzero(~held[owner]), np.flatnonzero(held[owner])
 
 
-def folds(cv: Any, X: Any, y: Array, seed: int | None) -> list[tuple[Array, Array]]:
+def folds(
+    cv: Any, X: Any, y: Array, users: Array | None, seed: int | None, **arguments: Any
+) -> list[tuple[Array, Array]]:
+    """For each fold of CV+, the rows that train and those that calibrate. `arguments` go to the splitter.
+
+    `users` stand in for the splitter's groups. One random row of each calibrates, since their rows are not independent.
+    """
+    if users is not None:
+        arguments = {"groups": users} | arguments
     with as_our_errors():
-        splitter = KFold(cv, shuffle=True, random_state=seed) if isinstance(cv, Integral) else check_cv(cv)
-        splits = list(splitter.split(X, y))
+        if isinstance(cv, Integral):
+            cv = (GroupKFold if "groups" in arguments else KFold)(cv, shuffle=True, random_state=seed)
+        splits = list(check_cv(cv).split(X, y, **arguments))
     left_out = np.sort(np.concatenate([[], *(held for _, held in splits)]))
     if not np.array_equal(left_out, np.arange(len(y))) or any(np.isin(held, train).any() for train, held in splits):
         raise HedgerowError("CV+ needs a cv that leaves each row out exactly once, such as KFold or LeaveOneOut")
-    return splits
+    if users is None:
+        return splits
+    if any(np.isin(users[held], users[train]).any() for train, held in splits):
+        raise HedgerowError("this cv parts the rows of a user; use a number of folds, or a splitter such as GroupKFold")
+    order = np.random.default_rng(seed).permutation(len(y))
+    chosen = order[np.unique(users[order], return_index=True)[1]]
+    return [(train, np.intersect1d(held, chosen)) for train, held in splits]

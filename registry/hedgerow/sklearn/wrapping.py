@@ -2,13 +2,15 @@
 
 import copy
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
@@ -18,17 +20,20 @@ from hedgerow.calibration.running import read_budget
 from hedgerow.discovery import defaults
 from hedgerow.discovery.registry import installed
 from hedgerow.model import Conformal, conformal
-from hedgerow.sklearn.boosting import BaseHedgerow
-from hedgerow.sklearn.inputs import as_our_errors, read_seed, read_targets
+from hedgerow.sklearn.base import BaseHedgerow
+from hedgerow.sklearn.inputs import as_our_errors, read_seed, read_targets, read_weights
+from hedgerow.sklearn.routing import follows_conventions, private_parts, route, take_rows
 from hedgerow.sklearn.splitting import folds, hold_out
 from hedgerow.spec import PrivacySpec
 from hedgerow.tables import encoding
-from hedgerow_core import NOT_PRIVATE, Array, Floats, HedgerowError, IntervalScore
+from hedgerow_core import NOT_PRIVATE, Array, Floats, HedgerowError, IntervalScore, Privacy, compose
 
 _FITTED = ("estimator_", "estimators_", "conformal_", "cross_", "classes_", "privacy_")
 
 
 class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
+    __metadata_request__fit: ClassVar = {"user": True, "sample_weight": UNUSED, "groups": UNUSED}
+
     def __init__(
         self,
         estimator: Any,
@@ -49,34 +54,64 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         self.privacy, self.n_jobs, self.random_state = privacy, n_jobs, random_state
 
     def fit(
-        self, X: Any, y: Any, user: Any = None, group: Any = None, weight: Any = None, embedding: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        user: Any = None,
+        groups: Any = None,
+        group: Any = None,
+        weight: Any = None,
+        embedding: Any = None,
+        **params: Any,
     ) -> Self:
         """Calibrate a fitted estimator on these rows, which it must never have seen; or train one and calibrate it.
 
-        The further arguments have a value for each row, as for `hedgerow.conformal`.
+        Args:
+            X: What the estimator takes.
+            y: Each row's label or value.
+            sample_weight: Each row's weight in training. Calibration counts all rows alike.
+            user: An id for each row, where one person has several rows. It reaches hedgerow's estimators within.
+            groups: Each row's group, for a `cv` such as `GroupKFold`.
+            group: Each row's group, for the calibrator "per_group".
+            weight: Each row's weight, for the calibrator "weighted".
+            embedding: Each row's point, for a calibrator that reads one.
+            params: Any other context that the calibrator needs. The rest goes to the estimator's `fit`.
         """
         for name in _FITTED:
             self.__dict__.pop(name, None)
-        given = {"user": user, "group": group, "weight": weight, "embedding": embedding}
-        context = {role: values for role, values in given.items() if values is not None}
+        seed = None if self.random_state is None else read_seed(self.random_state)
+        needs = self._unfitted(seed).spec.needs  # a wrong option fails here, before anything is trained
+        context = {role: params.pop(role) for role in needs if role in params}
+        context = _given(user=user, group=group, weight=weight, embedding=embedding, **context)
         y = read_targets(y, classes=is_classifier(self))
+        if sample_weight is not None:
+            params["sample_weight"] = read_weights(sample_weight, len(y))
         with as_our_errors():
             X, y, *_ = indexable(X, y, *context.values())
-        seed = None if self.random_state is None else read_seed(self.random_state)
-        self._unfitted(seed)  # a wrong option fails before anything is trained
         if self.cv is not None:
-            self._cross(X, y, context, seed)
-        elif self._is_prefit():
+            self._cross(X, y, context, seed, *route(self, params, user, groups))
+        elif groups is not None:
+            raise HedgerowError("groups is for a cv; to keep rows together in one split, pass their ids as user")
+        elif not self._is_prefit():
+            self._split(X, y, context, seed, route(self, params, user, None)[0])
+        elif params:
+            raise HedgerowError(f"{min(params)} is for training, and this estimator is fitted already")
+        else:
             self.estimator_ = self.estimator
             self._note_classes(None)
             self._calibrate(X, y, context, seed)
-        else:
-            self._split(X, y, context, seed)
         return self
 
-    def predict(self, X: Any) -> Any:
-        check_is_fitted(self)
-        return self.estimator_.predict(X)
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Under metadata routing, the estimator and the splitter get what they request."""
+        return (
+            MetadataRouter(owner=type(self).__name__)
+            .add_self_request(self)
+            .add(estimator=self.estimator, method_mapping=MethodMapping().add(caller="fit", callee="fit"))
+            .add(splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
+        )
 
     @property
     def n_features_in_(self) -> Any:
@@ -101,7 +136,7 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        if self._follows_conventions():
+        if follows_conventions(self.estimator):
             tags.input_tags = copy.copy(get_tags(self.estimator).input_tags)
         return tags
 
@@ -118,20 +153,16 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         score = self.nonconformity or (defaults.CLASS_SCORE if is_classifier(self) else defaults.INTERVAL_SCORE)
         if twice := {"score", "calibrator", "alpha", "classes", "privacy", "seed"}.intersection(self.conformal or ()):
             raise HedgerowError(f"conformal: {min(twice)} is set by this estimator's own parameters")
-        classes = self.classes_.tolist() if hasattr(self, "classes_") else None
+        classes = self.classes_.tolist() if "classes_" in vars(self) else None
         result = conformal(score, self.calibrator, self.alpha, classes, self._privacy(), seed, **self.conformal or {})
         if isinstance(result.spec.score, IntervalScore) == is_classifier(self):
             raise HedgerowError(f"the score {score!r} does not suit a {type(self).__name__}")
         return result
 
-    def _follows_conventions(self) -> bool:
-        """Whether the estimator is one of scikit-learn's kind. A prefit one need only predict."""
-        return hasattr(self.estimator, "__sklearn_tags__")
-
     def _is_prefit(self) -> bool:
         if self.prefit is not None:
             return self.prefit
-        if not self._follows_conventions():
+        if not follows_conventions(self.estimator):
             kind = type(self.estimator).__name__
             raise HedgerowError(
                 f"a {kind} is no scikit-learn estimator; if it is fitted and predicts, pass prefit=True"
@@ -142,51 +173,49 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
             return False
         return True
 
-    def _private_parts(self) -> dict[str, BaseHedgerow]:
-        """hedgerow's estimators within the wrapped one, each under the prefix of its fit's arguments."""
-        inner = self.estimator.get_params() if self._follows_conventions() else {}
-        parts = {"": self.estimator} | {f"{path}__": part for path, part in inner.items()}
-        return {prefix: part for prefix, part in parts.items() if isinstance(part, BaseHedgerow)}
-
     def _privacy(self) -> Mapping[str, Any] | None:
         """Exact thresholds would undo a private estimator's guarantee, so by default they get its budget."""
         if self.privacy is not None:
             return self.privacy
-        budgets = [part.budget() for part in self._private_parts().values()]
+        budgets = [part.budget() for _, part in private_parts(self.estimator)]
         return min(budgets, key=lambda budget: read_budget(budget, installed()).epsilon, default=None)
 
     def _budget(self) -> PrivacySpec:
         return read_budget(self._privacy(), installed())
 
-    def _split(self, X: Any, y: Array, context: dict[str, Any], seed: int | None) -> None:
+    def _split(self, X: Any, y: Array, context: dict[str, Any], seed: int | None, params: dict[str, Any]) -> None:
         if not 0 < self.holdout < 1:
             raise HedgerowError(f"holdout must be between 0 and 1, not {self.holdout!r}")
-        users, budget, arguments = np.arange(len(y)), self._budget(), {}
-        if "user" in context:
-            users = encoding.users(inputs.column(context["user"], "user", len(y)), "user")
-        train, held = hold_out(users, self.holdout, budget, seed)
-        if "user" in context:
-            arguments = {f"{prefix}user": users[train] for prefix in self._private_parts()}
-        self.estimator_ = _trained(self.estimator, X, y, train, **arguments)
+        users, budget = _users(context, len(y)), self._budget()
+        train, held = hold_out(np.arange(len(y)) if users is None else users, self.holdout, budget, seed)
+        self.estimator_ = _trained(self.estimator, X, y, train, params)
         self._note_classes(None if budget.on else y)
-        context = {role: _safe_indexing(values, held) for role, values in context.items()}
-        self._calibrate(_safe_indexing(X, held), y[held], context, seed)
+        self._calibrate(_safe_indexing(X, held), y[held], take_rows(context, held, len(y)), seed)
+        last = self.estimator_[-1] if isinstance(self.estimator_, Pipeline) else self.estimator_
+        if isinstance(last, BaseHedgerow):
+            self.privacy_: Privacy = compose([last.privacy_, self.privacy_], installed(), new_users=True)
 
     def _calibrate(self, X: Any, y: Array, context: dict[str, Any], seed: int | None) -> None:
         self.conformal_ = self._unfitted(seed).calibrate(self._outputs(self.estimator_, X), y, **context)
-        self.privacy_ = self.conformal_.privacy
+        self.privacy_ = self.conformal_.privacy or NOT_PRIVATE
 
-    def _cross(self, X: Any, y: Array, context: dict[str, Any], seed: int | None) -> None:
-        if self._budget().on or any(part.epsilon != np.inf for part in self._private_parts().values()):
+    def _cross(
+        self, X: Any, y: Array, context: dict[str, Any], seed: int | None, params: dict[str, Any], split: dict[str, Any]
+    ) -> None:
+        if self._budget().on or any(part.epsilon != np.inf for _, part in private_parts(self.estimator)):
             raise HedgerowError("CV+ trains on each row many times and keeps raw scores, so it cannot be private")
         if self.prefit or isinstance(self.estimator, FrozenEstimator):
             raise HedgerowError("CV+ trains the estimator anew on each fold, so it cannot be prefit or frozen")
         spec = self._unfitted(seed).spec
-        if installed().name_of("calibrator", spec.calibrator) != defaults.CALIBRATOR or self.conformal or context:
-            raise HedgerowError("with cv, leave out calibrator, conformal, user, group, weight and embedding")
-        splits = folds(self.cv, X, y, seed)
+        if (
+            installed().name_of("calibrator", spec.calibrator) != defaults.CALIBRATOR
+            or self.conformal
+            or context.keys() - {"user"}
+        ):
+            raise HedgerowError("with cv, leave out calibrator, conformal, group, weight and embedding")
+        splits = folds(self.cv, X, y, _users(context, len(y)), seed, **split)
         trainings = [np.arange(len(y)), *(train for train, _ in splits)]
-        work = (delayed(_trained)(self.estimator, X, y, rows) for rows in trainings)
+        work = (delayed(_trained)(self.estimator, X, y, rows, params) for rows in trainings)
         self.estimator_, *self.estimators_ = Parallel(self.n_jobs)(work)
         self._note_classes(y)
         target = self._encoded(y)
@@ -202,5 +231,13 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         return [self._outputs(estimator, X) for estimator in self.estimators_]
 
 
-def _trained(estimator: Any, X: Any, y: Array, rows: Array, **arguments: Any) -> Any:
-    return clone(estimator).fit(_safe_indexing(X, rows), y[rows], **arguments)
+def _trained(estimator: Any, X: Any, y: Array, rows: Array, params: dict[str, Any]) -> Any:
+    return clone(estimator).fit(_safe_indexing(X, rows), y[rows], **take_rows(params, rows, len(y)))
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _users(context: dict[str, Any], rows: int) -> Array | None:
+    return encoding.users(inputs.column(context["user"], "user", rows), "user") if "user" in context else None

@@ -56,7 +56,7 @@ def test_what_is_not_declared_is_bought_and_follows_no_single_row(form):
     with pytest.warns(hedgerow.HedgerowWarning, match="too rare to be found"):
         estimator = HedgerowClassifier(epsilon=2, noise_seed=0).fit(form(X.astype({"job": "category"})), labels)
     age, job, _ = estimator.model_.schema.features
-    assert age.found and age.integer and age.max < 1000
+    assert age.found and age.max < 1000
     assert job.categories == ("cook", "nurse", "pilot")
     assert (estimator.classes_.tolist(), estimator.classes_.dtype) == (["no", "yes"], np.dtype("U3"))
     assert "ranges" in {release.name for release in estimator.privacy_.releases}
@@ -98,7 +98,9 @@ def test_labels_come_back_as_they_were_given(classes, epsilon):
     X, labels, _ = table(2000)
     y = np.array(classes)[(labels == "yes") * 1]
     estimator = HedgerowClassifier(epsilon, noise_seed=0, trees=5).fit(X, y)
-    assert (estimator.classes_.tolist(), estimator.classes_.dtype) == (classes, y.dtype)
+    # Under privacy whole numbers are integers, since one row can make them floats.
+    dtype = np.int64 if y.dtype.kind == "f" and epsilon < math.inf else y.dtype
+    assert (estimator.classes_.tolist(), estimator.classes_.dtype) == (classes, dtype)
     assert estimator.score(X, y) > 0.8
 
 

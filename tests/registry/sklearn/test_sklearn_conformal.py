@@ -147,6 +147,26 @@ def test_calibration_inherits_a_private_estimators_budget_and_users():
     assert 0.88 < coverage(wrapper) < 0.95
 
 
+def test_the_statement_covers_the_training_of_a_private_estimator():
+    X, labels, _ = table(8000)
+    inner = HedgerowClassifier(2, classes=ANIMALS, bounds=(-4, 4), grower="random", trees=1)
+    wrapper = ConformalClassifier(inner, calibrator="marginal", privacy={"epsilon": 1}).fit(X, labels)
+    assert (wrapper.privacy_.epsilon, wrapper.conformal_.privacy.epsilon) == pytest.approx((2, 1), abs=0.01)
+
+
+@pytest.mark.parametrize("cv", [None, 3])
+@pytest.mark.parametrize(("score", "columns"), [("cqr", (-1, 1)), ("normalized", (0, 9))])
+def test_an_estimator_of_two_columns_predicts_one_value(score, columns, cv):
+    class TwoColumns(LinearRegression):
+        def predict(self, X):
+            return super().predict(X)[:, None] + columns
+
+    X, _, values = table(300)
+    wrapper = ConformalRegressor(TwoColumns(), nonconformity=score, cv=cv, random_state=0).fit(X, values)
+    np.testing.assert_allclose(wrapper.predict(X), LinearRegression.predict(wrapper.estimator_, X), atol=1e-12)
+    assert wrapper.score(X, values) > 0.5
+
+
 def test_context_is_split_with_the_rows_by_position():
     X, _, values = table(2000)
     group = pd.Series(np.where(X[:, 1] > 0, "wide", "narrow"), index=np.arange(2000)[::-1])

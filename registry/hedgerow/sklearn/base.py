@@ -1,0 +1,119 @@
+"""From a scikit-learn estimator's parameters and arguments to a spec and its table."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import narwhals as nw
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from hedgerow.fit.pipeline import build
+from hedgerow.sklearn.columns import describe_features
+from hedgerow.sklearn.inputs import as_our_errors, read_seed, read_table
+from hedgerow.tables.unnamed import free_name, positional_names
+from hedgerow_core import Array, HedgerowError
+
+
+class BaseHedgerow(BaseEstimator):  # type: ignore[misc]
+    """What the two estimators share. scikit-learn reads parameters off `__init__`, so each has its own."""
+
+    # Ids that were passed but not routed here would leave each row counted as a person.
+    __metadata_request__fit: ClassVar = {"user": True}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.non_deterministic = self._private and self.noise_seed is None
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "model_" in vars(self)
+
+    def budget(self) -> dict[str, Any]:
+        """The spec's [privacy]."""
+        if self.epsilon is None:
+            raise HedgerowError("epsilon is required: give a privacy budget, or epsilon=float('inf') to switch it off")
+        return self._section("privacy", "epsilon", "delta", "noise_seed")
+
+    @property
+    def _private(self) -> bool:
+        return bool(self.epsilon != np.inf)
+
+    def _store(self, parameters: Mapping[str, Any]) -> None:
+        self.__dict__.update({name: parameters[name] for name in self._get_param_names()})
+
+    def _describe_target(self, y: Array) -> dict[str, Any]:
+        """The keys of the spec's [data] that are about the target."""
+        raise NotImplementedError
+
+    def _fit(self, X: Any, y: Array, user: Any) -> None:
+        self.__dict__.pop("model_", None)
+        privacy, table = self.budget(), self._table(X, reset=True)
+        names = self._column_names()
+        data: dict[str, Any] = {"target": free_name("target", names)}
+        data["features"] = describe_features(table, names, self.features, self.bounds, self._private)
+        further = {} if user is None else {"user": user}
+        data |= {role: free_name(role, names) for role in further}
+        if further:
+            table = _by_name(table, names) | {data[role]: cells for role, cells in further.items()}
+
+        spec = {
+            "seed": read_seed(self.random_state),
+            "data": data | self._describe_target(y),
+            "privacy": privacy,
+            "model": self._section("model", "trees", "depth", "learning_rate", "grower", "loss"),
+            "backend": {} if self.n_jobs is None or self.n_jobs < 0 else {"threads": self.n_jobs},
+        }
+        if self.alpha is not None or self.conformal is not None:
+            spec["conformal"] = self._section("conformal", "alpha")
+        self.model_ = build(spec).fit(table if further else self._named(table, True), y)
+        self.privacy_ = self.model_.privacy
+
+    def _section(self, section: str, *keys: str) -> dict[str, Any]:
+        """The dict in the parameter `section`, with those of the parameters `keys` that are set."""
+        given = {key: value for key in keys if (value := vars(self).get(key)) is not None}
+        if not isinstance(further := vars(self)[section] or {}, Mapping):
+            raise HedgerowError(f"{section} must be a dict of a spec's keys, not {further!r}")
+        if twice := given.keys() & further.keys():
+            raise HedgerowError(f"{min(twice)} is given twice: as a parameter, and in the dict {section}")
+        return {**further, **given}
+
+    def _table(self, X: Any, reset: bool) -> Any:
+        numeric = not self.features and (reset or all(each.kind == "number" for each in self.model_.schema.features))
+        table = read_table(X, numeric)
+        with as_our_errors():
+            validate_data(self, table, reset=reset, skip_check_array=True)
+        return table
+
+    def _column_names(self) -> list[str]:
+        return list(vars(self).get("feature_names_in_", positional_names(self.n_features_in_)))
+
+    def _named(self, table: Any, only_features: bool) -> Any:
+        """The table as a model reads it. Where X had no names at fit, or has none now, columns count by position."""
+        names = self._column_names()
+        as_it_is = only_features if isinstance(table, np.ndarray) else nw.from_native(table).columns == names
+        return table if as_it_is else _by_name(table, names)
+
+    def _read(self, X: Any) -> Any:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        only_features = self.n_features_in_ == len(self.model_.schema.features)
+        # For a few rows scikit-learn's checks take ten times as long as the trees, and a plain matrix needs none.
+        plain = type(X) is np.ndarray and X.dtype.kind == "f" and X.size and X.shape[1:] == (self.n_features_in_,)
+        if plain and only_features and "feature_names_in_" not in vars(self):
+            return X
+        return self._named(self._table(X, reset=False), only_features)
+
+    def _read_calibrated(self, X: Any) -> Any:
+        table = self._read(X)
+        if self.model_.calibration is None:
+            raise HedgerowError("sets and intervals need a fit with an alpha, such as alpha=0.1")
+        return table
+
+
+def _by_name(table: Any, names: list[str]) -> dict[str, Any]:
+    if isinstance(table, np.ndarray):
+        return dict(zip(names, table.T, strict=True))
+    columns = nw.from_native(table, eager_only=True).iter_columns()
+    return {name: column.to_native() for name, column in zip(names, columns, strict=True)}

@@ -15,11 +15,17 @@ def to_trees(model: BinnedModel, columns: Sequence[Column], depth: int | None) -
     """A lone leaf for the shift, a tree for each curve that is not flat, and one for each oblivious tree."""
     grid, categorical = model.grid, np.array([column.kind == "category" for column in columns])
     yield attrs.evolve(single_leaf(len(model.shift)), value=model.shift[None])
-    for feature, curve in enumerate(model.by_feature()):
-        for steps in _within_depth(curve * model.stretch, depth, categorical[feature]):
-            yield _curve_tree(feature, steps, grid, categorical)
+    yield from curve_trees(model.curves * model.stretch, grid, columns, depth)
     for oblivious in model.trees:
         yield _expand(attrs.evolve(oblivious, values=oblivious.values * model.stretch), grid, categorical)
+
+
+def curve_trees(curves: Floats, grid: Grid, columns: Sequence[Column], depth: int | None = None) -> Iterator[Tree]:
+    """Trees that add up to a table over the bins of all features. Each reads one feature."""
+    categorical = np.array([column.kind == "category" for column in columns])
+    for feature, curve in enumerate(grid.by_feature(curves)):
+        for steps in _within_depth(curve, depth, categorical[feature]):
+            yield _curve_tree(feature, steps, grid, categorical)
 
 
 def _order(curve: Floats, categorical: bool) -> tuple[Ints, Ints]:

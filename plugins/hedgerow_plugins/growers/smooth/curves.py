@@ -1,94 +1,125 @@
-"""Stage 2: one curve per feature, by gradient descent on the few shapes that the budget can measure."""
+"""Stage 2: one curve per feature, by preconditioned gradient descent on the few shapes that the budget can measure."""
+
+import math
 
 import attrs
 import numpy as np
 
-from hedgerow_core import Floats, Ints, Layout
+from hedgerow_core import Floats, Purpose
+from hedgerow_plugins.growers.smooth.basis import Basis, allocate
+from hedgerow_plugins.growers.smooth.gram import matrix_power, measure_gram
 from hedgerow_plugins.growers.smooth.model import BinnedModel
 from hedgerow_plugins.growers.smooth.plan import Plan
 from hedgerow_plugins.growers.smooth.prior import ShapePrior
 from hedgerow_plugins.growers.smooth.scales import ScaleEstimator
-from hedgerow_plugins.growers.smooth.shapes import find_shapes
-from hedgerow_plugins.growers.smooth.statistics import Residuals, ShapeSums
-from hedgerow_plugins.growers.smooth.step_size import Measurement, StepSize
+from hedgerow_plugins.growers.smooth.shapes import ShapeSet
+from hedgerow_plugins.growers.smooth.statistics import Residuals, ShapeProducts, ShapeSums
 from hedgerow_plugins.growers.smooth.survey import Survey
 from hedgerow_plugins.schedules.layers import Layer
 
-_LEVEL_PART, _SHIFT_PART = 0.04, 0.15  # of a step's share
-_NOISE_INFLATION = 1.5  # noise counts this many times over, since correlated shapes share their evidence
-_PRIOR = 0.5  # the standard deviation of all curves together, in margin scales
-_LONGEST = 0.1  # of a step, in margin scales
-_WARM_UP = 4  # the first measurements mix a feature's effect with that of its correlates, and weigh less
+_LEVEL_PART = 0.015  # of a step's share, for the scale estimator
+_PRIOR = 0.45  # the standard deviation of all curves together, in margin scales
+_LONGEST = 0.075  # of a step, in margin scales. Most steps have this length, so the curvature need not be known
+_MOMENTUM = 0.45
+_WARM_UP = 3  # the first steps' answers are taken far from the optimum, and tell the prior less
+_GRAM_NOISE = 0.65  # as many shapes are decorrelated as leaves their Gram matrix about this spectral noise
+_FEWEST_JOINT, _MOST_JOINT = 4, 40  # with fewer the matrix is not worth buying, and more would be slow
+_WEAK_DIRECTION = 0.3  # the Gram matrix is measured again if a direction turned out to have this part of its variance
 
 
-def fit_curves(model: BinnedModel, survey: Survey, estimator: ScaleEstimator, plan: Plan, share: float) -> BinnedModel:
-    """The result is an average over the steps, in which their noise cancels."""
-    gradients, step_size, average = (
-        _ShapeGradients(survey, estimator, plan.steps, share),
-        StepSize(plan.momentum),
-        model,
-    )
-    coefficients = np.zeros((len(gradients.prior.variances), len(model.shift)))
-    for step in range(plan.steps):
-        layer = Layer(step, 0, 1)
-        measurement, shift = gradients.read(estimator.residuals(model, layer), coefficients, step)
-        if not step:
-            step_size.begin(measurement, estimator.explained(measurement.variance))
-        rate = layer.positive("learning_rate", estimator.boosting.options.learning_rate, 1.0)
-        longest = _LONGEST * estimator.margin_scale
-        coefficients = coefficients + rate * step_size.move(coefficients, measurement, longest * np.sqrt(len(shift)))
-        shift = model.shift + np.clip(shift / 2, -longest, longest)
-        model = attrs.evolve(model, curves=gradients.curves(coefficients), shift=shift)
-        average = average.towards(model, 2 / (step + 2))
-    return average
+class CurveFit:
+    """Descent that can be paused, and given another budget. `model` averages its steps, so that their noise cancels."""
 
-
-class _ShapeGradients:
-    """Measures the gradient along the shapes that the prior finds worth it, and revises the prior."""
-
-    def __init__(self, survey: Survey, estimator: ScaleEstimator, steps: int, share: float) -> None:
-        self._shapes = [find_shapes(marginal) for marginal in survey.marginals]
-        self._cuts = np.cumsum([len(each.variances) for each in self._shapes])[:-1]
-        self._estimator, self._steps, self._share = estimator, steps, share / steps
-        outputs = len(estimator.boosting.start.base)
-        self.prior = ShapePrior(self._shapes, (_PRIOR * estimator.margin_scale) ** 2 * min(outputs, 2), outputs)
-
-    def curves(self, coefficients: Floats) -> Floats:
-        parts = np.split(coefficients, self._cuts)
-        return np.concatenate([shapes.values @ part for shapes, part in zip(self._shapes, parts, strict=True)])
-
-    def read(self, residuals: Residuals, coefficients: Floats, step: int) -> tuple[Measurement, Floats]:
-        """Newton steps for the shapes, and for the shift, in one round trip."""
-        estimator, prior, to_steps = self._estimator, self.prior, -residuals.unit / self._estimator.weight
-        noise = (estimator.sigma(self._share) * estimator.users.size * to_steps) ** 2
-        allocation = prior.allocation(self._steps / noise)
-        for_shift = min(_SHIFT_PART, float(allocation.max()) / 2)
-        allocation *= 1 - for_shift
-
-        sums, level = (
-            ShapeSums(residuals, self._codes(allocation, for_shift), estimator.users.size),
-            estimator.question(residuals),
+    def __init__(self, survey: Survey, estimator: ScaleEstimator, plan: Plan, share: float) -> None:
+        self.model = self._iterate = BinnedModel.after(estimator.boosting.start, survey.grid)
+        self._estimator, self._shapes, outputs = estimator, ShapeSet(survey.marginals), len(self.model.shift)
+        self._prior = ShapePrior(
+            self._shapes.features, (_PRIOR * estimator.margin_scale) ** 2 * min(outputs, 2), outputs
         )
-        shares = self._share * (1 - _LEVEL_PART), self._share * _LEVEL_PART
-        answer, measured_level = estimator.boosting.population.ask_all(
-            [(sums, shares[0]), (level, shares[1])], "curves"
-        )
-        estimator.update(measured_level)
-        seen, measured = allocation > 0, answer.total[0] * to_steps
-        steps, variances = np.zeros_like(coefficients), np.zeros_like(allocation)
-        steps[seen], variances[seen] = measured[:-1] / np.sqrt(allocation[seen, None]), noise / allocation[seen]
+        self._coefficients, self._velocity = np.zeros((2, len(self._prior.variances), outputs))
+        self._basis = Basis.of(self._prior.variances, np.array([self._shapes.constant]), np.eye(1))
+        self._step, self._spent, self._weight = 0, 0.0, 0.0
+        self.steps_left, self.share_left = plan.steps, share
 
-        prior.observe(coefficients + steps, min((step + 1) / _WARM_UP, 1) * allocation / noise)
-        if step:
-            prior.revise(estimator.sampling_variance)
-        # What is left of a shape's noise once all steps are averaged.
-        left = _NOISE_INFLATION * (variances / self._steps + estimator.sampling_variance)
-        shrinkage = seen * prior.variances / (prior.variances + left)
-        return Measurement(steps, variances[:, None], shrinkage[:, None]), measured[-1] / np.sqrt(for_shift)
+        self._gram_share = share * plan.gram_part
+        signal = estimator.summary.users / estimator.sigma(self._gram_share)
+        self._joint_size = min(int((_GRAM_NOISE * signal) ** (2 / 3)), _MOST_JOINT)
+        self._gram_passes = plan.gram_passes if self._joint_size >= _FEWEST_JOINT else 0
 
-    def _codes(self, allocation: Floats, for_shift: float) -> tuple[Ints, ...]:
-        """Each feature's shapes, scaled by their allocation, and last of all a constant."""
-        by_feature = zip(self._shapes, np.split(allocation, self._cuts), strict=True)
-        codes = [shapes.values.T[parts > 0] * np.sqrt(parts[parts > 0, None]) for shapes, parts in by_feature]
-        codes[-1] = np.vstack([codes[-1], np.full(codes[-1].shape[1], np.sqrt(for_shift))])
-        return tuple(np.rint(code * Layout.CODE_STEPS).astype(np.int64) for code in codes)
+    def descend(self, steps: int) -> BinnedModel:
+        """Take so many of `steps_left`, each with an equal part of `share_left`."""
+        for _ in range(steps):
+            layer = Layer(self._step, 0, 1)
+            residuals = self._estimator.residuals(self._iterate, layer)
+            # A new basis costs a pass over the rows, so it is taken only at steps 0, 2, 4, 8 and so on.
+            if not self._step or (self._step > 1 and self._step.bit_count() == 1):
+                self._change_basis(residuals)
+            share = self.share_left / self.steps_left
+            rate = layer.positive("learning_rate", self._estimator.boosting.options.learning_rate, 1.0)
+            self._move(self._newton_step(residuals, share), rate)
+            self._step, self._spent = self._step + 1, self._spent + share
+            self.steps_left, self.share_left = self.steps_left - 1, self.share_left - share
+            self._weight += self._step * share
+            self.model = self.model.towards(self._iterate, self._step * share / self._weight)
+        return self.model
+
+    @property
+    def signal_to_noise(self) -> float:
+        """The variance that the curves seem to explain, over the error that noise would leave in them at the end."""
+        variances = self._basis.variances
+        errors = variances / (1 + variances * self._parts * self._precision)
+        return float(variances[:-1].sum() / errors[:-1][self._parts[:-1] > 0].sum())
+
+    def _to_newton(self, residuals: Residuals) -> float:
+        return -residuals.unit / self._estimator.weight
+
+    def _change_basis(self, residuals: Residuals) -> None:
+        """Revise the prior and the Gram matrix, and divide the precision of all steps among the directions."""
+        estimator, joint, gram = self._estimator, self._basis.joint, self._basis.gram
+        sigma = estimator.sigma(self._spent + self.share_left) * estimator.users.size * self._to_newton(residuals)
+        self._precision = 1 / sigma**2
+        if self._step:
+            self._prior.revise()
+        if self._step and self._gram_passes and self.share_left > 2 * self._gram_share:
+            if len(joint) == 1:
+                parts = allocate(self._prior.variances, self._precision)[:-1]
+                leading = np.argsort(-parts, kind="stable")[: min(self._joint_size - 1, np.count_nonzero(parts))]
+                joint, gram = np.append(leading, joint), np.eye(len(leading) + 1)
+            gram = self._refine_gram(self._shapes.table(joint), gram)
+        self._basis = Basis.of(self._prior.variances, joint, gram)
+        self._parts = allocate(self._basis.variances, self._precision)
+        self._codes, self._joint_code, self._order = self._shapes.codes(self._basis, np.sqrt(self._parts))
+
+    def _refine_gram(self, table: Floats, guess: Floats) -> Floats:
+        grid, whitening = self.model.grid, matrix_power(guess, -0.5)
+        gram = measure_gram(self._estimator, ShapeProducts(grid, table @ whitening), guess, self._gram_share)
+        self.share_left -= self._gram_share
+        weakest = np.linalg.eigvalsh(whitening @ gram @ whitening)[0]
+        self._gram_passes = self._gram_passes - 1 if weakest < _WEAK_DIRECTION else 0
+        return gram
+
+    def _newton_step(self, residuals: Residuals, share: float) -> Floats:
+        """From the current coefficients to their posterior mean, in the basis. It takes one round trip."""
+        estimator, variances, seen = self._estimator, self._basis.variances, self._parts > 0
+        sums = ShapeSums(residuals, self._codes, self._joint_code, estimator.users.size)
+        questions = (sums, share * (1 - _LEVEL_PART)), (estimator.question(residuals), share * _LEVEL_PART)
+        to_newton = self._to_newton(residuals)
+        answer, level = estimator.boosting.population.ask_all(questions, "curves", Purpose.EFFECTS)
+        estimator.update(level)
+        current = self._basis.from_shapes(self._coefficients)
+        parts, measured = np.where(seen, self._parts, np.inf), current.copy()
+        measured[self._order] += answer.total[0] * to_newton / np.sqrt(parts[self._order, None])
+
+        error = 1 / (parts * self._precision) + estimator.sampling_variance  # once all steps are averaged
+        weight = min((self._step + 1) / _WARM_UP, 1) * share / (self._spent + self.share_left)
+        self._prior.observe(self._basis, measured, seen * weight / error)
+        return np.asarray((seen * variances / (variances + error))[:, None] * measured - current)
+
+    def _move(self, step: Floats, rate: float) -> None:
+        """Nesterov's momentum on steps of bounded length."""
+        longest = _LONGEST * self._estimator.margin_scale * math.sqrt(step.shape[1])
+        step = self._basis.to_shapes(step * (longest / max(float(np.linalg.norm(step)), longest)))
+        self._velocity = _MOMENTUM * self._velocity + step
+        self._coefficients = self._coefficients + rate * (_MOMENTUM * self._velocity + step)
+        curves = self._shapes.curves(self._coefficients)
+        self._iterate = attrs.evolve(self._iterate, curves=curves, shift=self._coefficients[-1])

@@ -9,18 +9,16 @@ from hedgerow_core import Array, Bools, Floats, Forest, HedgerowError, Indices, 
 from hedgerow_plugins.kernels import lookup
 from hedgerow_plugins.statistics import progress
 from hedgerow_plugins.trees.grid import Grid
-
-# A model that comes over the wire is a new object each time, and must still be recognised.
-_BY_VALUE = attrs.cmp_using(eq=np.array_equal)
+from hedgerow_plugins.trees.network import BY_VALUE, Network
 
 
 @attrs.frozen
 class ObliviousTree:
-    """A tree that asks one question in each layer (an oblivious tree)."""
+    """A tree that asks the same question throughout each layer."""
 
-    features: Ints = attrs.field(eq=_BY_VALUE)
-    goes_right: Bools = attrs.field(eq=_BY_VALUE)  # (layers, the most bins of any feature)
-    values: Floats = attrs.field(eq=_BY_VALUE)  # (2 ** layers, outputs)
+    features: Ints = attrs.field(eq=BY_VALUE)
+    goes_right: Bools = attrs.field(eq=BY_VALUE)  # (layers, the most bins of any feature)
+    values: Floats = attrs.field(eq=BY_VALUE)  # (2 ** layers, outputs)
 
     @classmethod
     def root(cls, grid: Grid, outputs: int) -> Self:
@@ -37,14 +35,15 @@ class ObliviousTree:
 
 @attrs.frozen
 class BinnedModel:
-    """Margins: those of `start`, plus `shift`, plus `stretch` times the effects of the curves and trees."""
+    """Margins: those of `start`, plus `shift`, plus `stretch` times the effects of the curves, networks and trees."""
 
     start: Forest
     grid: Grid = attrs.field(eq=lambda grid: grid.key)
-    shift: Floats = attrs.field(eq=_BY_VALUE)
-    curves: Floats = attrs.field(eq=_BY_VALUE)  # (the bins of all features, outputs)
+    shift: Floats = attrs.field(eq=BY_VALUE)
+    curves: Floats = attrs.field(eq=BY_VALUE)  # (the bins of all features, outputs)
     trees: tuple[ObliviousTree, ...] = ()
     stretch: float = 1.0
+    networks: tuple[Network, ...] = ()
 
     @classmethod
     def after(cls, start: Forest, grid: Grid) -> Self:
@@ -69,9 +68,9 @@ class BinnedModel:
         """(N, outputs). Valid until the next call, and not to be changed."""
         done, effects = rows.cache.pop(BinnedModel, (None, None))
         if done is None or not self._extends(done):
-            if len(self.curves) != sum(self.grid.cells):
-                raise HedgerowError("a model's curves do not fit its grid")
-            effects = lookup.sum_entries(progress.bins(rows, self.grid), lookup.offsets(self.grid.cells), self.curves)
+            effects = sum_over_features(self.curves, rows, self.grid)
+            for network in self.networks:
+                effects += network.margins(rows.features)
             done = attrs.evolve(self, trees=())
         for tree in self.trees[len(done.trees) :]:
             effects += tree.values.take(tree.leaves(rows, self.grid), axis=0)
@@ -80,10 +79,17 @@ class BinnedModel:
 
     def _extends(self, other: "BinnedModel") -> bool:
         same_curves = self.grid.key == other.grid.key and np.array_equal(self.curves, other.curves)
-        return same_curves and self.trees[: len(other.trees)] == other.trees
+        return same_curves and self.networks == other.networks and self.trees[: len(other.trees)] == other.trees
+
+
+def sum_over_features(table: Floats, rows: Rows, grid: Grid) -> Floats:
+    """(N, width): each row's entries of a table over the bins of all features, added up."""
+    if table.ndim != 2 or len(table) != sum(grid.cells):
+        raise HedgerowError("a table over bins does not fit its grid")
+    return lookup.sum_entries(progress.bins(rows, grid), lookup.offsets(grid.cells), table)
 
 
 def check_table(features: Ints, table: Array, grid: Grid) -> None:
-    """The kernels shrinkage that a table has a row for each of these features, and an entry for each bin."""
+    """The kernels trust that a table has a row for each of these features, and an entry for each bin."""
     if table.shape != (len(features), max(grid.cells)) or not all(0 <= j < len(grid.cells) for j in features.tolist()):
         raise HedgerowError("a table over bins does not fit its grid")

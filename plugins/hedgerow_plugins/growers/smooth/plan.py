@@ -10,33 +10,37 @@ import numpy as np
 
 from hedgerow_core import Boosting
 
-# Each setting at signals of 100, 1,000, and so on up to a million. In between it is interpolated; below 0 it is 0.
-_SETTINGS = {
-    "survey_share": (0.17, 0.12, 0.06, 0.02, 0.01),
-    "survey_passes": (1, 1.8, 3, 3, 3),
-    "target_share": (0.04, 0.03, 0.01, 0.005, 0.005),
-    "correction_share": (0.03, 0.06, 0.03, 0.02, 0.01),
-    "corrections": (1, 3, 5, 5, 5),
-    "momentum": (0.3, 0.5, 0.55, 0.6, 0.6),
-    "clip": (0.25, 0.35, 0.55, 0.9, 1.2),
-    "steps": (10, 18, 28, 32, 32),
-    "interaction_part": (-0.3, 0.25, 0.45, 0.7, 0.8),
-    "trees": (0, 14, 18, 48, 64),
-    "depth": (3, 4, 5, 6, 6),
-    "candidates": (-6, -2, 5, 10, 12),
-    "cuts": (3, 3, 3, 5, 9),
+# Each setting at signals of 100, 10,000 and a million, and geometric in between.
+SIGNALS = (1e2, 1e4, 1e6)
+SETTINGS = {
+    "survey_share": (0.085, 0.025, 0.01),
+    "survey_passes": (1, 3, 3),
+    "target_share": (0.045, 0.012, 0.004),
+    "correction_share": (0.03, 0.035, 0.01),
+    "corrections": (1.4, 5, 5),
+    "gram_part": (0.055, 0.028, 0.01),
+    "clip": (0.31, 0.65, 1.2),
+    "steps": (26, 36, 36),
+    "interaction_part": (0.06, 0.45, 0.8),
+    "trees": (8, 20, 80),
+    "depth": (3, 5, 6.4),
+    "candidates": (0.3, 5, 14),
+    "cuts": (2, 3, 9),
 }
+_GRAM_PASSES = 3  # at most
 _FEWEST_TREES, _LEAST_PART = 4, 0.1  # with less, interactions are left out
 
 
 @attrs.frozen
 class Plan:
+    signal: float
     survey_share: float
     survey_passes: int
     correction_share: float
     corrections: int
     clip: float
-    momentum: float
+    gram_passes: int
+    gram_part: float  # of the curves' share
     steps: int  # on the curves
     interaction_part: float  # of what the survey and the correction leave
     trees: int
@@ -46,7 +50,7 @@ class Plan:
 
 
 def setting(name: str, signal: float) -> float:
-    return max(float(np.interp(math.log10(signal), range(2, 7), _SETTINGS[name])), 0.0)
+    return math.exp(np.interp(math.log(signal), np.log(SIGNALS), np.log(SETTINGS[name])))
 
 
 def count_passes(signal: float, rounds: int | None) -> int:
@@ -70,21 +74,25 @@ def make_plan(boosting: Boosting, user_size: float) -> Plan:
     if options.trees:
         trees = options.trees * trees // (steps + trees)
         steps = options.trees - trees
+    gram_passes = _GRAM_PASSES if rounds is None else min(rounds // 12, _GRAM_PASSES)
     if rounds is not None:
         corrections = min(corrections, 1 + rounds // 12)
         left = rounds - corrections - passes - (boosting.schema.user is not None) - (options.questions is not None)
+        left -= gram_passes
         steps = max(min(steps, left), 1)
         trees = min(trees, (left - steps) // (1 + depth * bool(candidates)))
     if trees < _FEWEST_TREES:
         steps, trees, part = steps + max(trees, 0), 0, 0.0
 
     return Plan(
+        signal=signal,
         survey_share=share * setting("survey_share", signal),
         survey_passes=passes,
         correction_share=share * setting("correction_share", signal),
         corrections=corrections,
         clip=setting("clip", learnable),
-        momentum=setting("momentum", learnable),
+        gram_passes=gram_passes,
+        gram_part=setting("gram_part", signal),
         steps=steps,
         interaction_part=part,
         trees=trees,

@@ -4,44 +4,60 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hedgerow_core import Floats
+from hedgerow_core import Floats, Ints
+from hedgerow_plugins.growers.smooth.basis import Basis
 from hedgerow_plugins.growers.smooth.marginal import normalised
 from hedgerow_plugins.growers.smooth.shapes import Shapes
 
-_LOG_SCALES = np.linspace(-7, 3, 11)
+_LOG_SCALES = np.linspace(-7, 3, 11)  # what a feature's variance may be, against an even part of the total
 _SCALE_PRIOR = normalised(-0.5 * ((_LOG_SCALES + 1) / 1.5) ** 2)
 _PRIOR_FEATURES = 4  # that prior counts as this many features
+_SHIFT_VARIANCE = 0.03  # as a part of the total
+_EM_STEPS = 5
 
 
 class ShapePrior:
-    """Each feature has its own scale, drawn from a distribution that all share. Both are inferred (empirical Bayes)."""
+    """Each feature has its own scale, drawn from a distribution that all share. Both are inferred (empirical Bayes).
+
+    `variances` has an entry for each shape of each feature, and last of all one for a constant.
+    """
 
     def __init__(self, shapes: Sequence[Shapes], total_variance: float, outputs: int) -> None:
         self._sizes = [len(each.variances) for each in shapes]
-        self.variances = np.concatenate([each.variances for each in shapes]) * (total_variance / len(shapes))
-        self._options = np.exp(_LOG_SCALES)[:, None] * self.variances
+        even = np.concatenate([each.variances for each in shapes]) * (total_variance / len(shapes))
+        self.variances = np.append(even, _SHIFT_VARIANCE * total_variance)
+        self._options = np.exp(_LOG_SCALES)[:, None] * even
+        # The likelihood in information form: by shape, and in full for the shapes that are measured jointly.
         self._sums = np.zeros((len(self.variances), outputs))
         self._precisions = np.full(len(self.variances), 1e-12 / total_variance)
+        self._joint: Ints = np.zeros(0, np.int64)
+        self._joint_precision = np.zeros((0, 0))
 
-    def observe(self, coefficients: Floats, precisions: Floats) -> None:
-        self._sums += precisions[:, None] * coefficients
+    def observe(self, basis: Basis, coefficients: Floats, precisions: Floats) -> None:
+        """Take in noisy coefficients of the basis's directions."""
+        if len(basis.joint) > len(self._joint):
+            self._joint, self._joint_precision = basis.joint, np.diag(self._precisions[basis.joint])
+        sums = precisions[:, None] * coefficients
+        sums[basis.joint] = basis.inverse.T @ sums[basis.joint]
+        self._sums += sums
         self._precisions += precisions
+        self._joint_precision += (basis.inverse.T * precisions[basis.joint]) @ basis.inverse
 
-    def revise(self, sampling_variance: float) -> None:
-        squares = np.square(self._sums / self._precisions[:, None]).sum(axis=1)
-        spreads = self._options + 1 / self._precisions + sampling_variance
-        by_shape = -0.5 * (squares / spreads + self._sums.shape[1] * np.log(spreads))
+    def revise(self) -> None:
+        means, precisions = self._by_shape()
+        spreads = self._options + 1 / precisions
+        by_shape = -0.5 * (np.square(means).sum(axis=1) / spreads + means.shape[1] * np.log(spreads))
         likelihoods = np.add.reduceat(by_shape, np.cumsum([0, *self._sizes[:-1]]), axis=1).T
         shared = _SCALE_PRIOR
-        for _ in range(5):
+        for _ in range(_EM_STEPS):
             chances = normalised(likelihoods + np.log(shared))
             shared = chances.sum(axis=0) + _PRIOR_FEATURES * _SCALE_PRIOR
-        self.variances = np.repeat(chances @ np.exp(_LOG_SCALES - _LOG_SCALES[0]), self._sizes) * self._options[0]
+        self.variances[:-1] = np.repeat(chances @ np.exp(_LOG_SCALES - _LOG_SCALES[0]), self._sizes) * self._options[0]
 
-    def allocation(self, precision: float) -> Floats:
-        """The parts of a total precision that leave the least posterior variance (water-filling). Most get none."""
-        known = np.sort(1 / self.variances)
-        levels = (precision + np.cumsum(known)) / np.arange(1, len(known) + 1)
-        level = levels[max(int(np.count_nonzero(levels > known)) - 1, 0)]
-        parts = np.maximum(level * (1 + 1e-9) - 1 / self.variances, 0)
-        return np.asarray(parts / parts.sum())
+    def _by_shape(self) -> tuple[Floats, Floats]:
+        """What the answers say of each shape's coefficient: its posterior, with its own prior divided out."""
+        sums, precisions, known = self._sums.copy(), self._precisions.copy(), 1 / self.variances[self._joint]
+        posterior = np.linalg.inv(self._joint_precision + np.diag(known))
+        precisions[self._joint] = np.maximum(1 / np.diag(posterior) - known, 1e-9 * known)
+        sums[self._joint] = posterior @ sums[self._joint] / np.diag(posterior)[:, None]
+        return sums[:-1] / precisions[:-1, None], precisions[:-1]

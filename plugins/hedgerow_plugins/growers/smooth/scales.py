@@ -85,10 +85,6 @@ class ScaleEstimator:
         """Of a Newton step that all rows take."""
         return self.gradient_variance / self.weight
 
-    def explained(self, variance: float) -> float:
-        """A variance of the margins, as a part of the gradients' own."""
-        return max(variance, 0.0) * self.hessian / self.gradient_variance / len(self.boosting.start.base)
-
     def sigma(self, share: float) -> float:
         """The noise on a sum to which each user adds at most 1."""
         return self._noise / math.sqrt(share)

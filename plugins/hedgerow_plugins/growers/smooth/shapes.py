@@ -1,15 +1,20 @@
 """The shapes that a feature's curve is made of: the principal components of a smoothness prior."""
 
+from collections.abc import Sequence
+
 import attrs
 import numpy as np
 
-from hedgerow_core import Floats, Ints
+from hedgerow_core import Floats, Ints, Layout
+from hedgerow_plugins.growers.smooth.basis import Basis
 from hedgerow_plugins.growers.smooth.marginal import Marginal, ranks
 
 _MOST_GROUPS = 160
 _LEAST_MASS = 0.005  # spread over all bins, so that no shape is huge in a bin that only seems empty
-_BY_VALUE = 0.3  # a trend follows the value this much, and its rank otherwise
-_TREND, _BROWNIAN, _WHITE = 0.7, 1.5, 1.0  # the weights of the prior's three parts
+_BY_VALUE = 0.4  # the trend of a skewed feature follows the value this much, and its rank otherwise
+_SKEW = 0.35  # about where a feature counts as skewed, by Bowley's measure
+_TAILS = 1.9  # a trend goes on for this many times the distance between quantiles 0.15 and 0.85, beyond each
+_TREND, _BROWNIAN, _WHITE = 1.4, 1.5, 0.7  # the weights of the prior's three parts
 _RARE = 0.002  # a bin with less mass may differ freely from its neighbours: odd values often mean something
 
 
@@ -19,6 +24,40 @@ class Shapes:
 
     values: Floats  # (bins, shapes)
     variances: Floats  # of each shape's coefficient under the prior
+
+
+class ShapeSet:
+    """The shapes of all features, numbered in a row, and last of all a constant."""
+
+    def __init__(self, marginals: Sequence[Marginal]) -> None:
+        self.features = [find_shapes(marginal) for marginal in marginals]
+        self._starts = np.cumsum([0, *(len(each.variances) for each in self.features)])
+        self._bins = np.cumsum([0, *(len(each.values) for each in self.features)])
+        self.constant = int(self._starts[-1])
+
+    def curves(self, coefficients: Floats) -> Floats:
+        """(the bins of all features, outputs), without the constant."""
+        parts = np.split(coefficients[:-1], self._starts[1:-1])
+        return np.concatenate([shapes.values @ part for shapes, part in zip(self.features, parts, strict=True)])
+
+    def table(self, chosen: Ints) -> Floats:
+        """(the bins of all features, chosen). The last one chosen is the constant, which the first feature holds."""
+        table = np.zeros((self._bins[-1], len(chosen)))
+        for column, shape in enumerate(chosen[:-1]):
+            j = np.searchsorted(self._starts, shape, side="right") - 1
+            table[self._bins[j] : self._bins[j + 1], column] = self.features[j].values[:, shape - self._starts[j]]
+        table[: self._bins[1], -1] = 1
+        return table
+
+    def codes(self, basis: Basis, weights: Floats) -> tuple[tuple[Ints, ...], Ints, Ints]:
+        """A layout's codes and joint code for the weighted directions, and the direction of each sum released."""
+        alone = weights.copy()
+        alone[basis.joint] = 0
+        by_feature = zip(self.features, np.split(alone[:-1], self._starts[1:-1]), strict=True)
+        codes = [shapes.values.T[part > 0] * part[part > 0, None] for shapes, part in by_feature]
+        codes.append((self.table(basis.joint) @ basis.components * weights[basis.joint]).T)
+        *whole, joint = (np.rint(code * Layout.CODE_STEPS).astype(np.int64) for code in codes)
+        return tuple(whole), joint, np.append(np.flatnonzero(alone), basis.joint)
 
 
 def find_shapes(marginal: Marginal) -> Shapes:
@@ -45,6 +84,13 @@ def _groups(marginal: Marginal) -> Ints:
     return np.append(group, group.max() + 1)
 
 
+def value_range(middles: Floats, mass: Floats) -> tuple[float, float, float]:
+    """Where a trend levels off, below and above, and Bowley's measure of skew."""
+    low, median, high = np.interp([0.15, 0.5, 0.85], ranks(mass), middles).tolist()
+    skew, margin = abs(high + low - 2 * median) / (high - low or 1.0), _TAILS * (high - low)
+    return low - margin, high + margin, skew
+
+
 def _curve_covariance(middles: Floats, mass: Floats) -> Floats:
     """A trend, plus Brownian motion that runs a little faster in the tails, plus white noise in rare bins."""
 
@@ -52,9 +98,9 @@ def _curve_covariance(middles: Floats, mass: Floats) -> Floats:
         centred = values - mass @ values
         return np.asarray(centred / (np.sqrt(mass @ centred**2) or 1.0))
 
-    low, high = np.interp([0.15, 0.85], ranks(mass), middles)
-    winsorized = np.clip(middles, 2 * low - high, 2 * high - low)
-    trend = standard((1 - _BY_VALUE) * standard(ranks(mass)) + _BY_VALUE * standard(winsorized))
+    low, high, skew = value_range(middles, mass)
+    by_value = np.interp(skew, (_SKEW - 0.2, _SKEW + 0.2), (1, _BY_VALUE))
+    trend = standard((1 - by_value) * standard(ranks(mass)) + by_value * standard(np.clip(middles, low, high)))
     time = (ranks(mass) + ranks(np.sqrt(mass))) / 2
     return _centred(
         _TREND * np.outer(trend, trend)

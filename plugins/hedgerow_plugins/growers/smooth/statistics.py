@@ -6,13 +6,14 @@ import attrs
 import numpy as np
 
 from hedgerow_core import Array, Contribution, Floats, Ints, Layout, Loss, Rows
-from hedgerow_plugins.growers.smooth.model import BinnedModel, ObliviousTree, check_table
+from hedgerow_plugins.growers.smooth.model import BinnedModel, ObliviousTree, check_table, sum_over_features
 from hedgerow_plugins.kernels import lookup
 from hedgerow_plugins.statistics import progress
 from hedgerow_plugins.statistics.counts import row_weights
 from hedgerow_plugins.trees.grid import Grid
 
 HESSIAN_WEIGHT = 0.42  # the length of a row's Hessians beside its clipped gradients; they need less precision
+_GRAM_CLIP = 0.8  # on a squared length, as a part of its mean
 _DELTA = 0.2
 
 
@@ -65,6 +66,10 @@ class Residuals:
             rows.cache[Residuals] = self, derivatives
         return derivatives
 
+    def gradients_with(self, added: Floats, rows: Rows) -> Floats:
+        """Weighted gradients, in units, once this is added to the margins."""
+        return self.weigh(self.loss.gradients(self.of(rows).margins + added, rows.target)[0] / self.unit, rows)
+
     def weigh(self, values: Floats, rows: Rows) -> Floats:
         return values if rows.starts is None else values * row_weights(rows, self.row_cap)[:, None]
 
@@ -92,15 +97,42 @@ class ShapeSums:
 
     residuals: Residuals
     codes: tuple[Ints, ...]
+    joint_code: Ints
     bound: float
 
     def layout(self) -> Layout:
         model = self.residuals.model
-        return Layout(self.bound, len(model.shift), cells=model.grid.cells, codes=self.codes)
+        return Layout(
+            self.bound, len(model.shift), cells=model.grid.cells, codes=self.codes, joint_code=self.joint_code
+        )
 
     def contribute(self, rows: Rows) -> Contribution:
         values = self.residuals.weigh(self.residuals.of(rows).gradients, rows)
         return Contribution(values, cells=progress.bins(rows, self.residuals.model.grid))
+
+
+@attrs.frozen(eq=False)
+class ShapeProducts:
+    """Each user's mean outer product of a vector with itself: their row's entries of `table`, added up."""
+
+    grid: Grid
+    table: Floats  # (the bins of all features, shapes)
+
+    def layout(self) -> Layout:
+        return gram_layout(self.table.shape[1])
+
+    def contribute(self, rows: Rows) -> Contribution:
+        return outer_products(sum_over_features(self.table, rows, self.grid), rows)
+
+
+def gram_layout(size: int) -> Layout:
+    """For the outer products of vectors whose entries have a mean square of about 1."""
+    return Layout(_GRAM_CLIP * size, size, products=((size, size),))
+
+
+def outer_products(vectors: Array, rows: Rows) -> Contribution:
+    vectors = vectors.astype(np.float32, order="F")
+    return Contribution(vectors if rows.starts is None else vectors / rows.user_sizes()[:, None], factors=vectors)
 
 
 @attrs.frozen

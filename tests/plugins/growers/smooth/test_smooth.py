@@ -10,6 +10,7 @@ import hedgerow
 import samples
 from hedgerow import HedgerowError
 from hedgerow_plugins.backends import local
+from hedgerow_plugins.growers.smooth import plan
 
 NUMBER = {"min": -5, "max": 5}
 
@@ -62,6 +63,16 @@ def test_a_larger_budget_finds_interactions():
     (X, y), test = (draw(20_000, lambda X: 3 * X[:, 0] * X[:, 1], seed=seed) for seed in (0, 1))
     assert auc(fit(X, y, 3.0), *test) > 0.8
     assert auc(fit(X, y, 3.0, depth=1), *test) < 0.55
+
+
+def test_it_follows_a_small_difference_between_correlated_features(monkeypatch):
+    def correlated(seed):
+        X, y = draw(20_000, lambda X: 2 * X[:, 1], seed=seed)
+        return np.column_stack([X[:, 0], X[:, 0] + 0.15 * X[:, 1], X[:, :1] + 0.15 * X[:, 2:]]), y
+
+    assert auc(fit(*correlated(0), depth=1), *correlated(1)) > 0.815  # the truth itself gives 0.86
+    monkeypatch.setattr(plan, "_GRAM_PASSES", 0)
+    assert auc(fit(*correlated(0), depth=1), *correlated(1)) < 0.8
 
 
 def test_probabilities_stay_calibrated_although_gradients_are_clipped():

@@ -1,22 +1,22 @@
 import attrs
 import numpy as np
 import pytest
-from hedgerow_plugins.growers.sizes import sure_sizes
 
 import samples
 from hedgerow_core import Answer, Column, Forest, HedgerowError, Rows
+from hedgerow_plugins.growers.smooth.basis import Basis, allocate
 from hedgerow_plugins.growers.smooth.conversion import to_trees
+from hedgerow_plugins.growers.smooth.gram import denoise_gram
 from hedgerow_plugins.growers.smooth.marginal import Marginal, denoise
 from hedgerow_plugins.growers.smooth.model import BinnedModel, ObliviousTree
 from hedgerow_plugins.growers.smooth.prior import ShapePrior
 from hedgerow_plugins.growers.smooth.proposals import Proposals
 from hedgerow_plugins.growers.smooth.shapes import find_shapes
 from hedgerow_plugins.growers.smooth.statistics import Residuals, ShapeSums
-from hedgerow_plugins.growers.smooth.step_size import Measurement, StepSize
 from hedgerow_plugins.learners.summary import buy_summary
 from hedgerow_plugins.losses.values import Squared
 from hedgerow_plugins.questions.log import Log
-from hedgerow_plugins.statistics.counts import SIZES
+from hedgerow_plugins.statistics.counts import SIZES, sure_sizes
 from hedgerow_plugins.trees.grid import Grid
 from hedgerow_plugins.trees.predictor import BoostedTrees
 
@@ -94,18 +94,30 @@ def test_a_numbers_likeliest_shape_is_a_trend():
 def test_a_weak_signal_goes_to_few_shapes_and_then_to_the_feature_that_shows_an_effect():
     shapes = [find_shapes(MARGINALS[0])] * 2
     prior, half = ShapePrior(shapes, 1.0, 1), len(shapes[0].variances)
-    assert np.count_nonzero(prior.allocation(1.0)) == 2 < half < np.count_nonzero(prior.allocation(1e6))
-    prior.observe(np.r_[np.sqrt(shapes[0].variances), np.zeros(half)][:, None], np.full(2 * half, 1e3))
-    prior.revise(0.0)
-    assert prior.allocation(100.0)[:half].sum() > 0.9
+    assert np.count_nonzero(allocate(prior.variances, 1.0)) == 2
+    assert np.count_nonzero(allocate(prior.variances, 1e6)) > half
+    basis = Basis.of(prior.variances, np.array([2 * half]), np.eye(1))
+    prior.observe(basis, np.r_[np.sqrt(shapes[0].variances), np.zeros(half + 1)][:, None], np.full(2 * half + 1, 1e3))
+    prior.revise()
+    parts = allocate(prior.variances, 100.0)
+    assert parts[:half].sum() > 9 * parts[half:-1].sum()
 
 
-def test_the_step_size_shortens_until_copies_of_one_feature_converge():
-    step_size, coefficients = StepSize(momentum=0.5), np.zeros((30, 1))
-    for _ in range(40):
-        measurement = Measurement(np.full((30, 1), 1 - coefficients.sum()), np.full((30, 1), 1e-12), np.ones((30, 1)))
-        coefficients = coefficients + step_size.move(coefficients, measurement, longest=1.0)
-    assert coefficients.sum() == pytest.approx(1, abs=0.01)
+def test_a_basis_is_uncorrelated_over_the_users_and_independent_under_the_prior():
+    rng = np.random.default_rng(0)
+    variances, joint, gram = rng.uniform(0.1, 2, 7), np.array([4, 1, 6]), np.cov(rng.normal(size=(3, 9)))
+    basis = Basis.of(variances, joint, gram)
+    assert basis.components.T @ gram @ basis.components == pytest.approx(np.eye(3))
+    assert basis.inverse * variances[joint] @ basis.inverse.T == pytest.approx(np.diag(basis.variances[joint]))
+    assert basis.to_shapes(basis.from_shapes(np.eye(7))) == pytest.approx(np.eye(7))
+
+
+def test_a_denoised_gram_matrix_is_positive_and_closer_to_the_truth():
+    truth, noise = 0.2 * np.eye(20) + 0.8, np.random.default_rng(0).normal(0, 0.2 * 2**0.5, (20, 20))
+    noisy = truth + (noise + noise.T) / 2
+    denoised = denoise_gram(noisy, 0.2)
+    assert np.linalg.eigvalsh(noisy)[0] < 0 < np.linalg.eigvalsh(denoised)[0]
+    assert np.linalg.norm(denoised - truth) < 0.6 * np.linalg.norm(noisy - truth)
 
 
 def test_denoised_counts_are_closer_to_the_truth():
@@ -119,7 +131,8 @@ def test_denoised_counts_are_closer_to_the_truth():
 def test_one_user_moves_the_shape_sums_by_no_more_than_the_noise_is_scaled_to(rows):
     rng, grid = np.random.default_rng(rows), Grid.of([np.arange(-4.0, 5)] * 3)
     codes = tuple(rng.integers(-40_000, 40_000, (4, cells)) for cells in grid.cells)
-    sums = ShapeSums(Residuals(BinnedModel.after(Forest(np.zeros(1)), grid), Squared(), 0.01, 5.0), codes, 2.0)
+    joint = rng.integers(-40_000, 40_000, (5, sum(grid.cells)))
+    sums = ShapeSums(Residuals(BinnedModel.after(Forest(np.zeros(1)), grid), Squared(), 0.01, 5.0), codes, joint, 2.0)
     features, target = rng.normal(size=(rows + 1, 3)), rng.uniform(1, 10, rows + 1)
 
     def answer(count):

@@ -1,0 +1,50 @@
+"""The directions in which the curves are measured and moved: the shapes, with the leading ones decorrelated."""
+
+from typing import Self
+
+import attrs
+import numpy as np
+
+from hedgerow_core import Floats, Ints
+
+
+@attrs.frozen(eq=False)
+class Basis:
+    """The shapes at `joint` are replaced by their principal components under the prior and their Gram matrix.
+
+    Like the shapes of one feature, these are uncorrelated over the users and independent under the prior.
+    """
+
+    joint: Ints
+    gram: Floats
+    components: Floats  # (joint, joint): each column is a component's coefficients on the shapes
+    inverse: Floats
+    variances: Floats  # of each direction's coefficient under the prior
+
+    @classmethod
+    def of(cls, variances: Floats, joint: Ints, gram: Floats) -> Self:
+        roots = np.sqrt(variances[joint, None])
+        values, vectors = np.linalg.eigh(roots * gram * roots.T)
+        values, variances = np.maximum(values, 1e-12 * values[-1]), variances.copy()
+        variances[joint] = values
+        return cls(joint, gram, roots * vectors / np.sqrt(values), (vectors * np.sqrt(values) / roots).T, variances)
+
+    def to_shapes(self, coefficients: Floats) -> Floats:
+        return self._apply(self.components, coefficients)
+
+    def from_shapes(self, coefficients: Floats) -> Floats:
+        return self._apply(self.inverse, coefficients)
+
+    def _apply(self, matrix: Floats, coefficients: Floats) -> Floats:
+        changed = coefficients.copy()
+        changed[self.joint] = matrix @ coefficients[self.joint]
+        return changed
+
+
+def allocate(variances: Floats, precision: float) -> Floats:
+    """The parts of a total precision that leave the least posterior variance (water-filling). Most get none."""
+    known = np.sort(1 / variances)
+    levels = (precision + np.cumsum(known)) / np.arange(1, len(known) + 1)
+    level = levels[max(int(np.count_nonzero(levels > known)) - 1, 0)]
+    parts = np.maximum(level * (1 + 1e-9) - 1 / variances, 0)
+    return np.asarray(parts / parts.sum())

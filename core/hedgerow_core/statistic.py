@@ -22,29 +22,35 @@ class Layout:
     # Release a matrix times each histogram (the matrix mechanism, Li et al. 2015). `bound` is then on a user's
     # values times their cells' columns.
     codes: tuple[Ints, ...] = ()
+    joint_code: Ints | None = None  # with `codes`: a further matrix, released after them, over all histograms at once
+    # Sum outer products instead, such as a network's gradients. Each (a, b) takes a row's next a factors and next b
+    # of its `width` values, and the sums are laid end to end. `bound` is then on all of a user's products together.
+    products: tuple[tuple[int, int], ...] = ()
     exact_only: bool = False  # a part depends on more than its user's rows, so privacy refuses the sum
     CODE_STEPS: ClassVar[int] = 2**12  # fixed-point steps in a code of 1
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        return self.nodes, sum(self.cells) or 1, self.width
+        return self.nodes, sum(self.cells) or 1, sum(a * b for a, b in self.products) or self.width
 
     @property
     def unit(self) -> float:
         """What one step of the released integers stands for."""
-        return self.bound / self.resolution / (self.CODE_STEPS if self.codes else 1)
+        return self.bound / self.resolution / (self.CODE_STEPS if self.codes or self.products else 1)
 
     def encode(self, steps: Ints) -> Ints:
         """The integers to release, from a sum by cell."""
         if self.codes:
             parts = np.split(steps, np.cumsum(self.cells[:-1], dtype=np.intp), axis=1)
-            return np.concatenate([code @ part for code, part in zip(self.codes, parts, strict=True)], axis=1)
+            coded = [code @ part for code, part in zip(self.codes, parts, strict=True)]
+            return np.concatenate(coded if self.joint_code is None else [*coded, self.joint_code @ steps], axis=1)
         return steps
 
     @property
     def sensitivity(self) -> float:
         """How far one user can move the released integers in L2 norm. One extra step covers float error."""
-        return (self.resolution + 1) * (self.CODE_STEPS if self.codes else math.sqrt(len(self.cells) or 1))
+        gain = self.CODE_STEPS if self.codes or self.products else math.sqrt(len(self.cells) or 1)
+        return (self.resolution + 1) * gain
 
 
 @attrs.frozen(eq=False)
@@ -54,6 +60,7 @@ class Contribution:
     values: Array  # (N, width)
     node: Array | None = None  # (N,); -1 leaves the row out
     cells: Array | None = None  # (N, len(layout.cells)) unsigned: the row's cell in each histogram
+    factors: Array | None = None  # (N, the first sizes of layout.products together)
 
 
 class Statistic(Protocol):

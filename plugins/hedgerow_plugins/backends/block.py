@@ -7,7 +7,8 @@ import attrs
 import numpy as np
 
 from hedgerow_core import Array, HedgerowError, Indices, Ints, Layout, Query, Rows, Secret
-from hedgerow_plugins.backends.clip import MOST_GAIN, clip_users
+from hedgerow_plugins.backends.clip import MOST_GAIN, clip_users, code_lengths
+from hedgerow_plugins.backends.products import chunks, fits_products, sum_products
 from hedgerow_plugins.kernels import clipping, histogram, lookup
 from hedgerow_plugins.kernels.coins import toss
 
@@ -23,6 +24,8 @@ def clipped_sum(rows: Rows, query: Query, noise_key: Secret) -> Ints:
         return np.zeros(layout.shape, np.int64)
     if rows.codes:  # a label's code depends on which labels other users hold
         rows = attrs.evolve(rows, labels={}, codes={})
+    if layout.products:
+        return np.asarray(sum(_product_sum(chunk, query, noise_key) for chunk in chunks(rows)))
     contribution = query.statistic.contribute(rows)
     cells = None if contribution.cells is None else np.ascontiguousarray(contribution.cells)
     node = np.zeros(len(rows), np.int32) if contribution.node is None else contribution.node
@@ -30,12 +33,12 @@ def clipped_sum(rows: Rows, query: Query, noise_key: Secret) -> Ints:
     if not _fits(layout, rows, contribution.values, node, cells):
         raise _layout_error(query)
     if query.release.sample_rate < 1:
-        key = noise_key.derive("cohort", query.release.stage, query.index)
-        node = np.where(toss(rows.user, key, query.release.sample_rate), node, np.int32(-1))
+        node = np.where(_cohort(rows, query, noise_key), node, np.int32(-1))
 
     def to_fixed_point() -> tuple[Ints, int]:
         if query.private:
-            words = clip_users(contribution.values, node, cells, layout, rows.starts)
+            gains = _code_lengths(rows, cells, layout) if cells is not None and layout.codes else None
+            words = clip_users(contribution.values, node, cells, layout, rows.starts, gains)
             return words, layout.resolution * (MOST_GAIN if layout.codes else 1)
         lanes = np.ascontiguousarray(contribution.values.T, np.result_type(contribution.values, np.float32))
         return clipping.round_off(lanes, layout.resolution / layout.bound)
@@ -59,6 +62,23 @@ def clipped_sum(rows: Rows, query: Query, noise_key: Secret) -> Ints:
     return total
 
 
+def _product_sum(rows: Rows, query: Query, noise_key: Secret) -> Ints:
+    contribution = query.statistic.contribute(rows)
+    if not fits_products(query.layout, rows, contribution):
+        raise _layout_error(query)
+    kept = _cohort(rows, query, noise_key) if query.release.sample_rate < 1 else np.ones(len(rows), np.bool_)
+    return sum_products(contribution, kept, query.layout, rows.starts, query.private)
+
+
+def _cohort(rows: Rows, query: Query, noise_key: Secret) -> Array:
+    return toss(rows.user, noise_key.derive("cohort", query.release.stage, query.index), query.release.sample_rate)
+
+
+def _code_lengths(rows: Rows, cells: Array, layout: Layout) -> Array:
+    codes = [(code.shape, code.tobytes()) for code in (*layout.codes, layout.joint_code) if code is not None]
+    return _reuse(rows, cells, ("code lengths", codes), lambda: code_lengths(cells, layout))
+
+
 def _layout_error(query: Query) -> HedgerowError:
     return HedgerowError(f"the statistic {query.release.name} gave a contribution that does not fit its layout")
 
@@ -78,6 +98,9 @@ def _fits(layout: Layout, rows: Rows, values: Array, node: Indices, cells: Array
     if layout.codes and [(code.dtype, *code.shape[1:]) for code in layout.codes] != [
         (np.int64, n) for n in layout.cells
     ]:
+        return False
+    joint = layout.joint_code
+    if joint is not None and not (layout.codes and joint.dtype == np.int64 and joint.shape[1:] == (layout.shape[1],)):
         return False
     if cells is None:
         return not layout.cells

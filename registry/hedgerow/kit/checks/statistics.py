@@ -54,7 +54,7 @@ def _contribution(statistic: Statistic, rows: Rows, users: Array) -> Array:
     require(node.min() >= -1 and node.max() < layout.nodes, f"{fault}: a node is out of range")
     require(cells.shape == (len(block), len(layout.cells)), f"{fault}: cells must have the shape (rows, histograms)")
     require(cells.dtype.kind == "u" and (cells < layout.cells).all(), f"{fault}: cells must be unsigned and in range")
-    return np.column_stack([given.values, node, cells])
+    return np.column_stack([given.values, node, cells, *([] if given.factors is None else [given.factors])])
 
 
 @attrs.frozen

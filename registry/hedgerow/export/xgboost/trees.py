@@ -9,14 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow_core import Array, Bools, Column, HedgerowError, Indices, Singles, Tree
+from hedgerow_core import Array, Bools, Column, Floats, HedgerowError, Indices, Singles, Tree
 
 _NO_PARENT = 2**31 - 1
+_LEAST_SHARE, _LEAST_COVER = 1e-7, 1e-36  # XGBoost's SHAP values divide by a node's cover, in float32
 _INFINITY = 1e39  # JSON has none, but float32 reads this as one
 
 
-def write_tree(tree: Tree, features: Sequence[Column]) -> Iterator[dict[str, Any]]:
-    """One XGBoost tree for each output that the leaves add to."""
+def write_tree(tree: Tree, features: Sequence[Column], shares: Floats) -> Iterator[dict[str, Any]]:
+    """One XGBoost tree for each output that the leaves add to. Each node sends its entry of `shares` of rows left."""
     condition = np.minimum(_step(tree.threshold, np.inf).astype(np.float64), _INFINITY)
     swapped, sets = np.zeros(len(condition), np.bool_), {}
     for node in np.flatnonzero(tree.feature >= 0).tolist():
@@ -26,10 +27,9 @@ def write_tree(tree: Tree, features: Sequence[Column]) -> Iterator[dict[str, Any
     order, left = _by_layer(np.where(tree.feature < 0, -1, tree.left + swapped), tree.left + ~swapped)
     branches = np.flatnonzero(left >= 0)
     listed = {at: sets[node] for at, node in enumerate(order.tolist()) if sets.get(node)}
-    # How many rows reached a node is private. Counting leaves instead keeps XGBoost's SHAP values finite.
-    cover = np.ones(len(order))
-    for at in branches[::-1]:
-        cover[at] = cover[left[at]] + cover[left[at] + 1]
+    cover, to_left = np.ones(len(order)), np.where(swapped, 1 - shares, shares)[order]
+    for at in branches:
+        cover[left[at] : left[at] + 2] = cover[at] * np.maximum([to_left[at], 1 - to_left[at]], _LEAST_SHARE)
     shape = {
         "tree_param": {
             "num_deleted": "0",
@@ -48,7 +48,7 @@ def write_tree(tree: Tree, features: Sequence[Column]) -> Iterator[dict[str, Any
         "categories_segments": [0, *accumulate(map(len, listed.values()))][:-1],
         "categories_sizes": [len(codes) for codes in listed.values()],
         "loss_changes": [0.0] * len(order),
-        "sum_hessian": cover.tolist(),
+        "sum_hessian": np.maximum(cover, _LEAST_COVER).tolist(),
     }
     for leaves in tree.value[order].T:
         yield shape | {

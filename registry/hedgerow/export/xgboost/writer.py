@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -14,7 +15,18 @@ from hedgerow.export.xgboost.trees import write_tree
 from hedgerow.files.documents import PathLike, replacing
 from hedgerow.storage.contents import ModelContents
 from hedgerow.tables.unnamed import positional_names
-from hedgerow_core import Floats, Forest, HedgerowError, Loss, Schema, Tree, as_trees
+from hedgerow_core import (
+    FeatureDistribution,
+    Floats,
+    Forest,
+    HedgerowError,
+    Loss,
+    Schema,
+    Tree,
+    as_trees,
+    distributions_of,
+    left_shares,
+)
 
 LABELS = "hedgerow_labels"  # the attribute that keeps what XGBoost has no place for
 _VERSION = [3, 1, 0]
@@ -25,7 +37,7 @@ def to_xgboost(model: ModelContents, path: PathLike) -> None:
     """Write the model's trees. Its calibration and its privacy ledger have no place in XGBoost's format."""
     trees, schema = as_trees(model.predictor), model.schema
     if trees is None:
-        raise HedgerowError(f"XGBoost can hold only boosted trees, not a {type(model.predictor).__name__}")
+        raise HedgerowError(f"XGBoost can hold only boosted trees, not {model._registry.describe(model.predictor)}")
     if schema.classes is not None and len(schema.classes) < 2:
         raise HedgerowError("XGBoost cannot hold a model of one class")
     objective, parameters = _objective(trees.loss, len(trees.forest.base))
@@ -36,7 +48,7 @@ def to_xgboost(model: ModelContents, path: PathLike) -> None:
         "attributes": {LABELS: json.dumps(_labels(schema))},
         "feature_names": [] if names == positional_names(len(names)) else names,
         "feature_types": ["c" if column.categories else "float" for column in schema.features],
-        "gradient_booster": {"name": "gbtree", "model": _booster(trees.forest, schema)},
+        "gradient_booster": {"name": "gbtree", "model": _booster(trees.forest, schema, distributions_of(trees))},
         "learner_model_param": {"base_score": "0", "boost_from_average": "0", "num_class": "0", "num_target": "1"}
         | {"num_feature": str(len(names)), **parameters},
         "objective": objective,
@@ -76,11 +88,17 @@ def _objective(loss: Loss, outputs: int) -> tuple[dict[str, Any], dict[str, str]
     raise HedgerowError(f"XGBoost has no objective with the link of the loss {type(loss).__name__}")
 
 
-def _booster(forest: Forest, schema: Schema) -> dict[str, Any]:
+def _booster(forest: Forest, schema: Schema, distributions: Sequence[FeatureDistribution]) -> dict[str, Any]:
     """XGBoost sums in float32, and loses least if the large terms come last: so the rounds go from last to first."""
     rounds = _rounds(forest)[::-1]
     trees = [tree for each in rounds for tree in each]
-    written = [part for tree in trees for part in write_tree(tree, schema.features)]
+    # How many rows reached a node is private, so its cover follows from the features' noisy distributions.
+    shares = [np.full(len(tree.feature), 0.5) for tree in trees]
+    if distributions:
+        shares = left_shares(Forest(forest.base, tuple(trees)), distributions)
+    written = [
+        part for each in zip(trees, shares, strict=True) for part in write_tree(each[0], schema.features, each[1])
+    ]
     return {
         "cats": write_categories(schema.features),
         "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(len(written))},

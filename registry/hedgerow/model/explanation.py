@@ -1,0 +1,84 @@
+"""A model's margins, split among its features."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from hedgerow.storage.contents import ModelContents
+from hedgerow.tables import read_features
+from hedgerow.tables.unnamed import free_name
+from hedgerow_core import ExplainablePredictor, FeatureDistribution, Floats, HedgerowError, Singles, distributions_of
+
+_DRAWS = 2048  # random rows behind the importances, which are then good to about 2% of their value
+_LARGEST = np.float32(1e38)
+
+
+class Explainer:
+    """Explains a `model` against the distributions that it keeps, or else against those of a `background` table."""
+
+    def __init__(self, model: ModelContents, background: Any = None) -> None:
+        self._schema = model.schema
+        self.columns = list(model.schema.features)
+        if not isinstance(model.predictor, ExplainablePredictor):
+            raise HedgerowError(
+                f"{model._registry.describe(model.predictor)} cannot be explained: it has no explainer method"
+            )
+        if background is None:
+            self._distributions = distributions_of(model.predictor)
+        else:
+            self._distributions = tuple(map(_exact_distribution, read_features(background, model.schema).T))
+        # Without distributions, any will do to name the parts.
+        stand_ins = [_exact_distribution(np.zeros(1, np.float32))] * len(self.columns)
+        self._explain = model.predictor.explainer(self._distributions or stand_ins)
+
+    @functools.cached_property
+    def parts(self) -> list[str]:
+        """The features, then any further parts, then the base."""
+        names = [column.name for column in self._schema.features]
+        for name in (*self._explain(np.zeros((1, len(names)), np.float32)).further, "base"):
+            names.append(free_name(name, names))
+        return names
+
+    def explain(self, table: Any) -> Floats:
+        """(N, parts), or (N, parts, K) for over two classes."""
+        self._check_distributions()
+        explanation = self._explain(read_features(table, self._schema))
+        base = np.broadcast_to(explanation.base, explanation.features[:, 0].shape)
+        parts = np.hstack([explanation.features, np.stack([*explanation.further.values(), base], axis=1)])
+        if len(self._schema.classes or ()) > 2:
+            return parts
+        # Two classes may have a margin each, and then their difference is the log odds.
+        return parts[..., 1] - parts[..., 0] if self._schema.classes and parts.shape[2] == 2 else parts[..., 0]
+
+    def importance(self) -> dict[str, float]:
+        """Each part's share of the mean absolute contribution to rows drawn from the distributions, largest first."""
+        self._check_distributions()
+        rng = np.random.default_rng(0)
+        explanation = self._explain(np.column_stack([each.draw(_DRAWS, rng) for each in self._distributions]))
+        parts = np.hstack([explanation.features, *(each[:, None] for each in explanation.further.values())])
+        sizes = np.abs(centred(parts)).mean(axis=(0, 2))
+        return {self.parts[at]: float(sizes[at] / (sizes.sum() or 1)) for at in np.argsort(-sizes, kind="stable")}
+
+    def _check_distributions(self) -> None:
+        if not self._distributions:
+            raise HedgerowError(
+                "this model keeps no distributions of its features, as it was imported or fitted by release 0.1; "
+                "give explain a table of typical rows as its background"
+            )
+
+
+def centred(parts: Floats) -> Floats:
+    """(N, parts, K) less their mean over several classes. What a part adds to every class changes no probability."""
+    return parts - parts.mean(axis=2, keepdims=True) if parts.shape[2] > 1 else parts
+
+
+def _exact_distribution(column: Singles) -> FeatureDistribution:
+    """A bin for each value, one float32 step wide, with empty bins between them."""
+    if not len(column):
+        raise HedgerowError("the background has no rows")
+    present = column[~np.isnan(column)].clip(-_LARGEST, _LARGEST)
+    values, counts = np.unique(present, return_counts=True) if len(present) else (np.zeros(1, np.float32), np.zeros(1))
+    edges = np.column_stack([np.nextafter(values, np.float32(-np.inf)), values]).ravel()
+    bins = np.kron(counts, [1, 0])[:-1].astype(np.float64)
+    return FeatureDistribution(edges, bins, float(len(column) - len(present)), 0.0)

@@ -36,6 +36,7 @@ from hedgerow_core.calibration.scores import (
 )
 from hedgerow_core.distribution import DescribedPredictor, FeatureDistribution, distributions_of
 from hedgerow_core.errors import BudgetError, HedgerowError, HedgerowWarning
+from hedgerow_core.explanation import ExplainablePredictor, Explanation, left_shares
 from hedgerow_core.hooks import Plugins, hookimpl
 from hedgerow_core.labels import are_quantities, distinct_labels
 from hedgerow_core.learning import (
@@ -122,6 +123,8 @@ __all__ = [
     "Curator",
     "DescribedPredictor",
     "DrawlessScore",
+    "ExplainablePredictor",
+    "Explanation",
     "FeatureDistribution",
     "Finder",
     "FingerprintedStore",
@@ -206,6 +209,7 @@ __all__ = [
     "interval_ends",
     "is_bounded",
     "least_clip",
+    "left_shares",
     "scaled_loss",
     "score_heads",
     "score_range",

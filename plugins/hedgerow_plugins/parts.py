@@ -6,12 +6,14 @@ from hedgerow_plugins.backends.stages import cut_blocks, split_stages
 from hedgerow_plugins.finders.frequent import Frequent
 from hedgerow_plugins.mechanisms.gaussian import Gaussian
 from hedgerow_plugins.statistics.gradients import GradientHistograms, Gradients
+from hedgerow_plugins.trees.shapley import TreeExplainer
 
 __all__ = [
     "Frequent",
     "Gaussian",
     "GradientHistograms",
     "Gradients",
+    "TreeExplainer",
     "clipped_sum",
     "count_labels",
     "cut_blocks",

@@ -1,6 +1,7 @@
 """Further predictions for a number: quantiles and spread, each boosted on the residuals of the point prediction."""
 
 import functools
+from collections.abc import Sequence
 from statistics import NormalDist
 
 import attrs
@@ -20,6 +21,7 @@ from hedgerow_plugins.losses.values import Quantile, Squared
 from hedgerow_plugins.schedules.layers import Layer
 from hedgerow_plugins.statistics.fit import Fit
 from hedgerow_plugins.trees.predictor import BoostedTrees
+from hedgerow_plugins.trees.shapley import TreeExplainer
 
 _CUSHION = 0.25  # the part of the typical spread that every row gets, so that none is near zero
 _NEAR = 0.2
@@ -73,6 +75,9 @@ class HeadedTrees:
         point = self.point.predict(features)
         anchor = point if self.anchor == len(self.forest.trees) else self._anchor.predict(features)
         return np.hstack([point, *(head.predict(features, anchor) for head in self.further)])
+
+    def explainer(self, distributions: Sequence[FeatureDistribution]) -> TreeExplainer:
+        return self.point.explainer(distributions)
 
     @functools.cached_property
     def _anchor(self) -> BoostedTrees:

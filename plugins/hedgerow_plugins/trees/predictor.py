@@ -1,6 +1,7 @@
 """The trained model."""
 
 import functools
+from collections.abc import Sequence
 
 import attrs
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from hedgerow_core import FeatureDistribution, Floats, Forest, Loss, Singles
 from hedgerow_plugins.kernels.threads import each, slices
 from hedgerow_plugins.trees.packed import Packed
+from hedgerow_plugins.trees.shapley import TreeExplainer
 
 _ROWS_PER_THREAD = 2048
 _BLOCK = 16_384  # rows whose margins stay in the cache
@@ -46,6 +48,9 @@ class BoostedTrees:
 
         each(fill, slices(len(features), _ROWS_PER_THREAD))
         return predictions
+
+    def explainer(self, distributions: Sequence[FeatureDistribution]) -> TreeExplainer:
+        return TreeExplainer(self.forest, distributions)
 
     def _predict(self, features: Singles) -> Floats:
         return self.loss.link(self.margins(features))

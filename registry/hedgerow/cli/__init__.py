@@ -17,6 +17,7 @@ COMMANDS = {
     "init": "Print a starter spec for a table.",
     "fit": "Train a model from a spec and a table.",
     "predict": "Write predictions, with their sets or intervals.",
+    "explain": "Write the main reasons for each prediction.",
     "evaluate": "Measure a model on a labelled table.",
     "report": "Write an HTML page on a model's promises and results.",
     "sweep": "Compare settings over a grid of spec keys.",

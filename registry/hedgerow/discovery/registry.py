@@ -70,6 +70,13 @@ class Registry:
         hook = next(each.hook for each in KINDS if each.name == kind)
         raise HedgerowError(f"{type(value).__name__} cannot be saved or sent until a {hook} hook returns it")
 
+    def describe(self, value: object) -> str:
+        """A plugin as a message names it, such as "the score 'aps'"."""
+        for (kind, cls), name in self._names.items():
+            if cls is type(value):
+                return f"the {'fitted plugin' if kind == 'fitted' else kind} {name!r}"
+        return f"a {type(value).__name__}"
+
     def dump(self, value: Any, kind: Any) -> Any:
         """Plain data for a value of this type. A plugin becomes its `use` and its options."""
         return self.codec.dump(value, kind)

@@ -1,5 +1,6 @@
 """What a fit returns."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +14,7 @@ from hedgerow.calibration.fresh import calibrate_afresh
 from hedgerow.export.xgboost import to_xgboost
 from hedgerow.files.documents import PathLike
 from hedgerow.model import summary
+from hedgerow.model.explanation import Explainer
 from hedgerow.spec import ConformalSpec
 from hedgerow.storage.contents import ModelContents
 from hedgerow.storage.model_file import write_model
@@ -68,6 +70,23 @@ class Model(ModelContents):
         values = self._calibrated().p_values(self._cases(table)[1], target, smooth)
         return self._trimmed(values) if y is None else values
 
+    def explain(self, table: Any, background: Any = None) -> Floats:
+        """Shapley values that add up to each row's margin: (N, parts), or (N, parts, K) for over two classes.
+
+        They cost no budget. Rows are compared with the features' distributions in training, or in a `background` table.
+        """
+        return (self._explainer if background is None else Explainer(self, background)).explain(table)
+
+    @property
+    def parts(self) -> list[str]:
+        """What the columns of `explain` stand for: the features, any further parts, and last the base."""
+        return list(self._explainer.parts)
+
+    @property
+    def importance(self) -> dict[str, float]:
+        """Each feature's share of the mean absolute Shapley value, largest first. It costs no budget."""
+        return self._explainer.importance()
+
     def evaluate(self, table: Any, y: Any = None) -> dict[str, Any]:
         """Accuracy and coverage on a labelled table. The figures are exact, so they are not private."""
         rows = read_rows(table if y is None else Labelled(table, y), self.schema)
@@ -115,6 +134,10 @@ class Model(ModelContents):
 
     def _repr_html_(self) -> str:
         return summary.as_html(self)
+
+    @functools.cached_property
+    def _explainer(self) -> Explainer:
+        return Explainer(self)
 
     def _calibrated(self) -> Calibration:
         if self.calibration is None:

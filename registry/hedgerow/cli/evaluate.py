@@ -32,12 +32,19 @@ def evaluate(
 
 
 def figure_lines(figures: Mapping[str, Any]) -> str:
-    """The overall figures, then a table for each way of parting the rows."""
-    tables = [[[_name(key), _shown(value)] for key, value in figures.items() if not isinstance(value, Mapping)]]
+    """The overall figures beside the constant model's, then a table for each way of parting the rows."""
+    constant = figures.get("constant", {})
+    overall = [
+        [_name(key), _shown(value), _shown(constant.get(key, ""))]
+        for key, value in figures.items()
+        if not isinstance(value, Mapping)
+    ]
+    tables = [[["", "model", "constant"], *overall] if constant else overall]
     for key, parts in figures.items():
-        if isinstance(parts, Mapping) and parts:
-            header = [_name(each) for each in (key, *next(iter(parts.values())))]
-            tables.append([header, *([str(label), *map(_shown, part.values())] for label, part in parts.items())])
+        if isinstance(parts, Mapping) and parts and key != "constant":
+            names = list(dict.fromkeys(name for part in parts.values() for name in part))
+            rows = [[str(label), *(_shown(part.get(name, "")) for name in names)] for label, part in parts.items()]
+            tables.append([[_name(each) for each in (key, *names)], *rows])
     return "\n\n".join(map(columns, tables))
 
 

@@ -11,14 +11,14 @@ from hedgerow.cli.terminal import progress_bar, say
 
 def report(
     model: Path,
-    data: Data,
+    data: Data | None = None,
     /,
     *,
     output: Annotated[Path, Parameter(alias="-o")],
     by: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
     reading: Reading = USUAL,
 ) -> None:
-    """Write one HTML page: what a model promises, where its budget went, and how it does on a table.
+    """Write one HTML page: what a model promises, how it does, and where its budget went.
 
     Parameters
     ----------
@@ -26,14 +26,17 @@ def report(
         A file from `hedgerow fit`.
     data
         A CSV, Parquet or xlsx file with the features and the target, best of users who did not train the model.
+        The page describes it exactly. Without it, the page is a model card, which is as private as the model.
     output
-        The page to write. It describes DATA exactly, so it is not private.
+        The page to write.
     by
         A column whose groups get their coverage shown. May be repeated.
     """
     from hedgerow.report import report
 
     check_output(output, model, data)
+    loaded = open_model(model)
     with progress_bar("Measuring"):
-        report(open_model(model), open_data(data, reading), output, by=by)
-    say(f"Wrote {output}. It describes this table exactly, and is not private.")
+        report(loaded, data and open_data(data, reading), output, by=by)
+    note = "It is as private as the model." if loaded.privacy.private else "Like the model, it is not private."
+    say(f"Wrote {output}. {note if data is None else 'It describes this table exactly, and is not private.'}")

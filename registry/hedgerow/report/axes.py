@@ -13,6 +13,13 @@ def percent(share: float) -> str:
     return f"{share:.1%}"
 
 
+def risk(share: float) -> str:
+    """A percentage that keeps two digits however small it is."""
+    return (
+        percent(share) if not 0 < share < 0.01 else f"{np.format_float_positional(100 * share, 2, fractional=False)}%"
+    )
+
+
 def round_percent(share: float) -> str:
     return f"{100 * share:g}%"
 
@@ -46,7 +53,7 @@ class Axis:
         return (value - self.low) / (self.high - self.low)
 
     def ticks(self) -> list[tuple[float, str]]:
-        """Two to six, each with its place and its text."""
+        """Two to six round values, each with its place and its text."""
         rough = (self.high - self.low) / 5
         power = 10 ** math.floor(math.log10(rough))
         step = next(power * each for each in (1, 2, 5, 10) if power * each >= rough)

@@ -41,7 +41,7 @@ def budget(privacy: Privacy) -> h.Element | None:
         for release in privacy.releases
     ]
     ledger = folded("The ledger, from which epsilon can be recomputed", table(header, rows, "plain"))
-    return section("Where the privacy budget went", h.p[note], h.div(".cards")[charts], ledger)
+    return section("Where the privacy budget went", h.p[note], h.div(".flow")[charts], ledger)
 
 
 def _odds(chance: float) -> str:

@@ -40,7 +40,10 @@ def dots(rows: Sequence[Row], axis: Axis, goal: float | None = None, header: Seq
         return h.line(x1=_part(place), x2=_part(place), y1=0, y2="100%", class_=style)
 
     def marks(row: Row) -> Iterator[h.Node]:
-        yield [rule(place, "grid") for place, _ in axis.ticks()], goal is not None and rule(axis.place(goal), "goal")
+        yield (
+            [rule(place, "grid") for place, _ in axis.ticks()],
+            goal is not None and rule(axis.place(goal), "goal"),
+        )
         if row.span:
             start, end = (_part(axis.place(end)) for end in row.span)
             yield h.line(x1=start, x2=end, y1="50%", y2="50%", class_=["span", _ink(row, 0)])
@@ -51,8 +54,16 @@ def dots(rows: Sequence[Row], axis: Axis, goal: float | None = None, header: Seq
     return table([None, scale, *header], ([row.label, _STRIP[marks(row)], *row.cells] for row in rows), "chart")
 
 
-def lines(x: Floats, series: Floats, across: Axis, up: Axis, height: int = 180, diagonal: bool = False) -> h.Element:
-    """A line for each column of `series`. With a `diagonal` to compare them to, its points are marked."""
+def lines(
+    x: Floats,
+    series: Floats,
+    across: Axis,
+    up: Axis,
+    height: int = 180,
+    diagonal: bool = False,
+    spans: Sequence[tuple[float, float] | None] = (),
+) -> h.Element:
+    """A line for each column of `series`. Beside a `diagonal`, its points are marked, each with any of the `spans`."""
 
     def at(right: float, above: float) -> tuple[str, str]:
         return (
@@ -71,6 +82,8 @@ def lines(x: Floats, series: Floats, across: Axis, up: Axis, height: int = 180, 
             yield path([at(place, 0), at(place, 1)], "grid")
             yield h.text(x=at(place, 0)[0], y=height - 7, text_anchor="middle")[text]
         yield diagonal and path([at(0, 0), at(1, 1)], "goal")
+        for right, span in zip(x, spans, strict=False):
+            yield span and path([at(across.place(right), up.place(end)) for end in span], "span ink0")
         for index, values in enumerate(series.T):
             points = [at(across.place(right), up.place(above)) for right, above in zip(x, values, strict=True)]
             yield path(points, f"curve ink{index}")

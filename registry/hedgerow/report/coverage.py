@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import htpy as h
 import numpy as np
 
+from hedgerow.evaluation.coverage import UserCoverage
 from hedgerow.report.axes import Axis, number, percent, round_percent
 from hedgerow.report.charts import Row, bars, dots
 from hedgerow.report.evidence import Breakdown, Evidence
@@ -21,13 +22,14 @@ _SIZES = (0, 1, 2, 3, 4, 5, 6, 11, 21, 51, 101)  # where each bar of set sizes s
 
 
 def coverage(evidence: Evidence) -> Iterator[h.Element]:
-    calibration, figures = evidence.model.calibration, evidence.figures
-    if calibration is None or evidence.cases is None:
+    model, outcomes, figures = evidence.model, evidence.outcomes, evidence.figures
+    if (calibration := model.calibration) is None or outcomes.coverage is None:
         return
+    users = UserCoverage(outcomes.coverage, model.schema, outcomes.rows.user, calibration.promise.cover == "user")
     goal, within = 1 - calibration.promise.alpha, calibration.guarantee and calibration.guarantee.within
     if calibration.for_numbers:
-        yield _chart("Coverage by predicted value", _by_prediction(evidence), goal, promised=False)
-        yield _widths(np.diff(calibration.intervals(evidence.cases))[:, 0])
+        yield _chart("Coverage by predicted value", _by_prediction(users, outcomes.predictions[:, 0]), goal, False)
+        yield _widths(outcomes.coverage.sizes)
     else:
         parts = [(named(label), part) for label, part in figures["by_class"].items()]
         if parts:
@@ -36,7 +38,7 @@ def coverage(evidence: Evidence) -> Iterator[h.Element]:
     for place, breakdown in enumerate(evidence.breakdowns):
         title = h.span["Coverage by ", named(breakdown.column)]
         promised = within == "group" and "group" in calibration.needs and place == 0
-        yield _chart(title, _by_group(evidence, breakdown), goal, promised)
+        yield _chart(title, _by_group(users, breakdown), goal, promised)
 
 
 def _chart(title: h.Node, parts: Sequence[Part], goal: float, promised: bool) -> h.Element:
@@ -56,24 +58,17 @@ def _chart(title: h.Node, parts: Sequence[Part], goal: float, promised: bool) ->
     return figure(title, caption, dots(rows, axis, goal, ["covered", "rows"]))
 
 
-def _by_group(evidence: Evidence, breakdown: Breakdown) -> list[Part]:
-    """One more than a chart shows, so that it can tell when some are left out."""
-
-    def label(code: int) -> h.Node:
-        return named(breakdown.labels[code]) if code < len(breakdown.labels) else h.em["missing or unknown"]
-
-    codes = np.nan_to_num(breakdown.codes, nan=len(breakdown.labels)).astype(np.intp)
-    sizes = np.bincount(codes)
-    largest = np.sort(np.argsort(-sizes, kind="stable")[: _MOST_PARTS + 1])
-    return [(label(code), evidence.coverage_of(np.flatnonzero(codes == code))) for code in largest if sizes[code]]
+def _by_group(users: UserCoverage, breakdown: Breakdown) -> list[Part]:
+    labels = breakdown.labels
+    parts = users.by(np.nan_to_num(breakdown.codes, nan=len(labels)), range(len(labels) + 1))
+    return [(named(labels[k]) if k < len(labels) else h.em["missing or unknown"], part) for k, part in parts.items()]
 
 
-def _by_prediction(evidence: Evidence) -> list[Part]:
-    values = evidence.outputs[:, 0]
+def _by_prediction(users: UserCoverage, values: Floats) -> list[Part]:
     fifth = np.searchsorted(np.quantile(values, [0.2, 0.4, 0.6, 0.8]), values)
-    parts = (np.flatnonzero(fifth == k) for k in np.unique(fifth))
     return [
-        (_between(float(values[part].min()), float(values[part].max())), evidence.coverage_of(part)) for part in parts
+        (_between(float(values[fifth == k].min()), float(values[fifth == k].max())), part)
+        for k, part in users.by(fifth, range(5)).items()
     ]
 
 

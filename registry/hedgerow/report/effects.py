@@ -4,18 +4,20 @@ import attrs
 import htpy as h
 import numpy as np
 
+from hedgerow.evaluation.metrics import positive_class
 from hedgerow.model import Model
 from hedgerow.report.axes import Axis
 from hedgerow.report.charts import Row, dots, legend, lines
-from hedgerow.report.evidence import Evidence, predictions
 from hedgerow.report.markup import figure, folded, listed, named, section
-from hedgerow_core import Array, Column, Floats, Singles
+from hedgerow_core import Array, Column, Floats, Singles, distributions_of
 
+_TITLE = "What moves the predictions"
 _POINTS = 32
 _CATEGORIES = 10
 _CLASSES = 5
 _IN_VIEW = 12
 _ROWS = 400
+_DRAWN_ROWS = 2000
 _CELLS = 3e8  # predicted in all; a wide table gets fewer rows
 
 
@@ -29,11 +31,17 @@ class _Effect:
     strength: float
 
 
-def effects(evidence: Evidence) -> h.Element:
-    model, features = evidence.model, evidence.rows.features
+def effects(model: Model, features: Singles | None) -> h.Element:
+    """Over a table's rows or, without `features`, over rows drawn from the distributions that the model keeps."""
+    rng, drawn = np.random.default_rng(0), features is None
+    if features is None:
+        if not (distributions := distributions_of(model.predictor)):
+            note = "This model does not hold how its features were distributed, so only a report on a table shows this."
+            return section(_TITLE, h.p[note])
+        features = np.column_stack([each.draw(_DRAWN_ROWS, rng) for each in distributions])
     count = min(int(np.clip(_CELLS / (_POINTS * features.shape[1] ** 2), 8, _ROWS)), len(features))
-    sample = features[np.random.default_rng(0).choice(len(features), count, replace=False)]
-    shown, copies = _shown_outputs(evidence), np.tile(sample, (_POINTS, 1))
+    sample = features[rng.choice(len(features), count, replace=False)]
+    shown, copies = _shown_outputs(_predictions(model, sample)), np.tile(sample, (_POINTS, 1))
     found = [_effect(model, features[:, j], j, copies, shown) for j in range(features.shape[1])]
     found.sort(key=lambda effect: -effect.strength)
     moving = [effect for effect in found if effect.strength]
@@ -42,7 +50,8 @@ def effects(evidence: Evidence) -> h.Element:
     outcome: list[h.Node] = ["the mean prediction"] if classes is None else ["the chance of each class"]
     if classes is not None and len(shown) < len(classes):
         outcome = ["the chance of ", *listed([classes[k] for k in shown])]
-    note = f" if one feature is changed and the rest stay as they are, over {count:,} of the rows."
+    over = "made-up rows, each feature drawn on its own as training saw it" if drawn else "of the rows"
+    note = f" if one feature is changed and the rest stay as they are, over {count:,} {over}."
     note += " This shows how the model behaves, not what causes what. The strongest come first."
     content = [h.p["What happens to ", outcome, note]]
     if moving:
@@ -54,15 +63,18 @@ def effects(evidence: Evidence) -> h.Element:
         if weaker := charts[_IN_VIEW:]:
             content.append(folded(f"Weaker features ({len(weaker):,})", h.div(".cards.small")[weaker]))
     if idle := [effect.column.name for effect in found if not effect.strength]:
-        content.append(h.p["No effect among the values in this table: ", listed(idle, len(idle)), "."])
-    return section("What moves the predictions", *content)
+        content.append(h.p["No effect among these values: ", listed(idle, len(idle)), "."])
+    return section(_TITLE, *content)
 
 
-def _shown_outputs(evidence: Evidence) -> list[int]:
-    """The second of two classes, or the likeliest few of more."""
-    if evidence.outputs.shape[1] <= 2:
-        return [evidence.outputs.shape[1] - 1]
-    return sorted(np.argsort(-evidence.outputs.mean(axis=0))[:_CLASSES].tolist())
+def _predictions(model: Model, features: Singles) -> Floats:
+    return model.predictive_parts.points(model.predictor.predict(features))
+
+
+def _shown_outputs(predictions: Floats) -> list[int]:
+    """The positive one of two classes, or the likeliest few of more."""
+    means = predictions.mean(axis=0)
+    return sorted(np.argsort(-means)[:_CLASSES].tolist()) if len(means) > 2 else [positive_class(means) or 0]
 
 
 def _effect(model: Model, cells: Array, feature: int, copies: Singles, shown: list[int]) -> _Effect:
@@ -72,7 +84,7 @@ def _effect(model: Model, cells: Array, feature: int, copies: Singles, shown: li
         return _Effect(column, values, np.zeros((0, len(shown))), 0.0)
     changed = copies[: rows * len(values)]
     kept, changed[:, feature] = changed[:, feature].copy(), np.repeat(values, rows)
-    means = predictions(model, model.predictor.predict(changed)).reshape(len(values), rows, -1).mean(axis=1)
+    means = _predictions(model, changed).reshape(len(values), rows, -1).mean(axis=1)
     changed[:, feature] = kept
     spread = np.average(np.abs(means - np.average(means, 0, weights)), 0, weights).sum()
     return _Effect(column, values, means[:, shown], float(spread) if np.ptp(means, axis=0).any() else 0.0)

@@ -1,51 +1,136 @@
-"""The main figures, and whether predictions can be taken at face value."""
+"""The main figures, exact or private, and whether predictions can be taken at face value."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
+import attrs
 import htpy as h
 import numpy as np
 
-from hedgerow.report.axes import Axis, number, percent
+from hedgerow.evaluation.estimates import Estimate, Evaluation
+from hedgerow.report.axes import Axis, number, percent, risk
 from hedgerow.report.charts import lines
-from hedgerow.report.evidence import Evidence
-from hedgerow.report.markup import figure
+from hedgerow.report.markup import figure, named, table
+from hedgerow_core import Schema
 
-_FIGURES: dict[str, tuple[str, Callable[[float], str], str]] = {
-    "set_size": ("Set size", number, "classes, on average"),
-    "interval_width": ("Interval width", number, "on average"),
-    "accuracy": ("Accuracy", percent, "of best guesses are right"),
-    "auc": ("AUC", "{:.3f}".format, "0.5 is chance, 1 is perfect"),
-    "mae": ("Mean error", number, "between guess and truth"),
-    "rmse": ("RMSE", number, "root mean squared error"),
+_RARE = 0.25
+_MOST_TILES = 6
+
+
+@attrs.frozen
+class _Metric:
+    """`better` is 1 if higher is better, and -1 if lower is."""
+
+    name: str
+    write: Callable[[float], str]
+    meaning: str
+    better: int = 0
+
+
+_THREE, _TWO = "{:.3f}".format, "{:.2f}".format
+_METRICS = {
+    "recall": _Metric("Recall", percent, "of the true cases are flagged"),
+    "precision": _Metric("Precision", percent, "of those flagged are true cases"),
+    "specificity": _Metric("Specificity", percent, "of the others are not flagged"),
+    "flagged": _Metric("Flagged", percent, "of all rows"),
+    "auc": _Metric("AUC", _THREE, "0.5 is chance, 1 is perfect", 1),
+    "average_precision": _Metric("Average precision", risk, "of those ranked as high as a true case are true cases", 1),
+    "predicted_over_observed": _Metric("Predicted / observed", _TWO, "1 is right on average"),
+    "rmse": _Metric("RMSE", number, "root mean squared error", -1),
+    "mae": _Metric("Mean error", number, "between guess and truth", -1),
+    "deviance": _Metric("Deviance", number, "the model's own measure of misfit", -1),
+    "log_loss": _Metric("Log loss", number, "0 is perfect; sure mistakes cost most", -1),
+    "brier": _Metric("Brier score", number, "squared error of the chances", -1),
+    "accuracy": _Metric("Accuracy", percent, "of best guesses are right", 1),
+    "coverage": _Metric("Coverage", percent, "of answers hold the truth"),
+    "positive_coverage": _Metric("Coverage of cases", percent, "of the true cases' sets hold the truth"),
+    "set_size": _Metric("Set size", number, "classes, on average"),
+    "interval_width": _Metric("Interval width", number, "on average"),
 }
-_BANDS = 10
+# What leads. Accuracy does not for two classes, where always naming the commoner one can score high.
+_TWO_CLASSES = "recall", "precision", "auc", "average_precision", "predicted_over_observed", "coverage"
+_CLASSES = "accuracy", "log_loss", "coverage", "set_size"
+_NUMBERS = "predicted_over_observed", "rmse", "coverage", "interval_width"
 
 
-def headline(evidence: Evidence) -> h.Element:
-    figures, users = evidence.figures, len(np.unique(evidence.rows.user))
-    tiles = [("Rows", f"{figures['rows']:,}", f"of {users:,} users" if evidence.model.schema.user else "in this table")]
-    if "coverage" in figures:
-        low, high = map(percent, figures["coverage_interval"])
-        tiles.append(("Coverage", percent(figures["coverage"]), f"likely {low} to {high}"))
-    tiles += [(name, write(figures[key]), note) for key, (name, write, note) in _FIGURES.items() if key in figures]
-    parts = (h.div[h.dt[name], h.dd[value, h.small[note]]] for name, value, note in tiles)
-    return h.dl(".figures")[parts]
+def headline(results: Evaluation, schema: Schema) -> Iterator[h.Element]:
+    """What matters most for this kind of outcome, and then every figure beside a constant model's."""
+    keys = _NUMBERS if schema.classes is None else _CLASSES if results.positive is None else _TWO_CLASSES
+    shown = [key for key in (*keys, "positive_coverage") if key in results.metrics][:_MOST_TILES]
+    yield from _rarity(results)
+    yield h.dl(".figures")[[_tile(results, key) for key in shown]]
+    rows = [_row(results, key) for key in _METRICS if key in results.metrics]
+    caption = "The constant model gives every row the same, average answer. Red is clearly worse than that."
+    yield figure(
+        "All figures", caption, table(["", "This model", "95% interval", "Constant", ""], rows, "plain scores")
+    )
 
 
-def reliability(evidence: Evidence) -> h.Element:
-    """What was predicted against what happened, in bands of about equally many rows."""
-    outputs, target, classes = evidence.outputs, evidence.rows.target, evidence.model.schema.classes
-    if classes is None:
-        said, happened, caption = outputs[:, 0], target, "The predicted value (across) and the true mean (up)."
-    elif len(classes) == 2:
-        said, happened = outputs[:, 1], (target == 1).astype(float)
-        caption = f"The chance given to {classes[1]!r} (across) and how often it was so (up)."
-    else:
-        said, happened = outputs.max(axis=1), (outputs.argmax(axis=1) == target).astype(float)
-        caption = "The chance given to the best guess (across) and how often it was right (up)."
-    edges = np.quantile(said, np.arange(1, _BANDS) / _BANDS)
-    band = np.unique(np.searchsorted(edges, said), return_inverse=True)[1]
-    x, y = (np.bincount(band, values) / np.bincount(band) for values in (said, happened))
-    axis = Axis.around([x, y]) if classes is None else Axis(0, 1, shares=True)
-    title = "Predicted and true values" if classes is None else "Probability calibration"
-    return figure(title, f"{caption} On the dashes they agree.", lines(x, y[:, None], axis, axis, 200, diagonal=True))
+def reliability(results: Evaluation, schema: Schema) -> Iterator[h.Element]:
+    """What was predicted against what happened, in bands of similar predictions."""
+    if not (bands := results.bands):
+        return
+    chances, caption = schema.classes is not None, ["The predicted value (across) and the true mean (up)"]
+    if chances and results.positive is None:
+        caption = ["The chance given to the best guess (across) and how often it was right (up)"]
+    elif chances:
+        caption = [f"The chance given to {results.positive!r} (across) and how often it was so (up)"]
+    caption.append(", per unit of exposure" * ("exposure" in schema.context and results.exact))
+    predicted, observed = np.array([[band.predicted, band.observed.value] for band in bands]).T
+    spans = [None if results.exact else (band.observed.low, band.observed.high) for band in bands]
+    axis = Axis.around([*predicted, *observed, *(end for span in spans for end in span or ())], shares=chances)
+    caption.append(". On the dashes they agree." + " Bars are 95% intervals." * (not results.exact))
+    title = "Probability calibration" if chances else "Predicted and true values"
+    yield figure(title, caption, lines(predicted, observed[:, None], axis, axis, 250, diagonal=True, spans=spans))
+
+    yield _by_band(results, risk if chances else number)
+
+
+def _by_band(results: Evaluation, write: Callable[[float], str]) -> h.Element:
+    signed, rows, start = "predicted_over_observed" not in results.metrics, [], 0.0
+    for band in results.bands:
+        seen, end = band.observed, start + band.share
+        ratio = "" if signed or not seen.value else _TWO(band.predicted / seen.value)
+        observed = [write(seen.value), h.small[" ", _interval(seen, write)]]
+        rows.append([f"{100 * start:.0f} to {end:.0%}", write(band.predicted), observed, ratio])
+        start = end
+    title = "Predicted and observed, by " + ("decile" if results.exact else "band")
+    header = ["Rows", "Predicted", "Observed", "" if signed else "Ratio"]
+    return figure(title, "From the lowest predictions to the highest.", table(header, rows, "plain bands"))
+
+
+def _rarity(results: Evaluation) -> Iterator[h.Element]:
+    if results.positive is not None and "observed" in results.metrics:
+        share = results.metrics["observed"].value
+        about = "" if results.exact else "about "
+        note = f" Never predicting it is right {percent(1 - share)} of the time, so accuracy says little."
+        yield h.p(".lead")[
+            "The cases are the rows with ",
+            named(results.positive),
+            f": {about}{risk(share)} of all.",
+            share < _RARE and note,
+        ]
+
+
+def _tile(results: Evaluation, key: str) -> h.Element:
+    metric, estimate = _METRICS[key], results.metrics[key]
+    notes = [_interval(estimate, metric.write), metric.meaning]
+    if key in results.constant and key != "auc":
+        notes[1] = f"a constant gets {metric.write(results.constant[key].value)}"
+    return h.div[h.dt[metric.name], h.dd[metric.write(estimate.value), [h.small[note] for note in notes if note]]]
+
+
+def _row(results: Evaluation, key: str) -> list[h.Node]:
+    metric, own, constant = _METRICS[key], results.metrics[key], results.constant.get(key)
+    worse = constant and {1: own.high < constant.low, -1: own.low > constant.high}[metric.better]
+    value, beside = metric.write(own.value), metric.write(constant.value) if constant else ""
+    return [
+        metric.name,
+        h.strong(class_={"worse": bool(worse)})[value],
+        _interval(own, metric.write),
+        beside,
+        metric.meaning,
+    ]
+
+
+def _interval(estimate: Estimate, write: Callable[[float], str]) -> str:
+    return f"{write(estimate.low)} to {write(estimate.high)}" if estimate.low < estimate.high else ""

@@ -36,7 +36,8 @@ onload = () => document.body.textContent = JSON.stringify([...document.querySele
     text: page.body.innerText,
     foreign: all("script, img, b, a, link, [src], [href]").length,
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
-    charts: all("figure").map(figure => Math.min(...[...figure.querySelectorAll("svg")].map(svg => box(svg).width))),
+    charts: all("figure:has(svg)")
+      .map(figure => Math.min(...[...figure.querySelectorAll("svg")].map(svg => box(svg).width))),
     astray: all("svg *, figure bdi").filter(mark => !inside(box(mark), box(mark.closest("figure")))).length,
     ink: frame.contentWindow.getComputedStyle(page.querySelector(".curve")).stroke,
   };
@@ -200,7 +201,7 @@ def test_effects_come_strongest_first_and_run_the_way_that_the_model_does():
     data = {"target": "y", "target_range": [-4, 1], "features": features}
     page = report(fit(table, data=data, privacy=OFF, conformal=None, model=SMALL | {"trees": 20}), table)
     assert "strong" in words(page).partition("What moves")[2].partition("weak")[0]
-    assert "No effect among the values in this table: idle" in words(page)
+    assert "No effect among these values: idle" in words(page)
     curves = re.findall('points="([^"]*)" class="curve', page.partition("What moves")[2])
     strong, weak = (float(curve.split()[0].split(",")[1]) - float(curve.split(",")[-1]) for curve in curves)
     assert strong / weak == pytest.approx(-4, rel=0.2)

@@ -1,0 +1,93 @@
+"""Metrics with their intervals, as a model keeps them."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import attrs
+import numpy as np
+
+from hedgerow_core import Floats, Label
+
+_CALIBRATED = {"coverage", "positive_coverage", "set_size", "interval_width"}
+
+
+@attrs.frozen
+class Estimate:
+    """A figure with its 95% interval, which allows for the noise and for who happened to be measured."""
+
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, draws: Floats, least: float, most: float) -> Self:
+        """From plausible values, with the likeliest first. One that is NaN could be anything within the limits."""
+        low = np.quantile(np.clip(np.where(np.isnan(draws), least, draws), least, most), 0.025, method="lower")
+        high = np.quantile(np.clip(np.where(np.isnan(draws), most, draws), least, most), 0.975, method="higher")
+        return cls(float(np.clip(draws[0], low, high)), float(low), float(high))
+
+    def plain(self) -> dict[str, Any]:
+        return {"value": self.value, "interval": [self.low, self.high]}
+
+
+@attrs.frozen
+class Band:
+    """A share of the users with similar predictions: their mean prediction, and their mean outcome."""
+
+    share: float
+    predicted: float
+    observed: Estimate
+
+
+@attrs.frozen
+class Evaluation:
+    """A model's `metrics` by name, those of the best `constant` model, and its calibration in `bands`.
+
+    Of two classes, ranking and calibration speak of the `positive` one.
+    """
+
+    metrics: dict[str, Estimate]
+    constant: dict[str, Estimate] = attrs.Factory(dict)
+    bands: tuple[Band, ...] = ()
+    positive: Label | None = None
+
+    @classmethod
+    def of_figures(cls, figures: Mapping[str, Any]) -> Self:
+        """The exact figures of `Model.evaluate` in the same form. Only coverage has an interval."""
+
+        def exact(numbers: Mapping[str, Any]) -> dict[str, Estimate]:
+            return {
+                name: Estimate(value, *numbers.get(f"{name}_interval", (value, value)))
+                for name, value in numbers.items()
+                if isinstance(value, float)
+            }
+
+        metrics, positive = exact(figures), figures.get("positive")
+        if positive in figures.get("by_class", ()):
+            metrics["positive_coverage"] = exact(figures["by_class"][positive])["coverage"]
+        bands = [
+            Band(part["rows"] / figures["rows"], part["predicted"], exact(part)["observed"])
+            for part in figures["by_decile"].values()
+        ]
+        return cls(metrics, exact(figures["constant"]), tuple(bands), positive)
+
+    @property
+    def exact(self) -> bool:
+        """Whether it describes one table exactly, rather than estimates how the model does on users like them."""
+        return "users" not in self.metrics
+
+    def without_coverage(self) -> Self:
+        """What still holds once the model is calibrated anew."""
+        return attrs.evolve(
+            self, metrics={name: each for name, each in self.metrics.items() if name not in _CALIBRATED}
+        )
+
+    def plain(self) -> dict[str, dict[str, Any]]:
+        """As `Model.metrics` gives it."""
+        figures = {name: estimate.plain() for name, estimate in self.metrics.items()}
+        for name in figures.keys() & self.constant.keys():
+            figures[name]["constant"] = self.constant[name].plain()
+        if "observed" in figures:
+            bands = [{"share": b.share, "predicted": b.predicted, **b.observed.plain()} for b in self.bands]
+            figures["observed"] |= {"bands": bands} | ({} if self.positive is None else {"positive": self.positive})
+        return figures

@@ -1,0 +1,166 @@
+"""Private metrics come from their own users, cost nothing more, and have intervals that hold."""
+
+import math
+
+import attrs
+import numpy as np
+import pytest
+
+import hedgerow
+from hedgerow.demo import demo_spec, demo_table
+from hedgerow.discovery.registry import installed
+from hedgerow.evaluation.exact import exact_figures
+from hedgerow.evaluation.outcomes import ModelParts, Outcomes
+from hedgerow.evaluation.private import measure
+from hedgerow.spec import PrivacySpec
+from hedgerow_core import BackendContext, Column, Curator, Gate, Rows, Schema, Secret
+from hedgerow_plugins.backends.local import Local
+
+SPEC = demo_spec() | {
+    "model": {"grower": "greedy", "trees": 5, "depth": 3},
+    "privacy": {"epsilon": 2.0, "noise_seed": 0},
+    "evaluation": {"holdout": 0.2},
+}
+TABLE = demo_table(8000)
+TWO, AMOUNT = Column("y", "category", categories=("no", "yes")), Column("y", min=0, max=20_000)
+
+
+class Given:
+    """A predictor whose outputs are the features."""
+
+    def predict(self, features):
+        return features.astype(np.float64)
+
+
+def chances(rng, users, offset=-1.5):
+    """A model that gives too little."""
+    true = 1 / (1 + np.exp(-offset - 1.5 * rng.standard_normal(users)))
+    return TWO, np.column_stack([1 - 0.8 * true, 0.8 * true]), rng.random(users) < true
+
+
+def rare_first(rng, users):
+    _, prob, y = chances(rng, users, -3)
+    return TWO, prob[:, ::-1], ~y
+
+
+def amounts(rng, users):
+    mean = rng.uniform(500, 3000, users)
+    return AMOUNT, mean[:, None], np.maximum(mean + 100 + 200 * rng.standard_normal(users), 0)
+
+
+def costs(rng, users):
+    mean = rng.gamma(4, 50, users)
+    return AMOUNT, mean[:, None], np.minimum(mean * rng.lognormal(-0.72, 1.2, users), 20_000)
+
+
+def rows_of(sample, copies=1, weighted=False):
+    column, outputs, target = sample
+    context = {"sample_weight": 1000 * (1.0 + 3 * target)} if weighted else {}
+    schema = Schema((), column, "id" if copies > 1 else None, {role: (Column("w"),) for role in context})
+    rows = Rows(np.float32(outputs), np.float64(target), np.arange(len(target), dtype=np.uint64), context)
+    return schema, rows.take(np.repeat(np.arange(len(rows)), copies))
+
+
+def measured(schema, rows, seed, epsilon=1.0):
+    budget, key = installed().load({"epsilon": epsilon}, PrivacySpec), Secret.from_seed(seed)
+    context = BackendContext(schema, {"evaluate": 1.0}, key, key, lambda table, _: table, installed())
+    with Local(1).open(rows, context) as store:
+        account = budget.account("evaluation", schema.user, installed())
+        gate = Gate(schema, Curator(store, budget.mechanism, key), account.budget("evaluate"))
+        return measure(gate, ModelParts(schema.target, Given()))
+
+
+def truth(world, **options):
+    schema, rows = rows_of(world(np.random.default_rng(0), 200_000), **options)
+    model = ModelParts(schema.target, Given())
+    return exact_figures(schema, model, Outcomes.of(model, rows))
+
+
+@pytest.mark.parametrize(
+    ("world", "options", "epsilon", "widest"),
+    [
+        (chances, {}, 1.0, {"auc": 0.08, "predicted_over_observed": 0.2}),
+        (chances, {}, 0.2, {"auc": 0.25}),
+        (chances, {"copies": 4}, 1.0, {"auc": 0.08}),
+        (chances, {"weighted": True}, 1.0, {"auc": 0.12}),
+        (rare_first, {}, 1.0, {"auc": 0.15}),
+        (amounts, {}, 1.0, {"rmse": 150, "predicted_over_observed": 0.04}),
+        (costs, {}, 1.0, {"predicted_over_observed": 0.6}),
+    ],
+)
+def test_intervals_hold_the_true_values_and_say_something(world, options, epsilon, widest):
+    true, rng = truth(world, weighted=options.get("weighted", False)), np.random.default_rng(1)
+    runs = [measured(*rows_of(world(rng, 3000), **options), seed, epsilon) for seed in range(40)]
+    found = {name: [run.metrics[name] for run in runs if name in run.metrics] for name in runs[0].metrics.keys() & true}
+    held = {name: np.mean([each.low <= true[name] <= each.high for each in found[name]]) for name in found}
+    assert min(held.values()) >= 0.85, held
+    assert np.mean(list(held.values())) >= 0.93, held
+    for name, width in widest.items():
+        assert len(found[name]) > 30 and np.median([each.high - each.low for each in found[name]]) < width, name
+    constant = "rmse" if "rmse" in true else "log_loss"
+    assert (
+        np.mean(
+            [each.low <= true["constant"][constant] <= each.high for run in runs for each in [run.constant[constant]]]
+        )
+        >= 0.85
+    )
+    assert {run.positive for run in runs} == {true.get("positive")}
+
+
+def test_bands_show_where_a_model_is_off():
+    bands = measured(*rows_of(chances(np.random.default_rng(0), 50_000)), 0).bands
+    assert len(bands) == 10
+    assert sum(band.share for band in bands) == pytest.approx(1)
+    assert [band.predicted / band.observed.value for band in bands[2:]] == pytest.approx([0.8] * 8, abs=0.06)
+
+
+def test_too_few_users_give_no_figures_and_a_warning():
+    with pytest.warns(hedgerow.HedgerowWarning, match="too few users were evaluated"):
+        assert not measured(*rows_of(chances(np.random.default_rng(0), 20)), 0).metrics
+
+
+@pytest.fixture(scope="module")
+def model():
+    return hedgerow.build(SPEC).fit(TABLE)
+
+
+def test_a_fit_measures_itself_on_a_third_part_at_no_further_cost(model, tmp_path):
+    assert {release.stage for release in model.privacy.releases} == {"train", "calibrate", "evaluate"}
+    assert model.privacy.epsilon == pytest.approx(2, abs=1e-4)
+    assert model.metrics["users"]["value"] == pytest.approx(0.2 * len(TABLE), rel=0.1)
+    exact = model.evaluate(demo_table(20_000, 1))
+    for name in ("accuracy", "log_loss", "coverage", "set_size"):
+        low, high = model.metrics[name]["interval"]
+        assert low < exact[name] < high, name
+    assert model.metrics["accuracy"]["constant"]["value"] == pytest.approx(exact["constant"]["accuracy"], abs=0.04)
+    model.save(tmp_path / "model.json")
+    assert hedgerow.load(tmp_path / "model.json").metrics == model.metrics
+
+
+def test_a_model_that_has_learnt_its_rows_by_heart_is_measured_on_others():
+    rng = np.random.default_rng(0)
+    table = {"x": rng.random(1500), "z": rng.random(1500), "y": rng.integers(2, size=1500)}
+    data = {"target": "y", "classes": [0, 1], "features": {"x": {"min": 0, "max": 1}, "z": {"min": 0, "max": 1}}}
+    model = {"trees": 40, "depth": 8, "learning_rate": 1.0}
+    spec = {
+        "data": data,
+        "privacy": {"epsilon": math.inf, "noise_seed": 0},
+        "model": model,
+        "evaluation": {"holdout": 0.3},
+    }
+    fitted = hedgerow.build(spec).fit(table)
+    assert fitted.evaluate(table)["auc"] > 0.75
+    assert fitted.metrics["auc"]["value"] == pytest.approx(0.5, abs=0.08)
+
+
+def test_recalibration_keeps_the_metrics_that_still_hold(model):
+    kept = model.calibrate(demo_table(2000, 2), alpha=0.3).metrics
+    assert kept == {name: each for name, each in model.metrics.items() if name not in ("coverage", "set_size")}
+
+
+def test_a_spec_whose_metrics_could_not_be_fair_is_refused(model):
+    with pytest.raises(hedgerow.HedgerowError, match="holdouts add up to 1,"):
+        hedgerow.build(SPEC | {"evaluation": {"holdout": 0.8}})
+    with pytest.raises(hedgerow.HedgerowError, match="cannot evaluate this one"):
+        hedgerow.build(SPEC | {"conformal": None}).fit(TABLE, warm_start=model)
+    assert attrs.evolve(model, evaluation=None).metrics == {}

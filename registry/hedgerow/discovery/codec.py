@@ -115,7 +115,10 @@ class Codec:
 
 
 def _renames(cls: type) -> dict[str, Any]:
-    return {field.name: override(rename=name) for name, field in options(cls).items()}
+    return {
+        field.name: override(rename=name, omit_if_default=field.metadata.get("sparse"))
+        for name, field in options(cls).items()
+    }
 
 
 def _is_scalar(kind: Any) -> bool:

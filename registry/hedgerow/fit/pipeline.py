@@ -63,11 +63,11 @@ class Pipeline:
                 stack,
             )
             schema = fit.complete(schema)
-            predictor, calibration = fit.run(schema, Task(spec.seed, warm.model.predictor if warm else None))
+            parts = fit.run(schema, Task(spec.seed, warm.model.predictor if warm else None))
         privacy = (
             compose([warm.model.privacy, fit.account.spent], self.registry, new_users) if warm else fit.account.spent
         )
-        return Model(schema, privacy, filled, predictor, calibration).using(self.registry)
+        return Model(schema, privacy, filled, *parts).using(self.registry)
 
     def _filled_spec(self) -> dict[str, Any]:
         """The spec as the model keeps it: without the noise seed, and without where the rows were."""

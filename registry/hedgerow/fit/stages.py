@@ -9,6 +9,9 @@ from hedgerow.calibration.fitted import Calibration
 from hedgerow.calibration.running import calibrate
 from hedgerow.checkpoint import Checkpoint
 from hedgerow.discovery.registry import Registry
+from hedgerow.evaluation.estimates import Evaluation
+from hedgerow.evaluation.outcomes import ModelParts
+from hedgerow.evaluation.private import measure, round_trips
 from hedgerow.files.documents import PathLike
 from hedgerow.spec import Spec
 from hedgerow.tables import open_table, read_rows
@@ -67,15 +70,19 @@ class Fit:
                 schema, typed = self.spec.data.finder.find(population, typed), True
         return schema
 
-    def run(self, schema: Schema, task: Task) -> tuple[Predictor, Calibration | None]:
-        conformal = self.spec.conformal
+    def run(self, schema: Schema, task: Task) -> tuple[Predictor, Calibration | None, Evaluation | None]:
+        conformal, calibration, evaluation = self.spec.conformal, None, None
+        last_trips = round_trips(schema) if self.spec.evaluation else 0
         with self.open(schema) as store:
-            with self.population("train", schema, store, _CALIBRATION_TRIPS if conformal else 0) as population:
-                predictor = self.spec.model.fit(population, conformal.task(task) if conformal else task)
-            if conformal is None:
-                return predictor, None
-            with self.population("calibrate", schema, store) as population:
-                return predictor, calibrate(conformal, population, predictor, task.seed, self.registry)
+            with self.population("train", schema, store, last_trips + _CALIBRATION_TRIPS * bool(conformal)) as users:
+                predictor = self.spec.model.fit(users, conformal.task(task) if conformal else task)
+            if conformal:
+                with self.population("calibrate", schema, store, last_trips) as users:
+                    calibration = calibrate(conformal, users, predictor, task.seed, self.registry)
+            if self.spec.evaluation:
+                with self.population("evaluate", schema, store) as users:
+                    evaluation = measure(users, ModelParts(schema.target, predictor, calibration))
+        return predictor, calibration, evaluation
 
     @contextmanager
     def open(self, schema: Schema) -> Iterator[Store]:

@@ -33,6 +33,11 @@ class WarmStart:
                 "users who trained the earlier model cannot calibrate this one; leave out [conformal], "
                 "or pass new_users if nobody in this table was in the earlier fit"
             )
+        if spec.evaluation and not self.new_users:
+            raise HedgerowError(
+                "users who trained the earlier model cannot evaluate this one; leave out [evaluation], "
+                "or pass new_users if nobody in this table was in the earlier fit"
+            )
         earlier = self.model.schema
         if len(declared.features) != len(earlier.features) or (earlier.user is None) != (declared.user is None):
             raise HedgerowError("a warm start needs the earlier model's features, and the same unit of privacy")

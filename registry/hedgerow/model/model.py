@@ -1,6 +1,7 @@
 """What a fit returns."""
 
 import functools
+import hashlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,16 +9,17 @@ import attrs
 import numpy as np
 
 from hedgerow.calibration import Calibration
-from hedgerow.calibration.diagnostics import coverage, quality
 from hedgerow.calibration.fitted import Alpha, Smooth
 from hedgerow.calibration.fresh import calibrate_afresh
+from hedgerow.evaluation.exact import exact_figures
+from hedgerow.evaluation.outcomes import Outcomes
 from hedgerow.export.xgboost import to_xgboost
 from hedgerow.files.documents import PathLike
 from hedgerow.model import summary
 from hedgerow.model.explanation import Explainer
 from hedgerow.spec import ConformalSpec
 from hedgerow.storage.contents import ModelContents
-from hedgerow.storage.model_file import write_model
+from hedgerow.storage.model_file import model_text, write_model
 from hedgerow.tables import Labelled, open_table, read_context, read_features, read_rows
 from hedgerow.tables.rows import context_columns, read_frame
 from hedgerow_core import Array, Bools, Cases, Floats, HedgerowError, Label
@@ -30,6 +32,16 @@ class Model(ModelContents):
     @property
     def classes(self) -> list[Label] | None:
         return None if self.schema.classes is None else list(self.schema.classes)
+
+    @property
+    def metrics(self) -> dict[str, dict[str, Any]]:
+        """What the spec's [evaluation] measured, by name: each with its `value` and its 95% `interval`."""
+        return self.evaluation.plain() if self.evaluation else {}
+
+    @property
+    def sha256(self) -> str:
+        """The hash of the file that `save` writes."""
+        return hashlib.sha256(model_text(self, self._registry).encode()).hexdigest()
 
     def predict(self, table: Any) -> Array:
         """The likeliest class of each row, or its predicted value."""
@@ -90,12 +102,7 @@ class Model(ModelContents):
     def evaluate(self, table: Any, y: Any = None) -> dict[str, Any]:
         """Accuracy and coverage on a labelled table. The figures are exact, so they are not private."""
         rows = read_rows(table if y is None else Labelled(table, y), self.schema)
-        outputs = self.predictor.predict(rows.features)
-        results = quality(self.schema, self._trimmed(outputs), rows.target)
-        if self.calibration is None:
-            return results
-        cases = self.calibration.scorer.cases_of(self.predictor, outputs, rows.features, rows.context)
-        return results | coverage(self.schema, self.calibration, cases, rows.target, rows.user)
+        return exact_figures(self.schema, self.predictive_parts, Outcomes.of(self.predictive_parts, rows))
 
     def calibrate(
         self,
@@ -120,7 +127,8 @@ class Model(ModelContents):
             table, schema, self.predictor, self.privacy, spec, privacy, seed, self._registry
         )
         filled = self.spec | {"conformal": self._registry.dump(spec, ConformalSpec)}
-        return Model(schema, spent, filled, self.predictor, calibration).using(self._registry)
+        evaluation = self.evaluation and self.evaluation.without_coverage()
+        return Model(schema, spent, filled, self.predictor, calibration, evaluation).using(self._registry)
 
     def save(self, path: PathLike) -> None:
         write_model(self, path, self._registry)

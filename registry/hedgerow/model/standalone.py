@@ -10,13 +10,14 @@ import numpy as np
 
 from hedgerow.calibration import inputs
 from hedgerow.calibration.context import Context
-from hedgerow.calibration.diagnostics import coverage
 from hedgerow.calibration.fitted import Alpha, Calibration, Smooth
 from hedgerow.calibration.running import calibrate_rows, make_scorer, read_budget
 from hedgerow.discovery import defaults
 from hedgerow.discovery.codec import options
 from hedgerow.discovery.registry import Registry, installed
 from hedgerow.discovery.spelling import suggestion
+from hedgerow.evaluation.coverage import coverage_figures
+from hedgerow.evaluation.outcomes import Coverage
 from hedgerow.files.documents import PathLike
 from hedgerow.spec.conformal import ConformalSpec
 from hedgerow.storage.contents import ConformalContents
@@ -128,7 +129,9 @@ class Conformal(ConformalContents):
         groups = {"group": given.columns("group")} if "group" in given.given else {}
         schema = attrs.evolve(schema, user=given.user_column, context=groups | schema.context)
         cases = self._cases(prob, context, schema)
-        return coverage(schema, calibration, cases, inputs.target(y, schema.target, given.rows), given.users())
+        target = inputs.target(y, schema.target, given.rows)
+        coverage = Coverage.of(calibration, cases, target, schema.target)
+        return coverage_figures(schema, calibration, coverage, target, given.users(), cases.context.get("group"))
 
     def save(self, path: PathLike) -> None:
         self._fitted()

@@ -138,6 +138,13 @@ class PrivacySpec:
 
 
 @attrs.frozen
+class EvaluationSpec:
+    """Private metrics, from users who neither train nor calibrate. `holdout` is each user's chance of being one."""
+
+    holdout: float = attrs.field(default=0.1, validator=[gt(0), lt(1)])
+
+
+@attrs.frozen
 class Spec:
     """Everything that one fit needs, but the rows."""
 
@@ -147,6 +154,11 @@ class Spec:
     backend: Backend = attrs.field(metadata={"default": {}})
     conformal: ConformalSpec | None = None
     seed: int = attrs.field(default=0, validator=ge(0))
+    evaluation: EvaluationSpec | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if (held := sum(self.holdouts.values())) >= 1:
+            raise HedgerowError(f"the holdouts add up to {held:g}, which leaves no users to train on")
 
     @staticmethod
     def expand(data: Any) -> Any:
@@ -157,7 +169,8 @@ class Spec:
     @property
     def holdouts(self) -> Holdouts:
         """Each user's chance of being in each stage but training."""
-        return {"calibrate": self.conformal.holdout} if self.conformal else {}
+        holdouts: Holdouts = {"calibrate": self.conformal.holdout} if self.conformal else {}
+        return holdouts | {"evaluate": self.evaluation.holdout} if self.evaluation else holdouts
 
     def extend(self, schema: Schema) -> Schema:
         """The schema with the columns that calibration reads. Parts that cannot work with it refuse."""

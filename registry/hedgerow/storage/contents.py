@@ -6,6 +6,8 @@ import attrs
 
 from hedgerow.calibration import Calibration
 from hedgerow.discovery.registry import Registry, installed
+from hedgerow.evaluation.estimates import Evaluation
+from hedgerow.evaluation.outcomes import ModelParts
 from hedgerow.spec import ConformalSpec
 from hedgerow_core import Column, Predictor, Privacy, Schema
 
@@ -34,6 +36,11 @@ class ModelContents(Contents):
     spec: dict[str, Any]
     predictor: Predictor
     calibration: Calibration | None = None
+    evaluation: Evaluation | None = attrs.field(default=None, metadata={"sparse": True})  # written only if there is one
+
+    @property
+    def predictive_parts(self) -> ModelParts:
+        return ModelParts(self.schema.target, self.predictor, self.calibration)
 
 
 @attrs.define(eq=False, repr=False)

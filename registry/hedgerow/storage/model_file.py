@@ -13,9 +13,13 @@ from hedgerow.storage.migration import VERSION, migrate
 from hedgerow_core import HedgerowError, limits
 
 
-def write_model(value: Contents, path: PathLike, registry: Registry) -> None:
+def model_text(value: Contents, registry: Registry) -> str:
     document = {"format": value.FORMAT, "version": VERSION, **registry.dump(value, type(value))}
-    text = json.dumps(document, allow_nan=False, separators=(",", ":"))
+    return json.dumps(document, allow_nan=False, separators=(",", ":"))
+
+
+def write_model(value: Contents, path: PathLike, registry: Registry) -> None:
+    text = model_text(value, registry)
     limits.check(len(text), MODEL_BYTES, "bytes for a model file")
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="ascii")

@@ -56,7 +56,7 @@ def asked():
                 data = target | {"features": stored_models.FEATURES, "user": user}
                 privacy = {"epsilon": epsilon, "noise_seed": 0}
                 spec = {"data": data, "privacy": privacy, "model": model, "conformal": conformal}
-                hedgerow.build(spec).fit(stored_models.table(2000))
+                hedgerow.build(spec | {"evaluation": {"holdout": 0.2}}).fit(stored_models.table(2000))
     return seen
 
 

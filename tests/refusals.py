@@ -5,13 +5,17 @@ import json
 import resource
 import signal
 import sys
+import zipfile
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import xlsxwriter
 
 import hedgerow
 import stored_models
-from hedgerow.files.limits import MODEL_BYTES, SPEC_BYTES, YAML_BYTES
+from hedgerow.files.limits import FILE_COLUMNS, MODEL_BYTES, SMALL_BYTES, SPEC_BYTES, YAML_BYTES
 from hedgerow.storage.migration import VERSION
 from hedgerow_core import limits
 
@@ -58,12 +62,23 @@ def endless_line():
     build().fit("table.csv.gz")
 
 
-def stray_cell():
-    with xlsxwriter.Workbook("table.xlsx") as book:
-        sheet = book.add_worksheet()
-        sheet.write_row("A1", ["x", "y"])
-        sheet.write("XFD1048576", 1)
+def workbook(rows, text="x"):
+    """A sheet with this XML for its rows, and this as its first shared text."""
+    with xlsxwriter.Workbook("plain.xlsx") as book:
+        book.add_worksheet().write_row("A1", ["x", "y"])
+    with zipfile.ZipFile("plain.xlsx") as plain, zipfile.ZipFile("table.xlsx", "w", zipfile.ZIP_DEFLATED) as book:
+        for name in plain.namelist():
+            xml = plain.read(name).decode().replace("</sheetData>", f"{rows}</sheetData>")
+            book.writestr(name, xml.replace("<t>x</t>", f"<t>{text}</t>"))
     build().fit("table.xlsx")
+
+
+def parquet(x, groups=1, **options):
+    table = pa.table({"x": x, "y": np.zeros(len(x), np.int8)})
+    with pq.ParquetWriter("table.parquet", table.schema, compression="zstd", **options) as writer:
+        for _ in range(groups):
+            writer.write_table(table)
+    build().fit("table.parquet")
 
 
 def wide_empty_array(document):
@@ -104,7 +119,25 @@ CASES = {
     "booster's codes": (lambda: booster_with(copies=1000, **FAR_CODE), "too many set members"),
     "booster's leaves": (lambda: booster_with(**WIDE_LEAF), "fewer values than leaves"),
     "endless line": (endless_line, "a line over the limit"),
-    "stray cell": (stray_cell, "too many cells"),
+    "wide header": (lambda: build().fit(written("table.csv", "x" + "," * FILE_COLUMNS + "y\n")), "too many columns"),
+    "stray cell": (lambda: workbook('<row r="1048576"><c r="Z1048576"><v>1</v></c></row>'), "too many cells"),
+    "stray cell, otherwise written": (
+        lambda: workbook("<row><c s='0' r='xfd99999'><v>1</v></c></row>"),
+        "too many cells",
+    ),
+    "unplaced cells": (lambda: workbook(f'<row r="99999">{"<c><v>1</v></c>" * 9999}</row>'), "too many cells"),
+    "shared text": (lambda: workbook('<row><c t="s"><v>0</v></c></row>' * 10**4, "x" * 10**6), "bytes of text"),
+    "packed workbook": (lambda: workbook(" " * 2 * SMALL_BYTES), "once unpacked"),
+    "constant Parquet": (lambda: parquet(np.zeros(2**20, bool), 20, max_rows_per_page=2**20), "too many values"),
+    "long Parquet list": (
+        lambda: parquet(pa.ListArray.from_arrays([0, 2**24], np.zeros(2**24, bool))),
+        "too many values",
+    ),
+    "large Parquet page": (lambda: parquet(["x" * 2**24], 8, use_dictionary=False), "too many bytes"),
+    "repeated Parquet text": (
+        lambda: parquet(pa.DictionaryArray.from_arrays(np.zeros(10**5, np.int8), ["x" * 10**5]), store_schema=False),
+        "bytes of text",
+    ),
 }
 
 if __name__ == "__main__":

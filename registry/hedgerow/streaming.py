@@ -3,9 +3,11 @@
 import functools
 import json
 import os
+from pathlib import Path
 from typing import Any
 
 from hedgerow.discovery.registry import Registry
+from hedgerow.files.parts import parquet_parts
 from hedgerow.model import Model
 from hedgerow.predictions import prediction_table
 from hedgerow_core import HedgerowError
@@ -27,7 +29,8 @@ def predict_frame(model: Model, table: Any) -> Any:
         raise HedgerowError("predict_frame needs dask: pip install 'hedgerow[dask]'") from None
     if isinstance(table, str | os.PathLike):
         try:
-            table = dd.read_parquet(table)
+            parts = parquet_parts(Path(table).expanduser())  # none for a URL
+            table = dd.read_parquet([str(part) for part in parts] or table)
         except (OSError, ValueError) as error:
             raise HedgerowError(f"cannot read {table} as Parquet: {error}") from None
     if not isinstance(table, dd.DataFrame):

@@ -29,13 +29,16 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Machine code needs only the runtime. numba would first import all that it can compile, a fifth of a start."""
         rtsys.initialize(context)
-        with contextlib.suppress(OSError):
+        try:
             return self._load_overload(signature, context)
-        return None
+        except Exception:  # a damaged file fails to unpickle in almost any way
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        """On a full disk, the next start compiles again."""
-        with contextlib.suppress(OSError):
+        """If the disk is full, or a damaged index cannot be replaced, the next start compiles again."""
+        with contextlib.suppress(Exception):
             super().save_overload(signature, compiled)
 
 

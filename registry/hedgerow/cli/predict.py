@@ -32,10 +32,11 @@ def predict(
     ids
         A column to copy into the output. May be repeated.
     """
+    from hedgerow.files.contents import TABLE
     from hedgerow.predictions import prediction_table
 
     if output is not None:
-        check_output(output, model, data)
+        check_output(output, model, data, holds=TABLE)
     opened = open_model(model)
     roles = opened.calibration.needs if opened.calibration else ()
     columns = [*opened.schema.features, *(column for role in roles for column in opened.schema.context[role])]

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 from uuid import uuid4
 
+from hedgerow.files.contents import check_replaceable, kind_of
 from hedgerow.files.limits import MODEL_BYTES, NESTING, SPEC_BYTES, YAML_BYTES, YAML_VALUES
 from hedgerow_core import HedgerowError, limits
 
@@ -115,7 +116,10 @@ def _expanded_size(node: Any, known: dict[int, int]) -> int:
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """A scratch file that takes the place of `path` once the block ends well. Nothing is ever half written."""
+    """A scratch file that takes the place of `path` once the block ends well.
+
+    Nothing is ever half written, and a table, spec, model or ledger is replaced only by one of its kind.
+    """
     target = Path(os.path.realpath(as_path(path)))
     if os.path.lexists(target) and not os.path.isfile(target):
         raise HedgerowError(f"cannot write {path}: it is not a regular file")
@@ -125,6 +129,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
         with scratch.open("rb+") as written:
             os.fsync(written.fileno())
         if target.exists():
+            check_replaceable(target, kind_of(scratch))
             shutil.copymode(target, scratch)
         scratch.replace(target)
     except OSError as error:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from narwhals.dependencies import is_pandas_series, is_polars_series
 
+from hedgerow.files.forks import polars_hangs
 from hedgerow_core import Array, Floats, HedgerowError
 
 _PLAIN = (str, int, float, np.integer, np.floating, type(None))
@@ -33,12 +34,21 @@ def as_array(values: Any) -> Array:
 
 def as_column(values: Any, name: str) -> Any:
     """A series or a flat array. An index is ignored: cells are read by position."""
-    if is_pandas_series(values) or is_polars_series(values):
+    if is_polars_series(values):
+        return without_polars(values) if polars_hangs() else values
+    if is_pandas_series(values):
         return values
     array = as_array(values)
     if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
         raise HedgerowError(f"{name!r} must have one value for each row, but its shape is {array.shape}")
     return array.reshape(len(array))
+
+
+def without_polars(column: Any) -> Array:
+    """A polars series as an array, by calls that use none of its threads."""
+    if column.dtype.is_float():
+        return np.array(column.to_list(), str(column.dtype).lower())
+    return np.fromiter(column.to_list(), object, len(column))
 
 
 def typed_numbers(column: Any) -> Array | None:

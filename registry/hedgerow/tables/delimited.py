@@ -11,11 +11,12 @@ from typing import Any
 import attrs
 import polars as pl
 
-from hedgerow.files.limits import LINE_CHARACTERS
+from hedgerow.files.limits import FILE_COLUMNS, LINE_CHARACTERS
 from hedgerow.tables.frame import Frame
 from hedgerow.tables.notation import Notation
-from hedgerow.tables.sheet import TITLE_ROWS, Request
-from hedgerow_core import HedgerowError
+from hedgerow.tables.request import TITLE_ROWS, Request
+from hedgerow.tables.sheet import as_wanted
+from hedgerow_core import HedgerowError, limits
 
 BLOCK = 1 << 23  # characters
 _HEAD = 1 << 20  # the header and the decimal mark are looked for in this many characters
@@ -31,7 +32,7 @@ def read_delimited(file: Any, request: Request) -> Iterator[Frame]:
     for block in chain([top[start:]], blocks):
         cells = layout.parse_regular(block)
         cells = layout.parse(block, line) if cells is None else cells
-        frame = request.frame(cells, layout.places, layout.notation, first)
+        frame = as_wanted(request, cells, layout.places, layout.notation, first)
         yield frame
         first, line = first + len(frame), line + block.count("\n")
 
@@ -94,6 +95,7 @@ class _Layout:
         }
         separator = max(found, key=lambda separator: found[separator][0])
         (header, start), *rows = _head(head, separator, _SAMPLE_ROWS)[found[separator][1] :] or [([], 0)]
+        limits.check(len(header), FILE_COLUMNS, f"columns in {request.source}")
         try:
             places = request.places(header)
         except HedgerowError as error:
@@ -110,8 +112,10 @@ class _Layout:
             return None
         text = {column.name for column in self.request.wanted if column.kind != "number"}
         numeric = {self.places[name] for name in self.request.numeric if name not in text}
-        data = block.encode()
-        for floats in [numeric, set()] if numeric and self.notation.decimal == "." else [set()]:
+        data, attempts = block.encode(), [numeric, set()] if numeric and self.notation.decimal == "." else [set()]
+        # Short rows under a wide header would be padded to far more cells than the block has characters.
+        padded = len(self.header) * block.count("\n") > 2 * len(block)
+        for floats in [] if padded else attempts:
             types = {str(place): pl.Float64 if place in floats else pl.String for place in range(len(self.header))}
             try:
                 cells = pl.read_csv(data, has_header=False, separator=self.separator, schema=pl.Schema(types))
@@ -136,13 +140,13 @@ class _Layout:
                 if "\n" in "".join(row) or reader.line_num == len(lines):
                     self._check_quotes(lines[begins - line - 1 : reader.line_num])
                 if named <= len(row) and not "".join(row[width:]).strip():
-                    rows.append(row[:width] + [""] * (width - len(row)))
+                    rows.append(row[:named])
                 elif "".join(row).strip():
                     raise csv.Error(f"the header has {named} cells, but this row has {len(row)}")
                 begins = line + reader.line_num + 1
         except csv.Error as error:
             raise HedgerowError(f"{self.request.source}, line {begins:,}: {error}") from None
-        return pl.DataFrame(rows, {str(place): pl.String for place in range(width)}, orient="row")
+        return pl.DataFrame(rows, {str(place): pl.String for place in range(named)}, orient="row")
 
     def _check_quotes(self, lines: list[str]) -> None:
         """A stray quote would swallow the rows below it."""

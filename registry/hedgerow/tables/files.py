@@ -4,6 +4,8 @@ import gzip
 import os
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from io import BufferedReader
 from pathlib import Path
 from typing import Any
@@ -11,12 +13,13 @@ from typing import Any
 import attrs
 
 from hedgerow.files.documents import as_path
+from hedgerow.files.forks import polars_hangs
 from hedgerow.files.options import FileOptions
+from hedgerow.files.parts import parquet_parts
+from hedgerow.tables.forked import in_fresh_process
 from hedgerow.tables.frame import Frame
-from hedgerow.tables.names import locate
+from hedgerow.tables.request import Request
 from hedgerow_core import Column, HedgerowError
-
-_PARQUET_CELLS = 1 << 23
 
 
 def open_table(table: Any, **options: Any) -> Any:
@@ -52,55 +55,64 @@ class TableFile:
 
     def read(self, wanted: Sequence[Column], others: bool = False) -> Frame:
         """The wanted columns of all rows and, if asked, the `others` too."""
-        import polars as pl
-
         kinds: set[tuple[str, str]] = {(column.name, column.kind) for column in wanted}
         if others or self._kept is None or not kinds <= self._kept[0]:
-            batches = list(self.batches(wanted, others))
-            columns = {name: pl.concat([batch.columns[name] for batch in batches]) for name in batches[0].columns}
-            self._kept = kinds, attrs.evolve(batches[0], columns=columns, height=sum(map(len, batches)))
+            whole = partial(_read_whole, self.path, Request(str(self.path), wanted, others, self.options))
+            self._kept = kinds, in_fresh_process(whole) if polars_hangs() else whole()
         return self._kept[1]
 
-    def batches(self, wanted: Sequence[Column], others: bool = False) -> Iterator[Frame]:
+    def batches(self, wanted: Sequence[Column]) -> Iterator[Frame]:
         """The same, in at least one batch of bounded size. Only a workbook is held whole."""
-        import polars as pl
+        warned: set[tuple[str, str]] = set()
+        for batch in _batches(self.path, Request(str(self.path), wanted, False, self.options)):
+            yield attrs.evolve(batch, warned=warned)
 
-        from hedgerow.tables.delimited import read_delimited
-        from hedgerow.tables.sheet import Request
-        from hedgerow.tables.workbook import read_workbook
+    def parquet_files(self, wanted: Sequence[Column]) -> list[Path]:
+        """The files of a Parquet table, checked against the limits, for a backend whose workers read them."""
+        from hedgerow.tables.parquet import checked_scan
 
-        request = Request(str(self.path), wanted, others, self.options)
-        try:
-            if self.path.is_dir():
-                yield from self._read_parquet(sorted(self.path.resolve().rglob("*.parquet")), request.names, others)
-                return
-            with self.path.open("rb") as file:
-                assert isinstance(file, BufferedReader)
-                start = file.peek(4)[:4]
-                if start == b"PAR1":
-                    yield from self._read_parquet([self.path.resolve()], request.names, others)
-                elif start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-                    yield read_workbook(file.read(), request)
-                else:
-                    yield from read_delimited(
-                        gzip.GzipFile(fileobj=file) if start[:2] == b"\x1f\x8b" else file, request
-                    )
-        except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-            reason = error.strerror if isinstance(error, OSError) else None
-            raise HedgerowError(f"cannot read {self.path}: {reason or error}") from None
+        with _reading(self.path):
+            if files := parquet_parts(self.path):
+                checked_scan(files, Request(str(self.path), wanted, False, self.options))
+        return files
 
-    def _read_parquet(self, files: list[Path], names: Sequence[str], others: bool) -> Iterator[Frame]:
-        import polars as pl
 
-        from hedgerow.tables.sheet import blanked
+def _read_whole(path: Path, request: Request) -> Frame:
+    import polars as pl
 
-        if not files:
-            raise HedgerowError(f"{self.path} is a folder without Parquet files")
-        scan = pl.scan_parquet(files, glob=False)
-        header = scan.collect_schema().names()
-        places = locate(names, header, str(self.path), others)
-        height, step = scan.select(pl.len()).collect().item(), _PARQUET_CELLS // len(places) + 1
-        scan = scan.select(pl.nth(place).alias(name) for name, place in places.items())
-        for first in range(0, max(height, 1), step):
-            batch = scan.slice(first, step).collect()
-            yield Frame({cells.name: blanked(cells, self.options.missing) for cells in batch}, batch.height, first)
+    batches = list(_batches(path, request))
+    columns = {name: pl.concat([batch.columns[name] for batch in batches]) for name in batches[0].columns}
+    return attrs.evolve(batches[0], columns=columns, height=sum(map(len, batches)))
+
+
+def _batches(path: Path, request: Request) -> Iterator[Frame]:
+    from hedgerow.tables.delimited import read_delimited
+    from hedgerow.tables.parquet import read_parquet
+    from hedgerow.tables.workbook import read_workbook
+
+    with _reading(path):
+        if files := parquet_parts(path):
+            yield from read_parquet(files, request)
+            return
+        with path.open("rb") as file:
+            assert isinstance(file, BufferedReader)
+            start = file.peek(4)[:4]
+            if start == b"PAR1":
+                raise HedgerowError("Parquet cannot be read from a pipe; name the file")
+            if start == b"\xd0\xcf\x11\xe0":
+                raise HedgerowError(f"{path} is an old xls workbook, or has a password; save it as plain xlsx or CSV")
+            if start == b"PK\x03\x04":
+                yield read_workbook(file.read(), request)
+            else:
+                yield from read_delimited(gzip.GzipFile(fileobj=file) if start[:2] == b"\x1f\x8b" else file, request)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    import polars as pl
+
+    try:
+        yield
+    except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        reason = error.strerror if isinstance(error, OSError) else None
+        raise HedgerowError(f"cannot read {path}: {reason or error}") from None

@@ -10,6 +10,7 @@ import narwhals as nw
 import numpy as np
 from narwhals.dependencies import is_dask_dataframe, is_pandas_dataframe, is_polars_dataframe
 
+from hedgerow.files.forks import polars_hangs
 from hedgerow.tables.cells import as_array, as_column
 from hedgerow.tables.names import listed, locate
 from hedgerow_core import Array, Bools, Column, HedgerowError, HedgerowWarning
@@ -58,17 +59,21 @@ def as_frame(table: Any, wanted: Sequence[str], features: Sequence[Column]) -> F
             places = locate(wanted, header)
             return Frame({name: as_column(table[header[at]], name) for name, at in places.items()}, len(table))
     elif is_polars_dataframe(table):
-        return Frame({name: table.to_series(at) for name, at in locate(wanted, table.columns).items()}, table.height)
+        places = locate(wanted, table.columns)
+        return Frame({name: as_column(table.to_series(at), name) for name, at in places.items()}, table.height)
     elif (arrow := sys.modules.get("pyarrow")) and isinstance(table, arrow.Table | arrow.RecordBatch):
         import polars as pl
 
         places = locate(wanted, table.column_names)
-        return as_frame(pl.DataFrame(table.select([*places.values()]).rename_columns([*places])), wanted, features)
+        table = table.select([*places.values()]).rename_columns([*places])
+        return as_frame(table.to_pydict() if polars_hangs() else pl.DataFrame(table), wanted, features)
     elif is_dask_dataframe(table):
         return as_frame(table[_matching(table.columns, wanted)].compute(), wanted, features)
     elif not isinstance(table, dict | list | np.ndarray):
         other = nw.from_native(table, pass_through=True)  # a lazy polars frame, or that of any further library
         if isinstance(other, nw.DataFrame | nw.LazyFrame):
+            if polars_hangs():
+                raise HedgerowError("polars hangs in a forked process; collect this frame first, or use 'spawn'")
             collected = other.lazy().select(_matching(other.columns, wanted)).collect()
             return as_frame(collected.to_polars(), wanted, features)
 

@@ -1,6 +1,7 @@
 """From a table to the rows of a schema."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -39,8 +40,7 @@ def read_context(table: Any, schema: Schema) -> dict[str, Array]:
 
 def read_rows(table: Any, schema: Schema) -> Rows:
     """All that training and calibration read."""
-    user = [] if schema.user is None else [Column(schema.user, "category")]
-    wanted = [*schema.features, *context_columns(schema), *user]
+    wanted = _inputs(schema)
     labelled = isinstance(table, Labelled)
     source = open_table(table.table if labelled else table)
     frame = target_frame = read_frame(source, schema, wanted if labelled else [*wanted, schema.target])
@@ -75,6 +75,18 @@ def read_frame(table: Any, schema: Schema, wanted: Sequence[Column]) -> Frame:
     if isinstance(table, TableFile):
         return table.read(wanted)
     return as_frame(table, list(dict.fromkeys([column.name for column in wanted])), schema.features)
+
+
+def parquet_files(table: Any, schema: Schema) -> list[Path]:
+    """The files of a Parquet table that needs no option to be read. Empty for any other table."""
+    if isinstance(table := open_table(table), TableFile) and not table.options.missing:
+        return table.parquet_files([*_inputs(schema), schema.target])
+    return []
+
+
+def _inputs(schema: Schema) -> list[Column]:
+    user = [] if schema.user is None else [Column(schema.user, "category")]
+    return [*schema.features, *context_columns(schema), *user]
 
 
 def context_columns(schema: Schema) -> list[Column]:

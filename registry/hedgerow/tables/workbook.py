@@ -1,29 +1,29 @@
 """Excel workbooks."""
 
-import io
-import re
 import zipfile
 
 import fastexcel
 import polars as pl
 
-from hedgerow.files.limits import SHEET_CELLS, WORKBOOK_BYTES
 from hedgerow.tables.frame import Frame
 from hedgerow.tables.names import listed
 from hedgerow.tables.notation import Notation
-from hedgerow.tables.sheet import TITLE_ROWS, Request
-from hedgerow_core import HedgerowError, limits
-
-# Cells that hold something from column AA on, and rows that hold cells. Narrower sheets cannot pass the limit.
-_FAR_CELL, _ROW = re.compile(rb'c r="([A-Z]{2,7})\d+"[^<>/]*+>'), re.compile(rb'row r="(\d{1,12})"[^<>/]*+>')
+from hedgerow.tables.request import TITLE_ROWS, Request
+from hedgerow.tables.sheet import as_wanted
+from hedgerow.tables.workbook_archive import NO_VALUE, checked_archive
+from hedgerow_core import HedgerowError
 
 
 def read_workbook(data: bytes, request: Request) -> Frame:
     try:
-        _check_size(data, request.source)
-        book = fastexcel.read_excel(data)
+        book = fastexcel.read_excel(checked_archive(data, request.source))
         sheet, text, top = _find_sheet(book, request)
-        values = book.load_sheet(sheet, header_row=None, dtypes="float").to_polars().slice(top + 1)
+
+        def load(dtype: fastexcel.DType) -> pl.DataFrame:
+            return book.load_sheet(sheet, header_row=None, dtypes=dtype).to_polars().slice(top + 1)
+
+        # As a float, the text 1.234 passes for a number whatever the decimal mark. As a boolean, only numbers do.
+        values, numbers = load("float"), load("boolean")
     except HedgerowError:
         raise
     except (fastexcel.FastExcelError, zipfile.BadZipFile, RuntimeError, ValueError) as error:
@@ -32,24 +32,17 @@ def read_workbook(data: bytes, request: Request) -> Frame:
     places = request.places([name or "" for name in text.row(top)])
     notation = Notation(request.options.decimal or ".", settled=request.options.decimal is not None)
     cells = text.slice(top + 1)
+    for name, place in places.items():
+        if len(rows := (cells.to_series(place) == NO_VALUE).arg_true()):
+            raise HedgerowError(
+                f"{request.source}, column {name!r}, row {rows[0] + 1:,}: a formula has no stored value; open the "
+                "workbook in a spreadsheet program, compute it and save it"
+            )
     for place in {places[name] for name in request.numeric}:
         # The text of a number cell is rounded, so its value is written out again.
         exact = values.to_series(place).cast(str).str.replace(".", notation.decimal, literal=True)
-        cells.replace_column(place, exact.fill_null(cells.to_series(place)))
-    return request.frame(cells, places, notation, 0)
-
-
-def _check_size(data: bytes, source: str) -> None:
-    """The reader lays a sheet out in full, and ends the process if one stray cell far away makes that too large."""
-    if not data.startswith(b"PK"):
-        return
-    with zipfile.ZipFile(io.BytesIO(data)) as book:
-        limits.check(sum(part.file_size for part in book.infolist()), WORKBOOK_BYTES, f"bytes in {source}")
-        for sheet in (book.read(name) for name in book.namelist() if "worksheets/" in name):
-            if names := {cell[1] for cell in _FAR_CELL.finditer(sheet)}:
-                columns = max(sum((code - 64) * 26**at for at, code in enumerate(name[::-1])) for name in names)
-                rows = max((int(row[1]) for row in _ROW.finditer(sheet)), default=0)
-                limits.check(rows * columns, SHEET_CELLS, f"cells (rows x columns) in a sheet of {source}")
+        cells.replace_column(place, exact.zip_with(numbers.to_series(place).is_not_null(), cells.to_series(place)))
+    return as_wanted(request, cells, places, notation, 0)
 
 
 def _find_sheet(book: fastexcel.ExcelReader, request: Request) -> tuple[str, pl.DataFrame, int]:

@@ -1,17 +1,22 @@
+import asyncio
 import os
 import pickle
+import shutil
 import signal
 import subprocess
 import sys
 import weakref
 
 import attrs
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
 import psutil
 import pytest
+from distributed import Security
+from distributed.core import rpc
 
 import hedgerow
 from hedgerow.discovery.registry import installed
@@ -50,7 +55,10 @@ def spec(privacy=None, model=GREEDY, conformal=None, **data):
 @pytest.fixture(scope="module")
 def client():
     with cluster.start(2, "2GB") as client:
-        yield client
+        key, certificate = client.security.tls_client_key, client.security.tls_client_cert
+        tls = {"ca-file": certificate, "client.cert": certificate, "client.key": key}
+        with dask.config.set({f"distributed.comm.tls.{name}": value for name, value in tls.items()}):
+            yield client
 
 
 @pytest.fixture(scope="module")
@@ -96,6 +104,12 @@ def test_any_table_in_any_partitions_gives_the_local_model(on_dask, parquet, use
 )
 def test_every_path_of_a_fit_gives_the_local_model(on_dask, parquet, document):
     assert_as_local(on_dask(document, parquet), document)
+
+
+def test_workers_read_each_part_of_a_folder_once(on_dask, parquet, tmp_path):
+    for name in ("table.parquet", "_temporary"):
+        shutil.copytree(parquet, tmp_path / name)
+    assert_as_local(on_dask(spec(), hedgerow.open_table(tmp_path)), spec())
 
 
 def test_partitions_sets_how_many_there_are_and_some_may_be_empty(on_dask, parquet, monkeypatch):
@@ -201,7 +215,7 @@ def test_faults_in_the_rows_reach_whoever_fits(on_dask, parquet, tmp_path):
         on_dask(spec(), tmp_path)
     with pytest.raises(HedgerowError, match="'aa'"):
         on_dask(spec(features={"aa": FEATURES["a"]}), parquet)
-    with pytest.warns(HedgerowWarning, match="does not know.*z"):
+    with pytest.warns(HedgerowWarning, match="partition that starts at row .*does not know"):
         on_dask(spec(features={"c": {"categories": ["x", "y"]}}), parquet)
 
 
@@ -244,6 +258,21 @@ def test_a_new_cluster_has_its_workers_and_memory_and_listens_on_loopback_only(c
         each for process in (psutil.Process(), workers[0].parent(), *workers) for each in process.net_connections()
     ]
     assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
+
+
+def test_a_new_cluster_answers_nobody_without_its_key(client):
+    async def identity(address, security):
+        async with rpc(address, timeout=0.2, connection_args=security.get_connection_args("client")) as peer:
+            return await asyncio.wait_for(peer.identity(), 10)
+
+    workers = client.scheduler_info()["workers"]
+    address, worker = next(iter(workers.items()))
+    stranger = Security.temporary()
+    stranger.tls_ca_file = client.security.tls_ca_file  # it trusts the cluster, but the cluster does not know it
+    for each in client.scheduler.address, address, worker["nanny"]:
+        assert each.startswith("tls://") and client.sync(identity, each, client.security)["type"]
+        with pytest.raises(OSError):
+            client.sync(identity, each, stranger)
 
 
 def test_a_plain_script_starts_a_cluster_quietly_and_leaves_nothing(parquet, tmp_path):

@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 KERNEL = "from hedgerow_plugins.kernels.jit import kernel\n{}\n@kernel\ndef {}():\n    return {}\n"
 
 
@@ -32,3 +34,12 @@ def test_kernels_run_with_nowhere_to_write(tmp_path):
     write(tmp_path, 1)
     read_only = "import os\ndef refuse(*a, **k): raise PermissionError\nos.makedirs = refuse"
     assert answer(tmp_path, read_only) == ["1", "0"] and not (tmp_path / "cache").exists()
+
+
+@pytest.mark.parametrize(("pattern", "content"), [("*.nbi", b""), ("*.nbc", b"\x80\x05damaged")])
+def test_a_damaged_cache_is_written_again(tmp_path, pattern, content):
+    write(tmp_path, 1)
+    answer(tmp_path)
+    for file in tmp_path.rglob(pattern):
+        file.write_bytes(content)
+    assert [answer(tmp_path), answer(tmp_path)] == [["1", "0"], ["1", "1"]]

@@ -1,12 +1,16 @@
 import gzip
+import multiprocessing
+import re
+import zipfile
 
 import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 from numpy.testing import assert_array_equal
 
-from hedgerow.tables import delimited, files, open_table, read_features, read_rows
+from hedgerow.tables import delimited, open_table, parquet, read_features, read_rows
 from hedgerow_core import Column, HedgerowError, HedgerowWarning, Schema
 
 FEATURES = (Column("pay"), Column("rate"), Column("job", "category", categories=("clerk", "café, bar")))
@@ -154,6 +158,8 @@ def test_a_missing_number_matches_in_any_spelling(saved):
         (CLEAN.split("\n", 1)[1], "no column 'pay'"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cannot read"),
         (b"PAR1 cut short", "cannot read"),
+        (b"\xd0\xcf\x11\xe0", "old xls workbook"),
+        (CLEAN + "2023_01,6,clerk,no\n", "'2023_01' is not a number"),
         (b"PK\x03\x04 cut short", "as a workbook"),
     ],
 )
@@ -199,12 +205,65 @@ def test_an_opened_file_is_read_once(saved):
 
 
 def test_parquet_is_read_from_a_file_or_a_folder_in_batches(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "_PARQUET_CELLS", 4)
+    monkeypatch.setattr(parquet, "BATCH_CELLS", 4)
     for name in ("a[1].parquet", "b.parquet"):
         pl.DataFrame(CELLS[1:], ["PAY", "rate", "job", "y"], orient="row", strict=False).write_parquet(tmp_path / name)
     assert_clean(tmp_path / "a[1].parquet")
     assert_clean(tmp_path, 2)
     assert [len(batch) for batch in open_table(tmp_path).batches(FEATURES)] == [2, 2, 2]
+
+
+def write_clean(path, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pl.DataFrame(CELLS[1:], CELLS[0], orient="row", strict=False).to_arrow(), path, **options)
+
+
+def test_each_part_of_a_parquet_folder_is_read_once_and_leftovers_not_at_all(tmp_path):
+    for name in ("spark.parquet/part-0.parquet", "_year=2024/000000_0", "b.PARQ"):
+        write_clean(tmp_path / name)
+    for name in ("_temporary/0/part-1.parquet", ".part-2.parquet", ".trash/part-3.parquet", "_metadata"):
+        write_clean(tmp_path / name)
+    (tmp_path / "README.md").write_text("Staff")
+    (tmp_path / "latest.parquet").symlink_to("b.PARQ")
+    (tmp_path / "loop").symlink_to(tmp_path)
+    assert_clean(tmp_path, 3)
+
+
+@pytest.mark.parametrize(("name", "message"), [("b.parquet", "b.parquet"), ("_delta_log/0.json", "deleted rows")])
+def test_a_parquet_folder_that_would_be_misread_is_refused(tmp_path, name, message):
+    write_clean(tmp_path / "a.parquet")
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).touch()
+    with pytest.raises(HedgerowError, match=message):
+        read_rows(tmp_path, SCHEMA)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"data_page_version": "2.0"}, {"use_dictionary": False, "row_group_size": 1}, {"write_page_index": True}],
+)
+def test_the_values_of_a_parquet_file_are_counted_in_any_layout(tmp_path, options):
+    write_clean(tmp_path / "a.parquet", **options)
+    assert parquet.decoded_size(tmp_path / "a.parquet", {"pay", "job"})[0] == 6
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_process_reads_files_and_frames(saved):
+    def work():
+        assert_clean(path)
+        assert_clean(frame)
+        assert_clean(arrow)
+        with pytest.raises(HedgerowError, match="no column 'age'"):
+            read_features(path, Schema((Column("age"),), SCHEMA.target))
+
+    path = saved(CLEAN).path
+    frame = pl.read_csv(CLEAN.encode())
+    arrow = frame.to_arrow()
+    child = multiprocessing.get_context("fork").Process(target=work, daemon=True)
+    child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0
 
 
 def test_a_workbook_is_read_from_the_sheet_that_has_the_columns(workbook):
@@ -221,6 +280,32 @@ def test_two_sheets_that_fit_need_a_choice(workbook):
 
 def test_a_decimal_comma_in_a_workbook_leaves_number_cells_alone(workbook):
     assert_clean(open_table(workbook(staff=[CELLS[0], ["1.234,5", *CELLS[1][1:]], *CELLS[2:]]), decimal=","))
+
+
+def test_text_in_a_workbook_follows_the_decimal_mark(workbook):
+    path = workbook(staff=[["x"], ["1.234"], [1.234], ["950"], [True]])
+    features = read_features(open_table(path, decimal=","), Schema((Column("x"),), SCHEMA.target))
+    assert_array_equal(features[:, 0], np.float32([1234, 1.234, 950, 1]))
+
+
+@pytest.mark.parametrize("stored", [b"<v>0</v>", b"<v></v>", b"<v />", b"", b"<v>4</v>"])
+def test_a_formula_needs_a_stored_value_only_in_a_wanted_column(workbook, tmp_path, stored):
+    with (
+        zipfile.ZipFile(workbook(staff=[["a", "x"], [2, "=B3*2"]])) as book,
+        zipfile.ZipFile(path := tmp_path / "other.xlsx", "w") as other,
+    ):
+        for name in book.namelist():
+            other.writestr(name, re.sub(b"</f><v>0</v>", b"</f>" + stored, book.read(name)))
+    assert read_features(path, Schema((Column("a"),), SCHEMA.target)) == 2
+    if b"4" in stored:
+        assert read_features(path, Schema((Column("x"),), SCHEMA.target)) == 4
+    else:
+        with pytest.raises(HedgerowError, match="column 'x', row 1: a formula has no stored value"):
+            read_features(path, Schema((Column("x"),), SCHEMA.target))
+
+
+def test_short_rows_under_a_header_with_many_empty_names_are_read(saved):
+    assert_clean(saved(CLEAN.replace("y\n", "y" + "," * 16_000 + "\n")))
 
 
 def test_a_workbook_keeps_labels_that_look_missing_or_numeric(workbook):

@@ -39,7 +39,7 @@ class Dask:
     partitions: int | None = attrs.field(default=None, validator=optional([ge(1), le(100_000)]))
 
     def __attrs_post_init__(self) -> None:
-        require("dask", "distributed", "pandas", "pyarrow")
+        require("dask", "distributed", "cryptography", "pandas", "pyarrow")
         if self.address is not None and (self.workers, self.memory) != (None, None):
             raise HedgerowError("workers and memory describe a new cluster, so they do not go with address")
 

@@ -1,6 +1,6 @@
 """A Parquet dataset as runs of row groups, which the workers read for themselves."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -30,13 +30,8 @@ class RowGroups:
             raise HedgerowError(f"cannot read {names}: {str(error).splitlines()[0]}") from None
 
 
-def parquet_files(path: Path) -> list[Path]:
-    """In the order in which `local` reads them."""
-    return [path] if path.is_file() and path.suffix in (".parquet", ".pq") else sorted(path.rglob("*.parquet"))
-
-
 def cut_row_groups(
-    files: list[Path], pick: Callable[[list[str]], list[str]], count: Callable[[int], int]
+    files: Sequence[Path], pick: Callable[[list[str]], list[str]], count: Callable[[int], int]
 ) -> list[RowGroups]:
     """Up to `count(rows)` runs of about equal length, of the columns that `pick(header)` gives."""
     try:

@@ -16,6 +16,7 @@ from hedgerow_core import (
     LabelQuery,
     Query,
     Rows,
+    Schema,
     Stage,
     Statistic,
 )
@@ -117,23 +118,27 @@ class Partition:
         return Partition, (blocks, self._context, self._fingerprint, self._receiver.parts)
 
 
+def read_quietly(piece: Any, context: BackendContext, schema: Schema) -> tuple[Rows, list[Warning]]:
+    """The rows, and the warnings that would otherwise go to the worker's log."""
+    with _READING, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        rows = context.read(piece, schema)
+    return rows, [each.message for each in caught if isinstance(each.message, UserWarning)]
+
+
 def read_partition(piece: Any, context: BackendContext, positions: range | None) -> Partition | HedgerowError:
     """Without a user column, each row's id is its place among `positions` in the whole table."""
+    where = f"in the partition that starts at row {positions.start + 1:,}" if positions else "in one partition"
     try:
-        piece = piece.read() if isinstance(piece, RowGroups) else piece
-        with _READING, warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            rows = context.read(piece, context.schema)
+        rows, said = read_quietly(piece.read() if isinstance(piece, RowGroups) else piece, context, context.schema)
     except HedgerowError as error:
-        return (
-            HedgerowError(f"in the partition that starts at row {positions.start + 1}: {error}") if positions else error
-        )
+        return HedgerowError(f"{where}: {error}")
     if positions is not None:
         if len(rows) != len(positions):
             return HedgerowError("the table's partitions change each time they are computed; write it to Parquet first")
         rows = attrs.evolve(rows, user=np.arange(positions.start, positions.stop, dtype=np.uint64))
     partition = Partition.of(rows, context)
-    partition.notes = [each.message for each in caught if isinstance(each.message, UserWarning)]
+    partition.notes = [HedgerowWarning(f"{where}: {warning}") for warning in said]
     return partition
 
 

@@ -1,10 +1,8 @@
 """From a table to tasks that each load some whole users. A task can run again, so a lost partition comes back."""
 
-import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate, chain, cycle, pairwise
-from pathlib import Path
 from typing import Any
 
 import attrs
@@ -14,8 +12,8 @@ from narwhals.dependencies import is_dask_dataframe
 
 from hedgerow_core import BackendContext, Rows, Schema
 from hedgerow_plugins.backends.dask.memory import trim
-from hedgerow_plugins.backends.dask.parquet import RowGroups, cut_row_groups, parquet_files
-from hedgerow_plugins.backends.dask.partition import Partition, read_partition
+from hedgerow_plugins.backends.dask.parquet import RowGroups, cut_row_groups
+from hedgerow_plugins.backends.dask.partition import Partition, read_partition, read_quietly
 
 _ROWS = 500_000  # in a partition, by default; reading one takes a few times its size
 _USER, _ORDER = "__hedgerow_owner", "__hedgerow_order"
@@ -31,7 +29,7 @@ def loaders(table: Any, context: BackendContext, partitions: int | None, client:
     if is_dask_dataframe(table):
         frame = table[_needed(context.schema, list(table.columns))]
         pieces = (frame.repartition(npartitions=partitions) if partitions else frame).to_delayed()
-    elif isinstance(table, str | os.PathLike) and (files := parquet_files(Path(table).expanduser().resolve())):
+    elif files := context.parquet_files(table, context.schema):
         pieces = cut_row_groups(files, partial(_needed, context.schema), count)
     else:
         return _spread(Partition.of, [(rows, context) for rows in _split_here(table, context, count)], slots)
@@ -85,7 +83,7 @@ def _add_user_ids(piece: Any, number: int, context: BackendContext) -> Any:
 
     trim()
     frame = piece.read().to_pandas(types_mapper=pd.ArrowDtype) if isinstance(piece, RowGroups) else piece
-    owner = context.read(frame, attrs.evolve(context.schema, features=(), context={})).user
+    owner = read_quietly(frame, context, attrs.evolve(context.schema, features=(), context={}))[0].user
     return frame.assign(**{_USER: owner, _ORDER: (number << 40) + np.arange(len(frame))})
 
 

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from hedgerow.files import forks as _forks  # noqa: F401 (it must be there before any fork)
+
 if TYPE_CHECKING:
     from hedgerow.discovery.registry import Registry as Registry
     from hedgerow.fit.pipeline import build as build

@@ -4,12 +4,15 @@ from typing import Any
 
 import polars as pl
 
+from hedgerow.files.forks import polars_hangs
 from hedgerow.model import Model
-from hedgerow_core import Bools, Label
+from hedgerow_core import Bools, HedgerowError, Label
 
 
 def prediction_table(model: Model, table: Any) -> pl.DataFrame:
     """`prediction`, then `set` and a `probability_` column for each class, or `lower` and `upper`."""
+    if polars_hangs():
+        raise HedgerowError("polars hangs in a forked process; use the model's own methods, or start it with 'spawn'")
     outputs, regions = model.predict_all(table)
     if (classes := model.classes) is None:
         columns = {"prediction": pl.Series(outputs[:, 0])}

@@ -40,11 +40,12 @@ def explain(
     background
         A table of typical rows to compare with. Default: the distributions that the model keeps.
     """
+    from hedgerow.files.contents import TABLE
     from hedgerow.model.explanation import Explainer
     from hedgerow.model.reasons import reason_table
 
     if output is not None:
-        check_output(output, model, data, background)
+        check_output(output, model, data, background, holds=TABLE)
     opened = open_model(model)
     explainer = Explainer(opened, background and open_data(background, reading))
     width = len(explainer.parts) * len(opened.classes or [0])

@@ -37,6 +37,7 @@ def fit(
     checkpoint
         A file from which an interrupted fit resumes without spending more. Keep the .key file beside it secret.
     """
+    from hedgerow.files.contents import JOURNAL
     from hedgerow.fit.pipeline import build
     from hedgerow.model import summary
     from hedgerow_core import HedgerowError, HoldingBackend
@@ -46,7 +47,7 @@ def fit(
     if new_users and warm_start is None:
         raise HedgerowError("--new-users needs --warm-start")
     if checkpoint is not None:
-        check_output(checkpoint, spec, data, warm_start)
+        check_output(checkpoint, spec, data, warm_start, holds=JOURNAL)
     # A backend that holds the table has its own way to read a path, which may not fit in memory.
     unread = isinstance(pipeline.spec.backend, HoldingBackend) and reading == USUAL and str(data) != "-"
     table = data if data is None or unread else open_data(data, reading)

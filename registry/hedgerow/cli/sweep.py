@@ -43,6 +43,7 @@ def sweep(
     plot
         A .png, .svg or .pdf file to draw the table in. Needs hedgerow[plots].
     """
+    from hedgerow.files.contents import TABLE
     from hedgerow.sweep import sweep
     from hedgerow.sweep.plot import check_plot
     from hedgerow.tables.writing import print_table, write_table
@@ -50,7 +51,7 @@ def sweep(
 
     grid = _grid(settings)
     if output is not None:
-        check_output(output, spec, data)
+        check_output(output, spec, data, holds=TABLE)
         if output.suffix.lower() not in (".csv", ".gz", ".parquet"):
             raise HedgerowError(f"cannot write {output}: name a .csv, .csv.gz or .parquet file")
     if plot is not None:

@@ -14,7 +14,7 @@ from hedgerow.evaluation.outcomes import ModelParts
 from hedgerow.evaluation.private import measure, round_trips
 from hedgerow.files.documents import PathLike
 from hedgerow.spec import Spec
-from hedgerow.tables import open_table, read_rows
+from hedgerow.tables import open_table, parquet_files, read_rows
 from hedgerow_core import (
     BackendContext,
     Curator,
@@ -87,7 +87,15 @@ class Fit:
     @contextmanager
     def open(self, schema: Schema) -> Iterator[Store]:
         context = BackendContext(
-            schema, self.spec.holdouts, self.split, self.noise_key, read_rows, self.registry, self.filled, Spec
+            schema,
+            self.spec.holdouts,
+            self.split,
+            self.noise_key,
+            read_rows,
+            self.registry,
+            self.filled,
+            Spec,
+            parquet_files,
         )
         with self.spec.backend.open(self.table, context) as store:
             curator = Curator(store, self.spec.privacy.mechanism, self.noise_key)

@@ -18,15 +18,20 @@ def history_of(job: Job, releases: Iterable[Release], mechanism: Mechanism, priv
         counts[attrs.evolve(release, count=1)] += release.count
     merged = tuple(attrs.evolve(release, count=count) for release, count in counts.items())
     stages = _by_stage(merged)
-    epsilon = max(mechanism.epsilon(cost, job.delta - aside) for cost, aside in stages)
-    job = attrs.evolve(job, epsilon=epsilon, aside=max(aside for _, aside in stages))
+    epsilon = max(mechanism.epsilon(cost, job.delta - max(aside, job.aside)) for cost, aside in stages)
+    if any(math.isinf(cost) for cost, _ in stages):
+        epsilon, private = math.inf, False
+    job = attrs.evolve(job, epsilon=epsilon, aside=max(job.aside, *(aside for _, aside in stages)))
     return Privacy(_round_up(epsilon), job.delta, private, merged, (job,))
 
 
-def compose(histories: Sequence[Privacy], resolver: Resolver, new_users: bool = False) -> Privacy:
+def compose(
+    histories: Sequence[Privacy], resolver: Resolver, new_users: bool = False, delta: float | None = None
+) -> Privacy:
     """The `histories` one after another. Costs add up, unless the last one read only `new_users`.
 
     Jobs under one mechanism, which the `resolver` finds, add up in its currency. Across mechanisms, epsilons add.
+    Epsilon is stated at this `delta`, and by default at the largest of the jobs'.
     """
     jobs: list[Job] = []
     releases: list[Release] = []
@@ -36,11 +41,16 @@ def compose(histories: Sequence[Privacy], resolver: Resolver, new_users: bool = 
         jobs += [
             attrs.evolve(job, new_users=apart and (job.new_users or not at)) for at, job in enumerate(history.jobs)
         ]
-    costs = [(0.0, 0.0), *(_cost_of_jobs(shared, releases, resolver) for shared in _overlaps(jobs))]
+    costs = [(0.0, 0.0), *(_cost_of_jobs(shared, releases, resolver, delta) for shared in _overlaps(jobs))]
     epsilon, delta = map(max, zip(*costs, strict=True))
     bounded = all(math.isfinite(history.epsilon) for history in histories)
     private = all(history.private for history in histories)
     return Privacy(_round_up(epsilon) if bounded else math.inf, delta, private, tuple(releases), tuple(jobs))
+
+
+def total_cost(histories: Iterable[Privacy], mechanism: Mechanism) -> float:
+    """In the currency of their `mechanism`, the cost to a user who is in every job of the `histories`."""
+    return sum(_cost(job, at, each.releases, mechanism) for each in histories for at, job in enumerate(each.jobs))
 
 
 def _overlaps(jobs: Sequence[Job]) -> Iterator[dict[int, Job]]:
@@ -50,26 +60,28 @@ def _overlaps(jobs: Sequence[Job]) -> Iterator[dict[int, Job]]:
             yield {at: job for at, job in enumerate(jobs) if at == first or (at > first and not job.new_users)}
 
 
-def _cost_of_jobs(jobs: dict[int, Job], releases: Sequence[Release], resolver: Resolver) -> tuple[float, float]:
+def _cost_of_jobs(
+    jobs: dict[int, Job], releases: Sequence[Release], resolver: Resolver, at_delta: float | None
+) -> tuple[float, float]:
     """The epsilon and delta of a user who is in the costliest stage of each job."""
     totals = []
     for name in {repr(job.mechanism): job.mechanism for job in jobs.values()}.values():
         alike = {at: job for at, job in jobs.items() if job.mechanism == name}
-        if len(alike) == 1:
+        aside = sum(job.aside for job in alike.values())
+        delta = at_delta or max(2 * aside, *(job.delta for job in alike.values()))  # the noise keeps at least half
+        if [job.delta for job in alike.values()] == [delta]:
             totals += [(job.epsilon, job.delta) for job in alike.values()]
             continue
         mechanism: Mechanism = resolver.load(name, Mechanism)
-        cost = sum(_cost(job, [r for r in releases if r.job == at], mechanism) for at, job in alike.items())
-        aside = sum(job.aside for job in alike.values())
-        delta = max(2 * aside, *(job.delta for job in alike.values()))  # the noise keeps at least half
+        cost = sum(_cost(job, at, releases, mechanism) for at, job in alike.items())
         totals.append((mechanism.epsilon(cost, delta - aside), delta))
     return sum(epsilon for epsilon, _ in totals), sum(delta for _, delta in totals)
 
 
-def _cost(job: Job, releases: Sequence[Release], mechanism: Mechanism) -> float:
+def _cost(job: Job, at: int, releases: Sequence[Release], mechanism: Mechanism) -> float:
     """A job that is only planned, or that failed, has an epsilon that its releases do not show."""
-    stated = mechanism.capacity(job.epsilon, job.delta - job.aside) if job.epsilon else 0.0
-    return max(stated, *(cost for cost, _ in _by_stage(releases)))
+    stated = mechanism.capacity(job.epsilon, job.delta - job.aside) if 0 < job.epsilon < math.inf else job.epsilon
+    return max(stated, *(cost for cost, _ in _by_stage([release for release in releases if release.job == at])))
 
 
 def _by_stage(releases: Sequence[Release]) -> list[tuple[float, float]]:
@@ -83,4 +95,4 @@ def _by_stage(releases: Sequence[Release]) -> list[tuple[float, float]]:
 
 def _round_up(epsilon: float) -> float:
     """To six decimals, past the error of floating point."""
-    return math.ceil(epsilon * 1e6 * (1 - 1e-14)) / 1e6
+    return math.ceil(epsilon * 1e6 * (1 - 1e-14)) / 1e6 if math.isfinite(epsilon) else epsilon

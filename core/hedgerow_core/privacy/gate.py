@@ -3,18 +3,19 @@
 import math
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from hedgerow_core.arrays import Array
 from hedgerow_core.errors import BudgetError, HedgerowError
 from hedgerow_core.privacy.budget import Budget
 from hedgerow_core.privacy.history import Purpose, Release
 from hedgerow_core.privacy.mechanism import Mechanism
 from hedgerow_core.privacy.population import Population, Ticket
-from hedgerow_core.privacy.store import LabelQuery, Query, Store
+from hedgerow_core.privacy.store import LABEL_RISK, LabelQuery, Query, Store
 from hedgerow_core.schema import Label, Schema
 from hedgerow_core.statistic import Answer, Statistic
 
-_PLAN_DELTA = 0.01  # the part of delta that a plan of cohorts sets aside
-_LABEL_DELTA = 0.05  # the same, for a search for labels
+_CHECKED_SIZE = 4096  # larger sums are spread too thin to show how many users there are
 
 
 class Gate(Population):
@@ -76,6 +77,10 @@ class Gate(Population):
             layout, unit = query.layout, query.layout.unit
             sigma = query.release.noise_multiplier * layout.sensitivity * math.sqrt(sum_.draws) * unit
             answers.append(Answer(sum_.steps, unit, sigma))
+            if query.private and sum_.steps.size <= _CHECKED_SIZE:
+                # Each user adds at most the sensitivity to the length of a sum.
+                length = np.linalg.norm(sum_.steps) - (math.sqrt(sum_.steps.size) + 5) * sigma / unit
+                self._budget.check_delta(float(length) / layout.sensitivity)
         self._watch(1 - self.remaining)
         return answers
 
@@ -86,11 +91,11 @@ class Gate(Population):
         costs = [share * budget.capacity for _, share, _ in steps]
         multipliers, delta = [0.0] * len(steps), 0.0
         if self.private and steps:
-            delta = budget.delta * _PLAN_DELTA
-            costs = [cost * (1 - budget.price(delta) / sum(costs)) for cost in costs]
+            costs = [cost * (1 - budget.price_of_reserve / sum(costs)) for cost in costs]
             if not min(costs) > 0:
                 raise BudgetError(f"the share of {steps[0][0]} is too small to pay for cohorts")
-            multipliers = budget.mechanism.plan(costs, [rate for _, _, rate in steps], delta)
+            delta = budget.delta_for(sum(costs))
+            multipliers = budget.mechanism.plan(costs, [rate if delta else 1.0 for _, _, rate in steps], delta)
         releases = [
             Release(name, budget.stage, multiplier, rate, cost=cost, delta=delta / len(steps), purpose=str(purpose))
             for (name, _, rate), cost, multiplier in zip(steps, costs, multipliers, strict=True)
@@ -102,15 +107,20 @@ class Gate(Population):
     def frequent(self, columns: Sequence[str], share: float) -> list[dict[Label, int]]:
         self._count_trip()
         budget, share = self._budget, share / len(columns)
-        delta = budget.delta * _LABEL_DELTA / len(columns) if self.private else 0.0
         multiplier, cost = self.noise_multiplier(share), share * budget.capacity
+        delta = budget.delta_for(cost)
+        if self.private and not delta:
+            raise BudgetError("the ledger has no delta left to search for labels; declare them in the spec")
         releases = [
             Release(f"labels of {name}", budget.stage, multiplier, cost=cost, delta=delta, purpose=Purpose.LABELS.value)
             for name in columns
         ]
         budget.charge(releases)
         label_counts = self._store.count_labels(
-            [LabelQuery(*query, next(budget.serials)) for query in zip(columns, releases, strict=True)]
+            [
+                LabelQuery(*query, next(budget.serials), LABEL_RISK * share)
+                for query in zip(columns, releases, strict=True)
+            ]
         )
         if self.private and not all(counted.noisy for counted in label_counts):
             raise BudgetError("labels came back without noise")

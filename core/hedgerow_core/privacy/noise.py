@@ -1,5 +1,6 @@
 """Where noise is added."""
 
+import math
 from collections.abc import Sequence
 
 import attrs
@@ -9,6 +10,8 @@ from hedgerow_core.privacy.history import Stage
 from hedgerow_core.privacy.mechanism import Mechanism
 from hedgerow_core.privacy.store import LabelCounts, LabelQuery, Query, Secret, Store, Sum
 from hedgerow_core.statistic import Statistic
+
+_TOTAL_WEIGHT = 0.1
 
 
 @attrs.frozen
@@ -46,13 +49,19 @@ class Curator:
         return Sum(steps + self.mechanism.noise(steps.shape, scale, key), draws=1)
 
     def _drop_rare(self, query: LabelQuery, counted: LabelCounts) -> LabelCounts:
-        """Keep the labels whose noisy count one user alone would reach only with the release's `delta`."""
-        if counted.noisy or not (scale := query.release.noise_multiplier):
+        """Keep the labels whose noisy count is out of reach of any one user, and of every lone user at once.
+
+        The threshold rises with the number of users, which is released with the counts at a tenth of their weight.
+        """
+        if counted.noisy or not query.release.noise_multiplier:
             return counted
-        key = self.noise_key.derive("noise", query.release.stage, query.index)
-        noise = self.mechanism.noise((len(counted.labels),), scale, key).tolist()
-        least = 2 + scale * self.mechanism.tail(query.release.delta)
+        scale, tail = query.release.noise_multiplier * math.hypot(1, _TOTAL_WEIGHT), self.mechanism.tail
+        counts_key, total_key = (self.noise_key.derive(of, query.release.stage, query.index) for of in ("noise", "all"))
+        total = sum(counted.counts) + self.mechanism.noise((1,), scale / _TOTAL_WEIGHT, total_key).item()
+        users = max(total + 1 + scale / _TOTAL_WEIGHT * tail(query.risk / 2), 1)
+        least = 2 + scale * tail(min(query.release.delta, query.risk / 2 / users))
         # Sorted, so that the order says nothing of the rows.
-        exact = sorted(zip(counted.labels, counted.counts, strict=True), key=repr)
+        exact = sorted(zip(counted.labels, counted.counts, strict=True), key=lambda pair: repr(pair[0]))
+        noise = self.mechanism.noise((len(exact),), scale, counts_key).tolist()
         kept = {label: n + extra for (label, n), extra in zip(exact, noise, strict=True) if n and n + extra >= least}
         return LabelCounts(tuple(kept.values()), tuple(kept), noisy=True)

@@ -18,6 +18,8 @@ from hedgerow_core.privacy.history import Holdouts, Release, Stage
 from hedgerow_core.schema import Label, Rows, Schema
 from hedgerow_core.statistic import Layout, Statistic
 
+LABEL_RISK = 1e-4  # for all of a budget, the chance that any label which only one user holds is named
+
 
 @attrs.frozen
 class Secret:
@@ -56,10 +58,10 @@ class Query:
 
 @attrs.define(eq=False)
 class Sum:
-    """A sum in fixed point, and how many draws of the release's noise it holds."""
+    """A sum in fixed point, and its noise: the variance of so many draws of the release's."""
 
     steps: Ints
-    draws: int = 0
+    draws: float = 0
 
 
 @attrs.frozen
@@ -69,6 +71,7 @@ class LabelQuery:
     column: str
     release: Release
     index: int
+    risk: float = LABEL_RISK  # the chance that the answer names any label which only one user holds
 
 
 @attrs.frozen

@@ -10,10 +10,11 @@ import attrs
 import numpy as np
 from randomgen import ChaCha
 
-from hedgerow_core import HedgerowError, Ints
+from hedgerow_core import Floats, HedgerowError, Ints
 from hedgerow_plugins.mechanisms.profiles import gaussian_delta, last_true, sampled_excess
 
 _SMOOTH, _WIDEST = 2.0**28, 2.0**58
+_FAR = 6.0  # standard deviations
 
 
 @attrs.frozen
@@ -60,11 +61,30 @@ class Gaussian:
         if not scale < _WIDEST:
             raise HedgerowError("a release has so little budget that its noise would not fit 64 bits; raise epsilon")
         generator = np.random.Generator(ChaCha(key=int.from_bytes(key), rounds=8))
-        noise = np.rint(generator.normal(0.0, scale, shape)).astype(np.int64)
+        noise: Ints = np.rint(scale * _standard_normal(generator, shape)).astype(np.int64)
         if scale > _SMOOTH:
             # Wide floats favour some integers over their neighbours, so low bits would show through (Mironov 2012).
             noise += np.rint(generator.normal(0.0, scale * 2.0**-24, shape)).astype(np.int64)
         return noise
+
+
+def _standard_normal(generator: np.random.Generator, shape: tuple[int, ...]) -> Floats:
+    """numpy's tails have gaps, and end near 12, which a large epsilon would reach. So far draws are made again."""
+    draws = generator.standard_normal(shape)
+    for far in np.flatnonzero(np.abs(draws) > _FAR):
+        draws.flat[far] = math.copysign(_beyond(generator, _FAR), draws.flat[far])
+    return draws
+
+
+def _beyond(generator: np.random.Generator, edge: float) -> float:
+    """A normal draw, given that it is past the edge (Marsaglia 1964). Its exponential is built from coin tosses."""
+    while True:
+        halvings = 0
+        while generator.random() < 0.5:
+            halvings += 1
+        draw = math.sqrt(edge**2 + 2 * (halvings * math.log(2) - math.log(generator.uniform(0.5, 1))))
+        if generator.random() * draw < edge:
+            return draw
 
 
 @functools.lru_cache

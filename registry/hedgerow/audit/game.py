@@ -33,19 +33,25 @@ def audit(
     registry: Registry | None = None,
     progress: Progress = lambda stage, done: None,
 ) -> Audit:
-    """Attack a spec on made-up tables of this many `users`: for each stage, `runs` fits with a canary and without."""
+    """Attack a spec on made-up tables of this many `users`: for each stage, `runs` fits with a canary and without.
+
+    The bound on epsilon holds with this `confidence`. `seed` fixes the tables and the noise, `registry` finds the
+    plugins, and `progress` is told each stage and the share of it that is done. No ledger is charged.
+    """
     pipeline = build(spec, registry)
     options = pipeline.registry.load({"runs": runs, "users": users, "confidence": confidence, "seed": seed}, _Options)
     budget = pipeline.spec.privacy
     if not budget.on:
         raise HedgerowError("privacy.epsilon is inf, so there is no claim to audit")
-    if (conformal := pipeline.spec.conformal) and min(conformal.holdout, 1 - conformal.holdout) < _LEAST_STAGE:
-        raise HedgerowError(f"conformal.holdout: an audit needs it between {_LEAST_STAGE} and {1 - _LEAST_STAGE}")
+    if min(1 - sum(pipeline.spec.holdouts.values()), *pipeline.spec.holdouts.values(), 1) < _LEAST_STAGE:
+        raise HedgerowError(f"an audit needs each holdout, and the part that trains, to be at least {_LEAST_STAGE}")
     if isinstance(pipeline.spec.backend, HoldingBackend):  # its rows are elsewhere
         pipeline = attrs.evolve(pipeline, spec=attrs.evolve(pipeline.spec, backend=local(pipeline)))
     game = _Game(pipeline, options, progress)
     guesses = tuple(map(game.play, game.stages))
-    return Audit(budget.epsilon, budget.delta, options.confidence, guesses, tuple(game.faults))
+    return Audit(
+        budget.epsilon, budget.delta, options.confidence, guesses, tuple(game.faults), game.bound(options.runs, 0)
+    )
 
 
 @attrs.frozen
@@ -59,14 +65,14 @@ class _Options:
 class _Game:
     def __init__(self, pipeline: Pipeline, options: _Options, progress: Progress) -> None:
         self.pipeline, self.options, self.progress = pipeline, options, progress
-        self.stages: tuple[Stage, ...] = ("train", "calibrate") if pipeline.spec.conformal else ("train",)
+        self.stages: tuple[Stage, ...] = ("train", *pipeline.spec.holdouts)
         self.faults: dict[str, None] = {}  # a set that keeps its order
         self._noise = np.zeros(2)
         self._pairs = list(neighbours(pipeline.spec, options.users, options.seed))
         self._seeds = itertools.count(options.seed << 64)
 
     def play(self, stage: Stage) -> Guesses:
-        options, budget, seeds = self.options, self.pipeline.spec.privacy, self._seeds_for(stage)
+        options, seeds = self.options, self._seeds_for(stage)
         pair, attack = self._choose(seeds)
         said = [0, 0]
         for run, present in itertools.product(range(options.runs), (False, True)):
@@ -75,13 +81,15 @@ class _Game:
             else:
                 said[present] += self._watch(pair, present, next(seeds))[0].evidence > 0
             self.progress(stage, (run + 1) / options.runs)
-        gaussian = self.pipeline.registry.name_of("mechanism", budget.mechanism) == defaults.MECHANISM
-        failure = (1 - options.confidence) / len(self.stages)
         false_alarms, hits = said
-        bound = lower_bound(
-            hits, false_alarms, options.runs, budget.delta, failure, budget.mechanism if gaussian else None
+        return Guesses(stage, pair.canary, attack, options.runs, hits, false_alarms, self.bound(hits, false_alarms))
+
+    def bound(self, hits: int, false_alarms: int) -> float:
+        budget, failure = self.pipeline.spec.privacy, (1 - self.options.confidence) / len(self.stages)
+        gaussian = self.pipeline.registry.name_of("mechanism", budget.mechanism) == defaults.MECHANISM
+        return lower_bound(
+            hits, false_alarms, self.options.runs, budget.delta, failure, budget.mechanism if gaussian else None
         )
-        return Guesses(stage, pair.canary, attack, options.runs, hits, false_alarms, bound)
 
     def _choose(self, seeds: Iterator[int]) -> tuple[Neighbours, str]:
         """A canary who shows in the model by a way round the gate, or else the one who moves the sums most."""

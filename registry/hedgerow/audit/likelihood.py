@@ -82,7 +82,7 @@ class Watcher:
         """What was seen to be wrong, which needs no guess. `privacy` is what the model says that it cost."""
         faults, unlisted = list(self._faults), self._seen.copy()
         if len(self.reach) > 1:
-            faults.append("one user moved sums in both training and calibration")
+            faults.append(f"one user moved sums in more than one stage: {' and '.join(self.reach)}")
         for release in privacy.releases if privacy else ():
             unlisted[_kind(release)] -= release.count
         if privacy and +unlisted:

@@ -38,7 +38,7 @@ def trial(pipeline: Pipeline, table: Table, noise_seed: int, tap: Tap) -> Model 
     """The model, or the refusal: a fit that finds too few users has made releases too."""
     backend = _Tapped()
     backend.pipeline, backend.tap = pipeline, tap
-    privacy = attrs.evolve(pipeline.spec.privacy, noise_seed=noise_seed)
+    privacy = attrs.evolve(pipeline.spec.privacy, noise_seed=noise_seed, ledger=None)
     tapped = attrs.evolve(pipeline, spec=attrs.evolve(pipeline.spec, backend=backend, privacy=privacy))
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -55,17 +55,18 @@ def local(pipeline: Pipeline) -> Backend:
 def stage_of(pipeline: Pipeline, pair: Neighbours, noise_seed: int) -> Stage:
     """Where a fit with this seed sends the canary. The fit is stopped as soon as it has its coins."""
     canary = Rows(np.zeros((1, 0), np.float32), np.zeros(1), np.array([pair.canary_id], np.uint64))
-    calibrating = []
+    found: list[Stage] = []
 
     def toss(curator: Curator, context: BackendContext) -> NoReturn:
         with local(pipeline).open(canary, attrs.evolve(context, read=lambda rows, schema: rows)) as store:
-            calibrating.append(len(store.reveal(_Rows(), "calibrate")))
+            stages: list[Stage] = ["train", *context.holdouts]
+            found.extend(stage for stage in stages if len(store.reveal(_Rows(), stage)))
         raise HedgerowError("stopped")
 
     result = trial(pipeline, {name: values[:1] for name, values in pair.tables[0].items()}, noise_seed, toss)
-    if not calibrating:
+    if not found:
         raise HedgerowError(f"the audit's tables do not suit this spec: {result}")
-    return "calibrate" if calibrating[0] else "train"
+    return found[-1]
 
 
 class _Rows:

@@ -30,6 +30,7 @@ class Audit:
     confidence: float
     guesses: tuple[Guesses, ...]
     faults: tuple[str, ...]
+    ceiling: float  # the bound if every guess were right. Unless it is above `claimed`, only a fault can fail
 
     @property
     def lower_bound(self) -> float:

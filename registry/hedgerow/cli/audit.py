@@ -57,4 +57,6 @@ def audit(
         f"{'Passed' if result.passed else 'FAILED'}: the spec claims epsilon {result.claimed:g}, and with "
         f"{100 * result.confidence:g}% confidence it is at least {result.lower_bound:.3f}."
     )
+    if result.passed and result.ceiling <= result.claimed:
+        print(f"But {runs} runs could show no more than {result.ceiling:.3g}, so raise --runs to test that claim.")
     return int(not result.passed)

@@ -37,17 +37,21 @@ def fit(
     checkpoint
         A file from which an interrupted fit resumes without spending more. Keep the .key file beside it secret.
     """
+    from hedgerow.checkpoint import key_path
     from hedgerow.files.contents import JOURNAL
     from hedgerow.fit.pipeline import build
     from hedgerow.model import summary
     from hedgerow_core import HedgerowError, HoldingBackend
 
     pipeline = build(spec)
-    check_output(output, spec, data, warm_start, checkpoint)
     if new_users and warm_start is None:
         raise HedgerowError("--new-users needs --warm-start")
+    ledger = pipeline.spec.privacy.ledger
+    kept = [spec, data, warm_start, Path(ledger.file) if ledger else None]
     if checkpoint is not None:
-        check_output(checkpoint, spec, data, warm_start, holds=JOURNAL)
+        check_output(checkpoint, *kept, holds=JOURNAL)
+        kept += [checkpoint, key_path(checkpoint)]
+    check_output(output, *kept)
     # A backend that holds the table has its own way to read a path, which may not fit in memory.
     unread = isinstance(pipeline.spec.backend, HoldingBackend) and reading == USUAL and str(data) != "-"
     table = data if data is None or unread else open_data(data, reading)

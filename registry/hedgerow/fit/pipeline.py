@@ -1,13 +1,14 @@
 """From a spec to a model."""
 
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import Any
 
 import attrs
 
 from hedgerow.discovery.registry import Registry, installed
-from hedgerow.files.documents import PathLike, read_document
+from hedgerow.files.documents import PathLike, as_path, read_document
 from hedgerow.fit.stages import Fit, Progress
 from hedgerow.fit.warm_start import WarmStart
 from hedgerow.model import Model
@@ -19,10 +20,20 @@ from hedgerow_core import Task, compose
 def build(spec: Mapping[str, Any] | PathLike, registry: Registry | None = None) -> "Pipeline":
     """Check a spec, given as a dict or as a TOML, JSON or YAML file, and find its plugins. No data is read."""
     registry = registry or installed()
-    checked: Spec = registry.load(spec if isinstance(spec, Mapping) else read_document(spec), Spec)
-    if checked.data.typed:
-        checked.extend(checked.data.schema())
+    checked: Spec = registry.load(read_spec(spec), Spec)
+    checked.first_schema()
     return Pipeline(checked, registry)
+
+
+def read_spec(spec: Mapping[str, Any] | PathLike) -> Any:
+    """A spec as plain data. A file's ledger is found from its folder, so no change of directory starts a new one."""
+    if isinstance(spec, Mapping):
+        return spec
+    document = read_document(spec)
+    with suppress(TypeError, KeyError):  # it names no ledger, or loading will say what is wrong
+        ledger = document["privacy"]["ledger"]
+        ledger["file"] = str(as_path(spec).resolve().parent / Path(ledger["file"]).expanduser())
+    return document
 
 
 @attrs.frozen
@@ -72,5 +83,6 @@ class Pipeline:
     def _filled_spec(self) -> dict[str, Any]:
         """The spec as the model keeps it: without the noise seed, and without where the rows were."""
         filled: dict[str, Any] = self.registry.dump(self.spec, Spec)
-        del filled["backend"], filled["privacy"]["noise_seed"]
+        del filled["backend"]
+        filled["privacy"] = self.spec.privacy.as_kept(self.registry)
         return filled

@@ -13,6 +13,7 @@ from hedgerow.evaluation.estimates import Evaluation
 from hedgerow.evaluation.outcomes import ModelParts
 from hedgerow.evaluation.private import measure, round_trips
 from hedgerow.files.documents import PathLike
+from hedgerow.ledger import spending
 from hedgerow.spec import Spec
 from hedgerow.tables import open_table, parquet_files, read_rows
 from hedgerow_core import (
@@ -55,11 +56,12 @@ class Fit:
             opening = Checkpoint.open(checkpoint, filled, self.spec.privacy.noise_seed, self.split, self.registry)
             self.checkpoint = stack.enter_context(opening)
             self.split = self.checkpoint.split
-        backend = spec.backend
+        name = self.checkpoint.name if self.checkpoint else None
+        self.job = stack.enter_context(spending(spec.privacy, "fit", spec.first_schema(), registry, name))
+        self.account, backend = self.job.account, spec.backend
         self.table = (
             stack.enter_context(backend.hold(table)) if isinstance(backend, HoldingBackend) else open_table(table)
         )
-        self.account = spec.privacy.account("fit", spec.data.user, registry)
         self.trips = 0
 
     def complete(self, schema: Schema) -> Schema:
@@ -99,7 +101,7 @@ class Fit:
         )
         with self.spec.backend.open(self.table, context) as store:
             curator = Curator(store, self.spec.privacy.mechanism, self.noise_key)
-            yield self.checkpoint.replaying(curator) if self.checkpoint else curator
+            yield self.checkpoint.replaying(curator, self.job) if self.checkpoint else curator
 
     @contextmanager
     def population(self, stage: Stage, schema: Schema, store: Store, spare_trips: int = 0) -> Iterator[Population]:

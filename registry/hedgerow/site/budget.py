@@ -1,79 +1,69 @@
-"""What a site has spent, by its own reckoning."""
+"""What a request costs a site, by its own reckoning."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from hedgerow.site.terms import Terms
+import attrs
+
+from hedgerow.ledger import Ledger, planned
 from hedgerow.spec import PrivacySpec
-from hedgerow_core import (
-    NOT_PRIVATE,
-    BudgetError,
-    HedgerowError,
-    Mechanism,
-    Privacy,
-    Release,
-    Resolver,
-    compose,
-    history_of,
-)
+from hedgerow_core import LABEL_RISK, BudgetError, HedgerowError, LabelQuery, Mechanism, Release, Schema
 
 
+@attrs.frozen
 class Budget:
-    """Each way to split the users is one job."""
+    """A site's ledger, under its own limit. Each way to split its users is one job there."""
 
-    def __init__(self, terms: Terms, charges: Iterable[tuple[str, Release]], resolver: Resolver) -> None:
-        self._limit, self._resolver = terms.privacy, resolver
-        self._job = terms.privacy.account("fit", terms.data.user, resolver).job
-        releases = defaultdict(list)
-        for split, release in charges:
-            releases[split].append(release)
-        self._spent = {split: self._history(each) for split, each in releases.items()}
+    ledger: Ledger
+    limit: PrivacySpec
 
     @property
     def epsilon(self) -> float:
-        return compose([*self._spent.values()], self._resolver).epsilon
+        return self.ledger.spent.epsilon
 
-    def price(self, claimed: Release, delta: float) -> Release:
+    def price(self, claimed: Release) -> Release:
         """The release at its cost here. Sampling earns nothing, since only a whole plan could be checked."""
         multiplier = claimed.noise_multiplier
-        if not (0 <= multiplier < math.inf and 0 < claimed.sample_rate <= 1 and 0 <= delta < 0.5):
-            raise HedgerowError("a release's noise, sample rate or delta is out of range")
+        if not (0 <= multiplier < math.inf and 0 < claimed.sample_rate <= 1):
+            raise HedgerowError("a release's noise or sample rate is out of range")
         if not multiplier:
             self.allow_exact()
-        cost = _cost(self._limit.mechanism, multiplier) if multiplier else math.inf
-        return Release(claimed.name[:100], claimed.stage, multiplier, claimed.sample_rate, cost=cost, delta=delta)
+        cost = _cost(self.limit.mechanism, multiplier) if multiplier else math.inf
+        name, purpose = claimed.name[:100], claimed.purpose[:100]
+        return Release(name, claimed.stage, multiplier, claimed.sample_rate, cost=cost, purpose=purpose)
+
+    def price_labels(self, claimed: LabelQuery) -> LabelQuery:
+        """The site says how much delta and risk go with the cost. A coordinator may only ask for less."""
+        release = self.price(claimed.release)
+        if not release.noise_multiplier:
+            return attrs.evolve(claimed, release=release)
+        if not (claimed.release.delta > 1e-100 and claimed.risk > 1e-100):
+            raise HedgerowError("a search for labels must set some delta aside")
+        if not self.ledger.limit.reserve:
+            raise BudgetError("its ledger has no delta left to search for labels; declare them in the spec")
+        delta = min(claimed.release.delta, self.ledger.reserve_for(release.cost))
+        risk = min(claimed.risk, LABEL_RISK * self.ledger.share(release.cost))
+        return attrs.evolve(claimed, release=attrs.evolve(release, delta=delta), risk=risk)
 
     def allow_exact(self) -> None:
-        if self._limit.on:
+        if self.limit.on:
             raise BudgetError("nothing leaves this site without noise, unless its own limit is epsilon = inf")
 
-    def admit(self, split: str, planned: PrivacySpec) -> None:
+    def admit(self, split: str, budget: PrivacySpec, schema: Schema) -> None:
         """Refuse at its start a fit that would run out part way. What it has spent already is part of its plan."""
-        if not planned.on:
+        if not budget.on:
             return self.allow_exact()
-        if planned.mechanism != self._limit.mechanism:
+        if budget.mechanism != self.limit.mechanism:
             raise HedgerowError("privacy.mechanism must be the same in the spec and at the site")
-        plan = planned.account("fit", self._job.unit, self._resolver).planned
-        return self._check(self._spent | {split: plan}, f"a fit at epsilon {planned.epsilon:g}")
+        return self.ledger.admit({split: planned(budget, schema, self.ledger)}, f"a fit at epsilon {budget.epsilon:g}")
 
-    def charge(self, split: str, releases: Sequence[Release]) -> None:
-        earlier = self._spent[split].releases if split in self._spent else ()
-        spent = self._spent | {split: self._history([*earlier, *releases])}
+    def charge(self, split: str, title: str, releases: Sequence[Release]) -> None:
+        ledger = self.ledger
+        earlier = [release for entry in ledger.entries if entry.account == split for release in entry.history.releases]
+        history = ledger.price(ledger.limit.job("fit"), [*earlier, *releases])
         sampled = any(release.sample_rate < 1 for release in releases)
-        self._check(spent, "this request" + " (a cohort is charged as if everyone answered)" * sampled)
-        self._spent = spent
-
-    def _history(self, releases: Sequence[Release]) -> Privacy:
-        return history_of(self._job, releases, self._limit.mechanism, private=True) if self._limit.on else NOT_PRIVATE
-
-    def _check(self, spent: dict[str, Privacy], what: str) -> None:
-        limit, total = self._limit, compose([*spent.values()], self._resolver)
-        if limit.on and not (total.epsilon < limit.epsilon + 1e-6 and total.delta <= limit.delta):
-            raise BudgetError(
-                f"{what} would pass its limit of epsilon {limit.epsilon:g} at delta {limit.delta:g}; "
-                f"{self.epsilon:.4g} is spent"
-            )
+        ledger.admit({split: history}, "this request" + " (a cohort is charged as if everyone answered)" * sampled)
+        ledger.write(split, title, history)
 
 
 def _cost(mechanism: Mechanism, multiplier: float) -> float:

@@ -9,15 +9,14 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import attrs
-import numpy as np
 
 from hedgerow.discovery import defaults
 from hedgerow.discovery.registry import Registry, installed
 from hedgerow.files.documents import PathLike
+from hedgerow.ledger import Ledger
 from hedgerow.site.budget import Budget
 from hedgerow.site.terms import Terms
 from hedgerow.spec import Spec
-from hedgerow.storage.journal import Journal
 from hedgerow.tables import open_table, read_rows
 from hedgerow_core import (
     Array,
@@ -29,7 +28,6 @@ from hedgerow_core import (
     LabelCounts,
     LabelQuery,
     Query,
-    Rows,
     Schema,
     Secret,
     Stage,
@@ -51,12 +49,13 @@ _HALTED = (
 class Site:
     """Every error that it raises follows from the request, the terms and the ledger, or says that it has halted."""
 
-    def __init__(self, terms: Terms, journal: Journal, registry: Registry, stack: ExitStack) -> None:
+    def __init__(self, terms: Terms, ledger: Ledger, registry: Registry, stack: ExitStack) -> None:
         self.terms, self.name, self.resolver = terms, terms.name, registry
-        self.budget = Budget(terms, journal.releases(), registry)
-        self._journal, self._paid = journal, set(journal.requests())
-        if journal.noted("secret") is None:
-            journal.note("secret", Secret().key.hex())
+        ledger.set_limit(terms.privacy, terms.data.user)
+        self.budget, self._journal = Budget(ledger, terms.privacy), (journal := ledger.journal)
+        with journal.transaction():
+            if journal.noted("secret") is None:
+                journal.note("secret", Secret().key.hex())
         self._splits = Secret(bytes.fromhex(journal.noted("secret")))
         # A secret that dies with the process and a count that never goes back: no noise is ever drawn twice.
         self._noise_key, self._serials = Secret(), itertools.count()
@@ -66,18 +65,19 @@ class Site:
         self._opened = stack.enter_context(ExitStack())
         self._held: tuple[object, Any] = None, None
         # Here a fault in the table is shown to the operator, before anyone can ask.
-        self._fingerprint = self._rows("", terms.data.schema(), {}, labels=True).fingerprint()
+        self._fingerprint = self._rows("", terms.data.schema(), {}).fingerprint()
 
     @classmethod
     @contextmanager
     def open(cls, path: PathLike, registry: Registry | None = None) -> Iterator[Self]:
         registry = registry or installed()
         terms = Terms.read(path, registry)
-        with Journal.open(terms.ledger, "ledger", registry) as journal, ExitStack() as stack:
-            yield cls(terms, journal, registry, stack)
+        with Ledger.open(terms.ledger, registry, create=True) as ledger, ExitStack() as stack:
+            yield cls(terms, ledger, registry, stack)
 
     def admit(self, fit: str, holdouts: Holdouts, spec: dict[str, Any]) -> None:
-        self.budget.admit(_split(fit, holdouts), self.resolver.load(spec, Spec).privacy)
+        planned: Spec = self.resolver.load(spec, Spec)
+        self.budget.admit(_split(fit, holdouts), planned.privacy, planned.first_schema())
 
     def store(self, fit: str, schema: Schema, holdouts: Holdouts, exact: bool) -> Store:
         """With `exact`, sums are clipped and charged, but the noise is left to the coordinator."""
@@ -97,46 +97,49 @@ class Site:
         """Charge, record, compute, store, and only then answer. The same request again gets the stored answer."""
         if len({question.release.stage for question in questions}) > 1:
             raise HedgerowError("one request cannot read both stages")
-        releases = [
-            self.budget.price(q.release, q.release.delta if isinstance(q, LabelQuery) else 0.0) for q in questions
-        ]
         request = self._journal.name(questions, [fit.split, self.resolver.dump(fit.schema, Schema), fit.exact])
-        if request not in self._paid:
-            self.budget.charge(fit.split, releases)
-            self._journal.note(fit.split, self._fingerprint)
-            self._journal.record(request, fit.split, releases)
-            self._paid.add(request)
-            _log.info("Charged for %r; epsilon %.4g is spent.", releases[0].name, self.budget.epsilon)
+        with self._journal.transaction():
+            questions = [self._priced(question) for question in questions]
+            releases = [question.release for question in questions]
+            if not self._journal.has(request):
+                self.budget.charge(fit.split, f"fit for {fit.schema.target.name!r}", releases)
+                self._journal.note(fit.split, self._fingerprint)
+                self._journal.record(request, fit.split, releases)
+                _log.info("Charged for %r; epsilon %.4g is spent.", releases[0].name, self.budget.epsilon)
 
         def compute() -> Any:
             of_labels = isinstance(questions[0], LabelQuery)
-            with self._reading(fit, of_labels) as rows:
+            with self._reading(fit) as rows:
                 store = rows if fit.exact or not releases[0].noise_multiplier else self._curator(rows)
                 numbered: Any = [attrs.evolve(question, index=next(self._serials)) for question in questions]
                 return store.count_labels(numbered) if of_labels else store.total(numbered)
 
         return self._journal.answer(request, kind, compute)
 
+    def _priced(self, question: Any) -> Any:
+        if isinstance(question, LabelQuery):
+            return self.budget.price_labels(question)
+        return attrs.evolve(question, release=self.budget.price(question.release))
+
     def _curator(self, rows: Store) -> Curator:
         return Curator(rows, self.terms.privacy.mechanism, self._noise_key)
 
     @contextmanager
-    def _reading(self, fit: "_FitStore", labels: bool) -> Iterator[Store]:
+    def _reading(self, fit: "_FitStore") -> Iterator[Store]:
         """Whether a request fails may hang on one row. Halting keeps that from being asked again and again."""
         try:
-            yield self._rows(fit.split, fit.schema, fit.holdouts, labels)
+            yield self._rows(fit.split, fit.schema, fit.holdouts)
         except Exception:
             self._halted = True
             _log.exception("Halted: a request failed on the rows.")
             raise HedgerowError(_HALTED) from None
 
-    def _rows(self, split: str, schema: Schema, holdouts: Holdouts, labels: bool) -> Any:
-        if self._held[0] != (wanted := (split, schema, labels)):
+    def _rows(self, split: str, schema: Schema, holdouts: Holdouts) -> Any:
+        if self._held[0] != (wanted := (split, schema)):
             self._held = None, None
             self._opened.close()
-            read = read_rows if labels else _read_without_codes
             context = BackendContext(
-                schema, holdouts, Secret(self._splits.derive(split)), self._noise_key, read, self.resolver
+                schema, holdouts, Secret(self._splits.derive(split)), self._noise_key, read_rows, self.resolver
             )
             local: Backend = self.resolver.load(defaults.BACKEND, Backend)
             self._held = wanted, self._opened.enter_context(local.open(self._table, context))
@@ -179,13 +182,11 @@ class _FitStore:
                 column.name == query.column and column.kind == "category" and not column.declared for column in columns
             ):
                 raise HedgerowError("only an undeclared category has labels to count")
-            if query.release.noise_multiplier and not query.release.delta:
-                raise HedgerowError("a search for labels must set some delta aside")
         return list(self.site._settle(self, queries, list[LabelCounts]))
 
     def reveal(self, statistic: Statistic, stage: Stage) -> Array:
         self.site.budget.allow_exact()
-        with self.site._reading(self, labels=False) as rows:
+        with self.site._reading(self) as rows:
             return rows.reveal(statistic, stage)
 
 
@@ -204,17 +205,3 @@ def _stamp(table: Path) -> list[tuple[int, int]]:
 def _check_noise(scale: float) -> None:
     if not 0 <= scale <= _MOST_NOISE:
         raise HedgerowError("a release's noise is out of range")
-
-
-def _read_without_codes(table: Any, schema: Schema) -> Rows:
-    """The code of an undeclared label depends on which labels other rows hold, so no sum may see it."""
-    rows = read_rows(table, schema)
-    if not rows.labels:
-        return rows
-    coded = np.array([column.name in rows.labels for column in schema.features])
-    context = {
-        role: np.zeros_like(values) if any(column.name in rows.labels for column in schema.context[role]) else values
-        for role, values in rows.context.items()
-    }
-    target = np.zeros_like(rows.target) if schema.target.name in rows.labels else rows.target
-    return Rows(np.where(coded, np.float32(0), rows.features), target, rows.user, context)

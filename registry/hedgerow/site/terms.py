@@ -31,6 +31,8 @@ class Terms:
             raise HedgerowError("name: use up to 100 letters, digits, spaces, dots and dashes")
         if self.privacy.noise_seed is not None:
             raise HedgerowError("privacy.noise_seed: a site's noise cannot be seeded")
+        if self.privacy.ledger is not None:
+            raise HedgerowError("privacy.ledger: a site names its ledger at the top, and `privacy` is its limit")
         if not self.data.typed:
             raise HedgerowError("data: a site must give classes, target_range or target_type")
         if not isinstance(self.backend, ServingBackend):

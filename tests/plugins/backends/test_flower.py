@@ -92,7 +92,7 @@ def test_a_fit_outlives_its_coordinator_and_a_site_and_is_paid_for_once(tmp_path
         federation.processes["north"].kill()
         federation.stop("north")
         start(federation, "north")
-        with pytest.raises(HedgerowError, match=r"(?s)'north' refuses: .* pass its limit .*'south' refuses"):
+        with pytest.raises(HedgerowError, match=r"(?s)'north' refuses: .* pass the ledger's limit .*'south' refuses"):
             hedgerow.build(document).fit()
         started += family(federation.processes["north"].pid)
     psutil.wait_procs(started, timeout=30)

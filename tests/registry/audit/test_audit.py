@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from types import SimpleNamespace
 
 import attrs
@@ -57,7 +58,8 @@ def test_perfect_guesses_give_the_clopper_pearson_limit():
     ids=["smooth-marginal", "greedy-per_class", "random-per_group", "greedy-cluster"],
 )
 def test_each_grower_and_private_calibrator_passes(model, conformal):
-    result = audit(spec(8.0, model, {"age": "number", "job": "category"}, conformal=conformal), runs=8, users=300)
+    result = audit(spec(2.0, model, {"age": "number", "job": "category"}, conformal=conformal), runs=12, users=300)
+    assert result.ceiling > result.claimed
     assert result.passed and [each.stage for each in result.guesses] == ["train", "calibrate"]
 
 
@@ -93,10 +95,10 @@ def test_a_calibration_user_who_also_trains_is_caught(monkeypatch):
     split = local.split_stages
 
     def overlapping(rows, context):
-        return split(rows, context) | {"train": split(rows, attrs.evolve(context, holdout=0.0))["train"]}
+        return split(rows, context) | {"train": split(rows, attrs.evolve(context, holdouts={}))["train"]}
 
     monkeypatch.setattr(local, "split_stages", overlapping)
-    assert found(audit(spec(conformal={}), runs=1, users=100), "both training and calibration")
+    assert found(audit(spec(conformal={}), runs=1, users=100), "more than one stage: train and calibrate")
 
 
 def test_a_release_left_out_of_the_ledger_is_caught(monkeypatch):
@@ -175,8 +177,11 @@ def test_an_audit_that_would_show_nothing_is_refused(faulty, options, message):
 
 
 def test_the_command_needs_no_data_and_fails_with_the_audit(tmp_path, capsys, monkeypatch):
-    (tmp_path / "spec.json").write_text(json.dumps(spec(backend="dask")))
+    ledger = {"file": "people.ledger", "epsilon": 1.0}
+    (tmp_path / "spec.json").write_text(json.dumps(spec(backend="dask", privacy={"epsilon": 1.0, "ledger": ledger})))
     command = ["audit", str(tmp_path / "spec.json"), "--runs", "2", "--users", "50"]
-    assert main(command) == 0 and "Passed: the spec claims epsilon 1," in capsys.readouterr().out
+    assert main(command) == 0
+    assert re.search("(?s)Passed: the spec claims epsilon 1,.*raise --runs", capsys.readouterr().out)
+    assert not (tmp_path / "people.ledger").exists()
     monkeypatch.setattr(Gaussian, "noise", lambda self, shape, scale, key: np.zeros(shape, np.int64))
     assert main([*command, "--json"]) == 1 and not json.loads(capsys.readouterr().out)["passed"]

@@ -181,6 +181,14 @@ def test_a_missing_or_foreign_key_is_refused(path, tmp_path):
             pipeline.fit(X, Y, checkpoint=each)
 
 
+@pytest.mark.parametrize("content", ["somebody's own file", "", '{"split": "00", "fingerprint": 1}'])
+def test_a_key_file_of_something_else_is_left_alone(path, computed, content):
+    (key := path.with_name(f"{path.name}.key")).write_text(content)
+    with pytest.raises(HedgerowError, match="belongs to something else"):
+        calibrated(UNSEEDED).fit(X, Y, checkpoint=path)
+    assert key.read_text() == content and not computed
+
+
 def test_a_fit_that_spent_nothing_leaves_its_checkpoint_free(path):
     with pytest.raises(HedgerowError, match="declared classes"):
         calibrated(UNSEEDED).fit(X, Y + 1, checkpoint=path)

@@ -65,12 +65,12 @@ def test_a_site_adds_its_own_noise_and_never_the_same_twice(site):
 def test_an_overspend_is_refused_whatever_cost_is_claimed_and_after_a_restart(site):
     with site() as north:
         ask(north, 0.6, cost=0.0)
-        with pytest.raises(BudgetError, match="would pass its limit of epsilon 1"):
+        with pytest.raises(BudgetError, match="would pass the ledger's limit of epsilon 1"):
             ask(north, 0.5, index=1, cost=-1.0, count=0)
     with site() as north:
         with pytest.raises(BudgetError):
             ask(north, 0.5, index=1)
-        ask(north, 0.399, index=1)
+        ask(north, 0.398, index=1)
         assert 0.99 < north.budget.epsilon <= 1
 
 
@@ -124,7 +124,7 @@ def test_sampling_earns_no_credit(site):
 def test_noise_that_would_hide_nothing_is_refused(site, multiplier):
     with site(trust_coordinator=True) as north:
         for exact in (False, True):
-            with pytest.raises(HedgerowError, match=r"without noise|out of range|its limit"):
+            with pytest.raises(HedgerowError, match=r"without noise|out of range|s limit"):
                 north.store("first", SCHEMA, {}, exact).total([Query(COUNTS, Release("", "train", multiplier), 0)])
         assert north.budget.epsilon == 0
 
@@ -160,13 +160,11 @@ def test_a_schema_must_keep_to_the_sites_own(site, change, refusal):
         north.store("first", attrs.evolve(SCHEMA, **change), {}, False)
 
 
-def test_a_rare_label_never_leaves_and_its_delta_is_charged(site):
+def test_a_rare_label_never_leaves(site):
     with site() as north:
         store = north.store("first", attrs.evolve(SCHEMA, features=(X, JOB)), {}, False)
         (counted,) = store.count_labels([LabelQuery("job", release(0.1, delta=1e-8), 0)])
         assert (counted.labels, counted.noisy) == (("nurse",), True)
-        with pytest.raises(BudgetError):
-            store.count_labels([LabelQuery("job", release(0.1, delta=0.4), 1)])
         with pytest.raises(HedgerowError, match="undeclared category"):
             store.count_labels([LabelQuery("x", release(0.1, delta=1e-8), 1)])
 
@@ -175,7 +173,7 @@ def test_sums_cannot_see_the_codes_that_one_rare_label_would_shift(site):
     with site(trust_coordinator=True) as north:
         store = north.store("first", attrs.evolve(SCHEMA, features=(X, JOB)), {}, True)
         (counts,) = store.total([Query(BinCounts((1,), Grid.of([np.array([0.5])])), release(0.1), 0)])
-    assert (counts.steps.ravel() / 2**16).tolist() == [ROWS, 0, 0]
+    assert (counts.steps.ravel() / 2**16).tolist() == [0, 0, ROWS]
 
 
 def test_a_failure_on_the_rows_says_nothing_of_them_and_halts_the_site(site, caplog):
@@ -216,8 +214,28 @@ def test_bad_terms_and_rows_are_shown_to_the_operator(site):
     ]:
         with pytest.raises(HedgerowError, match=problem), site(**terms):
             pass
-    with site(), pytest.raises(HedgerowError, match="in use"), site():
-        pass
+
+
+def test_two_processes_of_one_site_share_its_limit_and_its_answers(site):
+    with site() as first, site() as second:
+        assert np.array_equal(ask(first, 0.6).steps, ask(second, 0.6).steps)
+        with pytest.raises(BudgetError):
+            ask(second, 0.6, index=1)
+
+
+def test_a_coordinator_cannot_trade_delta_against_noise(site):
+    """Whether it searches for labels, and with what delta, the noise may take the same in all."""
+    most = Gaussian().capacity(1.0, 0.99e-5) / CAPACITY
+    for name, delta in [("none", None), ("little", 1e-12), ("much", 0.4)]:
+        with site(ledger=name) as north:
+            store = north.store("first", attrs.evolve(SCHEMA, features=(X, JOB)), {}, False)
+            store.total([Query(COUNTS, release(0.3 if delta else 0.5), 0)])
+            if delta:
+                store.count_labels([LabelQuery("job", release(0.2, delta=delta), 0, risk=0.5)])
+            with pytest.raises(BudgetError):
+                store.total([Query(COUNTS, release(most - 0.5 + 1e-6), 1)])
+            store.total([Query(COUNTS, release(most - 0.5 - 1e-6), 1)])
+            assert sum(each.delta for each in north.budget.ledger.spent.releases) <= 0.2001e-7
 
 
 @pytest.mark.filterwarnings("ignore::hedgerow_core.HedgerowWarning")

@@ -1,0 +1,72 @@
+"""`hedgerow calibrate`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from hedgerow.cli.arguments import USUAL, Data, Reading, check_output, open_data, open_model
+from hedgerow.cli.terminal import printable
+
+
+def calibrate(
+    model: Path,
+    data: Data,
+    /,
+    *,
+    output: Annotated[Path, Parameter(alias="-o")],
+    new_users: bool = False,
+    alpha: float | None = None,
+    confidence: float | None = None,
+    score: str | None = None,
+    calibrator: str | None = None,
+    group: str | None = None,
+    epsilon: float | None = None,
+    ledger: Path | None = None,
+    user: str | None = None,
+    reading: Reading = USUAL,
+) -> None:
+    """Calibrate a model's sets or intervals again, on all of a labelled table. What is not given stays as it was.
+
+    Parameters
+    ----------
+    model
+        A file from `hedgerow fit`.
+    data
+        A CSV, Parquet or xlsx file. Coverage holds only if its rows had no part in training.
+    output
+        The model file to write.
+    new_users
+        No user in DATA had any part in the model, so the costs do not add. A ledger is charged in full anyway.
+    alpha
+        The chance of a miss.
+    confidence
+        The chance that coverage holds for this very table, and not only on average.
+    score
+        The name of a score.
+    calibrator
+        The name of a calibrator.
+    group
+        The column of groups, for a calibrator that reads them.
+    epsilon
+        The budget of this calibration. By default it is that of the model's spec.
+    ledger
+        The ledger to charge, in place of the one that the model's spec names.
+    user
+        The column that names each row's user, in place of the model's.
+    """
+    from hedgerow.ledger import model_budget
+    from hedgerow.model import summary
+
+    trained = open_model(model)
+    privacy = _given(epsilon=epsilon, ledger=ledger and {"file": str(ledger)})
+    charged = model_budget(trained.spec, privacy).ledger
+    check_output(output, model, data, Path(charged.file) if charged else None)
+    conformal = _given(alpha=alpha, confidence=confidence, score=score, calibrator=calibrator, group=group)
+    result = trained.calibrate(open_data(data, reading), privacy=privacy, user=user, new_users=new_users, **conformal)
+    result.save(output)
+    print(printable(summary.aligned(summary.facts(result) | {"Saved": str(output)})))
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}

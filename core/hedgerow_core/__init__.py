@@ -69,8 +69,8 @@ from hedgerow_core.learning import (
     least_clip,
     scaled_loss,
 )
-from hedgerow_core.privacy.accountant import compose, history_of
-from hedgerow_core.privacy.budget import Account, Budget
+from hedgerow_core.privacy.accountant import compose, history_of, total_cost
+from hedgerow_core.privacy.budget import RESERVE, Account, Budget
 from hedgerow_core.privacy.gate import Gate
 from hedgerow_core.privacy.history import NOT_PRIVATE, Holdouts, Job, Privacy, Purpose, Release, Stage
 from hedgerow_core.privacy.mechanism import Mechanism
@@ -78,6 +78,7 @@ from hedgerow_core.privacy.noise import Curator
 from hedgerow_core.privacy.population import Population, Ticket
 from hedgerow_core.privacy.split import siphash, split_users
 from hedgerow_core.privacy.store import (
+    LABEL_RISK,
     Backend,
     BackendContext,
     FingerprintedStore,
@@ -97,8 +98,10 @@ from hedgerow_core.statistic import Answer, Contribution, Layout, Statistic
 from hedgerow_core.tree import Forest, Tree
 
 __all__ = [
+    "LABEL_RISK",
     "MISCOVERAGE",
     "NOT_PRIVATE",
+    "RESERVE",
     "Account",
     "Answer",
     "Array",
@@ -215,5 +218,6 @@ __all__ = [
     "score_range",
     "siphash",
     "split_users",
+    "total_cost",
     "uses_draws",
 ]

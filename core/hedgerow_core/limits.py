@@ -12,7 +12,7 @@ LEAF_VALUES = 2**26
 SUM_VALUES = 2**28
 
 LEAST_EPSILON, MOST_EPSILON = 1e-6, 1e12
-LEAST_DELTA = 1e-30
+LEAST_DELTA = 1e-15
 
 
 def check(count: int, limit: int, what: str) -> None:

@@ -7,16 +7,12 @@ from typing import Any
 from hedgerow.calibration.fitted import Calibration
 from hedgerow.discovery import defaults
 from hedgerow.discovery.registry import Registry
+from hedgerow.ledger import ask_table
 from hedgerow.spec import ConformalSpec, PrivacySpec
 from hedgerow_core import (
-    Backend,
-    BackendContext,
-    Curator,
-    Gate,
     Population,
     Predictor,
     Privacy,
-    Rows,
     Schema,
     Score,
     Scorer,
@@ -55,20 +51,16 @@ def read_budget(privacy: Mapping[str, Any] | None, registry: Registry) -> Privac
 
 def calibrate_rows(
     spec: ConformalSpec,
-    rows: Rows,
+    table: Any,
     schema: Schema,
     predictor: Predictor | None,
     budget: PrivacySpec,
     seed: int | None,
     registry: Registry,
 ) -> tuple[Calibration, Privacy]:
-    """Through the same gate as a fit."""
-    noise_key, account = Secret.from_seed(budget.noise_seed), budget.account("calibration", schema.user, registry)
-    context = BackendContext(schema, {"calibrate": 1.0}, noise_key, noise_key, lambda table, schema: table, registry)
-    with registry.load({}, Backend).open(rows, context) as store:
-        population = Gate(schema, Curator(store, budget.mechanism, noise_key), account.budget("calibrate"))
-        calibration = calibrate(spec, population, predictor, seed, registry)
-    return calibration, account.spent
+    """On a table, or on rows that are read already, through the same gate as a fit."""
+    work = functools.partial(calibrate, spec, predictor=predictor, seed=seed, registry=registry)
+    return ask_table(table, schema, "calibrate", budget, registry, work)
 
 
 @functools.lru_cache(1)

@@ -15,6 +15,7 @@ from hedgerow.evaluation.exact import exact_figures
 from hedgerow.evaluation.outcomes import Outcomes
 from hedgerow.export.xgboost import to_xgboost
 from hedgerow.files.documents import PathLike
+from hedgerow.ledger import model_budget
 from hedgerow.model import summary
 from hedgerow.model.explanation import Explainer
 from hedgerow.spec import ConformalSpec
@@ -111,20 +112,23 @@ class Model(ModelContents):
         *,
         privacy: Mapping[str, Any] | None = None,
         user: str | None = None,
+        new_users: bool = False,
         seed: int = 0,
         **conformal: Any,
     ) -> "Model":
-        """A copy, calibrated on all of a table whose users had no part in training.
+        """A copy, calibrated on all of a table whose rows had no part in training.
 
-        `conformal` takes the keys of a spec's [conformal]. `privacy` defaults to the budget that training had.
+        `conformal` takes the keys of a spec's [conformal]. `privacy` changes keys of the model's own [privacy], and
+        its cost adds to the model's, unless nobody in the table had any part in the model: these are `new_users`.
         """
         if "holdout" in conformal:
             raise HedgerowError("conformal.holdout: here the whole table calibrates")
         spec = self._registry.load(conformal, ConformalSpec, "conformal")
         table = table if y is None else Labelled(table, y)
         schema = attrs.evolve(self.schema, user=user or self.schema.user)
+        budget = model_budget(self.spec, privacy, self._registry)
         schema, calibration, spent = calibrate_afresh(
-            table, schema, self.predictor, self.privacy, spec, privacy, seed, self._registry
+            table, schema, self.predictor, self.privacy, spec, budget, new_users, seed, self._registry
         )
         filled = self.spec | {"conformal": self._registry.dump(spec, ConformalSpec)}
         evaluation = self.evaluation and self.evaluation.without_coverage()

@@ -57,8 +57,7 @@ def conformal(
     numeric = isinstance(spec.score, IntervalScore) and classes is None
     target = Column("y", "number" if numeric else "category", categories=None if classes is None else tuple(classes))
     spec.check(Schema((), target), budget.on)
-    kept = registry.dump(budget, type(budget))
-    del kept["noise_seed"]
+    kept = budget.as_kept(registry)
     result = Conformal(spec, target, kept, registry.load(seed, int | None, "seed")).using(registry)
     result._budget = budget
     return result

@@ -7,6 +7,7 @@ import textwrap
 from collections import defaultdict
 
 from hedgerow.calibration import wording
+from hedgerow.ledger.wording import promise
 from hedgerow.storage.contents import ModelContents
 from hedgerow.tables.names import listed
 from hedgerow_core import as_trees
@@ -58,18 +59,13 @@ def spent(model: ModelContents) -> str:
 
 
 def privacy(model: ModelContents) -> str:
-    budget, user = model.privacy, model.schema.user
+    budget = model.privacy
     if not math.isfinite(budget.epsilon):
         noisy = model.calibration is not None and model.calibration.noisy
         return "Not private: the model may reveal the rows that it was trained on." + noisy * _NOISY_CALIBRATION
     if not budget.private:
         return "Not private: the noise came from noise_seed, so whoever knows the seed can remove it."
-    unit = "one row" if user is None else f"one user (all rows with the same {user!r})"
-    factor = f"{math.exp(budget.epsilon):.3g}" if budget.epsilon < 100 else f"e^{budget.epsilon:g}"
-    return (
-        f"Adding or removing {unit} changes the chance of any result by a factor of at most {factor}, "
-        f"plus {budget.delta:g}. Every new fit spends the budget again."
-    )
+    return f"{promise(budget)} Every new fit spends the budget again."
 
 
 def coverage(model: ModelContents) -> str:

@@ -38,7 +38,8 @@ def _privacy(model: Model) -> h.Element:
     if not privacy.private:
         advice = "Guard the model file and its predictions as you would the rows that made it."
         return _card("Privacy", "No privacy is promised", promise, advice, "void")
-    unit = "row" if model.schema.user is None else "user"
+    units = {job.unit for job in privacy.jobs}
+    unit = "row" if None in units else "user"
     verdict = f"Each {unit} is protected, at epsilon {privacy.epsilon:g}"
     limits = (
         "That limits what the model can give away about any one. It does not hide what is true of people in general."
@@ -46,7 +47,9 @@ def _privacy(model: Model) -> h.Element:
     if weak := privacy.epsilon > _WEAK or privacy.delta > 1e-3:
         verdict = f"Weak protection: epsilon {privacy.epsilon:g}, delta {privacy.delta:g}"
         limits = "A bound this wide rules out little."
-    if model.schema.user is None:
+    if len(units) > 1:
+        verdict = f"Protection depends on a person's rows, at best epsilon {privacy.epsilon:g}"
+    if None in units:
         limits += " Someone with several rows is protected less."
     return _card("Privacy", verdict, promise, limits, "void" * weak)
 

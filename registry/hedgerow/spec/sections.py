@@ -8,6 +8,7 @@ import attrs
 from attrs.validators import ge, gt, lt
 
 from hedgerow.discovery.spelling import suggestion
+from hedgerow.files.documents import as_path
 from hedgerow.spec.conformal import ConformalSpec
 from hedgerow_core import (
     Account,
@@ -112,6 +113,19 @@ class DataSpec:
         return Schema(tuple(feature.column(name) for name, feature in self.features.items()), target, self.user)
 
 
+def _absolute(file: str) -> str:
+    return str(as_path(file).absolute())
+
+
+@attrs.frozen
+class LedgerSpec:
+    """The `file` that adds up all jobs on these people, and their limit. A ledger that exists knows its limit."""
+
+    file: str = attrs.field(converter=_absolute)
+    epsilon: float | None = None
+    delta: float | None = None
+
+
 @attrs.frozen
 class PrivacySpec:
     """The budget. `epsilon = inf` switches privacy off; a `noise_seed` makes runs repeatable, and so not private."""
@@ -120,16 +134,25 @@ class PrivacySpec:
     mechanism: Mechanism = attrs.field(metadata={"default": {}})
     delta: float = attrs.field(default=1e-5, validator=[ge(0), lt(1)])
     noise_seed: int | None = None
+    ledger: LedgerSpec | None = None
 
     def __attrs_post_init__(self) -> None:
+        if self.ledger and not self.on:
+            raise HedgerowError("a ledger cannot be charged for epsilon = inf")
         if self.on and self.delta < limits.LEAST_DELTA:
-            raise HedgerowError(f"delta must be above 0, and at least {limits.LEAST_DELTA:g}")
+            raise HedgerowError(f"delta must be above 0, and the noise cannot deliver under {limits.LEAST_DELTA:g}")
         if self.on and not limits.LEAST_EPSILON <= self.epsilon <= limits.MOST_EPSILON:
             raise HedgerowError(f"epsilon must be from {limits.LEAST_EPSILON:g} to {limits.MOST_EPSILON:g}, or inf")
 
     @property
     def on(self) -> bool:
         return math.isfinite(self.epsilon)
+
+    def as_kept(self, resolver: Resolver) -> dict[str, Any]:
+        """As a saved file keeps it: without the noise seed, and able to charge its ledger but not to start one."""
+        kept: dict[str, Any] = resolver.dump(self, PrivacySpec)
+        del kept["noise_seed"], kept["ledger"]
+        return kept | ({"ledger": {"file": self.ledger.file}} if self.ledger else {})
 
     def account(self, kind: str, unit: str | None, resolver: Resolver) -> Account:
         """The budgets of one job of this `kind`, whose users are named by the column `unit`."""
@@ -171,6 +194,10 @@ class Spec:
         """Each user's chance of being in each stage but training."""
         holdouts: Holdouts = {"calibrate": self.conformal.holdout} if self.conformal else {}
         return holdouts | {"evaluate": self.evaluation.holdout} if self.evaluation else holdouts
+
+    def first_schema(self) -> Schema:
+        """The schema as declared, with the columns that calibration reads if the target's type is known."""
+        return self.extend(self.data.schema()) if self.data.typed else self.data.schema()
 
     def extend(self, schema: Schema) -> Schema:
         """The schema with the columns that calibration reads. Parts that cannot work with it refuse."""

@@ -1,1 +1,1 @@
-"""What hedgerow keeps on disk: the model file, its checks, and the journal of releases."""
+"""What hedgerow keeps on disk: the model file, its checks and its migration."""

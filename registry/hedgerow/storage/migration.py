@@ -13,9 +13,12 @@ def _add_job(document: Document) -> None:
     privacy = document["privacy"]
     if privacy["releases"] and privacy["epsilon"] != "inf":
         budget = document.get("budget") or document["spec"]["privacy"]
-        job = {"kind": "fit" if "predictor" in document else "calibration", "unit": document["schema"]["user"]}
-        job |= {"mechanism": budget["mechanism"], "epsilon": privacy["epsilon"], "delta": privacy["delta"]}
-        privacy["jobs"] = [job | {"aside": sum(each["delta"] * each["count"] for each in privacy["releases"])}]
+        job = {"kind": "fit" if "predictor" in document else "calibration", "mechanism": budget["mechanism"]}
+        job |= {"epsilon": privacy["epsilon"], "delta": privacy["delta"], "new_users": True}
+        job["aside"] = sum(each["delta"] * each["count"] for each in privacy["releases"])
+        # A recalibration may have had another unit than training.
+        units = [document["spec"].get("data", document["schema"])["user"], document["schema"]["user"]]
+        privacy["jobs"] = [job | {"unit": unit} for unit in dict.fromkeys(units)]
 
 
 def _name_scorer(document: Document) -> None:

@@ -9,8 +9,8 @@ import attrs
 import numpy as np
 
 from hedgerow.discovery.registry import Registry
-from hedgerow.files.documents import PathLike, read_document
-from hedgerow.fit.pipeline import Pipeline
+from hedgerow.files.documents import PathLike
+from hedgerow.fit.pipeline import Pipeline, read_spec
 from hedgerow.sweep.grid import Point, points
 from hedgerow.sweep.results import Results, Run
 from hedgerow.tables import open_table, read_rows
@@ -40,7 +40,7 @@ def sweep(
         raise HedgerowError(f"repeats must be a whole number of at least 1, not {repeats!r}")
     if not 0 < test_share < 1:
         raise HedgerowError(f"the test share must be between 0 and 1, not {test_share!r}")
-    settings = points(spec if isinstance(spec, Mapping) else read_document(spec), grid, repeats, registry)
+    settings = points(read_spec(spec), grid, repeats, registry)
     table, read = open_table(table), {}
     for point in settings:
         if (key := repr(_schema(point.pipeline))) not in read:

@@ -134,7 +134,7 @@ def test_a_trained_model_can_be_calibrated_on_fresh_rows():
     model, fresh = fit(None, 2), table(5000, 2)
     with pytest.raises(HedgerowError, match="no sets"):
         model.predict_set(TEST)
-    private = model.calibrate(fresh, alpha=0.2)
+    private = model.calibrate(fresh, alpha=0.2, new_users=True)
     assert private.privacy.epsilon == pytest.approx(2, abs=1e-4) and private.calibration.noisy
     assert 0.76 < private.evaluate(TEST)["coverage"] < 0.86
     exact = model.calibrate(fresh, privacy={"epsilon": math.inf}, calibrator="per_group", group="site", user="id")

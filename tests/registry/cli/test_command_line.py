@@ -288,7 +288,6 @@ def test_plugins_shows_options_defaults_failures_and_clashes(run, monkeypatch):
 def test_the_summary_promises_only_what_holds(model):
     private = attrs.evolve(model, privacy=attrs.evolve(model.privacy, private=True))
     assert "one row" in summary.privacy(private) and "2.72" in summary.privacy(private)
-    assert "same 'who'" in summary.privacy(attrs.evolve(private, schema=attrs.evolve(model.schema, user="who")))
     assert summary.privacy(model).startswith("Not private")
     exact = attrs.evolve(model, privacy=attrs.evolve(model.privacy, epsilon=np.inf, private=False))
     assert summary.privacy(exact).startswith("Not private") and "Only its calibration" in summary.privacy(exact)

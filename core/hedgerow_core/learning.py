@@ -10,6 +10,7 @@ from attrs.validators import ge, le, lt, optional
 from hedgerow_core import limits
 from hedgerow_core.arrays import Array, Floats, Singles
 from hedgerow_core.distribution import FeatureDistribution
+from hedgerow_core.errors import HedgerowError
 from hedgerow_core.privacy.population import Population
 from hedgerow_core.schema import Schema
 from hedgerow_core.statistic import Answer, Statistic
@@ -95,10 +96,29 @@ class Finder(Protocol):
 
 
 class Learner(Protocol):
-    """How a model is trained. It may also be `Checked`."""
+    """How a model is trained. It may also be `Checked`, or a `MonotoneLearner`."""
 
     def fit(self, population: Population, task: Task) -> Predictor:
         """Train on noisy sums, for up to all that is left of the population's budget."""
+
+
+@runtime_checkable
+class MonotoneLearner(Protocol):
+    """A learner that obeys `Column.monotone`. Any other is refused a spec that has a monotone feature."""
+
+    @property
+    def keeps_monotone(self) -> bool:
+        """If true, its point prediction, or the chance of the second class, never goes the wrong way."""
+
+
+def check_learner(learner: Learner, schema: Schema, private: bool) -> None:
+    """Refuse a spec that the learner cannot work with."""
+    if monotone := [column.name for column in schema.features if column.monotone]:
+        if len(schema.classes or ()) > 2:
+            raise HedgerowError(f"the feature {monotone[0]!r} is monotone, which needs a numeric target or two classes")
+        if not (isinstance(learner, MonotoneLearner) and learner.keeps_monotone):
+            raise HedgerowError(f"the feature {monotone[0]!r} is monotone, which this learner cannot keep; 'gbdt' can")
+    check_part(learner, schema, private)
 
 
 @attrs.frozen(eq=False)

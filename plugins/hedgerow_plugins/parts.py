@@ -6,6 +6,7 @@ from hedgerow_plugins.backends.stages import cut_blocks, split_stages
 from hedgerow_plugins.finders.frequent import Frequent
 from hedgerow_plugins.mechanisms.gaussian import Gaussian
 from hedgerow_plugins.statistics.gradients import GradientHistograms, Gradients
+from hedgerow_plugins.trees.monotone import Monotone
 from hedgerow_plugins.trees.shapley import TreeExplainer
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "Gaussian",
     "GradientHistograms",
     "Gradients",
+    "Monotone",
     "TreeExplainer",
     "clipped_sum",
     "count_labels",

@@ -1,6 +1,7 @@
 """The next tree, from noisy sums."""
 
 from hedgerow_core import Grower, Hyperparameters, Plugins, hookimpl
+from hedgerow_plugins.growers.categories import GradientSquares
 from hedgerow_plugins.growers.greedy import Greedy
 from hedgerow_plugins.growers.random_splits import RandomSplits
 from hedgerow_plugins.growers.smooth import STATISTICS, Smooth
@@ -13,7 +14,7 @@ def hedgerow_growers() -> Plugins:
 
 @hookimpl
 def hedgerow_statistics() -> Plugins:
-    return STATISTICS
+    return {"gradient_squares": GradientSquares, **STATISTICS}
 
 
 def default_grower(private: bool, options: Hyperparameters) -> Grower:

@@ -5,10 +5,14 @@ import math
 import numpy as np
 
 from hedgerow_core import Answer, Boosting, Purpose, Statistic
+from hedgerow_plugins.growers.categories import Categories
 from hedgerow_plugins.growers.cohorts import allot
+from hedgerow_plugins.growers.pool import SplitFeatures
 from hedgerow_plugins.growers.setup import GrowerSetup
+from hedgerow_plugins.kernels.splitting import FREE_CATEGORIES
 from hedgerow_plugins.questions.distributions import CUTS
 from hedgerow_plugins.schedules.layers import Layer
+from hedgerow_plugins.trees.monotone import Monotone
 
 
 class Plan:
@@ -17,13 +21,17 @@ class Plan:
     def __init__(self, boosting: Boosting) -> None:
         population, options = boosting.population, boosting.options
         self.boosting, self.options, self.private = boosting, options, population.private
-        self.categorical = np.array([column.kind == "category" for column in boosting.schema.features])
         self.width = len(boosting.start.base) if self.private else 1
         # Exact sums of the same rows and gradients give a node's sibling, and the leaves, by subtraction.
         self.exact = not self.private and options.cohort is None and options.second_order is None
 
         setup = GrowerSetup.of(boosting, 16 if self.private else CUTS)
-        self.grid, self.cells = setup.grid, np.array(setup.grid.cells)
+        self.grid, self.categories, self.monotone = setup.grid, Categories(boosting, setup.grid), Monotone.of(boosting)
+        self.cells, self.categorical = (
+            np.array(self.grid.cells),
+            np.array([c.kind == "category" for c in boosting.schema.features]),
+        )
+        self.sorts_many = not self.private and bool((self.cells[self.categorical] > FREE_CATEGORIES + 1).any())
         self.depth = options.depth or (3 if setup.signal < 20_000 else 4 if self.private else 6)
         paid_layers, per_round = self.depth + (not self.exact), len(boosting.start.base) // self.width
         natural = min(max(0.8 * math.sqrt(setup.signal), 5), 100)
@@ -38,8 +46,15 @@ class Plan:
     def layers(self, tree: int) -> list[Layer]:
         return [Layer(tree, depth, self.depth) for depth in range(self.depth + 1)]
 
-    def ask(self, statistic: Statistic, layer: Layer) -> Answer:
-        return self.boosting.population.ask(statistic, next(self._payments), _name(layer), _purpose(layer))
+    def features(self, output: int) -> SplitFeatures:
+        """For a tree whose first output is this one."""
+        directions = self.monotone.directions * self.monotone.signs[output + self.width - 1]
+        return SplitFeatures(self.cells, self.categorical, self.categories.rare, directions)
+
+    def ask(self, layer: Layer, statistic: Statistic, *exact: Statistic) -> list[Answer]:
+        """A layer's round trip. Further statistics are free, and so only for fits without privacy."""
+        questions = [(statistic, next(self._payments)), *((each, 0.0) for each in exact)]
+        return self.boosting.population.ask_all(questions, _name(layer), _purpose(layer))
 
     def rate(self, layer: Layer) -> float:
         # A spec that counts its trees gets XGBoost's rate. Our own hundred overfit less at a lower one.

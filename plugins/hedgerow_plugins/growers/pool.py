@@ -1,12 +1,23 @@
 """The histograms of a growing tree's tips."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from hedgerow_core import Bools, Floats, Indices, Ints
-from hedgerow_plugins.kernels.splitting import best_splits
+from hedgerow_plugins.kernels.splitting import SplitRules, best_splits
 from hedgerow_plugins.kernels.threads import each, slices
 
 _CELLS_PER_THREAD = 100_000
+
+
+class SplitFeatures(NamedTuple):
+    """What `best_splits` needs to know of the features."""
+
+    cells: Ints
+    categorical: Bools
+    rare: Bools  # for each cell
+    directions: Ints
 
 
 class Pool:
@@ -33,14 +44,12 @@ class Pool:
         self._histograms, self._lighter, self._slots = self._store, lighter, self._slots.repeat(2)
         self._slots[places] = np.arange(first, self._used)
 
-    def split(
-        self, cells: Ints, categorical: Bools, l2: float, least: float, min_gain: float, noise: float
-    ) -> tuple[Ints, Bools, Floats]:
+    def split(self, features: SplitFeatures, rules: SplitRules) -> tuple[Ints, Bools, Floats]:
         """The tips' `best_splits`. Those that do not split are dropped."""
 
         def best(pairs: slice) -> tuple[Ints, Bools, Floats]:
             slots, lighter = self._slots[2 * pairs.start : 2 * pairs.stop], self._lighter[pairs]
-            return best_splits(self._histograms, slots, lighter, cells, categorical, l2, least, min_gain, noise)
+            return best_splits(self._histograms, slots, lighter, *features, rules)
 
         parts = each(best, slices((len(self._slots) + 1) // 2, _CELLS_PER_THREAD // (2 * self._histograms.shape[1])))
         splits, goes_left, sides = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))

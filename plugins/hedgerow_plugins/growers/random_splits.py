@@ -10,10 +10,11 @@ from hedgerow_core import Bools, Boosting, Forest, Hyperparameters, Purpose, Tre
 from hedgerow_plugins.growers.cohorts import allot
 from hedgerow_plugins.growers.newton import layer_gradients, newton_steps
 from hedgerow_plugins.growers.setup import GrowerSetup
-from hedgerow_plugins.growers.tree_builder import branch, single_leaf
+from hedgerow_plugins.growers.tree_builder import branch, leaf_weights, single_leaf
 from hedgerow_plugins.schedules.layers import Layer
 from hedgerow_plugins.statistics.gradients import GradientHistograms
 from hedgerow_plugins.trees.grid import Grid
+from hedgerow_plugins.trees.monotone import Monotone
 
 
 @attrs.frozen
@@ -36,6 +37,7 @@ class RandomSplits:
         steps = [("leaves", 1.0, layer.positive("cohort", cohort, 1) if cohort else None) for layer in layers]
 
         forest, categorical = boosting.start, np.array([c.kind == "category" for c in boosting.schema.features])
+        monotone = Monotone.of(boosting)
         for layer, payment in zip(layers, allot(population, users, setup.share, steps, Purpose.LEAVES), strict=True):
             tree = _draw_tree(single_leaf(len(forest.base)), depth, setup.grid, categorical, boosting.rng)
             leaves = np.flatnonzero(tree.feature < 0).astype(np.int32)
@@ -46,6 +48,9 @@ class RandomSplits:
             value = np.zeros_like(tree.value)
             value[leaves] = newton_steps(answer.total[:, 0], options.l2, answer.sigma, gradients)
             tree = attrs.evolve(tree, value=value * layer.positive("learning_rate", options.learning_rate, 0.3))
+            weights = np.ones(len(value))
+            weights[leaves] = leaf_weights(answer.steps[:, 0], answer)
+            tree = monotone.enforce(tree, weights)
             forest = Forest(forest.base, (*forest.trees, tree))
             yield tree
 

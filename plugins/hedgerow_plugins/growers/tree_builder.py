@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hedgerow_core import Bools, Indices, Ints, Tree
+from hedgerow_core import Answer, Array, Bools, Floats, Indices, Ints, Tree
 from hedgerow_plugins.kernels.branching import add_branches
 from hedgerow_plugins.trees.grid import Grid
 
@@ -31,3 +31,8 @@ def branch(tree: Tree, leaves: Indices, splits: Ints, goes_left: Bools, grid: Gr
     )
     value = np.zeros((len(feature), tree.value.shape[1]))
     return Tree(feature, threshold, left, missing_left, value, subset, subsets, tree.output)
+
+
+def leaf_weights(sums: Array, answer: Answer) -> Floats:
+    """How much each leaf's value matters, from its gradients and Hessians in the steps of an answer."""
+    return np.asarray(np.maximum(sums[:, sums.shape[1] // 2 :].sum(axis=1), 0) + answer.sigma / answer.unit + 1)

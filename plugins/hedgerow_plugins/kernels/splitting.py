@@ -3,12 +3,25 @@
 A histogram is (cells, 2 x width) steps: gradients, then Hessians. Each feature's last cell holds missing values.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from hedgerow_core import Array, Bools, Floats, Ints
 from hedgerow_plugins.kernels.jit import kernel
 
 _Index = np.uint64
+FREE_CATEGORIES = 6  # sorting this many gains by chance what picking among a number's cuts does
+
+
+class SplitRules(NamedTuple):
+    """What makes a split worth taking. All amounts are in the histograms' steps."""
+
+    l2: float
+    least: float  # the Hessians that each side keeps
+    min_gain: float
+    noise: float  # per cell; it comes off each side's squared gradients
+    per_category: float  # what each further category costs a split, since sorting them gains this much by chance
 
 
 @kernel
@@ -18,17 +31,18 @@ def best_splits(
     lighter: Ints,
     cells: Ints,
     categorical: Bools,
-    l2: float,
-    least: float,
-    min_gain: float,
-    noise: float,
+    rare: Bools,
+    directions: Ints,
+    rules: SplitRules,
 ) -> tuple[Ints, Bools, Floats]:
     """For the node in each slot: (feature or -1, last left bin), which cells go left, and each side's sums.
 
-    Each side keeps Hessians of at least `least`, and `noise` per cell comes off its squared gradients. If there are
-    `lighter` histograms, the slots are pairs of siblings, and the lower of each pair still holds their parent.
+    If there are `lighter` histograms, the slots are pairs of siblings, and the lower of each pair still holds their
+    parent. A `rare` cell of a category goes with the missing one. Both take the heavier side if they hold no rows.
+    Where a feature's direction is not 0, the last output's step may only move that way from left to right.
     """
-    lanes, widest = histograms.shape[2], 0
+    lanes, widest, l2 = histograms.shape[2], 0, rules.l2
+    width = lanes // 2
     for size in cells:
         widest = max(widest, size)
     splits = np.empty((len(slots), 2), np.int64)
@@ -41,41 +55,62 @@ def best_splits(
             _subtract(
                 histograms[min(pair)].reshape(-1), lighter[node // 2].reshape(-1), histograms[max(pair)].reshape(-1)
             )
-        histogram, best, end = histograms[slots[node]], min_gain, 0
+        histogram, best, end = histograms[slots[node]], rules.min_gain, 0
         splits[node, 0] = -1
         for feature in range(len(cells)):
-            start, end, missing, own_noise = end, end + cells[feature], cells[feature] - 1, noise
-            for at in range(missing + 1):
+            start, end, cuts, noise, cost = end, end + cells[feature], cells[feature] - 1, rules.noise, 0.0
+            for at in range(cuts + 1):
                 order[at] = start + at
             if categorical[feature]:
-                _sort_categories(histogram, start, missing, l2, gains, order)
-                own_noise *= max(1.0, missing / 8)  # sorting lines the noise up, so that it adds instead of cancelling
-            for k in range(_Index(lanes // 2)):
-                slope, curvature, other = 0, 0, k + _Index(lanes // 2)
-                for at in range(missing + 1):
+                cuts = _sort_categories(histogram, rare, start, cuts, l2, gains, order)
+                noise *= max(1.0, cuts / 8)  # sorting lines the noise up, so that it adds instead of cancelling
+                cost = rules.per_category * max(cuts - FREE_CATEGORIES, 0)
+            for k in range(_Index(width)):
+                slope, curvature, other = 0, 0, k + _Index(width)
+                for at in range(end - start):
                     slope += histogram[order[at], k]
                     curvature += histogram[order[at], other]
                     below[k, at], below[other, at] = slope, curvature
+                below[k, cuts], below[other, cuts] = slope, curvature
             if feature == 0:
                 for lane in range(lanes):
-                    sides[node, 0, lane] = below[lane, missing]
-            for missing_left in range(2 if histogram[end - 1, lanes // 2] > 0 else 1):
-                if lanes == 2 and not _may_beat(below, missing, missing_left, l2, own_noise, best):
+                    sides[node, 0, lane] = below[lane, cuts]
+            if cuts == 0:
+                continue
+            missing = below[width, cuts] - below[width, cuts - 1]
+            held = missing > 0 and np.float64(missing) ** 2 > noise
+            for missing_left in range(2 if held else 1):
+                if lanes == 2 and not _may_beat(below, cuts, missing_left, l2, noise, best + cost):
                     continue
-                _gains(below, missing, missing_left, l2, own_noise, gains, weights)
+                _gains(below, cuts, missing_left, l2, noise, gains, weights)
                 found = -1
-                for at in range(missing):
-                    if gains[at] > best and least <= weights[at] <= weights[missing] - least:
-                        best, found = gains[at], at
+                for at in range(cuts if held else cuts - 1):
+                    if (
+                        gains[at] - cost > best
+                        and rules.least <= weights[at] <= weights[cuts] - rules.least
+                        and (directions[feature] == 0 or directions[feature] * _rise(below, at, cuts, l2) >= 0)
+                    ):
+                        best, found = gains[at] - cost, at
                 if found < 0:
                     continue
-                splits[node, 0], splits[node, 1], goes_left[node, missing] = feature, found, missing_left == 1
+                splits[node, 0], splits[node, 1] = feature, found
                 for lane in range(lanes):
-                    sides[node, 0, lane] = below[lane, found] + missing_left * histogram[end - 1, lane]
-                    sides[node, 1, lane] = below[lane, missing] - sides[node, 0, lane]
-                for at in range(missing):
-                    goes_left[node, order[at] - start] = at <= found
+                    sides[node, 0, lane] = below[lane, found] + missing_left * (
+                        below[lane, cuts] - below[lane, cuts - 1]
+                    )
+                    sides[node, 1, lane] = below[lane, cuts] - sides[node, 0, lane]
+                rest_left = missing_left == 1 if held else 2 * weights[found] > weights[cuts]
+                for at in range(end - start):
+                    goes_left[node, order[at] - start] = at <= found if at < cuts else rest_left
     return splits, goes_left, sides
+
+
+@kernel
+def _rise(below: Ints, at: int, cuts: int, l2: float) -> float:
+    """The last output's Newton step to the right of a cut, less that to its left. Missing values are left out."""
+    slopes, curvatures = below[len(below) // 2 - 1], below[len(below) - 1]
+    right = (slopes[cuts - 1] - slopes[at]) / (max(curvatures[cuts - 1] - curvatures[at], 0) + l2)
+    return np.float64(slopes[at] / (max(curvatures[at], 0) + l2) - right)
 
 
 @kernel
@@ -128,17 +163,24 @@ def _split(
 
 
 @kernel
-def _sort_categories(histogram: Ints, start: int, count: int, l2: float, keys: Floats, order: Array) -> None:
-    """By the Newton step of the strongest output: the best subset is then a prefix (Fisher 1958)."""
-    width = histogram.shape[1] // 2
+def _sort_categories(histogram: Ints, rare: Bools, start: int, size: int, l2: float, keys: Floats, order: Array) -> int:
+    """Put first the categories that hold rows and are not rare, and count them.
+
+    They are sorted by the Newton step of the strongest output: the best subset is then a prefix (Fisher 1958).
+    """
+    width, count = histogram.shape[1] // 2, 0
+    for at in range(size):
+        if not rare[start + at] and (histogram[start + at, 0] != 0 or histogram[start + at, width] != 0):
+            order[at], order[count] = order[count], order[at]
+            count += 1
     strongest, strength = 0, -1.0
     for k in range(width):
         total = 0.0
-        for cell in range(start, start + count):
+        for cell in order[:count]:
             total += histogram[cell, k] * (histogram[cell, k] / (max(histogram[cell, width + k], 0) + l2))
         if total > strength:
             strongest, strength = k, total
-    for cell in range(start, start + count):
+    for cell in order[:count]:
         keys[cell - start] = histogram[cell, strongest] / (max(histogram[cell, width + strongest], 0) + l2)
     # Shell's sort: numba takes seconds to compile its own.
     gap = count
@@ -150,6 +192,7 @@ def _sort_categories(histogram: Ints, start: int, count: int, l2: float, keys: F
                 order[place] = order[place - gap]
                 place -= gap
             order[place] = cell
+    return count
 
 
 @kernel

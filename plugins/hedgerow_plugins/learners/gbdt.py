@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from typing import ClassVar
 
 import attrs
 import numpy as np
@@ -39,6 +40,7 @@ from hedgerow_plugins.losses.values import Squared
 from hedgerow_plugins.questions.distributions import coarsened, count_features, counting_share
 from hedgerow_plugins.schedules.layers import check_schedules
 from hedgerow_plugins.schedules.observing import forest_gradients, observers, with_observers
+from hedgerow_plugins.trees.monotone import Monotone
 from hedgerow_plugins.trees.predictor import BoostedTrees
 
 _SUMMARY_SHARE = 0.02
@@ -60,6 +62,7 @@ class GradientBoosting(Hyperparameters):
     grower: Grower | None = None
     loss: Loss | None = None
     validation_cohort: Schedule | None = None
+    keeps_monotone: ClassVar[bool] = True
 
     def check(self, schema: Schema, private: bool) -> None:
         check_schedules(self)
@@ -124,9 +127,11 @@ class GradientBoosting(Hyperparameters):
         return trees.loss, trees.forest
 
     def _train(self, boosting: Boosting) -> BoostedTrees:
-        forest = boosting.start
+        forest, monotone = boosting.start, Monotone.of(boosting)
+        if any(monotone.enforce(tree) is not tree for tree in forest.trees):
+            raise HedgerowError("a warm start cannot make a feature monotone in which the earlier trees are not")
         for tree in self._grower(boosting.population.private).grow(boosting):
-            forest = Forest(forest.base, (*forest.trees, tree))
+            forest = Forest(forest.base, (*forest.trees, monotone.enforce(tree)))
             boosting.show(forest_gradients(boosting, forest))
         distributions = tuple(map(coarsened, boosting.distributions, boosting.schema.features))
         return BoostedTrees(forest, boosting.loss, distributions=distributions)

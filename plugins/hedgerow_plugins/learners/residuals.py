@@ -52,7 +52,8 @@ def on_residuals(
     reach = min(high - low, _FARTHEST * spread) if population.private else high - low
     target = attrs.evolve(population.schema.target, min=0.0 if absolute else -reach, max=reach, integer=False)
     through = partial(OnResiduals, forest=point.forest, loss=point.loss, reach=reach, absolute=absolute)
-    schema = attrs.evolve(population.schema, target=target)
+    features = tuple(attrs.evolve(column, monotone=None) for column in population.schema.features)
+    schema = attrs.evolve(population.schema, features=features, target=target)
     return population.portion(
         share, schema, through, prefix="spread: " if absolute else "quantile: ", purpose=Purpose.INTERVALS
     )

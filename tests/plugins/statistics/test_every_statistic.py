@@ -22,6 +22,8 @@ from hedgerow_plugins.schedules.adaptive import Unclipped
 BUNDLED = {p.name: p.cls for p in installed().plugins if (p.kind, p.package) == ("statistic", "hedgerow")}
 SMOOTH, SMALL = {"trees": 12, "depth": 2}, stored_models.SMALL
 FITS = [
+    ({"target": "visits", "features": {"age": "category"}}, math.inf, SMALL, {}),
+    ({"target": "visits"}, 10, SMALL, {}),
     (stored_models.COLOUR, 10, SMOOTH | {"clip": "adaptive"}, {}),
     (stored_models.COLOUR, 1000, SMOOTH, {"calibrator": "per_class"}),
     (stored_models.PAY, 1000, SMOOTH | {"validation_cohort": 1e6}, {"score": "cqr", "cover": "user"}),
@@ -53,10 +55,11 @@ def asked():
         warnings.simplefilter("ignore")
         for target, epsilon, model, conformal in FITS:
             for user in (None, "id"):
-                data = target | {"features": stored_models.FEATURES, "user": user}
+                data = {"features": stored_models.FEATURES, "user": user} | target
                 privacy = {"epsilon": epsilon, "noise_seed": 0}
                 spec = {"data": data, "privacy": privacy, "model": model, "conformal": conformal}
-                hedgerow.build(spec | {"evaluation": {"holdout": 0.2}}).fit(stored_models.table(2000))
+                table = stored_models.table(2000) | {"visits": np.arange(2000) % 2}
+                hedgerow.build(spec | {"evaluation": {"holdout": 0.2}}).fit(table)
     return seen
 
 

@@ -22,6 +22,7 @@ class Column:
     integer: bool = False
     categories: tuple[Label, ...] | None = None
     found: bool = False  # bought from the budget, so rare categories and far values are left out
+    monotone: Literal["increasing", "decreasing"] | None = None  # the only way that the prediction may go as it rises
 
     @property
     def declared(self) -> bool:

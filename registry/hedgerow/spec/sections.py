@@ -24,7 +24,7 @@ from hedgerow_core import (
     Mechanism,
     Resolver,
     Schema,
-    check_part,
+    check_learner,
     limits,
 )
 
@@ -47,6 +47,7 @@ class FeatureSpec:
     max: float | None = None
     integer: bool = False
     categories: tuple[Label, ...] | None = None
+    monotone: Literal["increasing", "decreasing"] | None = None
 
     @classmethod
     def expand(cls, data: Any) -> Any:
@@ -58,13 +59,15 @@ class FeatureSpec:
         numeric = self.type == "number" or self.integer or (self.min, self.max) != (None, None)
         if numeric and (self.type == "category" or self.categories is not None):
             raise HedgerowError("a feature has a range or categories, not both")
+        if self.monotone and (self.type == "category" or self.categories is not None):
+            raise HedgerowError("categories have no order, so only a number can be monotone")
         _check_range(self.min, self.max)
         _check_labels(self.categories, limits.CATEGORIES, "categories")
 
     def column(self, name: str) -> Column:
         if self.type == "category" or self.categories is not None:
             return Column(name, "category", categories=self.categories)
-        return Column(name, "number", self.min, self.max, self.integer)
+        return Column(name, "number", self.min, self.max, self.integer, monotone=self.monotone)
 
 
 @attrs.frozen
@@ -203,7 +206,7 @@ class Spec:
         """The schema with the columns that calibration reads. Parts that cannot work with it refuse."""
         if isinstance(self.model, Hyperparameters):
             _check_size(self.model, schema, self.privacy.on)
-        check_part(self.model, schema, self.privacy.on)
+        check_learner(self.model, schema, self.privacy.on)
         return schema if self.conformal is None else self.conformal.extend(schema, self.privacy.on)
 
 

@@ -17,7 +17,7 @@ def to_trees(model: BinnedModel, columns: Sequence[Column], depth: int | None) -
     yield attrs.evolve(single_leaf(len(model.shift)), value=model.shift[None])
     yield from curve_trees(model.curves * model.stretch, grid, columns, depth)
     for oblivious in model.trees:
-        yield _expand(attrs.evolve(oblivious, values=oblivious.values * model.stretch), grid, categorical)
+        yield expand(attrs.evolve(oblivious, values=oblivious.values * model.stretch), grid, categorical)
 
 
 def curve_trees(curves: Floats, grid: Grid, columns: Sequence[Column], depth: int | None = None) -> Iterator[Tree]:
@@ -62,7 +62,8 @@ def _curve_tree(feature: int, curve: Floats, grid: Grid, categorical: Bools) -> 
     return attrs.evolve(tree, value=curve[order[starts[runs[:, 0]]]] * (tree.feature < 0)[:, None])
 
 
-def _expand(oblivious: ObliviousTree, grid: Grid, categorical: Bools) -> Tree:
+def expand(oblivious: ObliviousTree, grid: Grid, categorical: Bools) -> Tree:
+    """The ordinary tree that predicts the same."""
     tree, leaves = single_leaf(oblivious.values.shape[1]), np.zeros(1, np.int32)
     paths = np.zeros(1, np.int64)
     for feature, goes_right in zip(oblivious.features, oblivious.goes_right, strict=True):

@@ -9,6 +9,7 @@ from hedgerow_core import Floats, Purpose
 from hedgerow_plugins.growers.smooth.basis import Basis, allocate
 from hedgerow_plugins.growers.smooth.gram import matrix_power, measure_gram
 from hedgerow_plugins.growers.smooth.model import BinnedModel
+from hedgerow_plugins.growers.smooth.monotone import monotone_curves
 from hedgerow_plugins.growers.smooth.plan import Plan
 from hedgerow_plugins.growers.smooth.prior import ShapePrior
 from hedgerow_plugins.growers.smooth.scales import ScaleEstimator
@@ -38,6 +39,7 @@ class CurveFit:
         )
         self._coefficients, self._velocity = np.zeros((2, len(self._prior.variances), outputs))
         self._basis = Basis.of(self._prior.variances, np.array([self._shapes.constant]), np.eye(1))
+        self._marginals = survey.marginals
         self._step, self._spent, self._weight = 0, 0.0, 0.0
         self.steps_left, self.share_left = plan.steps, share
 
@@ -122,4 +124,5 @@ class CurveFit:
         self._velocity = _MOMENTUM * self._velocity + step
         self._coefficients = self._coefficients + rate * (_MOMENTUM * self._velocity + step)
         curves = self._shapes.curves(self._coefficients)
-        self._iterate = attrs.evolve(self._iterate, curves=curves, shift=self._coefficients[-1])
+        moved = attrs.evolve(self._iterate, curves=curves, shift=self._coefficients[-1])
+        self._iterate = monotone_curves(moved, self._marginals, self._estimator.boosting)

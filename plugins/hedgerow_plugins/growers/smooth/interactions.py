@@ -5,6 +5,7 @@ import numpy as np
 
 from hedgerow_plugins.growers.smooth.leaves import LeafPrior
 from hedgerow_plugins.growers.smooth.model import BinnedModel, ObliviousTree
+from hedgerow_plugins.growers.smooth.monotone import monotone_tree
 from hedgerow_plugins.growers.smooth.plan import Plan
 from hedgerow_plugins.growers.smooth.proposals import Proposals
 from hedgerow_plugins.growers.smooth.scales import ScaleEstimator
@@ -41,7 +42,9 @@ def add_interactions(
                 best, cut = divmod(int(np.argmax(gains)), plan.cuts)
             tree = tree.deeper(candidates.features[best], candidates.groups[best] > cut)
         sums = LeafSums(residuals, estimator.hessian_cap, tree)
-        values = prior.values(sums, boosting.population.ask(sums, (share - searching) / plan.trees, "leaves"))
+        answer = boosting.population.ask(sums, (share - searching) / plan.trees, "leaves")
+        values = prior.values(sums, answer)
         values *= _RATE * layer.positive("learning_rate", boosting.options.learning_rate, 1.0)
-        model = attrs.evolve(model, trees=(*model.trees, attrs.evolve(tree, values=values)))
+        tree = monotone_tree(attrs.evolve(tree, values=values), answer, model.grid, boosting)
+        model = attrs.evolve(model, trees=(*model.trees, tree))
     return model

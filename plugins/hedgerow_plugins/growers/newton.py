@@ -9,6 +9,8 @@ from hedgerow_plugins.schedules.layers import Layer
 from hedgerow_plugins.statistics.gradients import Gradients
 
 _HESSIAN_WEIGHT = 0.6  # the length of a row's Hessians beside its clipped gradients; they need less precision
+_LONGEST_LOG_ODDS = 32.0
+_LONGEST_BEND = 2.0  # the most that the logarithm of the link's slope may change in a step
 
 
 def layer_gradients(boosting: Boosting, forest: Forest, layer: Layer) -> tuple[Gradients, float]:
@@ -18,13 +20,27 @@ def layer_gradients(boosting: Boosting, forest: Forest, layer: Layer) -> tuple[G
     gradient_unit, hessian_unit = loss.scales(summary)
     if not second_order:
         hessian_unit = math.sqrt(len(forest.base))
+    longest = longest_step(boosting)
     if not boosting.population.private:
-        return Gradients(forest, loss, gradient_unit, hessian_unit, second_order), 1.0
+        return Gradients(forest, loss, gradient_unit, hessian_unit, second_order, None, longest), 1.0
     # A clip below 1 lowers the noise, but would pull leaf values towards the commoner outcome.
     at_leaves = layer.current_depth == layer.max_depth
     gradient_unit *= layer.positive("clip", options.clip, 1.0 if at_leaves else max(0.5, least_clip(loss)))
-    gradients = Gradients(forest, loss, gradient_unit, hessian_unit / _HESSIAN_WEIGHT, second_order, summary.row_cap)
+    gradients = Gradients(
+        forest, loss, gradient_unit, hessian_unit / _HESSIAN_WEIGHT, second_order, summary.row_cap, longest
+    )
     return gradients, summary.row_cap * math.hypot(1, _HESSIAN_WEIGHT)
+
+
+def longest_step(boosting: Boosting) -> float:
+    """How far a Newton step may go: not across the whole of the target's range, nor far along a link that bends."""
+    if boosting.schema.classes is not None:
+        return _LONGEST_LOG_ODDS
+    (low, high), start = boosting.schema.target.bounds, boosting.loss.start(boosting.summary)
+    nudge = 0.01 * max(abs(float(start[0])), 1.0)
+    below, at, above = boosting.loss.link(start + np.array([[-nudge], [0], [nudge]]))[:, 0].tolist()
+    slope, bend = abs(above - below) / 2 / nudge, abs(above - 2 * at + below) / nudge**2
+    return min((high - low) / slope if slope else math.inf, _LONGEST_BEND * slope / bend if bend else math.inf) or 1.0
 
 
 def penalty(l2: float | None, sigma: float, gradients: Gradients) -> float:
@@ -35,4 +51,5 @@ def penalty(l2: float | None, sigma: float, gradients: Gradients) -> float:
 def newton_steps(sums: Floats, l2: float | None, sigma: float, gradients: Gradients) -> Floats:
     slopes, curvatures = sums[:, : sums.shape[1] // 2], sums[:, sums.shape[1] // 2 :]
     steps: Floats = -slopes / (np.maximum(curvatures, 0) + penalty(l2, sigma, gradients))
-    return steps * (gradients.gradient_unit / gradients.hessian_unit)
+    steps *= gradients.gradient_unit / gradients.hessian_unit
+    return np.clip(steps, -gradients.longest_step, gradients.longest_step)

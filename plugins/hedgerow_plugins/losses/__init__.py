@@ -2,9 +2,18 @@
 
 from hedgerow_core import Plugins, hookimpl
 from hedgerow_plugins.losses.classes import Logistic, Softmax
+from hedgerow_plugins.losses.means import Gamma, Poisson, Tweedie
 from hedgerow_plugins.losses.values import Quantile, Squared
 
 
 @hookimpl
 def hedgerow_losses() -> Plugins:
-    return {"logistic": Logistic, "softmax": Softmax, "squared": Squared, "quantile": Quantile}
+    return {
+        "logistic": Logistic,
+        "softmax": Softmax,
+        "squared": Squared,
+        "quantile": Quantile,
+        "poisson": Poisson,
+        "tweedie": Tweedie,
+        "gamma": Gamma,
+    }

@@ -33,6 +33,9 @@ class Squared:
     def link(self, margins: Floats) -> Floats:
         return margins
 
+    def deviance(self, predictions: Floats, target: Floats) -> Floats:
+        return (predictions - target) ** 2
+
 
 @attrs.frozen
 class Quantile:
@@ -54,7 +57,8 @@ class Quantile:
         return attrs.evolve(self, scale=self.scale or _DEVIATION * summary.spread)
 
     def start(self, summary: TargetSummary) -> Floats:
-        return summary.mean + NormalDist().inv_cdf(self.level) * _DEVIATION * summary.spread
+        centre = summary.mean if summary.median is None else np.array([summary.median])
+        return centre + NormalDist().inv_cdf(self.level) * _DEVIATION * summary.spread
 
     def scales(self, summary: TargetSummary) -> tuple[float, float]:
         largest = 0.5 / min(self.level, 1 - self.level)

@@ -8,12 +8,25 @@ from hedgerow_plugins.kernels.binning import transpose
 from hedgerow_plugins.kernels.coins import toss
 from hedgerow_plugins.trees.grid import Grid
 
+RELATIVE_WEIGHT = "relative_weight"  # the context role in which `Weighted` puts the scaled sample weights
 SIZES = np.array([1, 2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 45, 64, 128, 256, 512, 1024])
+_LARGEST_COUNT = 64
 
 
 def row_weights(rows: Rows, cap: float) -> Floats:
-    """A user with more than `cap` rows weighs as much as `cap`. This ignores outcomes, so it cannot favour any."""
-    return np.minimum(1.0, cap / rows.user_sizes())
+    """What each row counts for: its sample weight, and less if its user has more than `cap` rows.
+
+    A user's rows together weigh no more than `cap`. This ignores outcomes, so it cannot favour any.
+    """
+    weights = np.minimum(1.0, cap / rows.user_sizes())
+    return weights * rows.context[RELATIVE_WEIGHT] if RELATIVE_WEIGHT in rows.context else weights
+
+
+def weigh(values: Floats, rows: Rows, cap: float) -> Floats:
+    """The rows' (N, width) values times their `row_weights`."""
+    if rows.starts is None and RELATIVE_WEIGHT not in rows.context:
+        return values
+    return values * row_weights(rows, cap)[:, None]
 
 
 @attrs.frozen
@@ -42,14 +55,27 @@ class UserSizes:
         return Layout(bound=1.0, nodes=len(SIZES))
 
     def contribute(self, rows: Rows) -> Contribution:
-        sizes = rows.user_sizes()
-        return Contribution(1 / sizes[:, None], np.searchsorted(SIZES[:-1], sizes))
+        return Contribution(row_weights(rows, 1)[:, None], np.searchsorted(SIZES[:-1], rows.user_sizes()))
 
 
 def sure_sizes(answer: Answer) -> Floats:
     """The counts of `UserSizes` that stand out from the noise. A false one costs more the larger its size is."""
     counts = answer.total.ravel()
     return np.where(counts > answer.sigma * np.sqrt(2 * np.log(20 * SIZES)), counts, 0.0)
+
+
+@attrs.frozen
+class TargetKinds:
+    """The rows whose target is zero, those where it is a small whole number, and the rest."""
+
+    row_cap: float
+
+    def layout(self) -> Layout:
+        return Layout(self.row_cap, nodes=3)
+
+    def contribute(self, rows: Rows) -> Contribution:
+        counted = (rows.target == np.rint(rows.target)) & (rows.target > 0) & (rows.target <= _LARGEST_COUNT)
+        return Contribution(row_weights(rows, self.row_cap)[:, None], (rows.target != 0) * (2 - counted))
 
 
 @attrs.frozen
@@ -87,4 +113,4 @@ class BinCounts:
             features = features.take(self.features, axis=1)
         cells: Array = np.zeros((len(rows), len(self.features)), self.grid.dtype)
         cells[picked] = transpose(self.grid.bins(features))
-        return Contribution(1 / rows.user_sizes()[:, None], picked.astype(np.int32) - 1, cells)
+        return Contribution(row_weights(rows, 1)[:, None], picked.astype(np.int32) - 1, cells)

@@ -6,7 +6,7 @@ import numpy as np
 from hedgerow_core import Array, Contribution, Forest, Indices, Layout, Loss, Rows, Tree
 from hedgerow_plugins.kernels.clipping import row_lengths
 from hedgerow_plugins.statistics import progress
-from hedgerow_plugins.statistics.counts import row_weights
+from hedgerow_plugins.statistics.counts import weigh
 from hedgerow_plugins.trees.grid import Grid
 
 
@@ -15,6 +15,7 @@ class Gradients:
     """Each row's gradients under a forest, then its Hessians (ones if first-order), each in its own unit.
 
     With a `row_cap` the row's gradients are clipped to one unit, and its user weighs as much as that many rows.
+    No Newton step that is made from their sums is longer than `longest_step`.
     """
 
     forest: Forest
@@ -23,6 +24,7 @@ class Gradients:
     hessian_unit: float
     second_order: bool = True
     row_cap: float | None = None
+    longest_step: float = 32.0
 
     def values(self, rows: Rows, outputs: slice) -> Array:
         """(N, 2 x outputs), read-only, and the same array for as long as the same is asked."""
@@ -43,9 +45,9 @@ class Gradients:
         np.multiply(hessians if self.second_order else 1.0, 1 / self.hessian_unit, out=lanes[1])
         if self.row_cap is not None:
             lanes[0] /= np.maximum(row_lengths(lanes[0].astype(np.float64)), 1)
-            if rows.starts is not None:
-                lanes *= row_weights(rows, self.row_cap)
-        return lanes.reshape(-1, len(rows))
+            # The gate would shorten a row with a large Hessian as a whole, and so would weigh it less.
+            lanes[1] /= np.maximum(row_lengths(lanes[1].astype(np.float64)), 1)
+        return weigh(lanes.reshape(-1, len(rows)).T, rows, self.row_cap or np.inf).T
 
 
 @attrs.frozen(eq=False)

@@ -1,0 +1,120 @@
+"""Sums that say how far a trained model's margins should be shifted or stretched."""
+
+import math
+from typing import Protocol, cast
+
+import attrs
+import numpy as np
+
+from hedgerow_core import (
+    Column,
+    Contribution,
+    DevianceLoss,
+    Floats,
+    Forest,
+    Layout,
+    Loss,
+    Predictor,
+    Rows,
+    Singles,
+    has_log_link,
+    least_clip,
+)
+from hedgerow_plugins.statistics import progress
+from hedgerow_plugins.statistics.counts import weigh
+
+CURVATURE_WEIGHT = 0.42  # the length of a user's curvatures beside their slopes; they need less precision
+_NUDGE = 0.2  # of the stretch, to measure its curvature
+
+
+class MarginPredictor(Predictor, Protocol):
+    """A predictor whose outputs are a loss's link of its margins."""
+
+    def margins(self, features: Singles) -> Floats: ...
+
+
+def fits_mean(loss: Loss) -> bool:
+    """Whether the loss is for the mean of a number."""
+    return isinstance(loss, DevianceLoss) or (has_log_link(loss) and least_clip(loss) < 1)
+
+
+@attrs.frozen(eq=False)
+class Adjusted:
+    """Margins: those of `start`, plus `shift`, plus `stretch` times what a `MarginPredictor` adds to `start`."""
+
+    predictor: Predictor
+    start: Forest
+    loss: Loss
+    target: Column
+    shift: Floats
+    stretch: float = 1.0
+
+    def margins(self, rows: Rows) -> tuple[Floats, Floats]:
+        """Those of `start`, and what is added to them."""
+        before = progress.margins(rows, self.start)
+        predictor, effects = rows.cache.get(Adjusted, (None, None))
+        if predictor is not self.predictor:
+            effects = cast(MarginPredictor, self.predictor).margins(rows.features) + progress.offsets(rows) - before
+            rows.cache[Adjusted] = self.predictor, effects
+        return before, self.stretch * effects + self.shift
+
+    def slopes(self, margins: Floats, target: Floats) -> Floats:
+        """What should add up to zero: for a mean the errors of the predictions that users get, or else gradients."""
+        if fits_mean(self.loss):
+            return np.clip(self.loss.link(margins), *self.target.limits) - target[:, None]
+        return self.loss.gradients(margins, target)[0]
+
+
+@attrs.frozen(eq=False)
+class ShiftSums:
+    """Each output's slopes, then its Hessians or, with a `delta`, how the slopes change over that distance.
+
+    A user's slopes are clipped once they are added up, to about `unit`. Each row's curvature is in `curvature_unit`s.
+    """
+
+    model: Adjusted
+    unit: float
+    row_cap: float
+    curvature_unit: float
+    delta: float = 0.0
+
+    def layout(self) -> Layout:
+        return _layout(len(self.model.shift))
+
+    def contribute(self, rows: Rows) -> Contribution:
+        model, margins = self.model, np.add(*self.model.margins(rows))
+        if self.delta:
+            below, slopes, above = (model.slopes(margins + side * self.delta, rows.target) for side in (-0.5, 0, 0.5))
+            curvatures = (above - below) / self.delta
+        else:
+            slopes, curvatures = model.loss.gradients(margins, rows.target)
+        lanes = [slopes / self.unit, curvatures * (CURVATURE_WEIGHT / self.curvature_unit / self.row_cap)]
+        return Contribution(weigh(np.hstack(lanes), rows, self.row_cap))
+
+
+@attrs.frozen(eq=False)
+class StretchSums:
+    """The slope along a row's effects, which are cut off at `length`, then its change per unit of stretch."""
+
+    model: Adjusted
+    unit: float
+    row_cap: float
+    length: float
+
+    def layout(self) -> Layout:
+        return _layout(1)
+
+    def contribute(self, rows: Rows) -> Contribution:
+        before, effects = self.model.margins(rows)
+        direction = effects / np.maximum(np.linalg.norm(effects, axis=1, keepdims=True), self.length)
+        slope, moved = (
+            np.einsum("ik,ik->i", direction, self.model.slopes(before + stretch * effects, rows.target))
+            for stretch in (1, 1 - _NUDGE)
+        )
+        lanes = np.stack([slope, (slope - moved) / _NUDGE], axis=1) / self.unit
+        return Contribution(weigh(lanes, rows, self.row_cap))
+
+
+def _layout(outputs: int) -> Layout:
+    # Steps are rounded towards zero, so those of the many rows with small slopes must be fine.
+    return Layout(math.hypot(1, CURVATURE_WEIGHT), 2 * outputs, resolution=2**24)

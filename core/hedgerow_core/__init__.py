@@ -71,6 +71,15 @@ from hedgerow_core.learning import (
     least_clip,
     scaled_loss,
 )
+from hedgerow_core.means import (
+    EXPOSURE,
+    SAMPLE_WEIGHT,
+    TRAINING_ROLES,
+    DevianceLoss,
+    WeightedLearner,
+    has_log_link,
+    predict_rows,
+)
 from hedgerow_core.privacy.accountant import compose, history_of, total_cost
 from hedgerow_core.privacy.budget import RESERVE, Account, Budget
 from hedgerow_core.privacy.gate import Gate
@@ -100,10 +109,13 @@ from hedgerow_core.statistic import Answer, Contribution, Layout, Statistic
 from hedgerow_core.tree import Forest, Tree
 
 __all__ = [
+    "EXPOSURE",
     "LABEL_RISK",
     "MISCOVERAGE",
     "NOT_PRIVATE",
     "RESERVE",
+    "SAMPLE_WEIGHT",
+    "TRAINING_ROLES",
     "Account",
     "Answer",
     "Array",
@@ -127,6 +139,7 @@ __all__ = [
     "CountingGrower",
     "Curator",
     "DescribedPredictor",
+    "DevianceLoss",
     "DrawlessScore",
     "ExplainablePredictor",
     "Explanation",
@@ -203,6 +216,7 @@ __all__ = [
     "TreePredictor",
     "TrueClassScore",
     "ValidatingScore",
+    "WeightedLearner",
     "are_quantities",
     "as_trees",
     "check_learner",
@@ -210,6 +224,7 @@ __all__ = [
     "compose",
     "distinct_labels",
     "distributions_of",
+    "has_log_link",
     "heads_of",
     "history_of",
     "hookimpl",
@@ -217,6 +232,7 @@ __all__ = [
     "is_bounded",
     "least_clip",
     "left_shares",
+    "predict_rows",
     "scaled_loss",
     "score_heads",
     "score_range",

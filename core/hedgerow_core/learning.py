@@ -123,13 +123,37 @@ def check_learner(learner: Learner, schema: Schema, private: bool) -> None:
 
 @attrs.frozen(eq=False)
 class TargetSummary:
-    """Noisy facts about the training users."""
+    """Noisy facts about the training users and their target.
+
+    Attributes:
+        users: How many there are. With sample weights, each counts as the mean of their rows' weights.
+        rows: How many rows they have, counting up to `row_cap` of each user.
+        row_cap: A user with more rows than this has the weight of this many.
+        mean: Each class's share, or the target's mean.
+        spread: The target's mean absolute deviation; 1 for classes.
+        median: The target's median, if it was measured.
+        tail: 1 for a bell-shaped target. A clip must be this many times looser to take in half of all deviations.
+        zeros: The share of rows whose target is 0, or 0 if noise could explain them.
+        is_count: Whether the target is nearly always a small whole number.
+        exposure: The rows' mean exposure.
+        sizes: (M, 2): numbers of rows, and how many users have about that many.
+        totals: (M, 2): sums of a user's deviations from the median, and how many users have about that sum.
+        holders: How many holders of rows, such as sites, add their full noise to an answer.
+    """
 
     users: float
-    rows: float  # with each user's rows counted up to `row_cap`
-    row_cap: float  # a user with more rows than this has the weight of this many
-    mean: Floats  # each class's share, or the target's mean
-    spread: float  # the target's mean absolute deviation; 1 for classes
+    rows: float
+    row_cap: float
+    mean: Floats
+    spread: float
+    median: float | None = None
+    tail: float = 1.0
+    zeros: float = 0.0
+    is_count: bool = False
+    exposure: float = 1.0
+    sizes: Floats = attrs.Factory(lambda: np.ones((1, 2)))
+    totals: Floats = attrs.Factory(lambda: np.zeros((0, 2)))
+    holders: float = 1.0
 
 
 class Loss(Protocol):

@@ -36,10 +36,15 @@ class Column:
         assert self.min is not None and self.max is not None, f"{self.name} is not declared"
         return self.min, self.max
 
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The range that the spec declares. True values may lie beyond a range that was found, so that has none."""
+        return self.bounds if self.declared and not self.found else (-np.inf, np.inf)
+
 
 @attrs.frozen
 class Schema:
-    """The columns that a model reads. `context` gives, by role, the further columns that a calibrator needs."""
+    """The columns that a model reads. `context` gives, by role, further columns for training or calibration."""
 
     features: tuple[Column, ...]
     target: Column

@@ -73,7 +73,7 @@ class BlockScorer:
         return uses_draws(self.score)
 
     def sample(self, population: Population, predictor: Predictor | None, promise: Promise) -> Sample:
-        return Sample(population, promise, Source(self, predictor))
+        return Sample(population, promise, Source(self, predictor, population.schema.target))
 
     def cases(self, outputs: Floats, identity: Array, context: dict[str, Array]) -> Cases:
         return Cases(outputs, identity, self.key, context)

@@ -6,7 +6,19 @@ from typing import Any
 import attrs
 import numpy as np
 
-from hedgerow_core import Cases, Contribution, Floats, Grouping, Ints, Layout, Predictor, Rows, Scorer
+from hedgerow_core import (
+    Cases,
+    Column,
+    Contribution,
+    Floats,
+    Grouping,
+    Ints,
+    Layout,
+    Predictor,
+    Rows,
+    Scorer,
+    predict_rows,
+)
 from hedgerow_plugins.calibrators.groups import Everyone, split
 from hedgerow_plugins.calibrators.running import code
 from hedgerow_plugins.kernels.draws import row_draws
@@ -21,12 +33,13 @@ class Source:
 
     scorer: Scorer
     predictor: Predictor | None = None
+    target: Column = attrs.Factory(lambda: Column(""))
 
     def scores(self, rows: Rows) -> tuple[Cases, Floats]:
         if self.predictor is None:
             cases = self.scorer.cases(rows.context["outputs"], rows.context["identity"], rows.context)
         else:
-            outputs = self.predictor.predict(rows.features)
+            outputs = predict_rows(self.predictor, rows.features, rows.context, self.target)
             cases = self.scorer.cases_of(self.predictor, outputs, rows.features, rows.context)
         return cases, self.scorer.true_scores(cases, rows.target)
 

@@ -4,6 +4,7 @@ from hedgerow_core import Plugins, hookimpl
 from hedgerow_plugins.learners.gbdt import GradientBoosting
 from hedgerow_plugins.learners.heads import HeadedTrees
 from hedgerow_plugins.learners.residuals import OnResiduals
+from hedgerow_plugins.learners.weights import Weighted
 from hedgerow_plugins.trees.predictor import BoostedTrees
 
 
@@ -19,4 +20,4 @@ def hedgerow_fitted() -> Plugins:
 
 @hookimpl
 def hedgerow_statistics() -> Plugins:
-    return {"on_residuals": OnResiduals}
+    return {"on_residuals": OnResiduals, "weighted": Weighted}

@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 
 from hedgerow_core import (
+    TRAINING_ROLES,
     Boosting,
     CountingGrower,
     FeatureDistribution,
@@ -31,12 +32,12 @@ from hedgerow_core import (
 )
 from hedgerow_plugins.growers import default_grower
 from hedgerow_plugins.growers.smooth import Smooth
+from hedgerow_plugins.learners.correction import Corrector
 from hedgerow_plugins.learners.heads import Head, HeadedTrees, anchor_of, head_loss
 from hedgerow_plugins.learners.residuals import on_residuals
-from hedgerow_plugins.learners.summary import buy_summary
+from hedgerow_plugins.learners.summary import buy_summary, default_loss
 from hedgerow_plugins.learners.validation import validate
-from hedgerow_plugins.losses.classes import Logistic, Softmax
-from hedgerow_plugins.losses.values import Squared
+from hedgerow_plugins.learners.weights import check_exposure, with_weights
 from hedgerow_plugins.questions.distributions import coarsened, count_features, counting_share
 from hedgerow_plugins.schedules.layers import check_schedules
 from hedgerow_plugins.schedules.observing import forest_gradients, observers, with_observers
@@ -63,9 +64,11 @@ class GradientBoosting(Hyperparameters):
     loss: Loss | None = None
     validation_cohort: Schedule | None = None
     keeps_monotone: ClassVar[bool] = True
+    roles: ClassVar = TRAINING_ROLES
 
     def check(self, schema: Schema, private: bool) -> None:
         check_schedules(self)
+        check_exposure(self.loss, schema)
         observers(self)
         grower = self._grower(private)
         if isinstance(grower, OptionChecked) and (unused := grower.unused(self)):
@@ -77,6 +80,7 @@ class GradientBoosting(Hyperparameters):
         check_part(grower, schema, private)
 
     def fit(self, population: Population, task: Task) -> BoostedTrees | HeadedTrees:
+        population = with_weights(population)
         parts = [1.0, *[_HEAD_PART] * len(task.heads)]
         parts.append(0.0 if self.validation_cohort is None else _VALIDATION_PART * sum(parts))
         shares = (population.remaining * part / sum(parts[index:]) for index, part in enumerate(parts))
@@ -86,7 +90,9 @@ class GradientBoosting(Hyperparameters):
         heads = []
         for index, head in enumerate(task.heads, 1):
             level = None if head == "spread" else head
-            residuals = on_residuals(population, next(shares), anchor, summary.spread, absolute=level is None)
+            residuals = on_residuals(
+                population, next(shares), anchor, summary.spread / summary.exposure, absolute=level is None
+            )
             learner = self._for_head(head_loss(head, population.private), population.private)
             further = learner._prepare(residuals, Task(task.seed + index), _HEAD_SUMMARY_SHARE, boosting.distributions)
             heads.append(Head(attrs.evolve(learner._train(further), distributions=()), level))
@@ -120,24 +126,20 @@ class GradientBoosting(Hyperparameters):
     def _start(self, earlier: Predictor | None, schema: Schema, summary: TargetSummary) -> tuple[Loss, Forest]:
         """The loss, and the forest that new trees add to."""
         if earlier is None:
-            loss = scaled_loss(self.loss or _natural_loss(schema), summary)
-            return loss, Forest(loss.start(summary))
+            loss = scaled_loss(self.loss or default_loss(schema, summary), summary)
+            return loss, Forest(loss.start(summary) - np.log(summary.exposure))
         if (trees := as_trees(earlier)) is None or self.loss not in (None, trees.loss):
             raise HedgerowError("a warm start needs boosted trees with the same loss")
         return trees.loss, trees.forest
 
     def _train(self, boosting: Boosting) -> BoostedTrees:
-        forest, monotone = boosting.start, Monotone.of(boosting)
+        forest, monotone, corrector = boosting.start, Monotone.of(boosting), Corrector.of(boosting)
         if any(monotone.enforce(tree) is not tree for tree in forest.trees):
             raise HedgerowError("a warm start cannot make a feature monotone in which the earlier trees are not")
-        for tree in self._grower(boosting.population.private).grow(boosting):
+        for tree in self._grower(boosting.population.private).grow(corrector.training()):
             forest = Forest(forest.base, (*forest.trees, monotone.enforce(tree)))
             boosting.show(forest_gradients(boosting, forest))
         distributions = tuple(map(coarsened, boosting.distributions, boosting.schema.features))
-        return BoostedTrees(forest, boosting.loss, distributions=distributions)
-
-
-def _natural_loss(schema: Schema) -> Loss:
-    if schema.classes is None:
-        return Squared()
-    return Softmax() if len(schema.classes) > 2 else Logistic()
+        correction = corrector.correct(BoostedTrees(forest, boosting.loss))
+        forest = correction.forest(boosting.start, forest.trees[len(boosting.start.trees) :])
+        return BoostedTrees(forest, boosting.loss, distributions=distributions, cut_off=correction.cut_off)

@@ -1,11 +1,13 @@
 """Boosting on the residuals of other trees, with any grower."""
 
 from functools import partial
+from typing import Any
 
 import attrs
 import numpy as np
 
 from hedgerow_core import (
+    EXPOSURE,
     Contribution,
     Forest,
     Layout,
@@ -39,9 +41,15 @@ class OnResiduals:
         kept, changed = rows.cache.get(OnResiduals, (None, rows))
         if kept != key:
             residuals = rows.target - self.loss.link(progress.margins(rows, self.forest))[:, 0]
+            residuals /= np.exp(progress.offsets(rows)).ravel()  # heads are multiplied by exposure, as the point is
             residuals = np.clip(np.abs(residuals) if self.absolute else residuals, -self.reach, self.reach)
-            rows.cache[OnResiduals] = key, (changed := attrs.evolve(rows, target=residuals))
+            changed = attrs.evolve(rows, target=residuals, context=_without_exposure(rows.context))
+            rows.cache[OnResiduals] = key, changed
         return self.statistic.contribute(changed)
+
+
+def _without_exposure(context: dict[str, Any]) -> dict[str, Any]:
+    return {role: each for role, each in context.items() if role != EXPOSURE}
 
 
 def on_residuals(
@@ -53,7 +61,8 @@ def on_residuals(
     target = attrs.evolve(population.schema.target, min=0.0 if absolute else -reach, max=reach, integer=False)
     through = partial(OnResiduals, forest=point.forest, loss=point.loss, reach=reach, absolute=absolute)
     features = tuple(attrs.evolve(column, monotone=None) for column in population.schema.features)
-    schema = attrs.evolve(population.schema, features=features, target=target)
+    context = _without_exposure(population.schema.context)
+    schema = attrs.evolve(population.schema, features=features, target=target, context=context)
     return population.portion(
         share, schema, through, prefix="spread: " if absolute else "quantile: ", purpose=Purpose.INTERVALS
     )

@@ -1,9 +1,11 @@
 """What each user contributes to a sum."""
 
 from hedgerow_core import Plugins, hookimpl
-from hedgerow_plugins.statistics.counts import BinCounts, Count, TargetSums, UserSizes
+from hedgerow_plugins.statistics.counts import BinCounts, Count, TargetKinds, TargetSums, UserSizes
 from hedgerow_plugins.statistics.fit import Fit
 from hedgerow_plugins.statistics.gradients import GradientHistograms
+from hedgerow_plugins.statistics.magnitudes import Magnitudes
+from hedgerow_plugins.statistics.slopes import ShiftSums, StretchSums
 
 
 @hookimpl
@@ -12,6 +14,10 @@ def hedgerow_statistics() -> Plugins:
         "count": Count,
         "user_sizes": UserSizes,
         "target_sums": TargetSums,
+        "target_kinds": TargetKinds,
+        "magnitudes": Magnitudes,
+        "shift_sums": ShiftSums,
+        "stretch_sums": StretchSums,
         "bin_counts": BinCounts,
         "gradient_histograms": GradientHistograms,
         "fit": Fit,

@@ -3,7 +3,7 @@
 import attrs
 import numpy as np
 
-from hedgerow_core import Array, Floats, Forest, HedgerowError, Indices, Rows, Tree
+from hedgerow_core import EXPOSURE, Array, Floats, Forest, HedgerowError, Indices, Rows, Tree
 from hedgerow_plugins.kernels.binning import transpose
 from hedgerow_plugins.kernels.sweeping import add_by_number, sweep, sweep_to_labels
 from hedgerow_plugins.trees.grid import Grid
@@ -21,12 +21,12 @@ class _Descent:
 
 
 def margins(rows: Rows, forest: Forest) -> Floats:
-    """The rows' (N, K) margins. Valid until the next call, and not to be changed."""
+    """The rows' (N, K) margins, with their `offsets`. Valid until the next call, and not to be changed."""
     current: Floats
     done, current = rows.cache.get(margins, (None, None))
     if done is None or done.base.tobytes() != forest.base.tobytes() or forest.trees[: len(done.trees)] != done.trees:
         done, current = Forest(forest.base), np.empty((len(rows), len(forest.base)), order="F")
-        current[:] = forest.base
+        current[:] = forest.base + offsets(rows)
     rows.cache.pop(margins, None)
     fresh = list(forest.trees[len(done.trees) :])
     # The trees that grew here last are all but walked already.
@@ -42,6 +42,11 @@ def margins(rows: Rows, forest: Forest) -> Floats:
         Packed(fresh, len(forest.base)).add(rows.features, current)
     rows.cache[margins] = forest, current
     return current
+
+
+def offsets(rows: Rows) -> Floats:
+    """What exposure adds to the rows' margins: (N, 1), or a lone zero."""
+    return np.log(np.maximum(rows.context[EXPOSURE], 1e-30))[:, None] if EXPOSURE in rows.context else np.zeros(1)
 
 
 def bins(rows: Rows, grid: Grid) -> Array:

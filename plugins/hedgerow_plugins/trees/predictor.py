@@ -24,6 +24,7 @@ class BoostedTrees:
     validation: tuple[float, ...] = ()
     single: bool = False  # sum in float32, so that a model from XGBoost gives its very margins
     distributions: tuple[FeatureDistribution, ...] = ()
+    cut_off: float = 0.0  # about the part of the target's mean that lay too far out to be seen
 
     @functools.cached_property
     def _packed(self) -> Packed:

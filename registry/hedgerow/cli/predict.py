@@ -34,11 +34,12 @@ def predict(
     """
     from hedgerow.files.contents import TABLE
     from hedgerow.predictions import prediction_table
+    from hedgerow_core import EXPOSURE
 
     if output is not None:
         check_output(output, model, data, holds=TABLE)
     opened = open_model(model)
-    roles = opened.calibration.needs if opened.calibration else ()
-    columns = [*opened.schema.features, *(column for role in roles for column in opened.schema.context[role])]
+    roles = (EXPOSURE, *(opened.calibration.needs if opened.calibration else ()))
+    columns = [*opened.schema.features, *(column for role in roles for column in opened.schema.context.get(role, ()))]
     work, width = functools.partial(prediction_table, opened), len(opened.classes or [0])
     write_batches(map_batches(work, open_data(data, reading), columns, ids, width), output, "Predicting")

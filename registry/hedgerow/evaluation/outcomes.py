@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from hedgerow.calibration.fitted import Calibration
-from hedgerow_core import Bools, Cases, Column, Floats, Predictor, Rows
+from hedgerow_core import Bools, Cases, Column, Floats, Predictor, Rows, predict_rows
 
 
 @attrs.frozen(eq=False)
@@ -54,7 +54,7 @@ class Outcomes:
 
     @classmethod
     def of(cls, model: ModelParts, rows: Rows) -> Self:
-        outputs, coverage = model.predictor.predict(rows.features), None
+        outputs, coverage = predict_rows(model.predictor, rows.features, rows.context, model.target), None
         if calibration := model.calibration:
             cases = calibration.scorer.cases_of(model.predictor, outputs, rows.features, rows.context)
             coverage = Coverage.of(calibration, cases, rows.target, model.target)

@@ -23,7 +23,7 @@ from hedgerow.storage.contents import ModelContents
 from hedgerow.storage.model_file import model_text, write_model
 from hedgerow.tables import Labelled, open_table, read_context, read_features, read_rows
 from hedgerow.tables.rows import context_columns, read_frame
-from hedgerow_core import Array, Bools, Cases, Floats, HedgerowError, Label
+from hedgerow_core import EXPOSURE, Array, Bools, Cases, Floats, HedgerowError, Label, Singles, predict_rows
 
 
 @attrs.define(eq=False, repr=False)
@@ -46,7 +46,7 @@ class Model(ModelContents):
 
     def predict(self, table: Any) -> Array:
         """The likeliest class of each row, or its predicted value."""
-        outputs = self._trimmed(self.predictor.predict(read_features(table, self.schema)))
+        outputs = self._trimmed(self._outputs(table)[0])
         if self.schema.classes is None:
             return outputs[:, 0]
         mixed = len({type(label) for label in self.schema.classes}) > 1
@@ -57,7 +57,7 @@ class Model(ModelContents):
         """(N, K) probabilities, in the order of `classes`."""
         if self.schema.classes is None:
             raise HedgerowError("this model predicts values, not classes; use predict or predict_interval")
-        return self._trimmed(self.predictor.predict(read_features(table, self.schema)))
+        return self._trimmed(self._outputs(table)[0])
 
     def predict_set(self, table: Any, alpha: Alpha = None) -> Bools:
         """(N, K) booleans in the order of `classes`; for a list of alphas, (N, K, A)."""
@@ -70,7 +70,7 @@ class Model(ModelContents):
     def predict_all(self, table: Any) -> tuple[Floats, Array | None]:
         """From one pass: probabilities, or values with the point first; and the sets or intervals, if there are any."""
         if self.calibration is None:
-            return self._trimmed(self.predictor.predict(read_features(table, self.schema))), None
+            return self._trimmed(self._outputs(table)[0]), None
         outputs, cases = self._cases(table)
         if self.calibration.for_numbers:
             return outputs, self.calibration.intervals(cases)
@@ -156,14 +156,19 @@ class Model(ModelContents):
             raise HedgerowError("this model has no sets or intervals; add [conformal] to its spec, or call calibrate")
         return self.calibration
 
-    def _cases(self, table: Any) -> tuple[Floats, Cases]:
-        calibration, context = self._calibrated(), {}
-        if calibration.needs:
-            schema = attrs.evolve(self.schema, context={role: self.schema.context[role] for role in calibration.needs})
+    def _outputs(self, table: Any, roles: tuple[str, ...] = ()) -> tuple[Floats, Singles, dict[str, Array]]:
+        """The predictor's outputs, the features, and the context: any exposure, and these further roles."""
+        context = {}
+        if wanted := {role: each for role, each in self.schema.context.items() if role in (EXPOSURE, *roles)}:
+            schema = attrs.evolve(self.schema, context=wanted)
             table = read_frame(table, schema, [*schema.features, *context_columns(schema)])
             context = read_context(table, schema)
         features = read_features(table, self.schema)
-        outputs = self.predictor.predict(features)
+        return predict_rows(self.predictor, features, context, self.schema.target), features, context
+
+    def _cases(self, table: Any) -> tuple[Floats, Cases]:
+        calibration = self._calibrated()
+        outputs, features, context = self._outputs(table, calibration.needs)
         return outputs, calibration.scorer.cases_of(self.predictor, outputs, features, context)
 
     def _trimmed(self, by_class: Array) -> Array:

@@ -1,6 +1,7 @@
 """What a site's operator has agreed to."""
 
 import re
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,7 +11,7 @@ from hedgerow.discovery import defaults
 from hedgerow.discovery.registry import Registry
 from hedgerow.files.documents import PathLike, read_document
 from hedgerow.spec import DataSpec, PrivacySpec
-from hedgerow_core import Backend, Column, HedgerowError, Schema, ServingBackend
+from hedgerow_core import TRAINING_ROLES, Backend, Column, HedgerowError, Schema, ServingBackend
 
 
 @attrs.frozen
@@ -54,7 +55,11 @@ class Terms:
             raise HedgerowError(f"data.user must be {own.user!r} here" if own.user else "data.user is not set here")
         if schema.target.name != own.target.name:
             raise HedgerowError(f"data.target must be {own.target.name!r} here")
-        offered = {column.name: column for column in own.features}
+        # A row that does not suit its role is an error, which would tell of that row if any column could be named.
+        for role in TRAINING_ROLES:
+            if role in schema.context and schema.context[role] != own.context.get(role):
+                raise HedgerowError(f"data.{role} must be the same in the spec and at the site")
+        offered = {column.name: column for column in chain(own.features, *own.context.values())}
         for column in (*schema.features, *(column for each in schema.context.values() for column in each)):
             if column.name not in offered:
                 raise HedgerowError(f"the column {column.name!r} is not offered here")

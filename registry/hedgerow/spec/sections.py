@@ -11,6 +11,9 @@ from hedgerow.discovery.spelling import suggestion
 from hedgerow.files.documents import as_path
 from hedgerow.spec.conformal import ConformalSpec
 from hedgerow_core import (
+    EXPOSURE,
+    SAMPLE_WEIGHT,
+    TRAINING_ROLES,
     Account,
     Backend,
     Column,
@@ -24,6 +27,7 @@ from hedgerow_core import (
     Mechanism,
     Resolver,
     Schema,
+    WeightedLearner,
     check_learner,
     limits,
 )
@@ -80,6 +84,8 @@ class DataSpec:
     target_range: tuple[float, ...] | None = None
     target_type: Literal["number", "category"] | None = None
     user: str | None = None
+    exposure: str | None = None
+    sample_weight: str | None = None
     finder: Finder = attrs.field(kw_only=True, metadata={"default": {}})
 
     @staticmethod
@@ -94,26 +100,37 @@ class DataSpec:
         if self.target in self.features or self.target == self.user:
             raise HedgerowError(f"the target {self.target!r} cannot also be a feature or the user")
         if self._numeric and (self.classes is not None or self.target_type == "category"):
-            raise HedgerowError("the target has classes or a range, not both")
+            raise HedgerowError(f"the target has classes or {'an exposure' if self.exposure else 'a range'}, not both")
         if self.target_range is not None:
             if len(self.target_range) != 2:
                 raise HedgerowError("target_range must be [lowest, highest]")
             _check_range(self.target_range[0], self.target_range[1])
         _check_labels(self.classes, limits.CLASSES, "classes")
+        for role, (column,) in self._context.items():
+            feature = self.features.get(column.name, FeatureSpec())
+            if column.name in (self.target, self.user) or feature.column(column.name).kind == "category":
+                raise HedgerowError(f"{role} must name a column of numbers other than the target and the user")
 
     @property
     def typed(self) -> bool:
         """Whether the spec says if the target is a class or a number."""
-        return (self.classes, self.target_range, self.target_type) != (None, None, None)
+        return (self.classes, self.target_range, self.target_type, self.exposure) != (None,) * 4
 
     @property
     def _numeric(self) -> bool:
-        return self.target_range is not None or self.target_type == "number"
+        return self.target_range is not None or self.target_type == "number" or self.exposure is not None
+
+    @property
+    def _context(self) -> dict[str, tuple[Column, ...]]:
+        named = {EXPOSURE: self.exposure, SAMPLE_WEIGHT: self.sample_weight}
+        return {role: (Column(name),) for role, name in named.items() if name is not None}
 
     def schema(self) -> Schema:
         low, high = self.target_range or (None, None)
         target = Column(self.target, "number" if self._numeric else "category", low, high, categories=self.classes)
-        return Schema(tuple(feature.column(name) for name, feature in self.features.items()), target, self.user)
+        return Schema(
+            tuple(feature.column(name) for name, feature in self.features.items()), target, self.user, self._context
+        )
 
 
 def _absolute(file: str) -> str:
@@ -206,6 +223,9 @@ class Spec:
         """The schema with the columns that calibration reads. Parts that cannot work with it refuse."""
         if isinstance(self.model, Hyperparameters):
             _check_size(self.model, schema, self.privacy.on)
+        for role in TRAINING_ROLES:
+            if role in schema.context and not (isinstance(self.model, WeightedLearner) and role in self.model.roles):
+                raise HedgerowError(f"data.{role}: this learner does not read it")
         check_learner(self.model, schema, self.privacy.on)
         return schema if self.conformal is None else self.conformal.extend(schema, self.privacy.on)
 

@@ -11,7 +11,7 @@ from hedgerow.tables import encoding
 from hedgerow.tables.cells import as_column
 from hedgerow.tables.files import TableFile, open_table
 from hedgerow.tables.frame import Frame, as_frame
-from hedgerow_core import Array, Column, Floats, HedgerowError, Label, Rows, Schema, Singles
+from hedgerow_core import EXPOSURE, TRAINING_ROLES, Array, Column, Floats, HedgerowError, Label, Rows, Schema, Singles
 
 _PLAIN = (np.ndarray, np.memmap)
 _SINGLE = np.dtype(np.float32)
@@ -59,7 +59,7 @@ def read_rows(table: Any, schema: Schema) -> Rows:
             holder = target_frame if column is schema.target else frame
             codes[column.name], labels[column.name] = encoding.open_categories(holder, column.name)
     target = schema.target.name
-    return Rows(
+    rows = Rows(
         _features(frame, schema) if features is None else features,
         _target(target_frame, schema.target, labels.get(target, ()), codes.get(target)),
         np.arange(len(frame), dtype=np.uint64) if schema.user is None else encoding.users(frame, schema.user),
@@ -67,6 +67,10 @@ def read_rows(table: Any, schema: Schema) -> Rows:
         labels,
         codes=codes,
     )
+    if EXPOSURE in rows.context and (impossible := (rows.context[EXPOSURE] == 0) & (rows.target > 0)).any():
+        place = frame.place(schema.context[EXPOSURE][0].name, int(impossible.argmax()))
+        raise HedgerowError(f"{place}: the exposure is 0, but the target is not; correct it, or remove such rows")
+    return rows
 
 
 def read_frame(table: Any, schema: Schema, wanted: Sequence[Column]) -> Frame:
@@ -120,6 +124,11 @@ def _context(frame: Frame, schema: Schema) -> dict[str, Array]:
     for role, columns in schema.context.items():
         values = np.stack([_encode(frame, column) for column in columns], axis=1, dtype=np.float64)
         context[role] = values if role == "embedding" or len(columns) > 1 else values[:, 0]
+        if role in TRAINING_ROLES:
+            encoding.require(frame, columns[0].name, np.isnan(context[role]), role)
+            if (wrong := (context[role] < 0) | np.isinf(context[role])).any():
+                place = frame.place(columns[0].name, int(wrong.argmax()))
+                raise HedgerowError(f"{place}: the {role} must be finite, and not negative")
     return context
 
 

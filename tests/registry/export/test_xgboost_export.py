@@ -81,6 +81,7 @@ def assert_same_everywhere(model, folder):
         np.testing.assert_allclose(theirs.reshape(margins.shape), margins, atol=1e-5, rtol=0)
     ours = model.predict_proba(frame) if model.classes else model.predict(frame)[:, None]
     theirs = booster.predict(xgboost.DMatrix(frame, enable_categorical=True)).reshape(len(frame), -1)
+    theirs = theirs if model.classes else theirs.clip(*model.schema.target.limits)
     np.testing.assert_allclose(theirs, ours[:, -theirs.shape[1] :], atol=1e-5, rtol=0)
 
     back = hedgerow.from_xgboost(folder / "model.json")
@@ -119,7 +120,9 @@ def test_a_quantile_or_a_model_with_intervals_exports_its_point_prediction(furth
         "privacy": {"epsilon": 5, "noise_seed": 0},
     }
     model = hedgerow.build(spec | further).fit(frame, targets["value"])
-    np.testing.assert_allclose(exported(model, tmp_path).inplace_predict(frame), model.predict(frame), atol=1e-5)
+    np.testing.assert_allclose(
+        exported(model, tmp_path).inplace_predict(frame).clip(0, 12), model.predict(frame), atol=1e-5
+    )
 
 
 def test_a_frame_with_fewer_categories_is_matched_by_value(tmp_path):

@@ -9,8 +9,6 @@ from hedgerow_plugins.growers.smooth.statistics import (
     RowGradients,
     ShapeProducts,
     ShapeSums,
-    ShiftSums,
-    StretchSums,
 )
 from hedgerow_plugins.growers.smooth.users import Agreement
 
@@ -22,8 +20,6 @@ STATISTICS: Plugins = {
     "shape_products": ShapeProducts,
     "level": Level,
     "leaf_sums": LeafSums,
-    "shift_sums": ShiftSums,
-    "stretch_sums": StretchSums,
 }
 
 __all__ = ["STATISTICS", "Smooth"]

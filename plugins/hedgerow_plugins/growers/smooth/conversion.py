@@ -15,9 +15,9 @@ def to_trees(model: BinnedModel, columns: Sequence[Column], depth: int | None) -
     """A lone leaf for the shift, a tree for each curve that is not flat, and one for each oblivious tree."""
     grid, categorical = model.grid, np.array([column.kind == "category" for column in columns])
     yield attrs.evolve(single_leaf(len(model.shift)), value=model.shift[None])
-    yield from curve_trees(model.curves * model.stretch, grid, columns, depth)
+    yield from curve_trees(model.curves, grid, columns, depth)
     for oblivious in model.trees:
-        yield expand(attrs.evolve(oblivious, values=oblivious.values * model.stretch), grid, categorical)
+        yield expand(oblivious, grid, categorical)
 
 
 def curve_trees(curves: Floats, grid: Grid, columns: Sequence[Column], depth: int | None = None) -> Iterator[Tree]:

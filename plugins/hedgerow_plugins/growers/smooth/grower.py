@@ -1,4 +1,4 @@
-"""The four stages of `smooth`, in order."""
+"""The three stages of `smooth`, in order."""
 
 from collections.abc import Iterator
 from typing import ClassVar
@@ -7,13 +7,11 @@ import attrs
 
 from hedgerow_core import Boosting, Hyperparameters, Tree
 from hedgerow_plugins.growers.smooth.conversion import to_trees
-from hedgerow_plugins.growers.smooth.correction import correct
 from hedgerow_plugins.growers.smooth.curves import CurveFit
 from hedgerow_plugins.growers.smooth.interactions import add_interactions
 from hedgerow_plugins.growers.smooth.plan import Plan, make_plan
 from hedgerow_plugins.growers.smooth.scales import ScaleEstimator
 from hedgerow_plugins.growers.smooth.survey import Survey, survey_features
-from hedgerow_plugins.growers.smooth.tails import measure_tail
 from hedgerow_plugins.growers.smooth.users import measure_users
 
 
@@ -35,19 +33,15 @@ class Smooth:
 
     def grow(self, boosting: Boosting) -> Iterator[Tree]:
         plan, survey, estimator = prepare(boosting)
-        share = boosting.population.remaining - plan.correction_share
+        share = boosting.population.remaining
         model = CurveFit(survey, estimator, plan, share * (1 - plan.interaction_part)).descend(plan.steps)
         model = add_interactions(model, survey, estimator, plan, share * plan.interaction_part)
-        model = correct(model, estimator, plan.corrections, boosting.population.remaining)
         yield from to_trees(model, boosting.schema.features, boosting.options.depth)
 
 
 def prepare(boosting: Boosting) -> tuple[Plan, Survey, ScaleEstimator]:
-    """Buy what every later stage needs: the users' sizes, the features' distributions and the target's scale."""
+    """Buy what every later stage needs: the users' sizes and the features' distributions."""
     users = measure_users(boosting)
     plan = make_plan(boosting, users.size)
     survey = survey_features(boosting, plan)
-    summary = survey.recount(boosting.summary)
-    tail = measure_tail(boosting, summary)
-    summary = attrs.evolve(summary, spread=tail.spread)
-    return plan, survey, ScaleEstimator(boosting, summary, users, survey.noise, plan.clip, tail.length)
+    return plan, survey, ScaleEstimator(boosting, survey.recount(boosting.summary), users, survey.noise, plan.clip)

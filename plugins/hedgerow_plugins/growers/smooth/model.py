@@ -35,14 +35,13 @@ class ObliviousTree:
 
 @attrs.frozen
 class BinnedModel:
-    """Margins: those of `start`, plus `shift`, plus `stretch` times the effects of the curves, networks and trees."""
+    """Margins: those of `start`, plus `shift`, plus the effects of the curves, networks and trees."""
 
     start: Forest
     grid: Grid = attrs.field(eq=lambda grid: grid.key)
     shift: Floats = attrs.field(eq=BY_VALUE)
     curves: Floats = attrs.field(eq=BY_VALUE)  # (the bins of all features, outputs)
     trees: tuple[ObliviousTree, ...] = ()
-    stretch: float = 1.0
     networks: tuple[Network, ...] = ()
 
     @classmethod
@@ -60,8 +59,8 @@ class BinnedModel:
         return self.grid.by_feature(self.curves)
 
     def margins(self, rows: Rows) -> Floats:
-        margins = self.effects(rows) * self.stretch
-        margins += progress.margins(rows, self.start) + self.shift if self.start.trees else self.start.base + self.shift
+        margins = self.effects(rows) + self.shift
+        margins += progress.margins(rows, self.start)
         return margins
 
     def effects(self, rows: Rows) -> Floats:

@@ -16,8 +16,6 @@ SETTINGS = {
     "survey_share": (0.085, 0.025, 0.01),
     "survey_passes": (1, 3, 3),
     "target_share": (0.045, 0.012, 0.004),
-    "correction_share": (0.03, 0.035, 0.01),
-    "corrections": (1.4, 5, 5),
     "gram_part": (0.055, 0.028, 0.01),
     "clip": (0.31, 0.65, 1.2),
     "steps": (26, 36, 36),
@@ -36,13 +34,11 @@ class Plan:
     signal: float
     survey_share: float
     survey_passes: int
-    correction_share: float
-    corrections: int
     clip: float
     gram_passes: int
     gram_part: float  # of the curves' share
     steps: int  # on the curves
-    interaction_part: float  # of what the survey and the correction leave
+    interaction_part: float  # of what the survey leaves
     trees: int
     depth: int
     candidates: int  # the features that a layer chooses among; with none, it is random
@@ -65,7 +61,7 @@ def make_plan(boosting: Boosting, user_size: float) -> Plan:
     # Counts need only users. Gradients also need each class to be common, and gain from rows that cancel.
     learnable = signal * _balance(boosting) * summary.rows / summary.users / user_size
 
-    passes, corrections = count_passes(signal, rounds), round(setting("corrections", signal))
+    passes = count_passes(signal, rounds)
     steps, trees, candidates, cuts = (round(setting(n, learnable)) for n in ("steps", "trees", "candidates", "cuts"))
     depth, part = options.depth or round(setting("depth", learnable)), setting("interaction_part", learnable)
     candidates = min(candidates, len(boosting.schema.features)) if candidates > 2 else 0
@@ -76,8 +72,7 @@ def make_plan(boosting: Boosting, user_size: float) -> Plan:
         steps = options.trees - trees
     gram_passes = _GRAM_PASSES if rounds is None else min(rounds // 12, _GRAM_PASSES)
     if rounds is not None:
-        corrections = min(corrections, 1 + rounds // 12)
-        left = rounds - corrections - passes - (boosting.schema.user is not None) - (options.questions is not None)
+        left = rounds - passes - (boosting.schema.user is not None) - (options.questions is not None)
         left -= gram_passes
         steps = max(min(steps, left), 1)
         trees = min(trees, (left - steps) // (1 + depth * bool(candidates)))
@@ -88,8 +83,6 @@ def make_plan(boosting: Boosting, user_size: float) -> Plan:
         signal=signal,
         survey_share=share * setting("survey_share", signal),
         survey_passes=passes,
-        correction_share=share * setting("correction_share", signal),
-        corrections=corrections,
         clip=setting("clip", learnable),
         gram_passes=gram_passes,
         gram_part=setting("gram_part", signal),
@@ -105,5 +98,6 @@ def make_plan(boosting: Boosting, user_size: float) -> Plan:
 def _balance(boosting: Boosting) -> float:
     """1 for a mean or two equal classes, and less where a few rows decide: rare classes, or an outer quantile."""
     if boosting.schema.classes is None:
-        return min(1 / boosting.loss.scales(boosting.summary)[1], 1.0)
+        summary = attrs.evolve(boosting.summary, spread=boosting.summary.spread * boosting.summary.tail)
+        return min(1 / boosting.loss.scales(summary)[1], 1.0)
     return 4 * float(np.mean(boosting.summary.mean * (1 - boosting.summary.mean)))

@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 from hedgerow_core import Answer, Boosting, Floats, TargetSummary, least_clip
+from hedgerow_plugins.growers.newton import longest_step
 from hedgerow_plugins.growers.smooth.model import BinnedModel
 from hedgerow_plugins.growers.smooth.statistics import Level, Residuals, RowGradients
 from hedgerow_plugins.growers.smooth.users import Users
@@ -22,12 +23,10 @@ class ScaleEstimator:
     a number the mean absolute residual. The latter keeps the clip in proportion.
     """
 
-    def __init__(
-        self, boosting: Boosting, summary: TargetSummary, users: Users, noise: float, clip: float, tail: float
-    ) -> None:
-        self.boosting, self.summary, self.users, self._noise, self._tail = boosting, summary, users, noise, tail
-        lowest = least_clip(boosting.loss)
-        self._clip, self.clips = max(clip, lowest), lowest < 1
+    def __init__(self, boosting: Boosting, summary: TargetSummary, users: Users, noise: float, clip: float) -> None:
+        self.boosting, self.summary, self.users, self._noise = boosting, summary, users, noise
+        self._tail = summary.tail if least_clip(boosting.loss) < 1 else 1.0
+        self._clip, self._longest = max(clip, least_clip(boosting.loss)), longest_step(boosting)
         self._numeric = boosting.schema.classes is None
         self._first_hessian = self._hessian(boosting.loss.start(summary))
         self._most_hessian = max(self._first_hessian, self._hessian(np.zeros_like(boosting.start.base)))
@@ -37,9 +36,9 @@ class ScaleEstimator:
     @property
     def scales(self) -> tuple[float, float]:
         """The sizes of a row's gradients and Hessians."""
-        return self.boosting.loss.scales(
-            attrs.evolve(self.summary, spread=self._level * self._tail if self._numeric else 1.0)
-        )
+        summary = attrs.evolve(self.summary, spread=self._level * self._tail if self._numeric else 1.0)
+        gradient, hessian = self.boosting.loss.scales(summary)
+        return gradient, max(hessian, gradient / self._longest / 2)
 
     @property
     def margin_scale(self) -> float:

@@ -9,12 +9,11 @@ from hedgerow_core import Array, Contribution, Floats, Ints, Layout, Loss, Rows
 from hedgerow_plugins.growers.smooth.model import BinnedModel, ObliviousTree, check_table, sum_over_features
 from hedgerow_plugins.kernels import lookup
 from hedgerow_plugins.statistics import progress
-from hedgerow_plugins.statistics.counts import row_weights
+from hedgerow_plugins.statistics.counts import row_weights, weigh
 from hedgerow_plugins.trees.grid import Grid
 
 HESSIAN_WEIGHT = 0.42  # the length of a row's Hessians beside its clipped gradients; they need less precision
 _GRAM_CLIP = 0.8  # on a squared length, as a part of its mean
-_DELTA = 0.2
 
 
 @attrs.frozen
@@ -71,7 +70,7 @@ class Residuals:
         return self.weigh(self.loss.gradients(self.of(rows).margins + added, rows.target)[0] / self.unit, rows)
 
     def weigh(self, values: Floats, rows: Rows) -> Floats:
-        return values if rows.starts is None else values * row_weights(rows, self.row_cap)[:, None]
+        return weigh(values, rows, self.row_cap)
 
     def beside_hessians(self, width: int, nodes: int = 1, cells: tuple[int, ...] = ()) -> Layout:
         return Layout(self.row_cap * math.hypot(1, HESSIAN_WEIGHT), width, nodes, cells)
@@ -188,45 +187,6 @@ class LeafSums:
             check_table(candidates.features, candidates.groups, grid)
             cells = lookup.regroup(progress.bins(rows, grid), candidates.features, candidates.groups)
         return Contribution(at.reused[self.hessian_cap], self.tree.leaves(rows, grid), cells)
-
-
-@attrs.frozen
-class ShiftSums:
-    """Each output's gradients, then its Hessians or, with a `delta`, how the gradients change over that distance."""
-
-    residuals: Residuals
-    hessian_unit: float
-    delta: float = 0.0
-
-    def layout(self) -> Layout:
-        return self.residuals.beside_hessians(2 * len(self.residuals.model.shift))
-
-    def contribute(self, rows: Rows) -> Contribution:
-        at = self.residuals.of(rows)
-        hessians, loss = at.hessians, self.residuals.loss
-        if self.delta:
-            below, above = (loss.gradients(at.margins + side * self.delta, rows.target)[0] for side in (-0.5, 0.5))
-            hessians = (above - below) / self.delta
-        return Contribution(np.hstack([at.gradients, hessians * (HESSIAN_WEIGHT / self.hessian_unit)]) * at.kept)
-
-
-@attrs.frozen
-class StretchSums:
-    """The gradient along a row's effects, cut off at `length`, then its change per unit of stretch."""
-
-    residuals: Residuals
-    length: float
-
-    def layout(self) -> Layout:
-        return self.residuals.beside_hessians(2)
-
-    def contribute(self, rows: Rows) -> Contribution:
-        residuals = self.residuals
-        at, effects = residuals.of(rows), residuals.model.effects(rows)
-        direction = effects / np.maximum(_lengths(effects), self.length)
-        moved = residuals.loss.gradients(at.margins + _DELTA * effects, rows.target)[0] / residuals.unit
-        slope, change = (np.einsum("ik,ik->i", direction, each) for each in (at.gradients, moved - at.gradients))
-        return Contribution(np.stack([slope, change / _DELTA], axis=1) * at.kept)
 
 
 def _lengths(vectors: Floats) -> Floats:

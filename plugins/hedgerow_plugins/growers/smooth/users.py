@@ -3,37 +3,29 @@
 import attrs
 import numpy as np
 
-from hedgerow_core import Boosting, Contribution, Floats, Forest, Layout, Loss, Rows
+from hedgerow_core import Boosting, Contribution, Forest, Layout, Loss, Rows
 from hedgerow_plugins.statistics import progress
-from hedgerow_plugins.statistics.counts import SIZES, UserSizes, row_weights, sure_sizes
+from hedgerow_plugins.statistics.counts import row_weights
 
-_PART = 0.03  # of the budget
-_DIFFERENCE = 0.3  # how far the outcomes of users with many rows may lie from the rest's, in units of a gradient
+_PART = 0.015  # of the budget
 
 
 @attrs.frozen(eq=False)
 class Users:
     size: float = 1.0  # a typical user's gradients add up to those of this many rows that agree
-    counts: Floats = attrs.Factory(lambda: np.ones(1))  # of the users with up to SIZES[0] rows, SIZES[1], and so on
-
-    def cap_for_mean(self, noise: float) -> float:
-        """The rows per user to count in a mean: a lower cap biases it, and a higher one adds `noise` for each row."""
-        sizes = SIZES[: len(self.counts)]
-        counted = np.minimum(sizes[:, None], sizes) @ self.counts
-        errors = np.hypot(_DIFFERENCE * (1 - counted / counted[-1]), noise * sizes / counted)
-        return float(sizes[errors.argmin()])
 
 
 def measure_users(boosting: Boosting) -> Users:
     if boosting.schema.user is None:
         return Users()
-    summary, share = boosting.summary, boosting.share * _PART / 2
-    agreement = Agreement(boosting.start, boosting.loss, boosting.loss.scales(summary)[0], summary.row_cap)
-    lengths, sizes = boosting.population.ask_all([(agreement, share), (UserSizes(), share)], "rows per user")
+    summary, share = boosting.summary, boosting.share * _PART
+    agreement = Agreement(
+        boosting.start, boosting.loss, boosting.loss.scales(summary)[0] * summary.tail, summary.row_cap
+    )
+    lengths = boosting.population.ask(agreement, share, "rows per user")
     together, single = np.maximum(lengths.total.ravel(), max(lengths.sigma, 1e-9))
-    counts = sure_sizes(sizes)
     size = np.clip(summary.row_cap * together / single, np.sqrt(summary.row_cap) * 0.7, summary.row_cap)
-    return Users(float(max(size, 1)), counts if counts.any() else np.ones(1))
+    return Users(float(max(size, 1)))
 
 
 @attrs.frozen

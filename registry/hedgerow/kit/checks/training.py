@@ -11,7 +11,7 @@ from hedgerow.kit.checks.demands import alike, by_row, require
 from hedgerow.kit.checks.samples import FEATURES, MOSTLY_ZERO, sample_data, sample_table
 from hedgerow.kit.checks.trial import EPSILONS, SMALL_MODEL, Trial
 from hedgerow.tables import read_rows
-from hedgerow_core import HedgerowError, Learner, ObservingSchedule, TargetSummary
+from hedgerow_core import HedgerowError, Learner, ObservingSchedule, TargetSummary, scaled_loss
 
 
 @attrs.frozen
@@ -64,6 +64,10 @@ def check_loss(trial: Trial) -> None:
 
 def _check_mostly_zeros(trial: Trial) -> None:
     """Here the median is 0 and the spread tiny, which is where a start, a scale or a step goes out of bounds."""
+    try:
+        scaled_loss(trial.plugin, TargetSummary(1000, 1000, 1, np.array([0.06]), 0.11, median=0.0, zeros=0.94))
+    except HedgerowError:
+        return  # it says that it is not for such targets
     table = sample_table(0)
     for epsilon, grower in product(EPSILONS, ("greedy", "smooth")):
         data, model = sample_data("numbers") | MOSTLY_ZERO, {"grower": grower, "loss": trial.plugin}

@@ -50,7 +50,7 @@ def some_model(rng, outputs):
             candidates = proposals.draw(tree, 1, 3)
             tree = tree.deeper(candidates.features[0], candidates.groups[0] > rng.integers(3))
         trees.append(attrs.evolve(tree, values=rng.normal(size=(8, outputs))))
-    return attrs.evolve(model, trees=tuple(trees), stretch=0.7)
+    return attrs.evolve(model, trees=tuple(trees))
 
 
 @pytest.mark.parametrize("outputs", [1, 3])

@@ -10,10 +10,10 @@ from hedgerow_plugins.trees.grid import Grid
 
 Range = tuple[float, float]
 
-_POWERS = 2.0 ** np.arange(-40, 128)
+_POWERS = 2.0 ** np.arange(-120, 128)  # all that float32 holds, so that a column's unit does not matter
 _OCTAVES = np.concatenate([-_POWERS[::-1], [0], _POWERS])
 _NEAR_ZERO = 16 * _POWERS[0]  # the octaves around a bin of zeros
-_SIGNIFICANT = 4.8  # noise reaches this many times its deviation in some octave of one column in 2,000
+_SIGNIFICANT = 4.9  # noise reaches this many times its deviation in some octave of one column in 2,000
 _CLEAR = 4 * _SIGNIFICANT  # with fewer users in deviations of noise, a quarter of them could go unseen
 _STEPS = 32
 _REFINEMENTS = (0.3, 0.15, 0.15, 0.15, 0.15)  # each one's part of a column's share

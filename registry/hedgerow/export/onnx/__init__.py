@@ -1,0 +1,5 @@
+"""A model as an ONNX file, which takes raw columns and gives predictions with their sets or intervals."""
+
+from hedgerow.export.onnx.writer import to_onnx
+
+__all__ = ["to_onnx"]

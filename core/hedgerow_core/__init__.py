@@ -80,6 +80,7 @@ from hedgerow_core.means import (
     has_log_link,
     predict_rows,
 )
+from hedgerow_core.onnx import NotExportable, OnnxCases, OnnxExportable, Tensor, onnx_forest, onnx_of, onnx_op
 from hedgerow_core.privacy.accountant import compose, history_of, total_cost
 from hedgerow_core.privacy.budget import RESERVE, Account, Budget
 from hedgerow_core.privacy.gate import Gate
@@ -175,7 +176,10 @@ __all__ = [
     "MonotoneLearner",
     "NamedGrouping",
     "NeedsContext",
+    "NotExportable",
     "ObservingSchedule",
+    "OnnxCases",
+    "OnnxExportable",
     "OptionChecked",
     "Plugins",
     "Population",
@@ -209,6 +213,7 @@ __all__ = [
     "SupportingCalibrator",
     "TargetSummary",
     "Task",
+    "Tensor",
     "Thresholds",
     "Ticket",
     "TrainingPosition",
@@ -232,6 +237,9 @@ __all__ = [
     "is_bounded",
     "least_clip",
     "left_shares",
+    "onnx_forest",
+    "onnx_of",
+    "onnx_op",
     "predict_rows",
     "scaled_loss",
     "score_heads",

@@ -29,6 +29,9 @@ class Scorer(Protocol):
     def cases_of(self, predictor: Predictor, outputs: Floats, features: Singles, context: dict[str, Array]) -> Cases:
         """From what a predictor gave for these features."""
 
+    def columns(self, predictor: Predictor) -> list[int]:
+        """Which of a predictor's columns an interval score reads: the point is first, and its heads follow."""
+
     def draws(self, cases: Cases, stream: int = 0) -> Floats:
         """(N,) uniform draws. The score gets stream 0, and each stream is independent of the others."""
 

@@ -14,9 +14,13 @@ from hedgerow_core import (
     HedgerowError,
     Ints,
     NamedGrouping,
+    OnnxCases,
     Promise,
+    Tensor,
     Thresholds,
     is_bounded,
+    onnx_of,
+    onnx_op,
 )
 
 EVERY_OPTION = ("confidence", "cover")  # what thresholds by group can keep
@@ -34,9 +38,10 @@ class ByGroup:
             raise HedgerowError("the calibration is damaged: its thresholds do not fit its groups")
 
     def thresholds(self, cases: Cases, promise: Promise) -> Floats:
-        if promise not in self._tables:
-            self._tables[promise] = np.array([*(part.thresholds(cases, promise).item() for part in self.parts), np.inf])
-        return self._tables[promise][self._groups(cases)]
+        return self._table(promise)[self._groups(cases)]
+
+    def to_onnx(self, cases: OnnxCases, promise: Promise) -> Tensor:
+        return onnx_op("Gather", self._table(promise), onnx_of(self.grouping, cases))
 
     def p_values(self, cases: Cases, scores: Floats, ties: Floats) -> Floats:
         groups, ties = np.broadcast_to(self._groups(cases), scores.shape).ravel(), np.repeat(ties, scores.shape[1])
@@ -55,6 +60,13 @@ class ByGroup:
     @functools.cached_property
     def _tables(self) -> dict[Promise, Floats]:
         return {}
+
+    def _table(self, promise: Promise) -> Floats:
+        """Each group's threshold, which is the same for any of its rows, and last that of no group."""
+        if promise not in self._tables:
+            row = Cases(np.zeros((1, 1)), np.zeros((1, 1)), 0)
+            self._tables[promise] = np.array([*(part.thresholds(row, promise).item() for part in self.parts), np.inf])
+        return self._tables[promise]
 
     def _groups(self, cases: Cases) -> Ints:
         return self.grouping.assign(cases, np.arange(cases.outputs.shape[1])[None])
@@ -101,6 +113,10 @@ class Given:
     def assign(self, cases: Cases, labels: Ints) -> Ints:
         return np.fmax(cases.context["group"], -1).astype(np.int64)[:, None]
 
+    def to_onnx(self, cases: OnnxCases) -> Tensor:
+        group = cases.context["group"]
+        return onnx_op("CastLike", onnx_op("Where", group >= 0, group, -1.0), [0])
+
 
 @attrs.frozen(eq=False)
 class Nearest:
@@ -120,6 +136,13 @@ class Nearest:
             return np.full((1, 1), -1)
         distances = cdist(cases.context["embedding"], self.centres, "sqeuclidean")
         return np.where(np.isfinite(distances[:, :1]), distances.argmin(axis=1, keepdims=True), -1)
+
+    def to_onnx(self, cases: OnnxCases) -> Tensor:
+        if not self.count:
+            return onnx_op("Identity", np.full((1, 1), -1))
+        gaps = onnx_op("Unsqueeze", cases.context["embedding"], [1]) - self.centres
+        distances = onnx_op("ReduceSum", gaps * gaps, [2], keepdims=0)
+        return onnx_op("Where", distances.columns(0) < np.inf, onnx_op("ArgMin", distances, axis=1), [-1])
 
 
 def split(groups: Any, count: int) -> list[Ints]:

@@ -80,7 +80,7 @@ class BlockScorer:
 
     def cases_of(self, predictor: Predictor, outputs: Floats, features: Singles, context: dict[str, Array]) -> Cases:
         if self.for_numbers:
-            outputs = outputs[:, self._columns(heads_of(predictor))]
+            outputs = outputs[:, self.columns(predictor)]
         return self.cases(outputs, features, context)
 
     def draws(self, cases: Cases, stream: int = 0) -> Floats:
@@ -126,9 +126,8 @@ class BlockScorer:
 
         return _in_blocks(work, cases, (len(cases), 2))
 
-    def _columns(self, offered: tuple[float | str, ...]) -> list[int]:
-        """Which of a predictor's columns the score reads: the point prediction is first, and its heads follow."""
-        wanted = self._heads or ("point",)
+    def columns(self, predictor: Predictor) -> list[int]:
+        wanted, offered = self._heads or ("point",), heads_of(predictor)
         levels = (column for column, head in enumerate(offered, 1) if head != "spread")
         named = {head: column for column, head in enumerate(("point", *offered))}
         columns = [named.get(head, -1) if isinstance(head, str) else next(levels, -1) for head in wanted]

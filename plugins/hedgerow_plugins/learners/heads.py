@@ -16,6 +16,8 @@ from hedgerow_core import (
     Schedule,
     Singles,
     TargetSummary,
+    Tensor,
+    onnx_op,
 )
 from hedgerow_plugins.losses.values import Quantile, Squared
 from hedgerow_plugins.schedules.layers import Layer
@@ -36,11 +38,25 @@ class Head:
     level: float | None = None
 
     def predict(self, features: Singles, anchor: Floats) -> Floats:
-        values, loss = self.trees.predict(features), self.trees.loss
-        if self.level is not None:
-            fitted, normal = loss.level if isinstance(loss, Quantile) else self.level, NormalDist().inv_cdf
-            return anchor + values * (1.0 if fitted == self.level else normal(self.level) / normal(fitted))
-        return np.maximum(values, 0) + max(_CUSHION * float(self.trees.forest.base[0]), 1e-30)
+        values = self.trees.predict(features)
+        return (
+            np.maximum(values, 0) + self._least if self.level is None else anchor + values * self._stretch(self.level)
+        )
+
+    def to_onnx(self, features: Tensor, anchor: Tensor) -> Tensor:
+        values = self.trees.to_onnx(features)
+        if self.level is None:
+            return onnx_op("Max", values, 0.0) + self._least
+        return anchor + values * self._stretch(self.level)
+
+    @property
+    def _least(self) -> float:
+        return max(_CUSHION * float(self.trees.forest.base[0]), 1e-30)
+
+    def _stretch(self, level: float) -> float:
+        loss, normal = self.trees.loss, NormalDist().inv_cdf
+        fitted = loss.level if isinstance(loss, Quantile) else level
+        return 1.0 if fitted == level else normal(level) / normal(fitted)
 
 
 @attrs.frozen(eq=False)
@@ -75,6 +91,11 @@ class HeadedTrees:
         point = self.point.predict(features)
         anchor = point if self.anchor == len(self.forest.trees) else self._anchor.predict(features)
         return np.hstack([point, *(head.predict(features, anchor) for head in self.further)])
+
+    def to_onnx(self, features: Tensor) -> Tensor:
+        point = self.point.to_onnx(features)
+        anchor = point if self.anchor == len(self.forest.trees) else self._anchor.to_onnx(features)
+        return onnx_op("Concat", point, *(head.to_onnx(features, anchor) for head in self.further), axis=1)
 
     def explainer(self, distributions: Sequence[FeatureDistribution]) -> TreeExplainer:
         return self.point.explainer(distributions)

@@ -3,7 +3,7 @@
 import attrs
 import numpy as np
 
-from hedgerow_core import Array, Floats, HedgerowError, Schema, TargetSummary
+from hedgerow_core import Array, Floats, HedgerowError, Schema, TargetSummary, Tensor, onnx_op
 from hedgerow_plugins.kernels.derivatives import below_peak, cross_entropy, normalize
 
 
@@ -29,6 +29,9 @@ class Logistic:
         # Each side on its own, since one less the other would round a small chance to zero.
         return _sigmoid(np.concatenate([-margins.T, margins.T]).T, np.float64)
 
+    def to_onnx(self, margins: Tensor) -> Tensor:
+        return 1 / (1 + onnx_op("Exp", margins * np.array([1.0, -1.0])))
+
 
 @attrs.frozen
 class Softmax:
@@ -50,6 +53,9 @@ class Softmax:
 
     def link(self, margins: Floats) -> Floats:
         return _softmax(margins, np.float64)
+
+    def to_onnx(self, margins: Tensor) -> Tensor:
+        return onnx_op("Softmax", margins, axis=1)
 
 
 def _sigmoid(margins: Floats, dtype: type) -> Array:

@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 from attrs.validators import gt, lt, optional
 
-from hedgerow_core import Array, Floats, HedgerowError, Schema, TargetSummary
+from hedgerow_core import Array, Floats, HedgerowError, Schema, TargetSummary, Tensor, onnx_op
 
 _POSITIVE: list[Any] = [gt(0), lt(np.inf)]
 _FARTHEST = 80.0  # margins beyond this would overflow float32
@@ -50,6 +50,9 @@ class _LogLink:
 
     def link(self, margins: Floats) -> Floats:
         return np.exp(np.clip(margins, -_FARTHEST, _FARTHEST))
+
+    def to_onnx(self, margins: Tensor) -> Tensor:
+        return onnx_op("Exp", onnx_op("Clip", margins, -_FARTHEST, _FARTHEST))
 
     def deviance(self, predictions: Floats, target: Floats) -> Floats:
         tiny, power = np.exp(-_FARTHEST), self.power

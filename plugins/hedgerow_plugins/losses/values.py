@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 from attrs.validators import gt, lt, optional
 
-from hedgerow_core import Array, Floats, HedgerowError, Schema, TargetSummary
+from hedgerow_core import Array, Floats, HedgerowError, Schema, TargetSummary, Tensor
 
 _DEVIATION = 1.25  # a normal's standard deviation, in mean absolute deviations
 _POSITIVE: list[Any] = [gt(0), lt(np.inf)]
@@ -31,6 +31,9 @@ class Squared:
         return margins - target[:, None], np.ones_like(margins)
 
     def link(self, margins: Floats) -> Floats:
+        return margins
+
+    def to_onnx(self, margins: Tensor) -> Tensor:
         return margins
 
     def deviance(self, predictions: Floats, target: Floats) -> Floats:
@@ -69,4 +72,7 @@ class Quantile:
         return pulls * (self.scale or 1.0), np.abs(pulls)
 
     def link(self, margins: Floats) -> Floats:
+        return margins
+
+    def to_onnx(self, margins: Tensor) -> Tensor:
         return margins

@@ -5,8 +5,9 @@ from typing import ClassVar
 import attrs
 import numpy as np
 
-from hedgerow_core import Bools, Floats, Ints
+from hedgerow_core import Bools, Floats, Ints, Tensor
 from hedgerow_plugins.kernels.probabilities import likely
+from hedgerow_plugins.scores import onnx
 
 
 @attrs.frozen
@@ -25,6 +26,9 @@ class Threshold:
     def sets(self, prob: Floats, u: Floats, thresholds: Floats) -> Bools:
         return likely(prob, thresholds)
 
+    def to_onnx(self, prob: Tensor) -> Tensor:
+        return 1 - prob
+
 
 @attrs.frozen
 class Margin:
@@ -38,3 +42,6 @@ class Margin:
             return -prob
         second, first = np.hsplit(np.partition(prob, -2, axis=1)[:, -2:], 2)
         return np.where(prob == first, second, first) - prob
+
+    def to_onnx(self, prob: Tensor) -> Tensor:
+        return onnx.margin(prob)

@@ -8,8 +8,9 @@ import attrs
 import numpy as np
 from attrs.validators import ge, gt, le, lt
 
-from hedgerow_core import Bools, Floats, Ints
+from hedgerow_core import Bools, Floats, Ints, NotExportable, Tensor
 from hedgerow_plugins.kernels import ranks
+from hedgerow_plugins.scores import onnx
 
 _FEW = 20  # classes
 
@@ -38,6 +39,11 @@ class _Ranked(ABC):
         if prob.shape[1] <= _FEW:
             return self.nonconformity(prob, u) <= thresholds[:, None]
         return ranks.sets(prob, u, thresholds, _shuffled(prob.shape[1]), self._form())
+
+    def to_onnx(self, prob: Tensor) -> Tensor:
+        if self.randomize:
+            raise NotExportable(self, "it makes a random draw for each row, unless randomize is false")
+        return onnx.ranked(prob, self._form())
 
 
 @attrs.frozen

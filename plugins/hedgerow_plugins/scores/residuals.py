@@ -5,8 +5,9 @@ from typing import ClassVar
 import attrs
 import numpy as np
 
-from hedgerow_core import Floats, HedgerowError
+from hedgerow_core import Floats, HedgerowError, Tensor
 from hedgerow_plugins.kernels.intervals import widen
+from hedgerow_plugins.scores import onnx
 
 
 @attrs.frozen
@@ -23,6 +24,9 @@ class Absolute:
 
     def interval(self, prediction: Floats, threshold: Floats) -> Floats:
         return widen(prediction, prediction, threshold)
+
+    def to_onnx(self, prediction: Tensor, threshold: Tensor) -> Tensor:
+        return onnx.widen(prediction, prediction, threshold)
 
 
 @attrs.frozen
@@ -44,6 +48,9 @@ class Normalized:
     def interval(self, prediction: Floats, threshold: Floats) -> Floats:
         return widen(prediction[:, 0], prediction[:, 0], threshold * prediction[:, 1])
 
+    def to_onnx(self, prediction: Tensor, threshold: Tensor) -> Tensor:
+        return onnx.widen(prediction.columns(0), prediction.columns(0), threshold * prediction.columns(1))
+
 
 @attrs.frozen
 class Quantiles:
@@ -57,3 +64,6 @@ class Quantiles:
 
     def interval(self, prediction: Floats, threshold: Floats) -> Floats:
         return widen(prediction[:, 0], prediction[:, 1], threshold)
+
+    def to_onnx(self, prediction: Tensor, threshold: Tensor) -> Tensor:
+        return onnx.widen(prediction.columns(0), prediction.columns(1), threshold)

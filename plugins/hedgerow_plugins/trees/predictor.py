@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from hedgerow_core import FeatureDistribution, Floats, Forest, Loss, Singles
+from hedgerow_core import FeatureDistribution, Floats, Forest, Loss, Singles, Tensor, onnx_forest, onnx_of
 from hedgerow_plugins.kernels.threads import each, slices
 from hedgerow_plugins.trees.packed import Packed
 from hedgerow_plugins.trees.shapley import TreeExplainer
@@ -52,6 +52,9 @@ class BoostedTrees:
 
     def explainer(self, distributions: Sequence[FeatureDistribution]) -> TreeExplainer:
         return TreeExplainer(self.forest, distributions)
+
+    def to_onnx(self, features: Tensor) -> Tensor:
+        return onnx_of(self.loss, onnx_forest(self.forest, features))
 
     def _predict(self, features: Singles) -> Floats:
         return self.loss.link(self.margins(features))

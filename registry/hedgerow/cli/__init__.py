@@ -24,7 +24,7 @@ COMMANDS = {
     "sweep": "Compare settings over a grid of spec keys.",
     "budget": "Show what a ledger has spent, and what is left.",
     "audit": "Attack a spec's privacy, and give a lower bound on its epsilon.",
-    "export": "Write a model that XGBoost loads.",
+    "export": "Write a model for ONNX runtimes or XGBoost.",
     "site": "Answer a federation's queries from this site's rows.",
     "plugins": "List the plugins, or show the options of one.",
     "new": "Start a plugin package.",

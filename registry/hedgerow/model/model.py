@@ -13,6 +13,7 @@ from hedgerow.calibration.fitted import Alpha, Smooth
 from hedgerow.calibration.fresh import calibrate_afresh
 from hedgerow.evaluation.exact import exact_figures
 from hedgerow.evaluation.outcomes import Outcomes
+from hedgerow.export.onnx import to_onnx
 from hedgerow.export.xgboost import to_xgboost
 from hedgerow.files.documents import PathLike
 from hedgerow.ledger import model_budget
@@ -140,6 +141,11 @@ class Model(ModelContents):
     def to_xgboost(self, path: PathLike) -> None:
         """Write the trees as a JSON model that XGBoost loads."""
         to_xgboost(self, path)
+
+    def to_onnx(self, path: PathLike, calibrated: bool = True) -> None:
+        """Write an ONNX model that takes raw columns. If `calibrated`, it also gives sets, intervals and decisions."""
+        model = self if calibrated else attrs.evolve(self, calibration=None, evaluation=None).using(self._registry)
+        to_onnx(model, path, "\n".join(map(": ".join, summary.facts(model).items())))
 
     def __repr__(self) -> str:
         return summary.as_text(self)

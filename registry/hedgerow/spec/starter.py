@@ -3,22 +3,18 @@
 import json
 import re
 import warnings
+from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
-import polars as pl
 
-from hedgerow.tables import TableFile, encoding
+from hedgerow.spec import guesses
+from hedgerow.tables import TableFile, dates, encoding
 from hedgerow.tables.frame import Frame
 from hedgerow.tables.labels import fold
-from hedgerow.tables.names import listed
-from hedgerow.tables.notation import Notation
-from hedgerow_core import Array, Column, HedgerowError, HedgerowWarning, Label, distinct_labels
+from hedgerow_core import Array, Column, HedgerowError, HedgerowWarning, Label, are_quantities, distinct_labels
 
 _MOST_CATEGORIES = 1000
-_MOST_NUMBERED_CLASSES = 10
-_DATE = r"^(\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4})([ t]\d\d?:\d\d.*)?$"
-_AMOUNT = r"^-?(\p{Sc} ?-?\d[\d.,]*|\d[\d.,]*\s?[%\p{Sc}])$"
 _PRIVATE_NOTE = """\
 # Ranges and categories are found from the data, and paid for from the budget. Declare those that are public:
 # age = { min = 18, max = 90, integer = true } or sector = { categories = ["private", "public"] }"""
@@ -41,7 +37,7 @@ def starter_spec(file: TableFile, target: str, user: str | None, public: bool) -
     text = file.read(named, others=True)
     if not len(text):
         raise HedgerowError(f"{file.path} has no rows")
-    kinds = {name: _kind(name, cells) for name, cells in text.columns.items() if name != user}
+    kinds = {name: guesses.kind_of(name, cells) for name, cells in text.columns.items() if name != user}
     numeric = [Column(name) for name, kind in kinds.items() if kind == "number"]
     frame = file.read([*named, *numeric], others=True)
     for column in numeric:
@@ -49,46 +45,36 @@ def starter_spec(file: TableFile, target: str, user: str | None, public: bool) -
         kinds[column.name] = "integer" if len(values) and (values == values.round()).all() else "number"
 
     target_lines = _target(frame, target, kinds.pop(target), public)
-    features = [_feature(frame, name, kind, public) for name, kind in kinds.items()]
+    reasons = {name: guesses.identifies(name, text.columns[name], kind) for name, kind in kinds.items()}
+    features = [_feature(frame, name, kind, reasons[name], public) for name, kind in kinds.items()]
     if all(line.startswith("#") for line in features):
         raise HedgerowError(f"{file.path} has no column that could be a feature")
-    unit = f"user = {_toml(user)}" if user else '# user = "id"  # name this column if one person can have several rows'
+    unit = f"user = {_toml(user)}" if user else _guess_user(text, kinds, reasons)
     note = _PUBLIC_NOTE if public else _PRIVATE_NOTE
     return "\n".join(["[data]", *target_lines, unit, "", note, "[data.features]", *features, _REST])
 
 
-def _kind(name: str, cells: pl.Series) -> str:
-    if cells.dtype.is_numeric():
-        return "number"
-    if cells.dtype == pl.Boolean:
-        return "boolean"
-    if cells.dtype.is_temporal():
-        return "date"
-    if cells.dtype.to_python() is not str:
-        return "other"
-    text = cells.cast(str).drop_nulls().str.strip_chars().str.to_lowercase()
-    text = text.filter(~text.is_in(encoding.NO_NUMBER))
-    if len(text) and text.is_in(["true", "false"]).all():
-        return "boolean"
-    if len(text) and text.str.contains(_DATE).all():
-        return "date"
-    if len(text) and text.str.contains(_AMOUNT).all():
-        advice = "to use it as a number, save it without the sign"
-        warnings.warn(f"{name!r} is taken as a category, since it holds {text[0]!r}; {advice}", HedgerowWarning, 2)
-    numeric = text.cast(float, strict=False).is_not_null()
-    for mark in ".,":
-        numeric |= text.str.contains(Notation(mark, settled=True).pattern)
-    if not numeric.all() and numeric.sum() > 0.9 * len(text):
-        odd = listed(text.filter(~numeric).unique().sort().to_list(), 3)
-        advice = "if that means a missing number, name it with --missing"
-        warnings.warn(f"{name!r} is taken as a category, since it holds {odd}; {advice}", HedgerowWarning, stacklevel=2)
-    # Leading zeros mark a code.
-    return "number" if numeric.all() and not text.str.contains("^0[0-9]+$").any() else "category"
+def _guess_user(frame: Frame, kinds: dict[str, str], reasons: dict[str, str | None]) -> str:
+    """The spec's line for the user. Without one, a person with several rows would be protected only row by row."""
+    filled = {name: frame.columns[name].drop_nulls() for name in kinds if kinds[name] in ("integer", "category")}
+    repeating = [name for name, cells in filled.items() if guesses.is_repeating_id(name, cells, bool(reasons[name]))]
+    if not repeating:
+        return '# user = "id"  # name this column if one person can have several rows'
+    sure = [name for name in repeating if guesses.is_named_as_user(name, filled[name])]
+    name = min(sure or repeating, key=lambda name: (not guesses.is_named_as_id(name), filled[name].n_unique()))
+    finding = (
+        f"{name!r} looks like an id, and repeats: it has {filled[name].n_unique():,} values in {len(frame):,} rows"
+    )
+    if sure and len(filled[name]) == len(frame):
+        warnings.warn(f"{finding}, so it is taken as the user", HedgerowWarning, stacklevel=3)
+        return f"user = {_toml(name)}  # its values repeat; privacy and coverage are for each of them"
+    warnings.warn(f"{finding}; if it says whose a row is, name it with --user", HedgerowWarning, stacklevel=3)
+    return f"# user = {_toml(name)}  # its values repeat; without a user, each row is protected on its own"
 
 
 def _target(frame: Frame, name: str, kind: str, public: bool) -> list[str]:
     lines = [f"target = {_toml(name)}"]
-    if kind == "number" or (kind == "integer" and len(np.unique(_finite(frame, name))) > _MOST_NUMBERED_CLASSES):
+    if kind == "number" or (kind == "integer" and are_quantities(_whole_counts(frame, name))):
         if public and len(values := _finite(frame, name)):
             return [*lines, f"target_range = {_toml(_bounds(values, kind))}"]
         return [*lines, 'target_type = "number"  # or "category"; if the range is public, give target_range instead']
@@ -100,23 +86,46 @@ def _target(frame: Frame, name: str, kind: str, public: bool) -> list[str]:
     return [*lines, f"classes = {_toml(classes)}"]
 
 
-def _feature(frame: Frame, name: str, kind: str, public: bool) -> str:
+def _feature(frame: Frame, name: str, kind: str, reason: str | None, public: bool) -> str:
     key = name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _toml(name)
+    if kind == "other" or reason:
+        return f"# {key} is left out: {reason or 'it holds neither numbers, labels nor dates'}"
     if kind == "date":
-        return f"# {key} is left out: it holds dates; to use it, turn it into a number, such as days"
-    if kind == "other":
-        return f"# {key} is left out: it holds neither numbers nor labels"
+        return _date_feature(frame, name, key, public)
+    kind = "category" if kind == "integer" and guesses.is_named_as_id(name) else kind
     if not public or kind == "boolean":
         return f'{key} = "{kind}"'
     if kind == "category":
-        labels = _labels(frame, name)
-        if not 0 < len(labels) <= min(_MOST_CATEGORIES, max(len(frame) // 2, 20)):
+        if not 0 < len(labels := _labels(frame, name)) <= _MOST_CATEGORIES:
             return f"# {key} is left out: it has too many different values for a category"
         return f"{key} = {{ categories = {_toml(labels)} }}"
     if not len(values := _finite(frame, name)):
         return f"# {key} is left out: it is empty"
     low, high = _bounds(values, kind)
     return f"{key} = {{ min = {low}, max = {high}{', integer = true' * (kind == 'integer')} }}"
+
+
+def _date_feature(frame: Frame, name: str, key: str, public: bool) -> str:
+    """The order of day and month is written down, so that a single row can be read later."""
+    readings = [dates.read_cell(cell, frame.typed) for cell in frame.columns[name].cast(str).unique().head(10_000)]
+    day_first = dates.shown_order(readings)
+    try:
+        days = dates.dates(frame, Column(name, date=True, day_first=day_first))
+    except HedgerowError:
+        doubt = "its years have two digits" if any(each.short_year for each in readings) else "not all dates are clear"
+        example = "{ min = 2000-01-01, max = 2029-12-31, day_first = true }"
+        warnings.warn(f"{name!r} is left out, since {doubt}; see its line in the spec", HedgerowWarning, stacklevel=4)
+        return f"# {key} is left out: {doubt}; save them as 2024-01-31, or declare them like {example}"
+    keys = [] if day_first is None else [f"day_first = {_toml(day_first)}"]
+    if public and len(days := days[(days > -700_000) & (days < 2_900_000)]):  # the years 1 to 9999
+        low, high = (date(1970, 1, 1) + timedelta(end) for end in (np.floor(days.min()), np.ceil(days.max())))
+        keys = [f"min = {low}", f"max = {high}", *keys]
+    return f"{key} = {{ {', '.join(['type = ' + _toml('date'), *keys])} }}" if keys else f'{key} = "date"'
+
+
+def _whole_counts(frame: Frame, name: str) -> dict[Label, int]:
+    values, counts = np.unique(_finite(frame, name), return_counts=True)
+    return dict(zip(map(int, values), counts.tolist(), strict=True))
 
 
 def _finite(frame: Frame, name: str) -> Array:
@@ -131,14 +140,9 @@ def _bounds(values: Array, kind: str) -> list[float]:
 
 
 def _labels(frame: Frame, name: str) -> list[Label]:
-    counts = _counts(frame, name)
-    kept = set(distinct_labels(counts, name))
-    return [label for label in counts if label in kept]
-
-
-def _counts(frame: Frame, name: str) -> dict[Label, int]:
     codes, labels = encoding.open_categories(frame, name)
-    return dict(zip(labels, np.bincount(codes + 1)[1:].tolist(), strict=True))
+    kept = set(distinct_labels(dict(zip(labels, np.bincount(codes + 1)[1:].tolist(), strict=True)), name))
+    return [label for label in labels if label in kept]
 
 
 def _toml(value: Any) -> str:

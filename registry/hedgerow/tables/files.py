@@ -51,11 +51,11 @@ class TableFile:
 
     path: Path
     options: FileOptions
-    _kept: tuple[set[tuple[str, str]], Frame] | None = attrs.field(init=False, default=None, repr=False)
+    _kept: tuple[set[object], Frame] | None = attrs.field(init=False, default=None, repr=False)
 
     def read(self, wanted: Sequence[Column], others: bool = False) -> Frame:
         """The wanted columns of all rows and, if asked, the `others` too."""
-        kinds: set[tuple[str, str]] = {(column.name, column.kind) for column in wanted}
+        kinds: set[object] = {(column.name, column.kind, column.date) for column in wanted}
         if others or self._kept is None or not kinds <= self._kept[0]:
             whole = partial(_read_whole, self.path, Request(str(self.path), wanted, others, self.options))
             self._kept = kinds, in_fresh_process(whole) if polars_hangs() else whole()

@@ -27,7 +27,7 @@ class Request:
 
     @property
     def numeric(self) -> list[str]:
-        return list(dict.fromkeys(column.name for column in self.wanted if column.kind == "number"))
+        return list(dict.fromkeys(column.name for column in self.wanted if column.kind == "number" and not column.date))
 
     def find_header(self, rows: Sequence[Sequence[str]]) -> tuple[tuple[int, int], int]:
         """How well the likeliest header fits (wanted names, then filled cells), and its position."""

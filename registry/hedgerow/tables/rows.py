@@ -8,7 +8,9 @@ import attrs
 import numpy as np
 
 from hedgerow.tables import encoding
+from hedgerow.tables.bounds import warn_of_bounds
 from hedgerow.tables.cells import as_column
+from hedgerow.tables.dates import dates
 from hedgerow.tables.files import TableFile, open_table
 from hedgerow.tables.frame import Frame, as_frame
 from hedgerow_core import EXPOSURE, TRAINING_ROLES, Array, Column, Floats, HedgerowError, Label, Rows, Schema, Singles
@@ -28,9 +30,12 @@ class Labelled:
 
 def read_features(table: Any, schema: Schema) -> Singles:
     """(N, F) in C order, with NaN where a value is missing. An array that is already so is not copied."""
-    if (matrix := _numeric_matrix(table, schema)) is not None:
-        return matrix
-    return _features(read_frame(table, schema, schema.features), schema)
+    if (features := _numeric_matrix(table, schema)) is None:
+        features = _features(frame := read_frame(table, schema, schema.features), schema)
+    else:
+        frame = Frame({}, len(features))
+    warn_of_bounds(frame, features, schema)
+    return features
 
 
 def read_context(table: Any, schema: Schema) -> dict[str, Array]:
@@ -101,7 +106,7 @@ def _numeric_matrix(table: Any, schema: Schema) -> Singles | None:
     if type(table) not in _PLAIN or table.shape[1:] != (len(schema.features),) or table.dtype.kind not in "biuf":
         return None
     for column in schema.features:
-        if column.kind != "number":
+        if column.kind != "number" or column.date:
             return None
     if table.dtype is _SINGLE:
         return np.ascontiguousarray(table)
@@ -145,6 +150,8 @@ def _target(frame: Frame, column: Column, labels: Sequence[Label], codes: Array 
 
 
 def _encode(frame: Frame, column: Column) -> Array:
+    if column.date:
+        return dates(frame, column)
     if column.kind == "number":
         return encoding.numbers(frame, column.name)
     if column.categories is not None:

@@ -271,3 +271,13 @@ def test_a_row_is_encoded_the_same_alone_and_in_any_batch(cells, form):
     schema = one(Column("x", "category", categories=("a", "A", "b", 1, "07", 0.1)))
     alone = [read_features({"x": [cell]}, schema)[0, 0] for cell in cells]
     assert_array_equal(read_features(FORMS[form]({"x": cells * 70}), schema)[: len(cells), 0], alone)
+
+
+@pytest.mark.parametrize("form", [lambda ages: ages[:, None], lambda ages: {"age": ages}])
+@pytest.mark.parametrize("rows", [5, 5000])
+def test_many_values_out_of_range_get_a_warning_and_a_few_do_not(form, rows):
+    schema, ages = one(Column("age", min=18, max=90)), np.linspace(20, 95, rows)
+    with warnings.catch_warnings(action="error"):
+        read_features(form(ages), schema)
+    with pytest.warns(HedgerowWarning, match=f"'age' .* outside the model's range in {rows:,} of {rows:,} rows"):
+        read_features(form(12 * ages), schema)

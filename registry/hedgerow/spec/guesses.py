@@ -1,0 +1,108 @@
+"""What a file's columns seem to hold, for a starter spec."""
+
+import re
+import warnings
+
+import polars as pl
+
+from hedgerow.tables import dates, encoding
+from hedgerow.tables.notation import Notation
+from hedgerow_core import HedgerowWarning
+
+_AMOUNT = r"^-?(\p{Sc} ?-?\d[\d.,]*|\d[\d.,]*\s?[%\p{Sc}])$"
+_DATES_TRIED = 1000
+_PEOPLE = "user|patient|customer|cust|client|member|person|subject|employee|student|respondent|participant|policyholder"
+_ID = "id|no|nr|number|key|ref|code|uuid|guid"
+# These match the words of a column's name, in lower case and joined by spaces.
+_USER_NAME = re.compile(rf"(id )?({_PEOPLE}) ?({_ID})?|(.* )?(e ?mail( address)?|ssn|mrn)|[pu]?id")
+_ID_NAME = re.compile(r"(.* )?(id|uuid|guid)|id .*|unnamed 0|row ?(names|number)")
+_PERSONAL_NAME = re.compile(
+    rf"((first|last|full|sur|fore|given|family|middle|nick|{_PEOPLE}) ?)?name"
+    r"|(.* )?(e ?mail|(tele)?phone|mobile|passport|iban|address)( (no|number|address))?"
+)
+_FEW = 20  # a column with no more values than this identifies nobody
+_SENTENCE = 6  # words
+
+
+def kind_of(name: str, cells: pl.Series) -> str:
+    """One of number, boolean, date, category and other."""
+    if cells.dtype == pl.Boolean:
+        return "boolean"
+    if cells.dtype in (pl.Date, pl.Datetime):
+        return "date"
+    if not (cells.dtype.is_numeric() or cells.dtype.to_python() is str):
+        return "other"
+    text = cells.cast(str).str.strip_chars().str.to_lowercase()
+    filled = text.is_not_null() & ~text.is_in(encoding.NO_NUMBER)
+    if not len(present := text.filter(filled)):
+        return "number"
+    if present.is_in(["true", "false"]).all():
+        return "boolean"
+    if _are_dates(present):
+        return "date"
+    numeric = text.cast(float, strict=False).is_not_null()
+    for mark in ".,":
+        numeric |= text.str.contains(Notation(mark, settled=True).pattern)
+    odd = (filled & ~numeric).arg_true()
+    if present.str.contains(_AMOUNT).all():
+        _warn(
+            f"{name!r} is taken as a category, since it holds amounts; to use it as a number, save it without the sign"
+        )
+    elif 0 < len(odd) < 0.1 * len(present):
+        where = f"{len(odd):,} of {len(cells):,} rows, starting at row {odd[0] + 1:,}"
+        _warn(f"{name!r} is taken as a category, since it has text in {where}; if that means none, use --missing")
+    return "category" if len(odd) or present.str.contains("^0[0-9]+$").any() else "number"  # leading zeros mark a code
+
+
+def identifies(name: str, cells: pl.Series, kind: str) -> str | None:
+    """Why a column would single people out, and so is no feature."""
+    if kind not in ("integer", "category") or not len(cells := cells.drop_nulls()):
+        return None
+    words, values = _words(name), cells.n_unique()
+    unique, many = values == len(cells) > 2, values > max(_FEW, len(cells) / 20)
+    if _PERSONAL_NAME.fullmatch(words) and (unique or values > _FEW):
+        return "it seems to hold names or contact details"
+    if is_named_as_user(name, cells) or (_ID_NAME.fullmatch(words) and (unique or many)):
+        return "it seems to hold ids"
+    if kind == "integer":
+        numbers = cells.cast(pl.Float64, strict=False).to_numpy()
+        return (
+            "it seems to number the rows" if unique and 100 < values > 0.9 * (numbers.max() - numbers.min()) else None
+        )
+    if values > _FEW and cells.cast(str).str.count_matches(r"\S+").sum() >= _SENTENCE * len(cells):
+        return "it seems to hold free text"
+    if (unique and values > _FEW / 2) or (many and values > min(100, len(cells) / 2)):
+        return "it has too many different values for a category"
+    return None
+
+
+def is_named_as_id(name: str) -> bool:
+    return bool(_ID_NAME.fullmatch(_words(name)))
+
+
+def is_named_as_user(name: str, cells: pl.Series) -> bool:
+    """Whether the name is that of a person's id, and the values are too many to be kinds of people."""
+    return bool(_USER_NAME.fullmatch(_words(name))) and cells.n_unique() > min(_FEW, max(len(cells) / 10, 2))
+
+
+def is_repeating_id(name: str, cells: pl.Series, identifying: bool) -> bool:
+    """Under any name, ids show in a table that is sorted by them: there are many, each in one run of rows."""
+    values, rows = cells.n_unique(), len(cells)
+    if identifying:
+        return values < rows and (values > rows / 10 or is_named_as_id(name) or is_named_as_user(name, cells))
+    return max(100, rows / 100) < values == len(cells.rle()) < 0.8 * rows
+
+
+def _words(name: str) -> str:
+    return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+", name)).lower()
+
+
+def _are_dates(text: pl.Series) -> bool:
+    """Dates far from our time are more likely codes, such as 10230405."""
+    readings = (dates.read_cell(cell, typed=False) for cell in text.head(_DATES_TRIED))
+    days = (each.month_first if each.day_first is None else each.day_first for each in readings)
+    return all(each is not None and abs(each) < 50_000 for each in days)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, HedgerowWarning, stacklevel=3)

@@ -1,0 +1,88 @@
+"""A column of dates as days since 1970. Other rows can get a date refused, but never change it."""
+
+import math
+from datetime import date, datetime
+from typing import Any, NoReturn
+
+import numpy as np
+from narwhals.dependencies import is_polars_series
+
+from hedgerow.tables.cells import distinct
+from hedgerow.tables.date_spellings import Reading, read_date
+from hedgerow.tables.encoding import NO_NUMBER
+from hedgerow.tables.frame import Frame
+from hedgerow.tables.labels import as_label, fold
+from hedgerow.tables.names import listed
+from hedgerow_core import Array, Column, Floats, HedgerowError
+
+_YEAR = 365.2425  # days
+_MOST_DAYS = 10**6  # a larger number can only be a date such as 20240131
+_TIMESTAMP = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9]{2}:[0-5][0-9](\.[0-9]{1,6})?$"
+
+
+def dates(frame: Frame, column: Column) -> Floats:
+    """Each row's date, with NaN where it is missing. A time of day is a fraction."""
+    if (moments := _moments(frame.columns[column.name])) is not None:
+        days: Floats = (moments.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+        return days
+    cells, codes = distinct(frame.columns[column.name])
+
+    def refuse(faulty: Any, fault: str) -> NoReturn:
+        row = int(np.asarray(faulty)[codes].argmax())
+        raise HedgerowError(f"{frame.place(column.name, row)}: {listed([as_label(cells[codes[row]])])} {fault}")
+
+    low, high = column.bounds if column.declared else (-math.inf, math.inf)
+    has_century = high - low < 100 * _YEAR
+    near_year = 1970 + round((low + high) / 2 / _YEAR) if has_century else 2000
+    readings = [read_cell(cell, frame.typed, near_year) for cell in cells]
+    if any(unread := [each.day_first is None and each.month_first is None for each in readings]):
+        refuse(unread, "is not a date; write it as 2024-01-31")
+    if not has_century and any(short := [each.short_year for each in readings]):
+        refuse(short, "leaves the century in doubt; write the year in full, or declare the feature's min and max")
+
+    day_first = shown_order(readings) if column.day_first is None else column.day_first
+    values = [_choose(each, day_first, column.day_first is not None) for each in readings]
+    if None in values and column.day_first is not None:
+        refuse([value is None for value in values], f"does not fit day_first = {str(day_first).lower()}")
+    if None in values:
+        fix = "write dates as 2024-01-31, or declare day_first = true or false for the feature"
+        refuse([value is None for value in values], f"may have the day or the month first; {fix}")
+    return np.array(values, np.float64)[codes]
+
+
+def read_cell(cell: Any, typed: bool, near_year: int = 2000) -> Reading:
+    """A number in a `typed` table is days since 1970. In a file it could be a spreadsheet's own count of days."""
+    if (label := as_label(cell)) is None or (isinstance(label, str) and len(label) < 5 and fold(label) in NO_NUMBER):
+        return Reading(math.nan, math.nan)
+    if typed and not isinstance(label, str | bool) and abs(label) < _MOST_DAYS:
+        return Reading(label, label)
+    return read_date(str(label), near_year)
+
+
+def shown_order(readings: list[Reading]) -> bool | None:
+    """Whether the day comes first, if some dates show it and none shows the opposite."""
+    shown = {each.month_first is None for each in readings if (each.day_first is None) != (each.month_first is None)}
+    return shown.pop() if len(shown) == 1 else None
+
+
+def _choose(reading: Reading, day_first: bool | None, declared: bool) -> float | None:
+    if reading.dotted and not declared:
+        return reading.day_first
+    if day_first is not None:
+        return reading.day_first if day_first else reading.month_first
+    same = reading.day_first is reading.month_first or reading.day_first == reading.month_first
+    return reading.day_first if same else None
+
+
+def _moments(column: Any) -> Array | None:
+    """The cells as numpy's times, if the column's library can read them all."""
+    if not is_polars_series(column):
+        if column.dtype.kind == "M" and not isinstance(column.dtype, np.dtype):
+            import pandas as pd
+
+            column = pd.to_datetime(column, utc=True).dt.tz_localize(None)
+        return np.asarray(column) if column.dtype.kind == "M" else None
+    if column.dtype.to_python() is str and (text := column.cast(str)).str.contains(_TIMESTAMP).all():
+        parsed = text.str.replace("T", " ").str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
+        column = parsed if parsed.null_count() == text.null_count() else column
+    return column.to_numpy() if column.dtype.to_python() in (date, datetime) else None

@@ -1,0 +1,102 @@
+import datetime
+import tomllib
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import hedgerow
+from hedgerow.spec.starter import starter_spec
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+ROWS = np.arange(600)
+RNG = np.random.default_rng(0)
+VISITS = pd.DataFrame({"age": RNG.integers(18, 90, 600), "pay": RNG.permutation(10**5)[:600], "y": ROWS % 2})
+DAYS = pd.Series(pd.date_range("2023-01-01", periods=600))
+
+
+@pytest.fixture
+def start(tmp_path):
+    def data(form="csv", public=False, user=None, **columns):
+        getattr(VISITS.assign(**columns), f"to_{form}")(tmp_path / "table", index=False)
+        spec = tomllib.loads(starter_spec(hedgerow.open_table(tmp_path / "table"), "y", user, public))
+        hedgerow.build(spec)
+        return spec["data"]
+
+    return data
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+@pytest.mark.parametrize(
+    ("written", "feature"),
+    [
+        (DAYS, "date"),
+        (DAYS.dt.strftime("%d %b %Y"), "date"),
+        (DAYS.dt.strftime("%Y%m%d").astype(int), "date"),
+        (DAYS.dt.strftime("%m/%d/%Y"), {"type": "date", "day_first": False}),
+    ],
+)
+def test_dates_are_features(start, form, written, feature):
+    assert start(form, day=written)["features"]["day"] == feature
+    public = start(form, public=True, day=written)["features"]["day"]
+    assert (public["min"], public["max"]) == (datetime.date(2023, 1, 1), datetime.date(2024, 8, 22))
+
+
+@pytest.mark.parametrize("written", ["01/%m/%Y", "%d-%b-%y"])
+def test_doubtful_dates_are_left_out_with_a_warning(start, written):
+    with pytest.warns(hedgerow.HedgerowWarning, match="'day' is left out"):
+        assert "day" not in start(day=DAYS.dt.strftime(written))["features"]
+
+
+@pytest.mark.parametrize("written", ["${}.50", "{}%", "{},50 €"])
+def test_amounts_that_are_taken_for_categories_get_a_warning(start, written):
+    with pytest.warns(hedgerow.HedgerowWarning, match="'fee' is taken as a category.*without the sign"):
+        start(fee=[written.format(row % 9) for row in ROWS])
+
+
+def test_a_warning_gives_the_row_and_not_the_text(start):
+    with pytest.warns(hedgerow.HedgerowWarning, match="1 of 600 rows, starting at row 3") as said:
+        start(dose=["ask Ann" if row == 2 else row % 7 for row in ROWS])
+    assert "Ann" not in str(said[0].message)
+
+
+@pytest.mark.parametrize("public", [False, True])
+def test_ids_names_and_free_text_are_left_out(start, public):
+    data = start(
+        public=public,
+        record=ROWS + 1000,
+        ClaimID=RNG.permutation(10**6)[:600],
+        token=[f"{row:x}z" for row in ROWS],
+        first_name=[f"Name{row % 25}" for row in ROWS],
+        note=[f"came in on day {row % 30} with a cough" for row in ROWS],
+        plan_id=ROWS % 3,
+        state_name=[f"State{row % 50}" for row in ROWS],
+        customer=["new", "old"] * 300,
+    )
+    assert list(data["features"]) == ["age", "pay", "plan_id", "state_name", "customer"] and "user" not in data
+    assert data["features"]["plan_id"] == ({"categories": [0, 1, 2]} if public else "category")
+
+
+@pytest.mark.parametrize("ids", [ROWS % 200, [f"p{row % 200}" for row in ROWS]])
+def test_a_persons_id_that_repeats_becomes_the_user(start, ids):
+    with pytest.warns(hedgerow.HedgerowWarning, match="'patient_id' .* 200 values in 600 rows, so it is taken"):
+        data = start(order_id=ROWS // 2, patient_id=ids)
+    assert data["user"] == "patient_id" and list(data["features"]) == ["age", "pay"]
+    assert start(user="order_id", order_id=ROWS // 2, patient_id=ids)["user"] == "order_id"
+
+
+@pytest.mark.parametrize("columns", [{"order_id": ROWS % 200}, {"zper": ROWS // 3}])
+def test_any_other_id_that_repeats_is_pointed_out(start, columns):
+    with pytest.warns(hedgerow.HedgerowWarning, match=f"'{min(columns)}' looks like an id.*--user"):
+        assert "user" not in start(**columns)
+
+
+@pytest.mark.parametrize(("y", "kind"), [(RNG.geometric(0.5, 600).clip(1, 9) - 1, "number"), (ROWS % 5, "category")])
+def test_a_count_is_a_number_and_numbered_classes_are_not(start, y, kind):
+    assert start(y=y)["target_type"] == kind
+
+
+def test_classes_that_differ_only_in_case_stay_apart(start):
+    with pytest.warns(hedgerow.HedgerowWarning, match="only in letter case"):
+        assert start(public=True, y=["AA", "Aa", "aa"] * 200)["classes"] == ["AA", "Aa", "aa"]

@@ -23,6 +23,9 @@ class Column:
     categories: tuple[Label, ...] | None = None
     found: bool = False  # bought from the budget, so rare categories and far values are left out
     monotone: Literal["increasing", "decreasing"] | None = None  # the only way that the prediction may go as it rises
+    # A date is a number of days since 1970, in UTC, and so are its bounds. `day_first` says how to read 01/02/2024.
+    date: bool = attrs.field(default=False, kw_only=True, metadata={"sparse": True})
+    day_first: bool | None = attrs.field(default=None, kw_only=True, metadata={"sparse": True})
 
     @property
     def declared(self) -> bool:

@@ -49,6 +49,6 @@ class WarmStart:
 
 def _inherited(column: Column, earlier: Column) -> Column:
     same_codes = column.categories in (None, earlier.categories)
-    if column.kind != earlier.kind or not same_codes or column.name != earlier.name:
+    if (column.kind, column.date) != (earlier.kind, earlier.date) or not same_codes or column.name != earlier.name:
         raise HedgerowError(f"{column.name!r} does not match {earlier.name!r} of the earlier model")
     return column if column.declared else attrs.evolve(earlier, monotone=column.monotone)

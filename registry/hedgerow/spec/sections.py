@@ -9,6 +9,7 @@ from attrs.validators import ge, gt, lt
 
 from hedgerow.discovery.spelling import suggestion
 from hedgerow.files.documents import as_path
+from hedgerow.spec import dated
 from hedgerow.spec.conformal import ConformalSpec
 from hedgerow_core import (
     EXPOSURE,
@@ -44,34 +45,39 @@ class FeatureSpec:
         "integer": {"integer": True},
         "boolean": {"min": 0, "max": 1, "integer": True},
         "category": {"type": "category"},
+        "date": {"type": "date"},
     }
 
-    type: Literal["number", "category"] | None = None
-    min: float | None = None
-    max: float | None = None
+    type: Literal["number", "category", "date"] | None = None
+    min: float | str | None = None  # text is a date
+    max: float | str | None = None
     integer: bool = False
     categories: tuple[Label, ...] | None = None
     monotone: Literal["increasing", "decreasing"] | None = None
+    day_first: bool | None = attrs.field(default=None, metadata={"sparse": True})
 
     @classmethod
     def expand(cls, data: Any) -> Any:
         if isinstance(data, str) and data not in cls.SHORTHAND:
             raise HedgerowError(f"unknown type {data!r}; {suggestion(data, cls.SHORTHAND)}")
-        return cls.SHORTHAND[data] if isinstance(data, str) else data
+        return cls.SHORTHAND[data] if isinstance(data, str) else dated.expand(data)
 
     def __attrs_post_init__(self) -> None:
-        numeric = self.type == "number" or self.integer or (self.min, self.max) != (None, None)
+        numeric = self.type in ("number", "date") or self.integer or (self.min, self.max) != (None, None)
         if numeric and (self.type == "category" or self.categories is not None):
             raise HedgerowError("a feature has a range or categories, not both")
         if self.monotone and (self.type == "category" or self.categories is not None):
             raise HedgerowError("categories have no order, so only a number can be monotone")
-        _check_range(self.min, self.max)
+        _check_range(dated.as_number(self.min), dated.as_number(self.max))
         _check_labels(self.categories, limits.CATEGORIES, "categories")
 
     def column(self, name: str) -> Column:
         if self.type == "category" or self.categories is not None:
             return Column(name, "category", categories=self.categories)
-        return Column(name, "number", self.min, self.max, self.integer, monotone=self.monotone)
+        low, high, date = dated.as_number(self.min), dated.as_number(self.max), self.type == "date"
+        return Column(
+            name, "number", low, high, self.integer, monotone=self.monotone, date=date, day_first=self.day_first
+        )
 
 
 @attrs.frozen

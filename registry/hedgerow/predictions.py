@@ -4,16 +4,17 @@ from typing import Any
 
 import polars as pl
 
+from hedgerow.calibration.wording import UNLISTED
 from hedgerow.files.forks import polars_hangs
 from hedgerow.model import Model
 from hedgerow_core import Bools, HedgerowError, Label
 
 
 def prediction_table(model: Model, table: Any) -> pl.DataFrame:
-    """`prediction`, then `set` and a `probability_` column for each class, or `lower` and `upper`."""
+    """`prediction`, any `decision`, then `set` and a `probability_` column for each class, or `lower` and `upper`."""
     if polars_hangs():
         raise HedgerowError("polars hangs in a forked process; use the model's own methods, or start it with 'spawn'")
-    outputs, regions = model.predict_all(table)
+    outputs, regions = model.predict_all(table, unlisted=True)
     if (classes := model.classes) is None:
         columns = {"prediction": pl.Series(outputs[:, 0])}
         if regions is not None:
@@ -21,8 +22,10 @@ def prediction_table(model: Model, table: Any) -> pl.DataFrame:
         return pl.DataFrame(columns)
     labels = classes if len({type(label) for label in classes}) == 1 else [str(label) for label in classes]
     columns = {"prediction": pl.Series(labels).gather(outputs.argmax(axis=1))}
+    if model.decision is not None:
+        columns["decision"] = pl.Series(model.decision.decide(outputs))
     if regions is not None:
-        columns["set"] = _sets(regions, classes)
+        columns["set"] = _sets(regions, [*classes, UNLISTED])
     columns |= {f"probability_{label}": pl.Series(each) for label, each in zip(classes, outputs.T, strict=True)}
     return pl.DataFrame(columns)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from hedgerow.calibration import inputs
 from hedgerow.calibration.running import make_scorer
-from hedgerow.discovery.codec import options
+from hedgerow.discovery.codec import options as fields_of
 from hedgerow.discovery.registry import installed
 from hedgerow_core import Column, Floats, HedgerowError, IntervalScore, Score, TrueClassScore, uses_draws
 
@@ -23,10 +23,17 @@ SUPPORTED_SCORE_TYPES = _class_scores()
 
 
 def all_class_nc_scores(
-    y_prob: Any, score_type: str = "threshold", rng: np.random.Generator | None = None, randomize: bool = True
+    y_prob: Any,
+    score_type: str = "threshold",
+    rng: np.random.Generator | None = None,
+    randomize: bool = True,
+    **options: Any,
 ) -> Floats:
-    """(N, K) scores; higher fits worse. One draw U serves a whole row, and `randomize=False` means U = 1."""
-    score, prob, u = _prepare(y_prob, score_type, rng, randomize)
+    """(N, K) scores; higher fits worse. One draw U serves a whole row, and `randomize=False` means U = 1.
+
+    The rows of `y_prob` need not sum to 1. `score_type` names a score, `options` are its own, and `rng` draws U.
+    """
+    score, prob, u = _prepare(y_prob, score_type, rng, randomize, options)
     return np.asarray(score.nonconformity(prob, u), np.float64)
 
 
@@ -36,9 +43,10 @@ def true_class_nc_scores(
     score_type: str = "threshold",
     rng: np.random.Generator | None = None,
     randomize: bool = True,
+    **options: Any,
 ) -> Floats:
     """(N,): the true class's entry of `all_class_nc_scores`."""
-    score, prob, u = _prepare(y_prob, score_type, rng, randomize)
+    score, prob, u = _prepare(y_prob, score_type, rng, randomize, options)
     classes = Column("y_true", "category", categories=tuple(range(prob.shape[1])))
     labels = inputs.target(y_true, classes, len(prob)).astype(np.int64)
     if isinstance(score, TrueClassScore):
@@ -47,10 +55,14 @@ def true_class_nc_scores(
 
 
 def all_class_conformity_scores(
-    y_prob: Any, score_type: str = "threshold", rng: np.random.Generator | None = None, randomize: bool = True
+    y_prob: Any,
+    score_type: str = "threshold",
+    rng: np.random.Generator | None = None,
+    randomize: bool = True,
+    **options: Any,
 ) -> Floats:
     """One minus `all_class_nc_scores`."""
-    return 1 - all_class_nc_scores(y_prob, score_type, rng, randomize)
+    return 1 - all_class_nc_scores(y_prob, score_type, rng, randomize, **options)
 
 
 def true_class_conformity_scores(
@@ -59,17 +71,20 @@ def true_class_conformity_scores(
     score_type: str = "threshold",
     rng: np.random.Generator | None = None,
     randomize: bool = True,
+    **options: Any,
 ) -> Floats:
     """One minus `true_class_nc_scores`."""
-    return 1 - true_class_nc_scores(y_prob, y_true, score_type, rng, randomize)
+    return 1 - true_class_nc_scores(y_prob, y_true, score_type, rng, randomize, **options)
 
 
-def _prepare(y_prob: Any, name: str, rng: np.random.Generator | None, randomize: bool) -> tuple[Score, Floats, Floats]:
+def _prepare(
+    y_prob: Any, name: str, rng: np.random.Generator | None, randomize: bool, options: dict[str, Any]
+) -> tuple[Score, Floats, Floats]:
     if name not in SUPPORTED_SCORE_TYPES:
         raise HedgerowError(f"Unknown score_type {name!r}; choose from {', '.join(SUPPORTED_SCORE_TYPES)}")
-    score, prob = installed().load(name, Score), inputs.probabilities(y_prob)
-    make_scorer(score, 0, installed()).check(prob)
-    if not uses_draws(score) or not (randomize or "randomize" in options(type(score))):
+    score, prob = installed().load({"use": name, **options}, Score), inputs.probabilities(y_prob)
+    make_scorer(score, 0, installed()).check(prob, exclusive=False)
+    if not uses_draws(score) or not (randomize or "randomize" in fields_of(type(score))):
         return score, prob, np.ones(len(prob))
     rng = np.random.default_rng(rng)
     rng.random(prob.shape)  # PyHealth draws its tie-breaks first, so skipping as many gives its numbers

@@ -1,90 +1,21 @@
-"""The contracts of calibrators, and of what they return."""
+"""The contracts of calibrators."""
 
+from statistics import NormalDist
 from typing import Protocol, runtime_checkable
 
 import attrs
 
-from hedgerow_core.arrays import Array, Floats, Ints
-from hedgerow_core.calibration.guarantee import Guarantee, Promise
+from hedgerow_core.arrays import Array, Floats
+from hedgerow_core.calibration.guarantee import Promise
+from hedgerow_core.calibration.risk import Decision, SetLoss
+from hedgerow_core.calibration.scores import Score
+from hedgerow_core.calibration.thresholds import Grouping, Thresholds
+from hedgerow_core.errors import HedgerowError
+from hedgerow_core.privacy.mechanism import Mechanism
 from hedgerow_core.privacy.population import Population
 from hedgerow_core.schema import Label, Schema
 
-
-@attrs.frozen(eq=False)
-class Cases:
-    """What is known of rows without their labels.
-
-    Attributes:
-        outputs: (N, K) probabilities, or the columns of a prediction that the score reads.
-        identity: (N, D) values. A row's random draws are a hash of its own.
-        key: The public key of that hash.
-        context: By role, what the calibrator needs of each row.
-    """
-
-    outputs: Floats
-    identity: Array
-    key: int
-    context: dict[str, Array] = attrs.Factory(dict)
-
-    def __len__(self) -> int:
-        return len(self.outputs)
-
-    def take(self, index: Array | slice) -> "Cases":
-        """Some of the rows."""
-        context = {role: values[index] for role, values in self.context.items()}
-        return Cases(self.outputs[index], self.identity[index], self.key, context)
-
-
-class Thresholds(Protocol):
-    """A fitted calibrator. Register its class with `hedgerow_fitted`.
-
-    It may also be `GuaranteedThresholds` or `BoundedThresholds`.
-    """
-
-    def thresholds(self, cases: Cases, promise: Promise) -> Floats:
-        """The highest score that is let in, shaped (N or 1, K or 1)."""
-
-    def p_values(self, cases: Cases, scores: Floats, ties: Floats) -> Floats:
-        """For (N, K) scores, the share of calibration that fits worse. An equal score counts as the (N, 1) `ties`."""
-
-
-@runtime_checkable
-class GuaranteedThresholds(Protocol):
-    """Thresholds that state what they guarantee. For others, no guarantee is printed."""
-
-    def guarantee(self, promise: Promise) -> Guarantee: ...
-
-
-@runtime_checkable
-class BoundedThresholds(Protocol):
-    """Thresholds that know whether there were enough calibration users."""
-
-    def bounded(self, promise: Promise) -> bool:
-        """False if a threshold is infinite. Calibration then warns."""
-
-
-def is_bounded(thresholds: Thresholds, promise: Promise) -> bool:
-    """False if the thresholds say that one of them is infinite."""
-    return not isinstance(thresholds, BoundedThresholds) or thresholds.bounded(promise)
-
-
-class Grouping(Protocol):
-    """Groups that each get a threshold. Register its class with `hedgerow_fitted`. It may be a `NamedGrouping`."""
-
-    @property
-    def count(self) -> int: ...
-
-    def assign(self, cases: Cases, labels: Ints) -> Ints:
-        """The group, or -1, of each row with (N, 1) or (1, K) labels, shaped (N or 1, K or 1)."""
-
-
-@runtime_checkable
-class NamedGrouping(Protocol):
-    """A grouping with its own word for a group."""
-
-    @property
-    def within(self) -> str | None:
-        """As in `Guarantee.within`."""
+FIT_ROUNDS = 2  # the round trips that a backend with a limit keeps for fitting a score
 
 
 @attrs.frozen(eq=False)
@@ -96,24 +27,30 @@ class Scored:
         labels: (N,) class positions or values.
         coins: (N,) uniform draws that are independent of the rest, for setting users aside.
         context: By role, what the calibrator needs of each row.
+        outputs: (N, K) probabilities, or the columns of a prediction that the score reads.
     """
 
     scores: Floats
     labels: Floats
     coins: Floats
     context: dict[str, Array]
+    outputs: Floats
 
     def take(self, index: Array) -> "Scored":
         """Some of the rows."""
         context = {role: values[index] for role, values in self.context.items()}
-        return Scored(self.scores[index], self.labels[index], self.coins[index], context)
+        return Scored(self.scores[index], self.labels[index], self.coins[index], context, self.outputs[index])
 
 
 class CalibrationSample(Protocol):
     """The calibration users' scores, behind the gate."""
 
     @property
-    def population(self) -> Population: ...
+    def population(self) -> Population:
+        """Its statistics find each row's "outputs", "draws" and true label's "scores" in the rows' context."""
+
+    @property
+    def score(self) -> Score: ...
 
     @property
     def promise(self) -> Promise: ...
@@ -124,10 +61,44 @@ class CalibrationSample(Protocol):
         The result keeps all of the promise within each group, and states that as its guarantee.
         """
 
+    def risk(self, loss: SetLoss) -> Thresholds:
+        """The lowest threshold at which the mean loss is within alpha, for all the budget that is left."""
+
     def reveal(self) -> Scored:
         """The scores themselves. Refused under privacy."""
 
 
+@runtime_checkable
+class UpdatingThresholds(Protocol):
+    """Thresholds that go on learning from new labels."""
+
+    def update(self, sample: CalibrationSample) -> Thresholds:
+        """The thresholds after one more batch. Its rows' context may hold the thresholds that they were "issued"."""
+
+
+@runtime_checkable
+class FittedScore(Protocol):
+    """A score that learns from calibration users who are set aside, and so set no threshold."""
+
+    def fit(self, sample: CalibrationSample) -> Score:
+        """The score to calibrate and to save. It has a whole budget, and `FIT_ROUNDS` round trips, to itself."""
+
+
+@runtime_checkable
+class SizedFittedScore(FittedScore, Protocol):
+    """A fitted score that says how many users it needs."""
+
+    @property
+    def aside(self) -> float:
+        """The share of the calibration users, by default a quarter. With 0, `fit` is not called."""
+
+
+def share_aside(score: Score | None) -> float:
+    """The share of the calibration users who are set aside to fit the score."""
+    return score.aside if isinstance(score, SizedFittedScore) else 0.25 if isinstance(score, FittedScore) else 0.0
+
+
+@runtime_checkable
 class Calibrator(Protocol):
     """Which scores set a row's threshold.
 
@@ -135,6 +106,14 @@ class Calibrator(Protocol):
     """
 
     def calibrate(self, sample: CalibrationSample) -> Thresholds: ...
+
+
+@runtime_checkable
+class DecisionCalibrator(Protocol):
+    """What sets the cut-off of a decision. Register it with `hedgerow_calibrators`."""
+
+    def decide(self, sample: CalibrationSample) -> Decision:
+        """The sample has two classes, the second positive, and its scores are one minus a class's probability."""
 
 
 @runtime_checkable
@@ -155,7 +134,11 @@ class SupportingCalibrator(Protocol):
 
     @property
     def supports(self) -> tuple[str, ...]:
-        """Any of "confidence" and "cover". One that returns `sample.by(...)` keeps both."""
+        """What it keeps or reads, of these.
+
+        "confidence" and "cover", as does any that returns `sample.by(...)`; "alphas", one for each class; "labels",
+        several to a row; and "heavy_tails", noise from a mechanism that is not Gaussian.
+        """
 
 
 @runtime_checkable
@@ -172,3 +155,9 @@ class GroupedCalibrator(Protocol):
 
     @property
     def groups(self) -> tuple[Label, ...] | None: ...
+
+
+def require_gaussian(mechanism: Mechanism) -> None:
+    """Refuse a mechanism with heavier tails than the Gaussian, for which the margins of private thresholds are set."""
+    if any(mechanism.tail(chance) > -1.001 * NormalDist().inv_cdf(chance) for chance in (0.1, 1e-2, 1e-4, 1e-8)):
+        raise HedgerowError("private thresholds need Gaussian noise, and this mechanism's has heavier tails")

@@ -3,9 +3,10 @@
 from typing import Protocol
 
 from hedgerow_core.arrays import Array, Bools, Floats, Singles
-from hedgerow_core.calibration.calibrators import CalibrationSample, Cases
+from hedgerow_core.calibration.calibrators import CalibrationSample
 from hedgerow_core.calibration.guarantee import Promise
 from hedgerow_core.calibration.scores import Score
+from hedgerow_core.calibration.thresholds import Cases
 from hedgerow_core.learning import Predictor
 from hedgerow_core.privacy.population import Population
 
@@ -35,8 +36,8 @@ class Scorer(Protocol):
     def draws(self, cases: Cases, stream: int = 0) -> Floats:
         """(N,) uniform draws. The score gets stream 0, and each stream is independent of the others."""
 
-    def check(self, outputs: Floats) -> None:
-        """Refuse outputs that the score cannot read."""
+    def check(self, outputs: Floats, exclusive: bool = True) -> None:
+        """Refuse outputs that the score cannot read. Unless classes are `exclusive`, a row need not sum to 1."""
 
     def true_scores(self, cases: Cases, target: Floats) -> Floats:
         """(N,) scores of class positions or values."""
@@ -50,5 +51,17 @@ class Scorer(Protocol):
     def intervals(self, cases: Cases, thresholds: Floats) -> Floats:
         """(N, 2): the ends of the values whose score is within the (N or 1, 1) thresholds."""
 
-    def sample(self, population: Population, predictor: Predictor | None, promise: Promise) -> CalibrationSample:
-        """What a calibrator gets. Without a predictor, the rows' context holds their "outputs" and "identity"."""
+    @property
+    def ends(self) -> tuple[float, ...]:
+        """The lowest and highest value at which a finite interval may end."""
+
+    def within(self, population: Population, low: float, high: float, promise: Promise) -> "Scorer":
+        """A scorer whose intervals stop at these values, except where the population has true values beyond one."""
+
+    def sample(
+        self, population: Population, predictor: Predictor | None, promise: Promise, positive: int | None = None
+    ) -> CalibrationSample:
+        """What a calibrator gets. With a `positive` class, all others count as one.
+
+        Without a predictor, the rows' context holds their "outputs" and "identity", and any (N, K) "labels".
+        """

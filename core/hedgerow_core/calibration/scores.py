@@ -46,10 +46,19 @@ class HeadedScore(Protocol):
 
 @runtime_checkable
 class ValidatingScore(Protocol):
-    """A score with its own demands on the outputs that it reads."""
+    """A score with its own demands on the outputs. For classes, they replace the check that rows are probabilities."""
 
     def validate(self, outputs: Floats, /) -> None:
         """Raise a `HedgerowError` for outputs that it cannot read."""
+
+
+@runtime_checkable
+class LogitScore(Protocol):
+    """A class score that may read logits."""
+
+    @property
+    def reads_logits(self) -> bool:
+        """If true, a model that gives only probabilities gives their logarithms."""
 
 
 @runtime_checkable

@@ -8,6 +8,7 @@ import numpy as np
 
 from hedgerow_core import (
     Cases,
+    CountedThresholds,
     Floats,
     Grouping,
     Guarantee,
@@ -51,7 +52,10 @@ class ByGroup:
         return values.reshape(scores.shape)
 
     def bounded(self, promise: Promise) -> bool:
-        return bool(self.parts) and all(is_bounded(part, promise) for part in self.parts)
+        return bool(self.parts) and all(is_bounded(part, promise.for_class(k)) for k, part in enumerate(self.parts))
+
+    def counts(self) -> list[tuple[float, float]]:
+        return [count for part in self.parts if isinstance(part, CountedThresholds) for count in part.counts()]
 
     def guarantee(self, promise: Promise) -> Guarantee:
         within = self.grouping.within if isinstance(self.grouping, NamedGrouping) else "group"
@@ -65,7 +69,8 @@ class ByGroup:
         """Each group's threshold, which is the same for any of its rows, and last that of no group."""
         if promise not in self._tables:
             row = Cases(np.zeros((1, 1)), np.zeros((1, 1)), 0)
-            self._tables[promise] = np.array([*(part.thresholds(row, promise).item() for part in self.parts), np.inf])
+            limits = [part.thresholds(row, promise.for_class(k)).item() for k, part in enumerate(self.parts)]
+            self._tables[promise] = np.array([*limits, np.inf])
         return self._tables[promise]
 
     def _groups(self, cases: Cases) -> Ints:

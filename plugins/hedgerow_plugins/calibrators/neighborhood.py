@@ -64,6 +64,9 @@ class Neighbors:
     def bounded(self, promise: Promise) -> bool:
         return Ranking(self.scores).bounded(promise)
 
+    def counts(self) -> list[tuple[float, float]]:
+        return Ranking(self.scores).counts()
+
     def guarantee(self, promise: Promise) -> Guarantee:
         return Guarantee(promise.alpha)
 

@@ -1,38 +1,38 @@
 """Thresholds from noisy counts.
 
-The threshold is the lowest edge that seems to leave few enough users above it, less a margin m. Noise of at most W
-can only make that the exact threshold of a rank that is off by m - W, and no rank gains more than h = alpha (n + 1).
-W is independent of the scores, so coverage holds on average once E[min(h, m - W)] >= 0, wherever the edges came from.
+Edges are tried from the highest down, and the threshold is the last before one that seems to leave too many users
+above it. A threshold that is too low by some amount must then have passed the first edge that is too low by as much.
+That edge is fixed before the noise is drawn, so only the noise of one count has to be paid for, however many edges
+there are and wherever they came from.
 """
 
 import functools
-import math
-from statistics import NormalDist
 
 import attrs
 import numpy as np
 
-from hedgerow_core import Cases, Floats, HedgerowError, Mechanism, Promise
-from hedgerow_plugins.calibrators.ranking import needed
-from hedgerow_plugins.calibrators.running import decoder, deviation
+from hedgerow_core import Cases, Floats, HedgerowError, Promise
+from hedgerow_plugins.calibrators.bounds import Weighting, allowed_misses
 
-_SLACK = 1e-3  # the part of alpha that pays for the chance that there are far fewer users than it seems
-_DRAWS = 4000
+_MOST_USERS = 1e15
 _LEVELS = np.r_[1:10, 10:200:2, 200:1000:10] / 1000  # the p-values that can be given, besides 1
 
 
 @attrs.frozen(eq=False)
-class NoisyRanking:
+class NoisyCounts:
     """Noisy counts of the users `above` each increasing edge, and `users` in all. The last has noise `sigma`."""
 
     edges: Floats
     above: Floats
     users: float
-    sigma: float = attrs.field(validator=attrs.validators.gt(0))
+    sigma: float
+    weighting: Weighting = "whole"
 
     def __attrs_post_init__(self) -> None:
         if self.edges.shape != self.above.shape or self.edges.ndim != 1 or not 0 < len(self.edges) < 1024:
             raise HedgerowError("the calibration counts are damaged: they do not fit their edges")
+        if not (abs(self.users) < _MOST_USERS and 0 < self.sigma < _MOST_USERS):
+            raise HedgerowError("the calibration counts are damaged: their total or their noise is out of range")
 
     def thresholds(self, cases: Cases, promise: Promise) -> Floats:
         return np.full((1, 1), self.quantile(promise))
@@ -42,9 +42,12 @@ class NoisyRanking:
         return np.append(_LEVELS, 1.0)[len(_LEVELS) - np.searchsorted(self._by_level, scores)]
 
     def quantile(self, promise: Promise) -> float:
-        allowed = self._on_average(promise.alpha) if promise.confidence is None else self._surely(promise)
-        passing = np.flatnonzero(self.above <= allowed)
-        return float(self.edges[passing[0]]) if len(passing) else np.inf
+        passes = self.above <= allowed_misses(self.users, promise, self.weighting, self.sigma)
+        passed = int(np.logical_and.accumulate(passes[::-1]).sum())
+        return float(self.edges[-passed]) if passed else np.inf
+
+    def counts(self) -> list[tuple[float, float]]:
+        return [(self.users, self.sigma)]
 
     def bounded(self, promise: Promise) -> bool:
         return self.quantile(promise) < np.inf
@@ -52,51 +55,3 @@ class NoisyRanking:
     @functools.cached_property
     def _by_level(self) -> Floats:
         return np.maximum.accumulate([self.quantile(Promise(level)) for level in _LEVELS[::-1].tolist()])
-
-    def _on_average(self, alpha: float) -> float:
-        """How many users may seem to lie above the threshold."""
-        fewest, alpha = self._fewest(alpha * _SLACK), alpha * (1 - _SLACK)
-        room = alpha * (fewest + 1)
-        if room <= 1:
-            return -np.inf
-        # E[min(h, m - W)] = h - E[max(W - (m - h), 0)], so m - h is where W's mean excess falls to h.
-        excesses, points = _mean_excess(len(self.edges) + 1, alpha)
-        if room / self.sigma < excesses[0]:
-            return -np.inf
-        margin = room + self.sigma * float(np.interp(room / self.sigma, excesses, points))
-        return alpha * (self.users + 1) - 1 - margin
-
-    def _surely(self, promise: Promise) -> float:
-        """The same for a confidence. The sample, the count of users and the other counts share the failure chance."""
-        failure = (1 - (promise.confidence or 0)) / 3
-        fewest = max(math.floor(self._fewest(failure)), 0)
-        misses = fewest - needed(fewest, Promise(promise.alpha, 1 - failure), spread=True)
-        return misses + self.sigma * NormalDist().inv_cdf(failure / len(self.edges)) if misses >= 0 else -np.inf
-
-    def _fewest(self, failure: float) -> float:
-        return self.users + self.sigma * NormalDist().inv_cdf(max(failure, 1e-300))
-
-
-def require_gaussian(mechanism: Mechanism) -> None:
-    """The margins are worked out for Gaussian noise, and would be too small for heavier tails."""
-    if any(mechanism.tail(chance) > -1.001 * NormalDist().inv_cdf(chance) for chance in (0.1, 1e-2, 1e-4, 1e-8)):
-        raise HedgerowError("private thresholds need Gaussian noise, and this mechanism's has heavier tails")
-
-
-@functools.lru_cache(1024)
-def _mean_excess(cells: int, alpha: float) -> tuple[Floats, Floats]:
-    """Increasing upper bounds on E[max(W - x, 0)], three standard errors above a simulation's, and their x."""
-    noise = _noise(cells)
-    worst = np.sort(alpha * noise[:, -1] - noise[:, :-1].min(axis=1))[::-1]
-    # The few largest draws say too little of the tail, so the table starts after them. It ends in a straight line.
-    points, counts = np.append(worst[20:], -1e9), np.append(np.arange(20, _DRAWS), _DRAWS)
-    first, second = np.cumsum(worst)[counts - 1], np.cumsum(worst**2)[counts - 1]
-    mean = (first - counts * points) / _DRAWS
-    variance = (second - 2 * points * first + counts * points**2) / _DRAWS - mean**2
-    variance[-1] = worst.var()
-    return mean + 3 * np.sqrt(variance / _DRAWS), points
-
-
-@functools.lru_cache(4)
-def _noise(cells: int) -> Floats:
-    return np.random.default_rng(0).standard_normal((_DRAWS, cells)) @ decoder(cells).T / deviation(cells)

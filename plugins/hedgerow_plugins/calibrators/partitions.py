@@ -21,9 +21,9 @@ class Marginal:
 
 @attrs.frozen
 class PerClass:
-    """One threshold per class, so each class is covered at the stated level (Vovk 2012)."""
+    """One threshold per class, so each class is covered at the stated level (Vovk 2012), or at its own."""
 
-    supports: ClassVar = EVERY_OPTION
+    supports: ClassVar = (*EVERY_OPTION, "alphas")
 
     def check(self, schema: Schema, private: bool, promise: Promise) -> None:
         if schema.target.kind != "category":

@@ -8,25 +8,31 @@ import attrs
 import numpy as np
 
 from hedgerow_core import Array, Cases, Floats, HedgerowError, Promise
+from hedgerow_plugins.calibrators.bounds import Weighting, allowed_misses
 
 _ROUNDING = 1e-12  # so that weights which reach the level exactly are not missed by a float's error
 
 
 @attrs.frozen(eq=False)
 class Ranking:
-    """Increasing scores, each of weight 1 unless `weights` says otherwise. The test row's own weight sits at +inf."""
+    """Increasing scores, each of weight 1 unless `weights` says otherwise. The test row's own weight sits at +inf.
+
+    `weighting` says what weights stand for. If only each user's worst row counts, they weigh `users` in all.
+    """
 
     scores: Floats
     weights: Floats | None = None
+    weighting: Weighting = "spread"
+    users: float | None = None
 
     @classmethod
-    def of(cls, scores: Floats, weights: Floats | None = None) -> Self:
+    def of(cls, scores: Floats, weights: Floats | None = None, weighting: Weighting = "spread") -> Self:
         if weights is not None and not weights.all():
             scores, weights = scores[weights > 0], weights[weights > 0]
         if weights is None or (weights == 1).all():
             return cls(np.sort(scores))
         order = np.argsort(scores)
-        return cls(scores[order], weights[order])
+        return cls(scores[order], weights[order], weighting)
 
     def __attrs_post_init__(self) -> None:
         if self.scores.ndim != 1 or (self.weights is not None and self.weights.shape != self.scores.shape):
@@ -38,21 +44,27 @@ class Ranking:
     def p_values(self, cases: Cases, scores: Floats, ties: Floats, own: Floats | float = 1.0) -> Floats:
         total, below, through = self._total, self._weight_before(scores, "left"), self._weight_before(scores, "right")
         with np.errstate(invalid="ignore"):
-            return np.fmin((total - through + ties * (through - below + own)) / (total + own), 1.0)
+            return np.fmin((total - through + ties * (through - below + own)) / (self.counts()[0][0] + own), 1.0)
 
     def quantile(self, promise: Promise, own: Floats | None = None) -> Floats | float:
         """The least score at which the weight so far is 1 - alpha of all weight, the test row's `own` included."""
-        if self.weights is None and own is None:
-            rank = needed(len(self.scores), promise)
+        if own is not None:
+            weight: Floats | float = (1 - promise.alpha) * (self._total + own)
+        elif self.users is not None:
+            weight = self._total - allowed_misses(self.users, promise, "worst")
+        elif self.weights is None:
+            rank = len(self.scores) - math.floor(allowed_misses(len(self.scores), promise))
             return self.scores[rank - 1] if rank <= len(self.scores) else np.inf
-        weight: Floats | float = (1 - promise.alpha) * (self._total + (1.0 if own is None else own))
-        if promise.confidence is not None:
-            weight = needed(round(self._total), promise, spread=True)
+        else:
+            weight = self._total - allowed_misses(self._total, promise, self.weighting)
         padded: Floats = self._padded[np.searchsorted(self._cumulative[1:], weight * (1 - _ROUNDING))]
         return padded
 
     def bounded(self, promise: Promise) -> bool:
         return bool(self.quantile(promise) < np.inf)
+
+    def counts(self) -> list[tuple[float, float]]:
+        return [(self._total if self.users is None else self.users, 0.0)]
 
     @functools.cached_property
     def _cumulative(self) -> Floats:
@@ -70,19 +82,3 @@ class Ranking:
     def _weight_before(self, scores: Floats, side: Literal["left", "right"]) -> Floats:
         places: Array = self.scores.searchsorted(scores, side)
         return places if self.weights is None else self._cumulative[places]
-
-
-@functools.lru_cache(4096)
-def needed(users: int, promise: Promise, spread: bool = False) -> int:
-    """How many users must lie at or below the threshold.
-
-    With a confidence, the binomial bound of Vovk 2012. Weights that are `spread` over rows cost a factor e in its
-    failure chance (Bentkus 2004).
-    """
-    rank = promise.rank(users)
-    if promise.confidence is None:
-        return rank
-    from scipy.stats import binom
-
-    failure = (1 - promise.confidence) / (math.e if spread else 1)
-    return max(rank, int(binom.isf(failure, users, 1 - promise.alpha)) + 1)

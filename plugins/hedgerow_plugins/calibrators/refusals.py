@@ -9,7 +9,7 @@ def refuse_privacy(name: str, private: bool) -> None:
     if private:
         raise HedgerowError(
             f"the calibrator {name!r} needs raw scores, so it cannot be private; "
-            "marginal, per_class, per_group and cluster can"
+            "marginal, per_class, per_group, cluster, risk and online can"
         )
 
 

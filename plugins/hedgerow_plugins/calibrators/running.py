@@ -28,5 +28,11 @@ def deviation(cells: int) -> float:
     return float(np.linalg.norm(decoder(cells)[-1]))
 
 
+def running_sums(coded: Floats, sigma: float) -> tuple[Floats, Floats, float]:
+    """From each group's coded counts by falling cell: the users above each edge and in all, and the latter's noise."""
+    running = coded @ decoder(coded.shape[1]).T
+    return running[:, -2::-1], running[:, -1], sigma * deviation(coded.shape[1])
+
+
 def _lower_toeplitz(column: Floats) -> Floats:
     return np.tril(column[np.subtract.outer(np.arange(len(column)), np.arange(len(column)))])

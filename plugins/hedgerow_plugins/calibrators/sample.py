@@ -1,64 +1,120 @@
 """The calibration users' scores, behind the gate."""
 
+import functools
+from collections.abc import Callable, Sequence
+
 import attrs
 import numpy as np
 
-from hedgerow_core import Floats, Grouping, Population, Promise, Purpose, Scored, Thresholds, score_range
+from hedgerow_core import (
+    Floats,
+    Grouping,
+    Population,
+    Promise,
+    Purpose,
+    Score,
+    Scored,
+    SetLoss,
+    Statistic,
+    Thresholds,
+    require_gaussian,
+    score_heads,
+    score_range,
+)
+from hedgerow_plugins.calibrators.bounds import Weighting
 from hedgerow_plugins.calibrators.edges import coarse_edges, fine_edges
-from hedgerow_plugins.calibrators.groups import ByGroup, split
-from hedgerow_plugins.calibrators.noisy import NoisyRanking, require_gaussian
+from hedgerow_plugins.calibrators.groups import ByGroup, Everyone, split
+from hedgerow_plugins.calibrators.losses import LossCounts, LossSteps
+from hedgerow_plugins.calibrators.noisy import NoisyCounts
 from hedgerow_plugins.calibrators.ranking import Ranking
-from hedgerow_plugins.calibrators.running import decoder, deviation
-from hedgerow_plugins.calibrators.statistics import GroupedScores, OpenScores, ScoreCounts, Source
+from hedgerow_plugins.calibrators.risk import Controlled
+from hedgerow_plugins.calibrators.running import running_sums
+from hedgerow_plugins.calibrators.source import OnOutputs, Source
+from hedgerow_plugins.calibrators.statistics import GroupedScores, OpenScores, ScoreCounts
 
 _LOCATING_SHARE = 0.2
+_SCORE_EDGES, _LOSS_EDGES = 511, 127  # of the first round; a loss takes memory for each row and edge
 
 
 @attrs.frozen
 class Sample:
     """The bundled `CalibrationSample`: exact order statistics or, under privacy, two rounds of noisy counts."""
 
-    population: Population
+    gate: Population
     promise: Promise
     source: Source
 
+    @functools.cached_property
+    def population(self) -> Population:
+        return self.gate.portion(self.gate.remaining, through=functools.partial(OnOutputs, self.source))
+
+    @property
+    def score(self) -> Score:
+        return self.source.scorer.score
+
     def by(self, grouping: Grouping, aside: float = 0.0) -> Thresholds:
-        users = self.population.schema.user is not None
-        scores = GroupedScores(self.source, grouping, users, self.promise.cover == "user", aside)
+        users, whole = self.gate.schema.user is not None, self.promise.cover == "user"
+        scores = GroupedScores(self.source, grouping, users, whole, aside)
+        weighting: Weighting = "whole"
+        if users and whole and grouping.count > 1:
+            weighting = "worst"
+        elif users and not whole:
+            weighting = "spread" if isinstance(grouping, Everyone) else "partial"
         if not grouping.count:
             return ByGroup(grouping, ())
-        return ByGroup(grouping, self._count(scores) if self.population.private else self._rank(scores))
+        if not self.gate.private:
+            return ByGroup(grouping, self._rank(scores, weighting))
+        alphas = self.promise.alphas or [self.promise.alpha] * grouping.count
+        return ByGroup(grouping, self._count(lambda edges: ScoreCounts(scores, edges), _SCORE_EDGES, alphas, weighting))
+
+    def risk(self, loss: SetLoss) -> Thresholds:
+        steps = LossSteps(self.source, loss, self.gate.schema.classes or ())
+        if self.gate.private:
+            counts = self._count(lambda edges: LossCounts(steps, edges[0]), _LOSS_EDGES, [self.promise.alpha], "spread")
+            return Controlled(Everyone(), counts, loss)
+        scores, weights = np.hsplit(self.gate.reveal(steps), 2)
+        return Controlled(Everyone(), (Ranking.of(scores.ravel(), weights.ravel()),), loss)
 
     def reveal(self) -> Scored:
-        widths = {role: len(columns) for role, columns in self.population.schema.context.items()}
-        values = self.population.reveal(OpenScores(self.source, widths))
-        values = values[~np.isnan(values[:, 2])] if self.population.schema.user is not None else values
-        parts = zip(widths, np.hsplit(values[:, 3:], np.cumsum([*widths.values()], dtype=np.int64)), strict=False)
-        context = {role: part if role == "embedding" or widths[role] > 1 else part[:, 0] for role, part in parts}
-        return Scored(values[:, 0], values[:, 1], values[:, 2], context)
+        schema = self.gate.schema
+        widths = {role: len(columns) for role, columns in schema.context.items()}
+        outputs = len(score_heads(self.score, 0.1) or [0]) if schema.classes is None else max(len(schema.classes), 2)
+        values = self.gate.reveal(OpenScores(self.source, widths, outputs))
+        values = values[~np.isnan(values[:, 2])] if schema.user is not None else values
+        *parts, outputs_ = np.hsplit(values[:, 3:], np.cumsum([*widths.values()], dtype=np.int64))
+        context = {
+            role: part if role == "embedding" or widths[role] > 1 else part[:, 0]
+            for role, part in zip(widths, parts, strict=True)
+        }
+        return Scored(values[:, 0], values[:, 1], values[:, 2], context, outputs_)
 
-    def _rank(self, statistic: GroupedScores) -> tuple[Thresholds, ...]:
-        values = self.population.reveal(statistic)
+    def _rank(self, statistic: GroupedScores, weighting: Weighting) -> tuple[Thresholds, ...]:
+        values = self.gate.reveal(statistic)
         if statistic.ungrouped:
             return (Ranking.of(values[:, 0]),)
         scores, groups, *weights = values.T
         parts = split(groups, statistic.grouping.count)
-        return tuple(Ranking.of(scores[part], weights[0][part] if weights else None) for part in parts)
+        rankings = [Ranking.of(scores[part], weights[0][part] if weights else None, weighting) for part in parts]
+        if weighting == "worst":
+            return tuple(
+                attrs.evolve(each, users=float(weights[1][part].sum()))
+                for each, part in zip(rankings, parts, strict=True)
+            )
+        return tuple(rankings)
 
-    def _count(self, scores: GroupedScores) -> tuple[Thresholds, ...]:
-        population, (low, high) = self.population, score_range(self.source.scorer.score)
-        require_gaussian(population.mechanism)
-        coarse = coarse_edges(low, high, population.schema.classes is None)
-        above, users, sigma = self._above(scores, coarse[None], _LOCATING_SHARE * population.remaining, "score range")
-        edges = np.array([fine_edges(coarse, *g, sigma, self.promise.alpha) for g in zip(above, users, strict=True)])
-        above, users, sigma = self._above(scores, edges, population.remaining, "score counts")
-        return tuple(NoisyRanking(*group, sigma) for group in zip(edges, above, users.tolist(), strict=True))
+    def _count(
+        self, counts: Callable[[Floats], Statistic], first: int, alphas: Sequence[float], weighting: Weighting
+    ) -> tuple[Thresholds, ...]:
+        """Count on `first` public edges, then on each group's own around its threshold."""
 
-    def _above(self, scores: GroupedScores, edges: Floats, share: float, name: str) -> tuple[Floats, Floats, float]:
-        """For each group, the users above each edge and in all; and the noise on the latter."""
-        answer, cells = (
-            self.population.ask(ScoreCounts(scores, edges), share, name, Purpose.THRESHOLDS),
-            edges.shape[1] + 1,
-        )
-        running = answer.total[:, :, 0] @ decoder(cells).T
-        return running[:, -2::-1], running[:, -1], answer.sigma * deviation(cells)
+        def ask(edges: Floats, share: float, name: str) -> tuple[Floats, Floats, float]:
+            answer = self.gate.ask(counts(edges), share * self.gate.remaining, name, Purpose.THRESHOLDS)
+            lanes = answer.total.reshape(len(alphas), edges.shape[1] + 1, -1)
+            above, _, sigma = running_sums(lanes[..., 0], answer.sigma)
+            return above, running_sums(lanes[..., -1], answer.sigma)[1], sigma
+
+        require_gaussian(self.gate.mechanism)
+        coarse = coarse_edges(*score_range(self.score), first, self.gate.schema.target)
+        edges = fine_edges(coarse, *ask(coarse[None], _LOCATING_SHARE, "score range"), alphas)
+        above, users, sigma = ask(edges, 1.0, "score counts")
+        return tuple(NoisyCounts(*group, sigma, weighting) for group in zip(edges, above, users.tolist(), strict=True))

@@ -6,6 +6,7 @@ from typing import Any, cast
 
 import attrs
 import numpy as np
+from attrs.validators import max_len, min_len
 
 from hedgerow_core import (
     Array,
@@ -15,6 +16,7 @@ from hedgerow_core import (
     HedgerowError,
     IntervalScore,
     Ints,
+    LogitScore,
     Population,
     Predictor,
     Promise,
@@ -29,22 +31,30 @@ from hedgerow_core import (
     uses_draws,
 )
 from hedgerow_plugins.calibrators.sample import Sample
-from hedgerow_plugins.calibrators.statistics import Source
+from hedgerow_plugins.calibrators.source import Source
+from hedgerow_plugins.calibrators.target_range import choose_ends
+from hedgerow_plugins.kernels import ranks
 from hedgerow_plugins.kernels.draws import row_draws
 from hedgerow_plugins.kernels.intervals import reaching
 from hedgerow_plugins.kernels.probabilities import first_fault
 from hedgerow_plugins.kernels.threads import each, slices
 
 _BLOCK = 2**17  # values at a time: they stay in the cache, and a score's temporaries stay small
-_TOLERANCE = 2e-3  # of a row's sum; half-precision outputs need this much
+_TOLERANCE = 8e-3  # of a row's sum; outputs that were cut to bfloat16 need this much
+_OPEN = (-np.inf, np.inf)
 
 
 @attrs.frozen
 class BlockScorer:
-    """A score, and the key of its rows' draws. A score that is NaN counts as infinite."""
+    """A score, and the key of its rows' draws. A score that is NaN counts as infinite.
+
+    So does that of a value outside `scored`. Finite intervals stop at `ends`.
+    """
 
     score: Score
     key: int = attrs.field(validator=[attrs.validators.ge(0), attrs.validators.lt(2**63)])
+    scored: tuple[float, ...] = attrs.field(default=_OPEN, validator=[min_len(2), max_len(2)])
+    ends: tuple[float, ...] = attrs.field(default=_OPEN, validator=[min_len(2), max_len(2)])
 
     @functools.cached_property
     def for_numbers(self) -> bool:
@@ -72,8 +82,18 @@ class BlockScorer:
     def _uses_draws(self) -> bool:
         return uses_draws(self.score)
 
-    def sample(self, population: Population, predictor: Predictor | None, promise: Promise) -> Sample:
-        return Sample(population, promise, Source(self, predictor, population.schema.target))
+    @functools.cached_property
+    def _reads_logits(self) -> bool:
+        return isinstance(self.score, LogitScore) and self.score.reads_logits
+
+    def within(self, population: Population, low: float, high: float, promise: Promise) -> "BlockScorer":
+        scored, ends = choose_ends(population, low, high, promise)
+        return attrs.evolve(self, scored=tuple(scored.tolist()), ends=tuple(ends.tolist()))
+
+    def sample(
+        self, population: Population, predictor: Predictor | None, promise: Promise, positive: int | None = None
+    ) -> Sample:
+        return Sample(population, promise, Source(self, predictor, population.schema.target, positive))
 
     def cases(self, outputs: Floats, identity: Array, context: dict[str, Array]) -> Cases:
         return Cases(outputs, identity, self.key, context)
@@ -81,17 +101,17 @@ class BlockScorer:
     def cases_of(self, predictor: Predictor, outputs: Floats, features: Singles, context: dict[str, Array]) -> Cases:
         if self.for_numbers:
             outputs = outputs[:, self.columns(predictor)]
+        elif self._reads_logits:
+            outputs = np.log(np.maximum(outputs, 1e-300))
         return self.cases(outputs, features, context)
 
     def draws(self, cases: Cases, stream: int = 0) -> Floats:
         return row_draws(np.ascontiguousarray(cases.identity), cases.key, stream)
 
-    def check(self, outputs: Floats) -> None:
+    def check(self, outputs: Floats, exclusive: bool = True) -> None:
         if not self.for_numbers:
-            parts = slices(len(outputs), 4 * _BLOCK // outputs.shape[1])
-            for part, row in zip(parts, each(lambda part: first_fault(outputs[part], _TOLERANCE), parts), strict=True):
-                if row >= 0:
-                    raise HedgerowError(_fault(outputs[part][row], part.start + row))
+            if not self._validate:
+                _check_probabilities(outputs, exclusive)
         elif not np.isfinite(outputs).all():
             raise HedgerowError(f"predictions hold {'NaN' if np.isnan(outputs).any() else 'an infinite value'}")
         elif (heads := self._heads) and outputs.shape[1] != len(heads):
@@ -119,10 +139,10 @@ class BlockScorer:
     def intervals(self, cases: Cases, thresholds: Floats) -> Floats:
         def work(block: Cases, part: slice) -> Floats:
             limits = _per_row(thresholds[part] if len(thresholds) > 1 else thresholds, block)
-            if not (unbounded := limits == np.inf).any():
-                return self._ends(self._inputs(block.outputs), limits)
-            ends = self._ends(self._inputs(block.outputs), np.where(unbounded, 0.0, limits))
-            return np.where(unbounded[:, None], [-np.inf, np.inf], ends)
+            some = (unbounded := limits == np.inf).any()
+            ends = self._ends(self._inputs(block.outputs), np.where(unbounded, 0.0, limits) if some else limits)
+            ends = ends if self.ends == _OPEN else np.clip(ends, self.ends[0], self.ends[1])
+            return np.where(unbounded[:, None], _OPEN, ends) if some else ends
 
         return _in_blocks(work, cases, (len(cases), 2))
 
@@ -160,7 +180,10 @@ class BlockScorer:
     def _value_scores(self, cases: Cases, target: Floats) -> Floats:
         inputs = self._inputs(cases.outputs)
         scores = self._shaped(self.score.nonconformity(inputs, target), target.shape)
-        return reaching(scores, self._ends(inputs, scores), target)
+        scores = reaching(scores, self._ends(inputs, scores), target)
+        if self.scored != _OPEN:
+            scores[(target < self.scored[0]) | (target > self.scored[1])] = np.inf
+        return scores
 
     def _ends(self, inputs: Floats, thresholds: Floats) -> Floats:
         return self._shaped(interval_ends(cast(IntervalScore, self.score), inputs, thresholds), (len(inputs), 2))
@@ -193,10 +216,19 @@ def _in_blocks(
     return out
 
 
-def _fault(row: Floats, index: int) -> str:
+def _check_probabilities(prob: Floats, exclusive: bool) -> None:
+    sums = (1 - _TOLERANCE, 1 + _TOLERANCE) if exclusive else (0.0, ranks.LARGEST_SUM)
+    parts = slices(len(prob), 4 * _BLOCK // prob.shape[1])
+    for part, row in zip(parts, each(lambda part: first_fault(prob[part], 1 + _TOLERANCE, *sums), parts), strict=True):
+        if row >= 0:
+            raise HedgerowError(_fault(prob[part][row], part.start + row, exclusive))
+
+
+def _fault(row: Floats, index: int, exclusive: bool) -> str:
     if np.isnan(row).any():
         return f"probabilities hold NaN, first in row {index}"
     if row.min() < 0 or row.max() > 1 + _TOLERANCE:
         found = f"row {index} runs from {row.min():g} to {row.max():g}"
         return f"probabilities must be between 0 and 1, but {found}; if these are logits, apply softmax first"
-    return f"each row of probabilities must sum to 1, but row {index} sums to {row.sum():g}"
+    total = 1 if exclusive else f"at most {ranks.LARGEST_SUM:g}"
+    return f"each row of probabilities must sum to {total}, but row {index} sums to {row.sum():g}"

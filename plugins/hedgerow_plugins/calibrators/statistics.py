@@ -6,21 +6,10 @@ from typing import Any
 import attrs
 import numpy as np
 
-from hedgerow_core import (
-    Cases,
-    Column,
-    Contribution,
-    Floats,
-    Grouping,
-    Ints,
-    Layout,
-    Predictor,
-    Rows,
-    Scorer,
-    predict_rows,
-)
+from hedgerow_core import Contribution, Floats, Grouping, Ints, Layout, Rows
 from hedgerow_plugins.calibrators.groups import Everyone, split
 from hedgerow_plugins.calibrators.running import code
+from hedgerow_plugins.calibrators.source import Source
 from hedgerow_plugins.kernels.draws import row_draws
 
 _STEPS = 2**16  # in one user's weight
@@ -28,27 +17,11 @@ _COIN, _PICK = -1, -2  # streams of draws that follow a user
 
 
 @attrs.frozen(eq=False)
-class Source:
-    """Where scores come from: a predictor or, without one, outputs that the rows carry."""
-
-    scorer: Scorer
-    predictor: Predictor | None = None
-    target: Column = attrs.Factory(lambda: Column(""))
-
-    def scores(self, rows: Rows) -> tuple[Cases, Floats]:
-        if self.predictor is None:
-            cases = self.scorer.cases(rows.context["outputs"], rows.context["identity"], rows.context)
-        else:
-            outputs = predict_rows(self.predictor, rows.features, rows.context, self.target)
-            cases = self.scorer.cases_of(self.predictor, outputs, rows.features, rows.context)
-        return cases, self.scorer.true_scores(cases, rows.target)
-
-
-@attrs.frozen(eq=False)
 class GroupedScores:
     """Each row's score; its group, unless all are in the only one; and its weight, if users may have several rows.
 
-    A user weighs 1 in each of their groups: spread over their rows or, to cover `whole` users, on their worst.
+    A user's weight of 1 is spread over all their rows. To cover `whole` users, their worst in each group weighs 1,
+    and a further column has the share of their rows that is in the group.
     """
 
     source: Source
@@ -62,25 +35,30 @@ class GroupedScores:
         return isinstance(self.grouping, Everyone) and not self.aside and not self.users
 
     def layout(self) -> Layout:
-        return Layout(bound=1.0, width=3 if self.users else 2 - self.ungrouped, exact_only=True)
+        return Layout(bound=1.0, width=3 + self.whole if self.users else 2 - self.ungrouped, exact_only=True)
 
     def contribute(self, rows: Rows) -> Contribution:
         if self.ungrouped:
-            return Contribution(self.source.scores(rows)[1][:, None])
+            return Contribution(self.source.scores(rows)[2][:, None])
         return Contribution(np.stack(self.columns(rows)).T)
 
     def columns(self, rows: Rows, steps: int | None = None) -> list[Floats]:
         """With `steps`, weights are whole parts of it, rounded toward the user's higher scores, and still sum to 1."""
-        cases, scores = self.source.scores(rows)
-        labels = np.zeros(1) if self.source.scorer.for_numbers else np.fmax(rows.target, -1)
+        cases, labels, scores = self.source.scores(rows)
+        if self.source.scorer.for_numbers:
+            labels = np.zeros(1)
+        elif (unlisted := np.isnan(labels)).any():
+            # A class that is not listed has an infinite score, and counts against the row's likeliest class.
+            labels = np.where(unlisted, cases.outputs.argmax(axis=1), labels)
         groups: Any = np.broadcast_to(self.grouping.assign(cases, labels.astype(np.int64)[:, None])[:, 0], len(rows))
         if self.aside:
             groups = np.where(_user_draws(rows, cases.key, _COIN) < self.aside, -1, groups)
         if not self.users:
             return [scores, groups]
-        place, size = _places(rows, groups, scores)
+        place, size = _places(rows, groups if self.whole else np.zeros(len(rows), np.int64), scores)
         if self.whole:
-            return [scores, groups, (place == size - 1).astype(np.float64)]
+            worst = (place == size - 1).astype(np.float64)
+            return [scores, groups, worst, worst * size / rows.user_sizes()]
         return [scores, groups, ((place + 1) * steps // size - place * steps // size) / steps if steps else 1 / size]
 
 
@@ -93,11 +71,19 @@ class ScoreCounts:
 
     def layout(self) -> Layout:
         groups, cells = self.scores.grouping.count, self.edges.shape[1] + 1
-        # The bound is a user who is in every group, so nobody is ever clipped, and a step is exactly 1 / _STEPS.
-        resolution = math.ceil(_STEPS * math.sqrt(groups if self.scores.users else 1))
+        # The bound is the most that a user can weigh, so nobody is ever clipped, and a step is exactly 1 / _STEPS.
+        resolution = math.ceil(_STEPS * math.sqrt(groups + 1 if self._shares else 1))
         # A coin may follow a row's position, which any other row can change. `users` is only the asker's word.
         shifting = bool(self.scores.aside)
-        return Layout(resolution / _STEPS, 1, groups, (cells,), resolution, codes=(code(cells),), exact_only=shifting)
+        return Layout(
+            resolution / _STEPS,
+            1 + self._shares,
+            groups,
+            (cells,),
+            resolution,
+            codes=(code(cells),),
+            exact_only=shifting,
+        )
 
     def contribute(self, rows: Rows) -> Contribution:
         scores, groups, *weights = self.scores.columns(rows, _STEPS)
@@ -105,26 +91,34 @@ class ScoreCounts:
         parts: list[Any] = [slice(None)] if len(self.edges) == 1 else split(groups, len(self.edges))
         for edges, members in zip(self.edges, parts, strict=True):
             cells[members, 0] = len(edges) - np.searchsorted(edges, scores[members])
-        return Contribution((weights[0] if weights else np.ones(len(rows)))[:, None], groups.astype(np.int32), cells)
+        values = np.column_stack(weights[: 1 + self._shares] or [np.ones(len(rows))])
+        return Contribution(values, groups.astype(np.int32), cells)
+
+    @property
+    def _shares(self) -> bool:
+        """Whether the users' shares of rows in each group are counted apart from their worst rows."""
+        return self.scores.users and self.scores.whole and self.scores.grouping.count > 1
 
 
 @attrs.frozen(eq=False)
 class OpenScores:
-    """Each row's score, label, coin and context. The coin is NaN but in one random row of each user."""
+    """Each row's score, label, coin, context and outputs. The coin is NaN but in one random row of each user."""
 
     source: Source
     widths: dict[str, int]
+    outputs: int
 
     def layout(self) -> Layout:
-        return Layout(bound=1.0, width=3 + sum(self.widths.values()), exact_only=True)
+        return Layout(bound=1.0, width=3 + sum(self.widths.values()) + self.outputs, exact_only=True)
 
     def contribute(self, rows: Rows) -> Contribution:
-        cases, scores = self.source.scores(rows)
+        cases, target, scores = self.source.scores(rows)
         coins = _user_draws(rows, cases.key, _COIN)
         if rows.starts is not None:
             place, size = _places(rows, np.zeros(len(rows), np.int64), scores)
             coins[place != (_user_draws(rows, cases.key, _PICK) * size).astype(np.int64)] = np.nan
-        return Contribution(np.column_stack([scores, rows.target, coins, *(rows.context[r] for r in self.widths)]))
+        context = (rows.context[role] for role in self.widths)
+        return Contribution(np.column_stack([scores, target, coins, *context, cases.outputs]))
 
 
 def _user_draws(rows: Rows, key: int, stream: int) -> Floats:

@@ -88,6 +88,11 @@ class Reweighted:
     def bounded(self, promise: Promise) -> bool:
         return Ranking(self.ranking.scores).bounded(promise)
 
+    def counts(self) -> list[tuple[float, float]]:
+        """The effective number of users (Kish 1965)."""
+        weights = np.ones(len(self.ranking.scores)) if self.ranking.weights is None else self.ranking.weights
+        return [(float(weights.sum() ** 2 / (weights @ weights)) if len(weights) else 0.0, 0.0)]
+
     def guarantee(self, promise: Promise) -> Guarantee:
         return Guarantee(promise.alpha, over="weighted" if self.ratio is None else "estimated")
 

@@ -9,14 +9,14 @@ _ONE = 2.0**40  # whole numbers may be added in any order, which lets the loop u
 
 
 @kernel
-def first_fault(prob: Floats, tolerance: float) -> int:
-    """The first row that has a value outside [0, 1] or does not sum to 1; or -1."""
+def first_fault(prob: Floats, highest: float, least_sum: float, most_sum: float) -> int:
+    """The first row that has a value outside [0, highest], or a sum outside its bounds; or -1."""
     for i in range(len(prob)):
         total, sound = np.int64(0), 0
         for k in range(prob.shape[1]):
-            sound += (prob[i, k] >= 0) & (prob[i, k] <= 1 + tolerance)
+            sound += (prob[i, k] >= 0) & (prob[i, k] <= highest)
             total += np.int64(prob[i, k] * _ONE)
-        if sound < prob.shape[1] or abs(total / _ONE - 1) > tolerance:
+        if sound < prob.shape[1] or not least_sum <= total / _ONE <= most_sum:
             return i
     return -1
 

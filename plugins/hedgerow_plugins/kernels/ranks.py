@@ -12,7 +12,8 @@ from hedgerow_plugins.kernels.jit import kernel
 
 Form = tuple[int, float, int, bool]
 MASS, TOP, RANK = range(3)
-_ONE = 2.0**61
+_ONE = 2.0**52
+LARGEST_SUM = 2000.0  # of a row of independent chances; more would overflow
 _LANES = 128
 
 

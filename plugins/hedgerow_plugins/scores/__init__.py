@@ -1,9 +1,11 @@
 """How badly a label fits a prediction."""
 
 from hedgerow_core import Plugins, hookimpl
+from hedgerow_plugins.scores.logits import Energy
 from hedgerow_plugins.scores.probability import Margin, Threshold
 from hedgerow_plugins.scores.ranked import Adaptive, Rank, Regularized, Sorted
 from hedgerow_plugins.scores.residuals import Absolute, Normalized, Quantiles
+from hedgerow_plugins.scores.tuning import SetSizes, TrueScoreCounts
 
 
 @hookimpl
@@ -15,7 +17,13 @@ def hedgerow_scores() -> Plugins:
         "saps": Sorted,
         "rank": Rank,
         "margin": Margin,
+        "energy": Energy,
         "absolute": Absolute,
         "normalized": Normalized,
         "cqr": Quantiles,
     }
+
+
+@hookimpl
+def hedgerow_statistics() -> Plugins:
+    return {"true_score_counts": TrueScoreCounts, "set_sizes": SetSizes}

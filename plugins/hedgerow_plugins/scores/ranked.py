@@ -8,11 +8,13 @@ import attrs
 import numpy as np
 from attrs.validators import ge, gt, le, lt
 
-from hedgerow_core import Bools, Floats, Ints, NotExportable, Tensor
+from hedgerow_core import Bools, CalibrationSample, Floats, Ints, NotExportable, Score, Tensor
 from hedgerow_plugins.kernels import ranks
 from hedgerow_plugins.scores import onnx
+from hedgerow_plugins.scores.tuning import smallest_sets
 
 _FEW = 20  # classes
+_PENALTIES = (0.001, 0.01, 0.03, 0.1, 0.3, 1.0)
 
 
 @attrs.frozen
@@ -61,11 +63,23 @@ class Adaptive(_Ranked):
 
 @attrs.frozen
 class Regularized(_Ranked):
-    """`aps`, plus `penalty` for each rank past the first `free` (Angelopoulos et al. 2021). It trims long tails."""
+    """`aps`, plus `penalty` for each rank past the first `free` (Angelopoulos et al. 2021). It trims long tails.
+
+    With `tune`, a quarter of the calibration users are set aside to choose the penalty that gives the smallest sets.
+    """
 
     penalty: float = attrs.field(default=0.01, validator=[ge(0), lt(np.inf)])
     free: int = attrs.field(default=1, validator=[ge(0), le(10**9)])
+    tune: bool = False
     range: ClassVar = (0.0, np.inf)
+
+    @property
+    def aside(self) -> float:
+        return 0.25 if self.tune else 0.0
+
+    def fit(self, sample: CalibrationSample) -> Score:
+        penalties = dict.fromkeys([self.penalty, *_PENALTIES])
+        return smallest_sets(sample, tuple(attrs.evolve(self, penalty=each, tune=False) for each in penalties))
 
     def _form(self) -> ranks.Form:
         return ranks.MASS, float(self.penalty), self.free, self.randomize

@@ -8,9 +8,10 @@ import numpy as np
 
 from hedgerow.calibration.fitted import warn_too_few
 from hedgerow.calibration.running import make_scorer
+from hedgerow.discovery import defaults
 from hedgerow.discovery.registry import installed
 from hedgerow.spec import ConformalSpec
-from hedgerow_core import Bools, Cases, Floats, Promise, Scorer
+from hedgerow_core import Bools, Cases, Column, Floats, HedgerowError, Promise, Schema, Scorer
 
 _BLOCK = 2**20  # candidate ends at a time
 
@@ -26,23 +27,40 @@ class CrossValidationPlus:
     scorer: Scorer
     scores: tuple[Floats, ...]
     promise: Promise
+    labels: tuple[Floats, ...] | None = None  # of the scores, if each class is compared only with its own
+    non_empty: bool = False
 
     @classmethod
     def of(cls, spec: ConformalSpec, seed: int | None, folds: Iterable[tuple[Floats, Floats]]) -> Self:
         """From each fold's outputs under the model that left it out, with its class positions or values."""
-        assert spec.score is not None
-        scorer = make_scorer(spec.score, seed, installed())
-        scores = tuple(np.sort(scorer.true_scores(_cases(scorer, outputs), target)) for outputs, target in folds)
-        if spec.promise.rank(rows := sum(map(len, scores))) > rows:
-            warn_too_few(spec.promise, scorer.for_numbers)
-        return cls(scorer, scores, spec.promise)
+        registry, folds = installed(), list(folds)
+        scorer, promise = make_scorer(spec.score, seed, registry), Promise(spec.alpha)
+        classes = None if scorer.for_numbers else tuple(range(folds[0][0].shape[1]))
+        schema = Schema((), Column("y", "number" if classes is None else "category", categories=classes))
+        spec = spec.with_defaults(schema, registry)
+        name = registry.name_of("calibrator", spec.calibrator)
+        if name not in (defaults.CALIBRATOR, defaults.CLASS_CALIBRATOR) or spec.promise(schema) != promise:
+            raise HedgerowError(f"CV+ takes one alpha, and {defaults.CALIBRATOR!r} or {defaults.CLASS_CALIBRATOR!r}")
+        scores = [scorer.true_scores(_cases(scorer, outputs), target) for outputs, target in folds]
+        labels = tuple(target[np.argsort(each)] for each, (_, target) in zip(scores, folds, strict=True))
+        by_class = name == defaults.CLASS_CALIBRATOR
+        fitted = cls(scorer, tuple(map(np.sort, scores)), promise, labels if by_class else None, bool(spec.non_empty))
+        if promise.rank(fewest := min(fitted._rows_of(len(classes or [0])))) > fewest:
+            warn_too_few(promise, scorer.for_numbers, by_class)
+        return fitted
 
     def sets(self, outputs: Sequence[Floats]) -> Bools:
         """`outputs` has those of each fold's model, for the same rows."""
-        folds, better = [_cases(self.scorer, each) for each in outputs], np.zeros(outputs[0].shape, np.int64)
-        for cases, scores in zip(folds, self.scores, strict=True):
-            better += np.searchsorted(scores, self.scorer.all_scores(cases))
-        return better < self.promise.rank(self._rows)
+        better, classes = np.zeros(outputs[0].shape, np.int64), outputs[0].shape[1]
+        for fold, scores in enumerate(self.scores):
+            candidates = self.scorer.all_scores(_cases(self.scorer, outputs[fold]))
+            for k in range(classes):
+                own = scores if self.labels is None else scores[self.labels[fold] == k]
+                better[:, k] += np.searchsorted(own, candidates[:, k])
+        inside: Bools = better < [self.promise.rank(rows) for rows in self._rows_of(classes)]
+        if self.non_empty:
+            inside[np.arange(len(inside)), np.mean(outputs, axis=0).argmax(axis=1)] |= ~inside.any(axis=1)
+        return inside
 
     def intervals(self, outputs: Sequence[Floats]) -> Floats:
         """Each score gives an interval around its fold's prediction. All but the outermost ends are taken in."""
@@ -63,6 +81,12 @@ class CrossValidationPlus:
     @property
     def _rows(self) -> int:
         return sum(map(len, self.scores))
+
+    def _rows_of(self, classes: int) -> list[int]:
+        """How many scores each class is compared with."""
+        if self.labels is None:
+            return [self._rows] * classes
+        return [*map(int, np.bincount(np.concatenate(self.labels).astype(np.intp), minlength=classes))]
 
     def _around(self, cases: Cases, scores: Floats) -> Floats:
         """(N, scores, 2)."""

@@ -14,15 +14,17 @@ from hedgerow_core import (
     Array,
     Bools,
     Cases,
+    CountedThresholds,
     Floats,
     Guarantee,
     GuaranteedThresholds,
     HedgerowError,
     HedgerowWarning,
+    Label,
     Promise,
+    RiskThresholds,
     Scorer,
     Thresholds,
-    is_bounded,
 )
 
 Alpha: TypeAlias = float | Sequence[float] | None
@@ -33,7 +35,15 @@ _TIES = 1  # the stream of draws that smooths p-values
 
 @attrs.frozen(eq=False)
 class Calibration:
-    """A score with its thresholds, under the names that the spec gave them. `needs` is the context that they read."""
+    """A score with its thresholds, under the names that the spec gave them.
+
+    Attributes:
+        needs: The roles of the context that the thresholds read.
+        non_empty: Whether an empty set gets the likeliest class.
+        noisy: Whether the thresholds are private.
+        open_classes: Whether the classes were found, so that a row may have one that is not listed.
+        updates: How many batches the thresholds have seen since calibration.
+    """
 
     score: str
     calibrator: str
@@ -43,6 +53,8 @@ class Calibration:
     needs: tuple[str, ...] = ()
     non_empty: bool = False
     noisy: bool = False
+    open_classes: bool = False
+    updates: int = 0
 
     @property
     def for_numbers(self) -> bool:
@@ -53,17 +65,24 @@ class Calibration:
         """None if the fitted calibrator states none."""
         return self.thresholds.guarantee(self.promise) if isinstance(self.thresholds, GuaranteedThresholds) else None
 
+    @property
+    def counts(self) -> list[tuple[float, float]]:
+        """For each threshold, its calibration users and the noise in that count. Empty if they are not known."""
+        return self.thresholds.counts() if isinstance(self.thresholds, CountedThresholds) else []
+
     def limits(self, cases: Cases, alpha: Alpha = None) -> Floats:
         """The highest score that is let in, shaped (N or 1, K or 1)."""
         return self._by_alpha(lambda limits: limits, cases, alpha)
 
-    def sets(self, cases: Cases, alpha: Alpha = None) -> Bools:
+    def sets(self, cases: Cases, alpha: Alpha = None, unlisted: bool = False) -> Bools:
+        """With `unlisted`, one more column says whether the set also holds every class that is not listed."""
+
         def sets(limits: Floats) -> Bools:
             inside = self.scorer.sets(cases, limits)
             if self.non_empty:
                 empty = np.flatnonzero(~inside.any(axis=1))
                 inside[empty, cases.outputs[empty].argmax(axis=1)] = True
-            return inside
+            return np.column_stack([inside, self._holds_unlisted(cases, limits)]) if unlisted else inside
 
         if self.for_numbers:
             raise HedgerowError(f"the score {self.score!r} is for numbers; use predict_interval")
@@ -73,6 +92,12 @@ class Calibration:
         if not self.for_numbers:
             raise HedgerowError(f"the score {self.score!r} is for classes; use predict_set")
         return self._by_alpha(lambda limits: self.scorer.intervals(cases, limits), cases, alpha)
+
+    def losses(self, sets: Bools, truth: Bools, classes: tuple[Label, ...]) -> Floats:
+        """(N,) values of the loss that the guarantee bounds, for (N, K) sets and true labels."""
+        if isinstance(self.thresholds, RiskThresholds):
+            return self.thresholds.loss.loss(sets, truth, classes)
+        return np.asarray(1.0 * (truth & ~sets).any(axis=1))
 
     def p_values(self, cases: Cases, y: Floats | None = None, smooth: Smooth = False) -> Floats:
         """(N, K) for every class, or (N,) for given targets. `smooth` is true, or the draws that split ties."""
@@ -94,9 +119,10 @@ class Calibration:
             return values
         return np.where(np.isnan(y), 0.0, values[np.arange(len(y)), np.nan_to_num(y).astype(np.intp)])
 
-    def warn_if_unbounded(self) -> None:
-        if not is_bounded(self.thresholds, self.promise):
-            self._warn(self.promise)
+    def _holds_unlisted(self, cases: Cases, limits: Floats) -> Bools:
+        """Such a class has an infinite score, and was counted against the threshold of the row's likeliest class."""
+        likeliest = np.broadcast_to(limits, cases.outputs.shape)[np.arange(len(cases)), cases.outputs.argmax(axis=1)]
+        return np.asarray((likeliest == np.inf) & self.open_classes)
 
     def _by_alpha(self, work: Callable[[Floats], Array], cases: Cases, alpha: Alpha) -> Array:
         """Several alphas lie along a further, last axis."""
@@ -106,29 +132,31 @@ class Calibration:
         if alpha is not None:
             if not (isinstance(alpha, Real) and 0 < float(alpha) < 1):
                 raise HedgerowError(f"alpha must be a number between 0 and 1, or a list of them, not {alpha!r:.60}")
-            promise = attrs.evolve(promise, alpha=float(alpha))
+            promise = attrs.evolve(promise, alpha=float(alpha), alphas=None)
         limits = self.thresholds.thresholds(cases, promise)
         if limits.size and limits.max() == np.inf:
-            self._warn(promise)
+            warn_too_few(promise, self.for_numbers, limits.size > 1, self.noisy, self.open_classes)
         return work(limits)
 
-    def _warn(self, promise: Promise) -> None:
-        local = self.guarantee is None or self.guarantee.within is not None or bool(self.needs)
-        warn_too_few(promise, self.for_numbers, local, self.noisy)
 
-
-def warn_too_few(promise: Promise, for_numbers: bool, local: bool = False, noisy: bool = False) -> None:
-    """Say that a threshold is infinite, and what it takes to get a finite one."""
+def fewest_users(promise: Promise) -> int:
+    """How many calibration users give a finite threshold, without noise."""
     fewest = math.ceil(1 / Fraction(str(promise.alpha))) - 1
-    if promise.confidence is not None:
-        fewest = max(fewest, math.ceil(math.log1p(-promise.confidence) / math.log1p(-promise.alpha)))
-    result = "intervals are infinite" if for_numbers else "sets are full"
-    if local:
-        result = (
-            f"for some classes, groups or rows, {'intervals are infinite' if for_numbers else 'nothing is ruled out'}"
-        )
-    advice = f"{fewest} rows, of different users, are the fewest that give a finite threshold"
+    if promise.confidence is None:
+        return fewest
+    return max(fewest, math.ceil(math.log1p(-promise.confidence) / math.log1p(-promise.alpha)))
+
+
+def warn_too_few(
+    promise: Promise, for_numbers: bool, local: bool = False, noisy: bool = False, open_classes: bool = False
+) -> None:
+    """Say that a threshold is infinite, and what it takes to get a finite one."""
+    result = "intervals are infinite" if for_numbers else "nothing is ruled out" if local else "sets are full"
+    advice = f"{fewest_users(promise)} rows, of different users, are the fewest that give a finite threshold"
     if noisy:
         advice += ", and privacy needs many more; raise epsilon, alpha or the holdout"
-    message = f"too few calibration rows for alpha {promise.alpha:g}, so {result}: {advice}"
+    if open_classes:
+        advice += ". Or too many rows have classes too rare to be found, which such sets hold too; list data.classes"
+    where = "for some classes, groups or rows, " * local
+    message = f"too few calibration rows for alpha {promise.alpha:g}, so {where}{result}: {advice}"
     warnings.warn(message, HedgerowWarning, stacklevel=2)

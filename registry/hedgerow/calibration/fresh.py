@@ -1,16 +1,47 @@
 """Calibrating a trained model on a table that it has never seen."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import attrs
 
 from hedgerow.calibration.fitted import Calibration
-from hedgerow.calibration.running import calibrate_rows
+from hedgerow.calibration.held import HeldRows
 from hedgerow.discovery.registry import Registry
 from hedgerow.spec import PrivacySpec
+from hedgerow.spec.calibration import CalibrationPlan
 from hedgerow.spec.conformal import ROLES, ConformalSpec
+from hedgerow.spec.decision import DecisionSpec
 from hedgerow.tables import open_table, read_rows
-from hedgerow_core import HedgerowError, Predictor, Privacy, Schema, compose
+from hedgerow_core import Decision, HedgerowError, Predictor, Privacy, Schema, Score, compose
+
+
+def inherited_plan(
+    spec: Mapping[str, Any], calibration: Calibration | None, changes: Mapping[str, Any], registry: Registry
+) -> CalibrationPlan:
+    """What a model's `spec` asked for, with `changes` to the keys of [conformal], or a new "decision".
+
+    A model that has only a decision gets sets only if a change asks for them.
+    """
+    changes = dict(changes)
+    decision = registry.load(changes.pop("decision", spec.get("decision")), DecisionSpec | None, "decision")
+    if "holdout" in changes:
+        raise HedgerowError("conformal.holdout: here the whole table calibrates")
+    if decision and calibration is None and not changes:
+        return CalibrationPlan(None, decision)
+    kept = dict(spec.get("conformal") or {})
+    if "alpha" in changes:
+        kept.pop("alphas", None)
+    if calibration and "score" not in changes:
+        kept["score"] = kept.get("score") or registry.dump(calibration.scorer.score, Score)
+        kept["non_empty"] = calibration.non_empty
+    conformal: ConformalSpec = registry.load(kept | changes, ConformalSpec, "conformal")
+    # Another calibrator may have no use for the columns that the earlier one read.
+    unread: dict[str, Any] = {key: None for key in ("weight", "embedding") if key not in (*changes, *conformal.needs)}
+    context = {
+        role: names for role, names in conformal.context.items() if "context" in changes or role in conformal.needs
+    }
+    return CalibrationPlan(attrs.evolve(conformal, context=context, **unread), decision)
 
 
 def calibrate_afresh(
@@ -18,20 +49,25 @@ def calibrate_afresh(
     schema: Schema,
     predictor: Predictor,
     trained: Privacy,
-    spec: ConformalSpec,
+    plan: CalibrationPlan,
     budget: PrivacySpec,
     new_users: bool,
     seed: int,
     registry: Registry,
-) -> tuple[Schema, Calibration, Privacy]:
+) -> tuple[Schema, Calibration | None, Decision | None, Privacy]:
     """The cost adds to that of training, unless these are `new_users`."""
-    table = open_table(table)
-    kept = {role: columns for role, columns in schema.context.items() if role not in (*ROLES, *spec.named)}
-    schema = spec.extend(attrs.evolve(schema, context=kept), budget.on)
+    table, earlier = open_table(table), schema.context.get("group")
+    replaced = (*ROLES, *(plan.conformal.named if plan.conformal else ()))
+    kept = {role: columns for role, columns in schema.context.items() if role not in replaced}
+    schema = plan.extend(attrs.evolve(schema, context=kept), budget.on, budget.mechanism)
     if (group := schema.context.get("group")) and not group[0].declared:
-        if budget.on:
+        if budget.on and earlier and earlier[0].name == group[0].name:
+            group = earlier
+        elif budget.on:
             raise HedgerowError("under privacy, groups cannot be read off the rows; give the calibrator its `groups`")
-        found = attrs.evolve(group[0], categories=tuple(read_rows(table, schema).labels[group[0].name]))
-        schema = attrs.evolve(schema, context=schema.context | {"group": (found,)})
-    calibration, spent = calibrate_rows(spec, table, schema, predictor, budget, seed, registry)
-    return schema, calibration, compose([trained, spent], registry, new_users)
+        else:
+            group = (attrs.evolve(group[0], categories=tuple(read_rows(table, schema).labels[group[0].name])),)
+        schema = attrs.evolve(schema, context=schema.context | {"group": group})
+    held = HeldRows(table, schema, budget, registry)
+    calibration, decision, spent = held.calibrate(plan, predictor, seed)
+    return schema, calibration, decision, compose([trained, spent], registry, new_users)

@@ -1,68 +1,107 @@
-"""From the calibration users to their thresholds."""
+"""From the calibration users to their thresholds and cut-off."""
 
-import functools
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import TypeAlias, cast
+
+import attrs
 
 from hedgerow.calibration.fitted import Calibration
+from hedgerow.calibration.shortfall import warn_if_unbounded, warn_if_unmet
 from hedgerow.discovery import defaults
 from hedgerow.discovery.registry import Registry
-from hedgerow.ledger import ask_table
-from hedgerow.spec import ConformalSpec, PrivacySpec
+from hedgerow.spec import ConformalSpec
+from hedgerow.spec.calibration import CalibrationPlan, interval_limits
+from hedgerow.spec.decision import DecisionSpec
 from hedgerow_core import (
+    Decision,
+    DecisionCalibrator,
+    FittedScore,
+    HedgerowError,
     Population,
     Predictor,
-    Privacy,
-    Schema,
     Score,
     Scorer,
     Secret,
+    Stage,
+    share_aside,
 )
+
+Populations: TypeAlias = Callable[[Stage], AbstractContextManager[Population]]
+
+_DECISION_SHARE = 0.6  # of the budget, where sets need the rest
 
 
 def calibrate(
-    spec: ConformalSpec, population: Population, predictor: Predictor | None, seed: int | None, registry: Registry
-) -> Calibration:
-    """The one way to a calibration: a fit, a recalibration, any model's outputs and scikit-learn all end here."""
-    classes = population.schema.target.kind == "category"
-    score = spec.score or registry.load(defaults.CLASS_SCORE if classes else defaults.INTERVAL_SCORE, Score)
-    scorer = make_scorer(score, seed, registry)
-    thresholds = spec.calibrator.calibrate(scorer.sample(population, predictor, spec.promise))
-    names = registry.name_of("score", score), registry.name_of("calibrator", spec.calibrator)
-    needs = tuple(role for role in population.schema.context if role in spec.needs)
-    calibration = Calibration(*names, scorer, thresholds, spec.promise, needs, spec.non_empty, population.private)
-    calibration.warn_if_unbounded()
-    return calibration
+    plan: CalibrationPlan,
+    populations: Populations,
+    predictor: Predictor | None,
+    seed: int | None,
+    registry: Registry,
+    holdout: float | None = None,
+) -> tuple[Calibration | None, Decision | None]:
+    """The one way in: a fit, a recalibration, any model's outputs and scikit-learn all end here.
+
+    `holdout` is the share of a fit's users that the populations hold. It goes into the advice if they are too few.
+    """
+    spec, calibration, decision = plan.conformal, None, None
+    if spec and share_aside(spec.score):
+        with populations("tune") as population:
+            spec = _with_fitted_score(spec, population, predictor, seed, registry)
+    if spec or plan.decision:
+        with populations("calibrate") as population:
+            if plan.decision:
+                portion = population.portion(_DECISION_SHARE) if spec else population
+                decision = _decide(plan.decision, portion, predictor, registry)
+                warn_if_unmet(decision, population.private)
+            if spec:
+                calibration = _set_thresholds(spec, population, predictor, seed, registry)
+                warn_if_unbounded(calibration, population.schema, holdout)
+    return calibration, decision
 
 
-def make_scorer(score: Score, seed: int | None, registry: Registry) -> Scorer:
+def make_scorer(score: Score | None, seed: int | None, registry: Registry) -> Scorer:
     """A scorer whose draws follow from the seed; without one, from a new key. The key is public."""
     key = int.from_bytes(Secret.from_seed(seed).derive("draws")[:6])
     scorer: Scorer = registry.load({"score": score, "key": key}, Scorer)
     return scorer
 
 
-def read_budget(privacy: Mapping[str, Any] | None, registry: Registry) -> PrivacySpec:
-    if privacy is None:
-        return _no_privacy(registry)
-    budget: PrivacySpec = registry.load(privacy, PrivacySpec, "privacy")
-    return budget
+def _with_fitted_score(
+    spec: ConformalSpec, population: Population, predictor: Predictor | None, seed: int | None, registry: Registry
+) -> ConformalSpec:
+    sample = make_scorer(spec.score, seed, registry).sample(population, predictor, spec.promise(population.schema))
+    score = cast(FittedScore, spec.score).fit(sample)
+    if not attrs.has(type(score)):
+        raise HedgerowError(f"{type(spec.score).__name__}.fit must return a score, not {score!r:.60}")
+    return attrs.evolve(spec, score=score)
 
 
-def calibrate_rows(
-    spec: ConformalSpec,
-    table: Any,
-    schema: Schema,
-    predictor: Predictor | None,
-    budget: PrivacySpec,
-    seed: int | None,
-    registry: Registry,
-) -> tuple[Calibration, Privacy]:
-    """On a table, or on rows that are read already, through the same gate as a fit."""
-    work = functools.partial(calibrate, spec, predictor=predictor, seed=seed, registry=registry)
-    return ask_table(table, schema, "calibrate", budget, registry, work)
+def _set_thresholds(
+    spec: ConformalSpec, population: Population, predictor: Predictor | None, seed: int | None, registry: Registry
+) -> Calibration:
+    schema = population.schema
+    spec = spec.with_defaults(schema, registry)
+    scorer, promise = make_scorer(spec.score, seed, registry), spec.promise(schema)
+    if limits := interval_limits(schema.target):
+        scorer = scorer.within(population, *limits, promise)
+    assert spec.calibrator is not None
+    return Calibration(
+        registry.name_of("score", spec.score),
+        registry.name_of("calibrator", spec.calibrator),
+        scorer,
+        spec.calibrator.calibrate(scorer.sample(population, predictor, promise)),
+        promise,
+        tuple(role for role in schema.context if role in spec.needs),
+        bool(spec.non_empty),
+        population.private,
+        open_classes=schema.target.found and schema.classes is not None,
+    )
 
 
-@functools.lru_cache(1)
-def _no_privacy(registry: Registry) -> PrivacySpec:
-    return read_budget({"epsilon": "inf"}, registry)
+def _decide(spec: DecisionSpec, population: Population, predictor: Predictor | None, registry: Registry) -> Decision:
+    positive = spec.position(population.schema.classes or ())
+    scorer = make_scorer(registry.load(defaults.DECISION_SCORE, Score), 0, registry)
+    calibrator: DecisionCalibrator = spec.calibrator or registry.load(spec.goal, DecisionCalibrator)
+    decision = calibrator.decide(scorer.sample(population, predictor, spec.promise, positive))
+    return attrs.evolve(decision, positive=positive)

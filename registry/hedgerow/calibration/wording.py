@@ -1,31 +1,76 @@
-"""A guarantee in plain words. The summary and the report say nothing else about coverage."""
+"""A guarantee in plain words. The summary and the report say nothing else about coverage, risk or decisions."""
 
-from hedgerow_core import Guarantee, Schema
+from hedgerow_core import MISCOVERAGE, Decision, Guarantee, Schema
+
+UNLISTED = "(not listed)"  # stands in a set for every class that was too rare to be found
 
 _OVER = {
     "exchangeable": "for new {0} like the calibration {0}",
     "weighted": "for new {0} as the weights describe them",
     "estimated": "for new {0} like the reference rows, as far as the estimated weights describe them",
+    "sequence": "for any sequence of {0} whose labels go to `update`",
+}
+_GOALS = {
+    "recall": "At least {level} of the rows that are {positive} are flagged",
+    "specificity": "At least {level} of the rows that are not {positive} are left unflagged",
+    "precision": "At least {level} of the flagged rows are {positive}",
 }
 
 
 def headline(guarantee: Guarantee, schema: Schema) -> str:
     """The guarantee in a few words."""
-    return f"{_percent(1 - guarantee.alpha)} of {'intervals' if schema.classes is None else 'sets'} hold the truth"
+    answers = "intervals" if schema.classes is None else "sets"
+    if guarantee.loss in _GOALS:
+        return f"{guarantee.loss.capitalize()} of {_percent(1 - guarantee.alpha)} or more"
+    if guarantee.loss != MISCOVERAGE:
+        return f"The mean loss of {answers} is at most {guarantee.alpha:g}"
+    when = " in the long run" if guarantee.over == "sequence" else ""
+    return f"{_percent(1 - guarantee.alpha)} of {answers} hold the truth{when}"
 
 
 def statement(guarantee: Guarantee, schema: Schema) -> str:
-    """The guarantee in full."""
-    unit = "rows" if schema.user is None else "users"
-    holds = "An interval holds the true value" if schema.classes is None else "A set holds the true class"
-    whole = " in all of a user's rows at once" if guarantee.cover == "user" and unit == "users" else ""
+    """The guarantee of sets or intervals in full."""
     within = f" within each {guarantee.within}" if guarantee.within else ""
-    if guarantee.confidence is None:
+    if guarantee.loss != MISCOVERAGE:
+        return _in_full(f"The mean of {guarantee.loss} is at most {guarantee.alpha:g}{within}", guarantee, schema)
+    holds = "An interval holds the true value" if schema.classes is None else "A set holds the true class"
+    if guarantee.cover == "user" and schema.user is not None:
+        holds += " in all of a user's rows at once"
+    if guarantee.alphas is None:
+        return _in_full(f"{holds} at least {_percent(1 - guarantee.alpha)} of the time{within}", guarantee, schema)
+    each = (
+        f"{_percent(1 - alpha)} for {label!r}"
+        for label, alpha in zip(schema.classes or (), guarantee.alphas, strict=True)
+    )
+    return _in_full(f"{holds} at least this often: {', '.join(each)}", guarantee, schema)
+
+
+def decision_statement(decision: Decision, schema: Schema) -> str:
+    """A decision's cut-off and guarantee in full."""
+    if decision.attainable is not None:
+        return unmet(decision)
+    guarantee, positive = decision.guarantee, repr((schema.classes or ())[decision.positive])
+    claim = _GOALS[guarantee.loss].format(level=_percent(1 - guarantee.alpha), positive=positive)
+    rule = f"A row is flagged if its probability of {positive} is {decision.cutoff:.3g} or more."
+    return f"{rule} {_in_full(claim, guarantee, schema)}"
+
+
+def unmet(decision: Decision) -> str:
+    """What is done instead of a goal that could not be met, and what could be."""
+    goal, flagged = decision.guarantee.loss, "no row" if decision.cutoff else "every row"
+    best = f"the most that they can is {decision.attainable:g}" if decision.attainable else "they can show none"
+    level = 1 - decision.guarantee.alpha
+    return f"The calibration users cannot show a {goal} of {level:g}, so {flagged} is flagged; {best}."
+
+
+def _in_full(claim: str, guarantee: Guarantee, schema: Schema) -> str:
+    if guarantee.over == "sequence":
+        sure = "That is in the long run, and says nothing of any one stretch."
+    elif guarantee.confidence is None:
         sure = "That is an average over calibrations."
     else:
         sure = f"That is true of at least {_percent(guarantee.confidence)} of calibrations."
-    over = _OVER[guarantee.over].format(unit)
-    return f"{holds}{whole} at least {_percent(1 - guarantee.alpha)} of the time{within}, {over}. {sure}"
+    return f"{claim}, {_OVER[guarantee.over].format('rows' if schema.user is None else 'users')}. {sure}"
 
 
 def _percent(share: float) -> str:

@@ -9,6 +9,9 @@ IMPORTED_TREES = "boosted_trees"  # the fitted class that holds a forest from an
 SCHEDULE = "constant"  # what a bare number stands for
 
 SCORER = "blocks"
-CLASS_SCORE = "aps"
+CLASS_SCORE = "threshold"
 INTERVAL_SCORE = "absolute"
+DECISION_SCORE = "threshold"
 CALIBRATOR = "marginal"
+CLASS_CALIBRATOR = "per_class"  # for up to `FEW_CLASSES`, so that a rare class is covered too
+FEW_CLASSES = 10

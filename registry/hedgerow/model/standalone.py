@@ -8,64 +8,75 @@ from typing import Any, Literal, Self
 import attrs
 import numpy as np
 
-from hedgerow.calibration import inputs
+from hedgerow.calibration import inputs, wording
 from hedgerow.calibration.context import Context
 from hedgerow.calibration.fitted import Alpha, Calibration, Smooth
-from hedgerow.calibration.running import calibrate_rows, make_scorer, read_budget
-from hedgerow.discovery import defaults
+from hedgerow.calibration.held import HeldRows, read_budget
+from hedgerow.calibration.outputs import counted, output_rows, read_outputs, read_target
+from hedgerow.calibration.running import make_scorer
 from hedgerow.discovery.codec import options
 from hedgerow.discovery.registry import Registry, installed
 from hedgerow.discovery.spelling import suggestion
 from hedgerow.evaluation.coverage import coverage_figures
 from hedgerow.evaluation.outcomes import Coverage
 from hedgerow.files.documents import PathLike
+from hedgerow.spec import PrivacySpec
+from hedgerow.spec.calibration import CalibrationPlan
 from hedgerow.spec.conformal import ConformalSpec
 from hedgerow.storage.contents import ConformalContents
 from hedgerow.storage.model_file import write_model
-from hedgerow_core import Bools, Cases, Column, Floats, HedgerowError, IntervalScore, Label, Rows, Schema
+from hedgerow_core import NOT_PRIVATE, Bools, Cases, Floats, HedgerowError, IntervalScore, Label, Schema
 
 
 def conformal(
-    score: Any = defaults.CLASS_SCORE,
-    calibrator: Any = defaults.CALIBRATOR,
-    alpha: float = 0.1,
+    score: Any = None,
+    calibrator: Any = None,
+    alpha: float | Mapping[Any, float] = 0.1,
     classes: Sequence[Label] | None = None,
     privacy: Mapping[str, Any] | None = None,
     seed: int | None = None,
     *,
     confidence: float | None = None,
     cover: Literal["row", "user"] = "row",
-    non_empty: bool = False,
+    non_empty: bool | None = None,
     registry: Registry | None = None,
     **plugin_options: Any,
 ) -> "Conformal":
-    """Sets or intervals that miss with chance at most `alpha`. Call `calibrate` next, on rows the model never saw.
+    """Sets or intervals for the outputs of any model. Call `calibrate` next, on rows that the model never saw.
 
-    A score or calibrator is a name, or a dict with `use` and its options, which may also be given as keywords.
-    `privacy` is a spec's table of that name.
+    Args:
+        score: A name, or a dict with `use` and its options. By default `threshold`, with no empty sets.
+        calibrator: Given likewise. By default `per_class` for up to ten classes, and otherwise `marginal`.
+        alpha: The chance of a miss, or a dict with one for each class. For `risk`, the bound on the mean loss.
+        classes: The label of each column of probabilities, by default 0..K-1.
+        privacy: A spec's table of that name, such as {"epsilon": 1.0}. Without it, calibration is exact.
+        seed: Of the rows' random draws.
+        confidence: The chance that the guarantee holds for this very calibration, and not only on average.
+        cover: "user" covers all of a new user's rows at once.
+        non_empty: Whether an empty set gets the likeliest class.
+        registry: The plugins to choose from, by default those installed.
+        plugin_options: Options of the calibrator or the score.
     """
     registry = registry or installed()
     given = {"alpha": alpha, "confidence": confidence, "cover": cover, "non_empty": non_empty}
     spec: ConformalSpec = registry.load({"score": score, "calibrator": calibrator, **given}, ConformalSpec)
-    if spec.score is None:
-        raise HedgerowError("score: this is required")
+    target = read_target(classes, registry, isinstance(spec.score, IntervalScore) and classes is None)
+    # The default calibrator waits for the number of classes.
+    spec = attrs.evolve(spec.with_defaults(Schema((), target), registry), calibrator=spec.calibrator)
     spec, budget = _with_options(spec, plugin_options, registry), read_budget(privacy, registry)
-    if classes is not None:
-        classes = registry.load(classes, tuple[Label, ...], "classes")
-        if not classes or len({*classes}) < len(classes):
-            raise HedgerowError("classes must be listed once each, and at least one of them")
-    numeric = isinstance(spec.score, IntervalScore) and classes is None
-    target = Column("y", "number" if numeric else "category", categories=None if classes is None else tuple(classes))
     spec.check(Schema((), target), budget.on)
-    kept = budget.as_kept(registry)
-    result = Conformal(spec, target, kept, registry.load(seed, int | None, "seed")).using(registry)
+    result = Conformal(spec, target, budget.as_kept(registry), registry.load(seed, int | None, "seed"))
     result._budget = budget
-    return result
+    return result.using(registry)
 
 
 @attrs.define(eq=False, repr=False)
 class Conformal(ConformalContents):
-    """A conformal predictor. `context` is one value per row: `user`, `group`, `weight`, `embedding`, `row_id`."""
+    """A conformal predictor.
+
+    The `context` of its methods is one value per row: `user`, `row_id`, and whatever the calibrator needs, such as
+    `group`, `weight` or `embedding`.
+    """
 
     _budget: Any = attrs.field(init=False, default=None, repr=False)  # with its noise seed, which is never saved
 
@@ -74,31 +85,56 @@ class Conformal(ConformalContents):
         classes = (self.schema.target if self.schema else self.declared).categories
         return None if classes is None else list(classes)
 
+    @property
+    def guarantee(self) -> str | None:
+        """What holds for new rows, in words; None if the calibrator states nothing."""
+        calibration, schema = self._fitted()
+        return None if calibration.guarantee is None else wording.statement(calibration.guarantee, schema)
+
     def calibrate(self, prob: Any, y: Any, **context: Any) -> Self:
-        """Calibrate, and return a copy that later calls leave alone. A calibrator's `reference` may be given here."""
-        registry, own = self._registry, options(type(self.spec.calibrator))
+        """Calibrate, and return a copy that later calls leave alone.
+
+        `prob` is probabilities or predictions, and `y` the labels or values: (N, K) zeros and ones for several labels
+        a row. A calibrator's `reference` may be given with the `context`.
+        """
+        registry, own = self._registry, () if self.spec.calibrator is None else options(type(self.spec.calibrator))
         spec = _with_options(self.spec, {key: context.pop(key) for key in own if key in context}, registry)
-        budget = self._budget or read_budget(self.budget, registry)
-        outputs, target = self._outputs(prob, self.declared), self.declared
-        if target.kind == "category" and target.categories is None:
-            target = attrs.evolve(target, categories=tuple(range(outputs.shape[1])))
-        given, groups = Context.of(context, len(outputs), spec.needs), spec.groups
-        if budget.on and "group" in spec.needs and groups is None:
+        if (several := self.declared.kind == "category" and inputs.is_matrix(y)) and "labels" not in spec.supports:
+            raise HedgerowError("y has several labels for each row; use the calibrator 'risk' for those")
+        outputs, budget = read_outputs(prob, self.declared), self._own_budget()
+        make_scorer(spec.score, 0, registry).check(outputs, exclusive=not several)
+        given = Context.of(context, len(outputs), spec.needs)
+        if budget.on and "group" in spec.needs and spec.groups is None:
             raise HedgerowError("under privacy, groups cannot be read off the rows; declare them with groups=[...]")
         if "weight" in given.given and "weight" not in spec.needs:
             raise HedgerowError("this calibrator would ignore weight; 'weighted', without a reference, reads it")
-        schema = Schema((), target, given.user_column, {role: given.columns(role, groups) for role in spec.needs})
+        roles = {role: given.columns(role, spec.groups) for role in spec.needs}
+        schema = Schema((), counted(self.declared, outputs), given.user_column, roles)
         spec.check(schema, budget.on)
-        values = {"outputs": outputs, "identity": given.identity(outputs), **given.encoded(schema)}
-        try:
-            encoded = inputs.target(y, target, given.rows)
-        except HedgerowError as error:
-            hint = "" if target is self.declared else "; labels are 0..K-1 unless `classes` names them"
-            raise HedgerowError(f"{error}{hint}") from None
-        rows = Rows(np.empty((given.rows, 0), np.float32), encoded, given.users(), values)
-        self.calibration, self.privacy = calibrate_rows(spec, rows, schema, None, budget, self.seed, registry)
-        self.schema = schema
+        held = HeldRows(output_rows(outputs, y, given, schema, several), schema, budget, registry)
+        self.calibration, _, self.privacy = held.calibrate(CalibrationPlan(spec), None, self.seed)
+        self.schema, self.several_labels = schema, several
         return copy.copy(self)
+
+    def update(self, prob: Any, y: Any, issued: Any = None, **context: Any) -> Self:
+        """A copy that has seen one more row or batch, for the calibrator `online`.
+
+        `prob`, `y` and `context` are as for `calibrate`. For labels that come late, `issued` is what `thresholds`
+        gave when those rows were predicted. Under privacy, each batch must be of new users.
+        """
+        calibration, schema = self._fitted()
+        if schema.classes is None and np.ndim(y) == 0:
+            prob, y = [prob], [y]
+        elif np.ndim(y) == 0:
+            prob, y = np.reshape(prob, (1, -1)), [y]
+        outputs = self._outputs(prob)
+        given = Context.of(context, len(outputs), calibration.needs)
+        if given.user_column != schema.user:
+            raise HedgerowError("give `user` with every batch if it was given to calibrate, and otherwise with none")
+        rows = output_rows(outputs, y, given, schema, self.several_labels)
+        updated, held = copy.copy(self), HeldRows(rows, schema, self._own_budget(), self._registry)
+        updated.calibration, updated.privacy = held.update(calibration, None, self.privacy or NOT_PRIVATE, issued)
+        return updated
 
     def predict_set(self, prob: Any, alpha: Alpha = None, **context: Any) -> Bools:
         """(N, K) booleans in the order of `classes`; for a list of alphas, (N, K, A)."""
@@ -122,9 +158,26 @@ class Conformal(ConformalContents):
         return calibration.limits(self._cases(prob, context, schema), alpha)
 
     def evaluate(self, prob: Any, y: Any, **context: Any) -> dict[str, Any]:
-        """Coverage and size on these rows: overall, and by class, set size and `group`. This is exact, not private."""
+        """Coverage and size on these rows: overall, and by class, set size and `group`. This is exact, not private.
+
+        With several labels a row, it is the mean loss, as `risk`, and the mean size.
+        """
         calibration, schema = self._fitted()
-        given = Context.of(context, len(self._outputs(prob, schema.target)), calibration.needs)
+        given = Context.of(context, len(self._outputs(prob)), calibration.needs)
+        if self.several_labels:
+            cases, labels = self._cases(prob, context, schema), inputs.labels(y, schema.classes or (), given.rows)
+            _, user, rows = np.unique(given.users(), return_inverse=True, return_counts=True)
+            if not given.rows:
+                raise HedgerowError("there are no rows to evaluate")
+            sets = calibration.sets(cases)
+            losses = calibration.losses(sets, labels > 0, schema.classes or ())
+            risk, size = np.average(losses, weights=1 / rows[user]), sets.sum(axis=1).mean()
+            return {
+                "rows": given.rows,
+                "alpha": calibration.promise.alpha,
+                "risk": float(risk),
+                "set_size": float(size),
+            }
         groups = {"group": given.columns("group")} if "group" in given.given else {}
         schema = attrs.evolve(schema, user=given.user_column, context=groups | schema.context)
         cases = self._cases(prob, context, schema)
@@ -140,6 +193,8 @@ class Conformal(ConformalContents):
         names = ", ".join(
             self._registry.name_of(kind, plugin) for kind, plugin in reversed(_plugins(self.spec).items())
         )
+        if self.calibration:
+            names = f"{self.calibration.score}, {self.calibration.calibrator}"
         epsilon = float(self.budget["epsilon"])
         budget = f"epsilon {epsilon:g}" if math.isfinite(epsilon) else "not private"
         return (
@@ -151,25 +206,25 @@ class Conformal(ConformalContents):
             raise HedgerowError("this predictor is not calibrated yet; call calibrate first")
         return self.calibration, self.schema
 
-    def _outputs(self, values: Any, target: Column) -> Floats:
-        if target.kind == "number":
-            outputs = inputs.matrix(values, "predictions")
-        else:
-            outputs = inputs.probabilities(values, len(target.categories or ()) or None)
-        assert self.spec.score is not None
-        (self.calibration.scorer if self.calibration else make_scorer(self.spec.score, 0, self._registry)).check(
-            outputs
-        )
+    def _own_budget(self) -> PrivacySpec:
+        budget: PrivacySpec = self._budget or read_budget(self.budget, self._registry)
+        return budget
+
+    def _outputs(self, values: Any) -> Floats:
+        calibration, schema = self._fitted()
+        outputs = read_outputs(values, schema.target)
+        calibration.scorer.check(outputs, exclusive=not self.several_labels)
         return outputs
 
     def _cases(self, values: Any, context: dict[str, Any], schema: Schema) -> Cases:
-        outputs = self._outputs(values, schema.target)
+        outputs = self._outputs(values)
         given = Context.of(context, len(outputs), schema.context)
         return self._fitted()[0].scorer.cases(outputs, given.identity(outputs), given.encoded(schema))
 
 
 def _plugins(spec: ConformalSpec) -> dict[str, Any]:
-    return {"calibrator": spec.calibrator, "score": spec.score}
+    named = {"calibrator": spec.calibrator, "score": spec.score}
+    return {kind: plugin for kind, plugin in named.items() if plugin is not None}
 
 
 def _with_options(spec: ConformalSpec, given: dict[str, Any], registry: Registry) -> ConformalSpec:

@@ -1,12 +1,14 @@
 """The [conformal] section of a spec."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from numbers import Real
+from typing import Any, Literal, Self
 
 import attrs
 from attrs.validators import gt, lt, optional
 
 from hedgerow.discovery import defaults
+from hedgerow.discovery.registry import Registry
 from hedgerow_core import (
     Calibrator,
     CheckedCalibrator,
@@ -30,15 +32,16 @@ _MOST_GROUPS = 1000  # a longer range of whole numbers is not taken for a list o
 
 @attrs.frozen
 class ConformalSpec:
-    """What is promised, and how. The default score is `aps` for classes and `absolute` for numbers."""
+    """What is promised of sets or intervals, and how. docs/conformal.md describes each key."""
 
-    alpha: float = attrs.field(default=0.1, validator=[gt(0), lt(1)])
+    alpha: float = attrs.field(default=0.1, validator=[gt(0), lt(1)], metadata={"shorthand": dict[str, float]})
+    alphas: dict[str, float] | None = None  # what a table given as `alpha` becomes
     score: Score | None = None
-    calibrator: Calibrator = attrs.field(kw_only=True, metadata={"default": defaults.CALIBRATOR})
+    calibrator: Calibrator | None = None
     holdout: float = attrs.field(default=0.2, validator=[gt(0), lt(1)])
     confidence: float | None = attrs.field(default=None, validator=optional([gt(0), lt(1)]))
     cover: Literal["row", "user"] = "row"
-    non_empty: bool = False
+    non_empty: bool | None = None
     group: str | None = None
     weight: str | None = None
     embedding: tuple[str, ...] | None = attrs.field(default=None, metadata={"shorthand": str})
@@ -49,15 +52,48 @@ class ConformalSpec:
         if not isinstance(data, Mapping):
             return data
         data = dict(data)
+        if isinstance(alphas := data.get("alpha"), Mapping):
+            if not alphas or not all(isinstance(alpha, Real) and 0 < float(alpha) < 1 for alpha in alphas.values()):
+                raise HedgerowError("alpha: that of each class must be a number between 0 and 1")
+            data |= {"alpha": max(alphas.values()), "alphas": {str(label): alphas[label] for label in alphas}}
         if "embedding" in data:
             data["embedding"] = _listed(data["embedding"])
         if isinstance(data.get("context"), Mapping):
             data["context"] = {role: _listed(names) for role, names in data["context"].items()}
         return data
 
+    def __attrs_post_init__(self) -> None:
+        if self.calibrator is not None and not isinstance(self.calibrator, Calibrator):
+            raise HedgerowError("calibrator: this one gives no sets or intervals; for a cut-off, see [decision]")
+
+    def promise(self, schema: Schema) -> Promise:
+        if self.alphas is None:
+            return Promise(self.alpha, self.confidence, self.cover)
+        classes = [str(label) for label in schema.classes or self.alphas]
+        if odd := self.alphas.keys() ^ {*classes}:
+            raise HedgerowError(f"conformal.alpha: give one for each class and no other; check {min(odd)!r}")
+        alphas = tuple(self.alphas[label] for label in classes)
+        return Promise(max(alphas), self.confidence, self.cover, alphas)
+
+    def with_defaults(self, schema: Schema, registry: Registry) -> Self:
+        """The spec with a score and a calibrator. If it leaves the score to us, no set is empty unless it says so."""
+        classes, score, calibrator = schema.target.kind == "category", self.score, self.calibrator
+        if score is None:
+            score = registry.load(defaults.CLASS_SCORE if classes else defaults.INTERVAL_SCORE, Score)
+        if calibrator is None:
+            # All of a user's rows in each class are not all of their rows.
+            few = 1 < len(schema.classes or ()) <= defaults.FEW_CLASSES and self.cover == "row"
+            calibrator = registry.load(
+                defaults.CLASS_CALIBRATOR if few or self.alphas else defaults.CALIBRATOR, Calibrator
+            )
+        non_empty = classes and self.score is None if self.non_empty is None else self.non_empty
+        return attrs.evolve(self, score=score, calibrator=calibrator, non_empty=non_empty)
+
     @property
-    def promise(self) -> Promise:
-        return Promise(self.alpha, self.confidence, self.cover)
+    def supports(self) -> tuple[str, ...]:
+        if self.calibrator is None:
+            return "confidence", "cover", "alphas"
+        return tuple(self.calibrator.supports) if isinstance(self.calibrator, SupportingCalibrator) else ()
 
     @property
     def needs(self) -> tuple[str, ...]:
@@ -81,6 +117,8 @@ class ConformalSpec:
         A role that the calibrator names itself is read from the column of that name, unless `context` gives another.
         """
         named, needs = self.named, self.needs
+        if self.alphas and schema.target.kind == "category" and schema.classes is None:
+            raise HedgerowError("conformal.alpha: an alpha for each class needs data.classes")
         for role in named:
             if role != "group" and role not in needs:
                 raise HedgerowError(f"{_key(role)}: this calibrator does not read it")
@@ -100,12 +138,13 @@ class ConformalSpec:
             raise HedgerowError(f"conformal.score: this score is for {fault}")
         if self.non_empty and not classes:
             raise HedgerowError("conformal.non_empty: this is for sets of classes; an interval is never empty")
-        supported = self.calibrator.supports if isinstance(self.calibrator, SupportingCalibrator) else ()
-        for option in self.promise.options:
-            if option not in supported:
+        if self.alphas and not classes:
+            raise HedgerowError("conformal.alpha: an alpha for each class needs classes")
+        for option in self.promise(schema).options:
+            if option not in self.supports:
                 raise HedgerowError(f"conformal.{option}: this calibrator does not declare that it `supports` this")
         if isinstance(self.calibrator, CheckedCalibrator):
-            self.calibrator.check(schema, private, self.promise)
+            self.calibrator.check(schema, private, self.promise(schema))
 
     def task(self, task: Task) -> Task:
         """The task, with what else the score needs predicted."""

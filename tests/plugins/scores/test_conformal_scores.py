@@ -9,10 +9,11 @@ from hedgerow import scores
 from hedgerow_core import Promise, Query, Release, Rows, Secret
 from hedgerow_plugins.backends.block import clipped_sum
 from hedgerow_plugins.calibrators.groups import OfClass
-from hedgerow_plugins.calibrators.noisy import NoisyRanking
+from hedgerow_plugins.calibrators.noisy import NoisyCounts
 from hedgerow_plugins.calibrators.running import decoder, deviation
 from hedgerow_plugins.calibrators.scorer import BlockScorer
-from hedgerow_plugins.calibrators.statistics import GroupedScores, ScoreCounts, Source
+from hedgerow_plugins.calibrators.source import Source
+from hedgerow_plugins.calibrators.statistics import GroupedScores, ScoreCounts
 from hedgerow_plugins.scores.probability import Margin, Threshold
 from hedgerow_plugins.scores.ranked import Adaptive, Rank, Regularized, Sorted
 
@@ -74,7 +75,7 @@ def test_the_functions_give_pyhealths_numbers():
 
 
 @pytest.mark.parametrize(("rows", "whole"), [(3, False), (7, False), (100_000, False), (7, True)])
-def test_a_user_weighs_exactly_one_in_each_class_and_stays_within_the_bound(rows, whole):
+def test_a_user_weighs_exactly_one_and_stays_within_the_bound(rows, whole):
     prob = np.random.default_rng(0).dirichlet(np.ones(3), rows)
     context, starts = {"outputs": prob, "identity": prob}, np.array([0, rows])
     user = Rows(
@@ -83,7 +84,8 @@ def test_a_user_weighs_exactly_one_in_each_class_and_stays_within_the_bound(rows
     grouped = GroupedScores(Source(BlockScorer(Threshold(), 0)), OfClass(np.arange(3)), users=True, whole=whole)
     query = Query(ScoreCounts(grouped, np.linspace(0, 1, 9)[None]), Release("counts", "calibrate", 1.0), 0)
     steps, layout = clipped_sum(user, query, Secret()), query.layout
-    assert (steps.sum(axis=(1, 2)) * layout.bound / layout.resolution).tolist() == [1, 1, 1]
+    weights = steps[..., 0].sum(axis=1) * layout.bound / layout.resolution
+    assert weights.tolist() == [1, 1, 1] if whole else weights.sum() == 1
     assert np.linalg.norm(layout.encode(steps)) <= layout.sensitivity
 
 
@@ -94,7 +96,7 @@ def test_the_margin_covers_when_edges_crowd_just_below_the_threshold(users, sigm
     noise = rng.normal(size=(600, cells)) @ decoder(cells).T * sigma / deviation(cells)
     for coverage in 0.895, 0.88, 0.85, 0.5:
         above, edges = np.full(cells - 1, (1 - coverage) * (users + 1) - 1), np.full(cells - 1, coverage)
-        rankings = [NoisyRanking(edges, above + each[-2::-1], users + each[-1], sigma) for each in noise]
+        rankings = [NoisyCounts(edges, above + each[-2::-1], users + each[-1], sigma) for each in noise]
         passed = np.mean([ranking.quantile(Promise(0.1)) < math.inf for ranking in rankings])
         worst = min(worst, passed * coverage + 1 - passed)
     assert worst >= 0.9

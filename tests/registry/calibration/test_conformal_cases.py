@@ -102,14 +102,19 @@ def test_each_of_two_classes_gets_its_own_threshold():
 @pytest.mark.parametrize("row_id", [None, np.arange(50)])
 def test_impossible_classes_stay_out(row_id):
     prob = [[1, 0, 0]] * 50
-    assert not conformal(seed=0).calibrate(prob, [0] * 50, row_id=row_id).predict_set(prob, row_id=row_id)[:, 1:].any()
+    assert (
+        not conformal("aps", "marginal", seed=0)
+        .calibrate(prob, [0] * 50, row_id=row_id)
+        .predict_set(prob, row_id=row_id)[:, 1:]
+        .any()
+    )
 
 
 def test_empty_sets_are_counted_and_can_be_ruled_out():
     top = np.linspace(0.97, 1, 500)
     prob, y = np.c_[top, 1 - top], np.zeros(500, int)
-    assert 0.08 < conformal(seed=0).calibrate(prob, y).evaluate(prob, y)["empty_share"] < 0.1
-    assert conformal(seed=0, non_empty=True).calibrate(prob, y).predict_set(prob)[:, 0].all()
+    assert 0.08 < conformal("aps", "marginal", seed=0).calibrate(prob, y).evaluate(prob, y)["empty_share"] < 0.1
+    assert conformal("aps", "marginal", seed=0, non_empty=True).calibrate(prob, y).predict_set(prob)[:, 0].all()
 
 
 @quiet
@@ -180,7 +185,7 @@ def test_labels_in_a_series_are_read_by_position():
     prob, y = sample()
     shuffled = pd.Series(y, index=np.random.default_rng(0).permutation(600))
     expected = conformal("threshold").calibrate(prob, y).thresholds(prob)
-    assert conformal("threshold").calibrate(pd.DataFrame(prob), shuffled).thresholds(prob) == expected
+    assert (conformal("threshold").calibrate(pd.DataFrame(prob), shuffled).thresholds(prob) == expected).all()
 
 
 def test_an_unseen_group_gets_the_full_set():
@@ -214,7 +219,7 @@ def test_large_batches_are_cut_into_blocks_without_effect():
 
 def test_draws_follow_the_seed_and_the_row_id():
     prob, y = sample()
-    first, again, other = (conformal(seed=seed).calibrate(prob, y) for seed in (1, 1, 2))
+    first, again, other = (conformal("aps", seed=seed).calibrate(prob, y) for seed in (1, 1, 2))
     assert (first.p_values(prob) == again.p_values(prob)).all() and (first.p_values(prob) != other.p_values(prob)).any()
     values = first.p_values([[0.8, 0.1, 0.1]] * 3, row_id=["a", "b", "a"])[:, 0]
     assert values[0] == values[2] != values[1]
@@ -252,7 +257,7 @@ def test_a_private_file_holds_no_score_count_or_seed(tmp_path):
 
 @quiet
 def test_diagnostics_weigh_users_alike():
-    predictor = conformal("threshold").calibrate([0.7] * 9, [1] * 9)
+    predictor = conformal("threshold", "marginal").calibrate([0.7] * 9, [1] * 9)
     prob, y = [0.9, 0.9, 0.9, 0.1, 0.5], [1, 1, 1, 1, 0]
     results = predictor.evaluate(prob, y, user=[1, 1, 1, 2, 3], group=list("aaabb"))
     assert (results["rows"], results["users"], results["set_size"], results["empty_share"]) == (5, 3, 0.8, 0.2)

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::hedgerow_core.HedgerowWarning")
 
 BUNDLED = [plugin for plugin in installed().plugins if plugin.package == "hedgerow"]
 SCORES = {plugin.name: hasattr(plugin.cls, "interval") for plugin in BUNDLED if plugin.kind == "score"}
-CALIBRATORS = [plugin.name for plugin in BUNDLED if plugin.kind == "calibrator"]
+CALIBRATORS = ["marginal", "per_class", "per_group", "cluster", "class_cluster", "weighted", "neighborhood"]
 PRIVATE = ["marginal", "per_class", "per_group", "cluster"]
 CENTRES = np.array([[-1.0, 0], [1, 0]])
 PAIRS = [
@@ -90,7 +90,9 @@ def test_every_score_covers_with_every_calibrator(score, calibrator, epsilon):
 def test_the_simulation_tells_conditional_coverage_from_marginal():
     rng = np.random.default_rng(0)
     (prob, y, _), (test, test_y, context) = draw(rng, "threshold", 5000), draw(rng, "threshold", 5000)
-    results = hedgerow.conformal("threshold").calibrate(prob, y).evaluate(test, test_y, group=context["group"])
+    results = (
+        hedgerow.conformal("threshold", "marginal").calibrate(prob, y).evaluate(test, test_y, group=context["group"])
+    )
     assert results["by_group"][True]["coverage"] < 0.85
 
 
@@ -249,7 +251,9 @@ def test_a_score_of_unknown_range_is_tight_among_close_probabilities():
     registry, coverages = Registry({"mine": Package()}), []
     for seed in range(20):
         true = np.random.default_rng(seed).uniform(0, 0.004, 5000)
-        predictor = hedgerow.conformal("doubt", privacy={"epsilon": 1, "noise_seed": seed}, registry=registry)
+        predictor = hedgerow.conformal(
+            "doubt", "marginal", privacy={"epsilon": 1, "noise_seed": seed}, registry=registry
+        )
         coverages.append((predictor.calibrate(true, np.ones(5000, int)).thresholds([0.5]).item() - 0.996) / 0.004)
     assert_near(coverages, above=0.012)
 

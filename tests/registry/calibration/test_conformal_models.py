@@ -102,14 +102,14 @@ def test_the_quantile_loss_finds_its_level(level, epsilon):
 
 def test_the_holdout_sets_the_share_that_calibrates():
     for holdout in 0.1, 0.5:
-        scores = fit({"holdout": holdout}).calibration.thresholds.parts[0].scores
+        scores = fit({"holdout": holdout, "calibrator": "marginal"}).calibration.thresholds.parts[0].scores
         assert len(scores) == pytest.approx(holdout * len(TRAIN), rel=0.1)
 
 
 def test_a_private_model_holds_no_raw_score(tmp_path):
     fit({}, 1).save(tmp_path / "model.json")
     parts = json.loads((tmp_path / "model.json").read_text())["calibration"]["thresholds"]["parts"]
-    assert [part["use"] for part in parts] == ["noisy_ranking"] and parts[0]["users"] % 1
+    assert [part["use"] for part in parts] == ["noisy_counts"] * 3 and parts[0]["users"] % 1
 
 
 def test_a_group_that_only_evaluation_reads_is_not_needed_to_predict():

@@ -8,12 +8,14 @@ import numpy as np
 
 from hedgerow.discovery import defaults
 from hedgerow.kit.checks.demands import alike, by_row, require
+from hedgerow.kit.checks.risk import check_decision, sample_classes
 from hedgerow.kit.checks.samples import sample_table
 from hedgerow.kit.checks.trial import EPSILONS, Trial
 from hedgerow.model import Conformal, conformal
 from hedgerow.spec import ConformalSpec
 from hedgerow_core import (
     Array,
+    Calibrator,
     Floats,
     HedgerowError,
     IntervalScore,
@@ -25,7 +27,9 @@ from hedgerow_core import (
 )
 
 _ALPHA = 0.2
-_ROUNDS = [(EPSILONS[0], 12, 80), (EPSILONS[0], 300, 12), (EPSILONS[1], 600, 8)]  # epsilon, rows, repeats
+_ROUNDS = [(EPSILONS[0], 12, 150), (EPSILONS[0], 300, 12), (EPSILONS[1], 600, 8)]  # epsilon, rows, repeats
+_OPTION_ROUNDS = [(EPSILONS[0], 120, 25), (EPSILONS[1], 2000, 8)]
+_USER_ROWS = 4
 _COLUMNS = {"group": "sort", "weight": "weight", "embedding": "count"}
 
 
@@ -35,15 +39,24 @@ def check_score(trial: Trial) -> None:
         _check_number_score(trial.plugin, *_numbers(trial.plugin, 200, rng))
     else:
         for classes in (2, 5):
-            _check_class_score(trial.plugin, *_classes(classes, 200, rng), rng.random(200))
+            _check_class_score(trial.plugin, *sample_classes(classes, 200, rng), rng.random(200))
     _check_coverage(trial, [trial.plugin], defaults.CALIBRATOR)
     _check_in_spec(trial, {"score": trial.plugin})
 
 
 def check_calibrator(trial: Trial) -> None:
-    _check_coverage(trial, [defaults.CLASS_SCORE, defaults.INTERVAL_SCORE], trial.plugin)
-    needs = ConformalSpec(calibrator=trial.plugin).needs
-    _check_in_spec(trial, {"calibrator": trial.plugin, **{role: _COLUMNS[role] for role in needs}})
+    if not isinstance(trial.plugin, Calibrator):
+        return check_decision(trial)
+    spec, scores = ConformalSpec(calibrator=trial.plugin), [defaults.CLASS_SCORE, defaults.INTERVAL_SCORE]
+    for fitted in _check_coverage(trial, scores, trial.plugin):
+        _check_p_values(fitted)
+    if "cover" in spec.supports:
+        _check_coverage(trial, scores, trial.plugin, cover="user")
+    if "confidence" in spec.supports:
+        _check_coverage(trial, scores, trial.plugin, confidence=0.99)
+    columns = {role: _COLUMNS.get(role, "count") for role in spec.needs}
+    own = {role: columns.pop(role) for role in spec.needs if role not in _COLUMNS}
+    return _check_in_spec(trial, {"calibrator": trial.plugin, "context": own, **columns})
 
 
 def _check_class_score(score: Any, prob: Floats, y: Array, u: Floats) -> None:
@@ -79,29 +92,62 @@ def _check_range(score: Any, scores: Floats) -> None:
     require(low - 1e-9 <= scores.min() and scores.max() <= high + 1e-9, "nonconformity leaves its declared range")
 
 
-def _check_coverage(trial: Trial, scores: list[Any], calibrator: Any) -> None:
+def _check_coverage(trial: Trial, scores: list[Any], calibrator: Any, **options: Any) -> list[Conformal]:
     """Few rows and many times too, since that is where a shortcut such as a plain quantile falls short."""
-    rng, refusals = np.random.default_rng(0), []
-    for score, (epsilon, rows, repeats) in product(scores, _ROUNDS):
+    rng, refusals, examples = np.random.default_rng(0), [], []
+    rounds = _OPTION_ROUNDS if options else _ROUNDS
+    for score, (epsilon, rows, repeats) in product(scores, rounds):
         try:
-            privacy = {"epsilon": epsilon, "noise_seed": 0}
-            blank = conformal(score, calibrator, _ALPHA, None, privacy, 0, registry=trial.registry)
-            samples = (_sample(blank, rows, rng) for _ in range(repeats))
-            fitted = [blank.calibrate(outputs, y, **context) for outputs, y, context in samples]
+            fitted = []
+            for seed in range(repeats):
+                privacy = {"epsilon": epsilon, "noise_seed": seed}
+                blank = conformal(score, calibrator, _ALPHA, None, privacy, 0, registry=trial.registry, **options)
+                outputs, y, context = _sample(blank, rows, rng)
+                fitted.append(blank.calibrate(outputs, y, **context))
         except HedgerowError as refusal:
             refusals.append(str(refusal))
             continue
         outputs, _, context = _sample(blank, 200, rng)
         _check_answers(trial, fitted[0], outputs, context)
-        rates = [_coverage(each, rng) for each in fitted]
-        safe = np.mean(rates) + 3.5 * np.std(rates) / np.sqrt(repeats)
-        require(safe >= 1 - _ALPHA, f"coverage is {np.mean(rates):.3f} with {rows} rows, for a promised {1 - _ALPHA}")
-    require(len(refusals) < len(scores) * len(_ROUNDS), f"every calibration was refused: {sorted({*refusals})}")
+        examples.append(fitted[0])
+        rates = np.array([_coverage(each, 2000 if "confidence" in options else 200, rng) for each in fitted])
+        safe, asked = rates.mean() + 3.5 * rates.std() / np.sqrt(repeats), f" with {options}" * bool(options)
+        require(
+            safe >= 1 - _ALPHA, f"coverage{asked} is {rates.mean():.3f} with {rows} rows, for a promised {1 - _ALPHA}"
+        )
+        if "confidence" in options:
+            short = int((rates < 1 - _ALPHA - 0.01).sum())
+            require(
+                short <= 2, f"{short} of {repeats} calibrations fall short, for a confidence of {options['confidence']}"
+            )
+    require(len(refusals) < len(scores) * len(rounds), f"every calibration was refused: {sorted({*refusals})}")
+    return examples
 
 
-def _coverage(fitted: Conformal, rng: np.random.Generator) -> float:
-    outputs, y, context = _sample(fitted, 200, rng)
-    return float(fitted.evaluate(outputs, y, **context)["coverage"])
+def _coverage(fitted: Conformal, rows: int, rng: np.random.Generator) -> float:
+    """One minus the loss that is promised."""
+    outputs, y, context = _sample(fitted, rows, rng)
+    figures = fitted.evaluate(outputs, y, **context)
+    return float(1 - figures["risk"] if "risk" in figures else figures["coverage"])
+
+
+def _check_p_values(fitted: Conformal) -> None:
+    outputs, y, context = _sample(fitted, 400, np.random.default_rng(1))
+    try:
+        values = fitted.p_values(outputs, y, **context)
+    except (AttributeError, TypeError, IndexError) as error:
+        raise AssertionError(
+            f"the fitted calibrator needs p_values(cases, scores, ties), shaped like the scores: {error}"
+        ) from error
+    require(values.shape == y.shape and ((values >= 0) & (values <= 1)).all(), "p_values must be from 0 to 1")
+    if fitted.classes:
+        inside = fitted.predict_set(outputs, **context)[np.arange(len(y)), y]
+    else:
+        low, high = fitted.predict_interval(outputs, **context).T
+        inside = (low <= y) & (y <= high)
+    require(
+        np.mean(inside == (values > _ALPHA + 1e-9)) > 0.9, "p_values must be above alpha for the labels that are let in"
+    )
 
 
 def _check_answers(trial: Trial, fitted: Conformal, outputs: Floats, context: dict[str, Array]) -> None:
@@ -117,20 +163,17 @@ def _check_answers(trial: Trial, fitted: Conformal, outputs: Floats, context: di
 
 def _check_in_spec(trial: Trial, section: dict[str, Any]) -> None:
     for model in trial.train(conformal={"alpha": _ALPHA, "holdout": 0.4, **section}):
-        rate = model.evaluate(sample_table(1))["coverage"]
+        figures = model.evaluate(sample_table(1))
+        rate = 1 - figures["risk"] if "risk" in figures else figures["coverage"]
         require(rate > 1 - _ALPHA - 0.07, f"coverage is {rate:.3f} in a spec, for a promised {1 - _ALPHA}")
 
 
-def _sample(blank: Conformal, rows: int, rng: np.random.Generator) -> tuple[Floats, Array, dict[str, Array]]:
+def _sample(blank: Conformal, rows: int, rng: np.random.Generator) -> tuple[Floats, Array, dict[str, Any]]:
     score = blank.spec.score
-    outputs, y = _numbers(score, rows, rng) if isinstance(score, IntervalScore) else _classes(3, rows, rng)
+    outputs, y = _numbers(score, rows, rng) if isinstance(score, IntervalScore) else sample_classes(3, rows, rng)
     context = {"group": rng.integers(3, size=rows), "weight": np.ones(rows), "embedding": rng.random((rows, 1))}
-    return outputs, y, {role: context[role] for role in blank.spec.needs}
-
-
-def _classes(classes: int, rows: int, rng: np.random.Generator) -> tuple[Floats, Array]:
-    prob = rng.dirichlet(np.full(classes, 0.5), rows)
-    return prob, (prob.cumsum(axis=1)[:, :-1] < rng.random((rows, 1))).sum(axis=1)
+    given = {role: context.get(role, rng.random(rows)) for role in blank.spec.needs}
+    return outputs, y, given | ({"user": np.arange(rows) // _USER_ROWS} if blank.spec.cover == "user" else {})
 
 
 def _numbers(score: Any, rows: int, rng: np.random.Generator) -> tuple[Floats, Floats]:

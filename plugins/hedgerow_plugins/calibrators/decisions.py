@@ -1,0 +1,120 @@
+"""Cut-offs on the probability of the positive class, with a guaranteed recall, specificity or precision."""
+
+from collections.abc import Callable
+
+import attrs
+import numpy as np
+
+from hedgerow_core import (
+    CalibrationSample,
+    Cases,
+    Contribution,
+    Decision,
+    Floats,
+    Guarantee,
+    Layout,
+    Purpose,
+    Rows,
+    require_gaussian,
+)
+from hedgerow_plugins.calibrators.bounds import Weighting, p_value
+from hedgerow_plugins.calibrators.groups import OfClass
+from hedgerow_plugins.calibrators.running import code, running_sums
+
+_ROUNDING = 2.0**-51  # more than a probability can lose on its way to a score and back
+_PRECISION_CONFIDENCE = 0.9
+_NEAR = np.geomspace(1e-7, 4e-3, 24)
+_CUTOFFS = np.concatenate([[0.0], _NEAR, np.arange(1, 200) / 200, 1 - _NEAR[::-1]])
+
+
+@attrs.frozen
+class Recall:
+    """The highest cut-off that flags 1 - alpha of the positive rows. All of the budget goes to that class."""
+
+    def decide(self, sample: CalibrationSample) -> Decision:
+        threshold, attainable = _threshold_of_class(sample, 1)
+        return Decision(max(1 - threshold - _ROUNDING, 0.0), Guarantee.of(sample.promise, loss="recall"), attainable)
+
+
+@attrs.frozen
+class Specificity:
+    """The lowest cut-off that leaves 1 - alpha of the other rows unflagged."""
+
+    def decide(self, sample: CalibrationSample) -> Decision:
+        threshold, attainable = _threshold_of_class(sample, 0)
+        return Decision(threshold + _ROUNDING, Guarantee.of(sample.promise, loss="specificity"), attainable)
+
+
+@attrs.frozen
+class Precision:
+    """The lowest cut-off at which 1 - alpha of the flagged rows are positive.
+
+    Precision can fall as the cut-off rises, so each cut-off on a public grid is tested: Learn then Test
+    (Angelopoulos et al. 2021). That needs a confidence, which is 0.9 unless one is given.
+    """
+
+    def decide(self, sample: CalibrationSample) -> Decision:
+        population, confidence = sample.population, sample.promise.confidence or _PRECISION_CONFIDENCE
+        answer = population.ask(
+            FlaggedCounts(population.private), population.remaining, "flagged rows", Purpose.THRESHOLDS
+        )
+        counts = answer.total[:, :, 0]
+        if population.private:
+            require_gaussian(population.mechanism)
+            above, users, sigma = running_sums(counts, answer.sigma)
+            negative, positive = np.column_stack([users, above])
+        else:
+            (negative, positive), sigma = np.cumsum(counts, axis=1)[:, ::-1], 0.0
+        weighting: Weighting = "whole" if population.schema.user is None else "partial"
+
+        def lowest(alpha: float) -> float:
+            return _lowest_passing(p_value(negative + positive, negative, alpha, weighting, sigma), 1 - confidence)
+
+        alpha = sample.promise.alpha
+        guarantee = Guarantee(alpha, confidence, loss="precision")
+        return Decision(lowest(alpha), guarantee, _attainable(lambda alpha: lowest(alpha) < np.inf, alpha))
+
+
+@attrs.frozen
+class FlaggedCounts:
+    """The users of each class between neighbouring cut-offs, from the highest down. Under privacy they are `coded`."""
+
+    coded: bool
+
+    def layout(self) -> Layout:
+        cells = len(_CUTOFFS)
+        return Layout(1.0, 1, 2, (cells,), 2**22, codes=(code(cells),) if self.coded else ())
+
+    def contribute(self, rows: Rows) -> Contribution:
+        cells = len(_CUTOFFS) - np.searchsorted(_CUTOFFS, rows.context["outputs"][:, 1:], "right")
+        return Contribution(1 / rows.user_sizes()[:, None], rows.target.astype(np.int32), cells.astype(np.uint16))
+
+
+def _threshold_of_class(sample: CalibrationSample, label: int) -> tuple[float, float | None]:
+    """The threshold that covers one of the two classes; and, if it lets in every row, the level that would not."""
+    fitted = sample.by(OfClass(np.where(np.arange(2) == label, 0, -1)))
+    anyone = Cases(np.full((1, 2), 0.5), np.zeros((1, 1)), 0)
+
+    def threshold(alpha: float) -> float:
+        promise = attrs.evolve(sample.promise, alpha=alpha)
+        found = float(fitted.thresholds(anyone, promise)[0, label])
+        return found if found < 1 else np.inf
+
+    alpha = sample.promise.alpha
+    return threshold(alpha), _attainable(lambda alpha: threshold(alpha) < np.inf, alpha)
+
+
+def _lowest_passing(p_values: Floats, failure: float) -> float:
+    """The fallback procedure (Wiens 2003): cut-offs share the chance of failure, and one that passes hands its on."""
+    lowest, level = np.inf, 0.0
+    for cutoff, value in zip(_CUTOFFS[::-1].tolist(), p_values[::-1].tolist(), strict=True):
+        level += failure / len(_CUTOFFS)
+        lowest, level = (cutoff, level) if value <= level else (lowest, 0.0)
+    return lowest
+
+
+def _attainable(met: Callable[[float], bool], alpha: float) -> float | None:
+    """None if the goal is met. Otherwise the highest level in hundredths that is, or 0."""
+    if met(alpha):
+        return None
+    return next(((100 - step) / 100 for step in range(int(100 * alpha) + 1, 100) if met(step / 100)), 0.0)

@@ -1,0 +1,49 @@
+"""Where the calibration users' outputs and scores come from."""
+
+import attrs
+import numpy as np
+
+from hedgerow_core import Cases, Column, Contribution, Floats, Layout, Predictor, Rows, Scorer, Statistic, predict_rows
+
+
+@attrs.frozen(eq=False)
+class Source:
+    """A predictor or, without one, outputs that the rows carry. With a `positive` class, all others count as one."""
+
+    scorer: Scorer
+    predictor: Predictor | None = None
+    target: Column = attrs.Factory(lambda: Column(""))
+    positive: int | None = None
+
+    def labelled(self, rows: Rows) -> tuple[Cases, Floats]:
+        """The rows' cases and targets."""
+        if self.predictor is None:
+            cases = self.scorer.cases(rows.context["outputs"], rows.context["identity"], rows.context)
+        else:
+            outputs = predict_rows(self.predictor, rows.features, rows.context, self.target)
+            cases = self.scorer.cases_of(self.predictor, outputs, rows.features, rows.context)
+        if self.positive is None:
+            return cases, rows.target
+        prob = cases.outputs[:, self.positive]
+        return attrs.evolve(cases, outputs=np.column_stack([1 - prob, prob])), 1.0 * (rows.target == self.positive)
+
+    def scores(self, rows: Rows) -> tuple[Cases, Floats, Floats]:
+        """The rows' cases, targets and scores."""
+        cases, target = self.labelled(rows)
+        return cases, target, self.scorer.true_scores(cases, target)
+
+
+@attrs.frozen(eq=False)
+class OnOutputs:
+    """Any statistic, of rows whose context holds their outputs, draws and scores."""
+
+    source: Source
+    statistic: Statistic
+
+    def layout(self) -> Layout:
+        return self.statistic.layout()
+
+    def contribute(self, rows: Rows) -> Contribution:
+        cases, target, scores = self.source.scores(rows)
+        added = {"outputs": cases.outputs, "draws": self.source.scorer.draws(cases), "scores": scores}
+        return self.statistic.contribute(attrs.evolve(rows, target=target, context=rows.context | added))

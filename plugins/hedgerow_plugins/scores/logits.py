@@ -1,0 +1,33 @@
+"""A class score that reads logits."""
+
+from typing import ClassVar
+
+import attrs
+import numpy as np
+from attrs.validators import gt, lt
+
+from hedgerow_core import Floats, HedgerowError
+from hedgerow_plugins.scores.ranked import Adaptive
+
+
+@attrs.frozen
+class Energy:
+    """`aps` on the softmax of the logits, times softplus(T logsumexp(logits / T)), with T the `temperature`.
+
+    That factor is minus the free energy (Liu et al. 2020), which the softmax throws away. It is small for rows unlike
+    those that the model was trained on, so their sets grow. Logarithms of probabilities all have the same energy.
+    """
+
+    temperature: float = attrs.field(default=1.0, validator=[gt(0), lt(np.inf)])
+    range: ClassVar = (0.0, np.inf)
+    reads_logits: ClassVar = True
+
+    def validate(self, logits: Floats) -> None:
+        if not (np.isfinite(logits.max(axis=1, initial=-np.inf))).all():
+            raise HedgerowError("logits hold NaN or +inf, or a row has no finite one")
+
+    def nonconformity(self, logits: Floats, u: Floats) -> Floats:
+        from scipy.special import logsumexp, softmax
+
+        familiar = np.logaddexp(0, self.temperature * logsumexp(logits / self.temperature, axis=1, keepdims=True))
+        return np.asarray(Adaptive().nonconformity(softmax(logits, axis=1), u) * familiar)

@@ -1,0 +1,58 @@
+"""What [conformal] and [decision] together ask of the users who do not train."""
+
+import math
+
+import attrs
+
+from hedgerow.spec.conformal import ConformalSpec
+from hedgerow.spec.decision import DecisionSpec
+from hedgerow_core import FIT_ROUNDS, Column, Holdouts, Mechanism, Schema, require_gaussian, share_aside
+
+_DECISION_HOLDOUT = 0.4  # under privacy, a rare class needs this many to be counted above the noise
+_HOLDOUT = 0.2
+_THRESHOLD_ROUNDS = 2
+
+
+@attrs.frozen
+class CalibrationPlan:
+    """The two sections, either of which may be missing. They share the calibration users."""
+
+    conformal: ConformalSpec | None = None
+    decision: DecisionSpec | None = attrs.field(default=None, metadata={"sparse": True})
+
+    def holdout(self, private: bool) -> float:
+        """The share of a fit's users who do not train: the larger of what the sections ask for."""
+        default = _DECISION_HOLDOUT if private else _HOLDOUT
+        return max(
+            self.conformal.holdout if self.conformal else 0, self.decision.holdout or default if self.decision else 0
+        )
+
+    def stages(self, holdout: float) -> Holdouts:
+        """How that share is split between setting thresholds and fitting the score."""
+        aside = share_aside(self.conformal.score) if self.conformal else 0.0
+        shares: Holdouts = {"calibrate": holdout * (1 - aside), "tune": holdout * aside}
+        return {stage: share for stage, share in shares.items() if share}
+
+    def rounds(self, schema: Schema) -> int:
+        """The round trips that calibration may make."""
+        rounds = _THRESHOLD_ROUNDS * (bool(self.conformal) + bool(self.decision))
+        if self.conformal:
+            rounds += bool(interval_limits(schema.target)) + FIT_ROUNDS * bool(share_aside(self.conformal.score))
+        return rounds
+
+    def extend(self, schema: Schema, private: bool, mechanism: Mechanism) -> Schema:
+        """The schema with the columns that calibration reads. What cannot work is refused."""
+        if private and (self.decision or (self.conformal and "heavy_tails" not in self.conformal.supports)):
+            require_gaussian(mechanism)
+        if self.decision:
+            self.decision.check(schema)
+        return self.conformal.extend(schema, private) if self.conformal else schema
+
+
+def interval_limits(target: Column) -> tuple[float, float] | None:
+    """Where intervals should stop: at a declared range, or at 0 if a range that was found lies above it."""
+    if target.kind != "number" or not target.declared:
+        return None
+    if not target.found:
+        return target.limits
+    return (0.0, math.inf) if target.bounds[0] >= 0 else None

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from hedgerow.fit.pipeline import build as build
     from hedgerow.model import Model as Model
     from hedgerow.model import conformal as conformal
+    from hedgerow.model import decision as decision
     from hedgerow.model import from_xgboost as from_xgboost
     from hedgerow.model import load as load
     from hedgerow.tables import open_table as open_table
@@ -24,6 +25,7 @@ _HOMES = {
     "Registry": "hedgerow.discovery.registry",
     "build": "hedgerow.fit.pipeline",
     "conformal": "hedgerow.model",
+    "decision": "hedgerow.model",
     "from_xgboost": "hedgerow.model",
     "load": "hedgerow.model",
     "open_table": "hedgerow.tables",

@@ -24,6 +24,7 @@ from hedgerow_core import (
     Schedule,
     Schema,
     SelfSizingGrower,
+    SetLoss,
     TargetSummary,
     Task,
     as_trees,
@@ -76,6 +77,8 @@ class GradientBoosting(Hyperparameters):
         if private and self.grower is None and (unused := Smooth.unused(self)):
             message = f"model.{unused[0]} is no option of the default grower, so the less accurate 'greedy' is used"
             warnings.warn(f'{message}. Remove it, or write grower = "greedy".', HedgerowWarning, stacklevel=2)
+        if isinstance(self.loss, SetLoss):
+            raise HedgerowError("model.loss: this is the loss of a set, for the calibrator 'risk'")
         check_part(self.loss, schema, private)
         check_part(grower, schema, private)
 

@@ -18,14 +18,14 @@ class Kind:
 
 KINDS = (
     Kind("score", "hedgerow_scores", (core.Score, core.ClassScore, core.IntervalScore)),
-    Kind("calibrator", "hedgerow_calibrators", (core.Calibrator,)),
+    Kind("calibrator", "hedgerow_calibrators", (core.Calibrator, core.DecisionCalibrator)),
     Kind("scorer", "hedgerow_scorers", (core.Scorer,), defaults.SCORER),
     Kind("questions", "hedgerow_questions", (core.Questions,)),
     Kind("schedule", "hedgerow_schedules", (core.Schedule,)),
     Kind("finder", "hedgerow_finders", (core.Finder,), defaults.FINDER),
     Kind("learner", "hedgerow_learners", (core.Learner,), defaults.LEARNER),
     Kind("grower", "hedgerow_growers", (core.Grower,)),
-    Kind("loss", "hedgerow_losses", (core.Loss,)),
+    Kind("loss", "hedgerow_losses", (core.Loss, core.SetLoss)),
     Kind("statistic", "hedgerow_statistics", (core.Statistic,)),
     Kind("mechanism", "hedgerow_mechanisms", (core.Mechanism,), defaults.MECHANISM),
     Kind("backend", "hedgerow_backends", (core.Backend,), defaults.BACKEND),

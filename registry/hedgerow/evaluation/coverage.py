@@ -64,6 +64,8 @@ def coverage_figures(
     figures = {"alpha": calibration.promise.alpha, **weighed.by(np.zeros(len(target)), [""])[""]}
     if schema.user is not None:
         figures["users"] = int(weighed.owners.max()) + 1
+    if coverage.losses is not None:
+        figures["risk"] = float(np.average(coverage.losses, weights=1 / np.bincount(weighed.owners)[weighed.owners]))
     if schema.classes is not None:
         figures["empty_share"] = float((coverage.sizes == 0).mean())
         figures["by_class"] = weighed.by(target, schema.classes)

@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from hedgerow.calibration.fitted import Calibration
-from hedgerow_core import Bools, Cases, Column, Floats, Predictor, Rows, predict_rows
+from hedgerow_core import Bools, Cases, Column, Floats, Predictor, RiskThresholds, Rows, predict_rows
 
 
 @attrs.frozen(eq=False)
@@ -30,17 +30,23 @@ class Coverage:
 
     covered: Bools
     sizes: Floats
+    losses: Floats | None = None  # if another loss than a miss is promised
 
     @classmethod
     def of(cls, calibration: Calibration, cases: Cases, target: Floats, column: Column) -> Self:
         if calibration.for_numbers:
             low, high = calibration.intervals(cases).T
             return cls((low <= target) & (target <= high), high - low)
-        sets = calibration.sets(cases)
+        sets, unlisted = np.hsplit(calibration.sets(cases, unlisted=True), [-1])
         if len(column.categories or ()) == 1:
             sets = np.ones_like(sets[:, :1])
-        covered = ~np.isnan(target) & sets[np.arange(len(sets)), np.nan_to_num(target).astype(np.intp)]
-        return cls(covered, sets.sum(axis=1, dtype=np.float64))
+        listed = sets[np.arange(len(sets)), np.nan_to_num(target).astype(np.intp)]
+        covered = np.where(np.isnan(target), unlisted[:, 0], listed)
+        losses = None
+        if isinstance(calibration.thresholds, RiskThresholds):
+            losses = calibration.losses(sets, target[:, None] == range(sets.shape[1]), column.categories or ())
+            losses = np.where(np.isnan(target), ~covered, losses)
+        return cls(covered, sets.sum(axis=1, dtype=np.float64), losses)
 
 
 @attrs.frozen(eq=False)

@@ -19,6 +19,7 @@ from hedgerow.tables import open_table, parquet_files, read_rows
 from hedgerow_core import (
     BackendContext,
     Curator,
+    Decision,
     Gate,
     HoldingBackend,
     Population,
@@ -31,8 +32,6 @@ from hedgerow_core import (
 )
 
 Progress = Callable[[Stage, float], None]
-
-_CALIBRATION_TRIPS = 2
 
 
 class Fit:
@@ -72,19 +71,21 @@ class Fit:
                 schema, typed = self.spec.data.finder.find(population, typed), True
         return schema
 
-    def run(self, schema: Schema, task: Task) -> tuple[Predictor, Calibration | None, Evaluation | None]:
-        conformal, calibration, evaluation = self.spec.conformal, None, None
+    def run(
+        self, schema: Schema, task: Task
+    ) -> tuple[Predictor, Calibration | None, Evaluation | None, Decision | None]:
+        conformal, plan, evaluation = self.spec.conformal, self.spec.calibration, None
         last_trips = round_trips(schema) if self.spec.evaluation else 0
         with self.open(schema) as store:
-            with self.population("train", schema, store, last_trips + _CALIBRATION_TRIPS * bool(conformal)) as users:
+            with self.population("train", schema, store, last_trips + plan.rounds(schema)) as users:
                 predictor = self.spec.model.fit(users, conformal.task(task) if conformal else task)
-            if conformal:
-                with self.population("calibrate", schema, store, last_trips) as users:
-                    calibration = calibrate(conformal, users, predictor, task.seed, self.registry)
+            populations = partial(self.population, schema=schema, store=store, spare_trips=last_trips)
+            holdout = plan.holdout(self.spec.privacy.on)
+            calibration, decision = calibrate(plan, populations, predictor, task.seed, self.registry, holdout)
             if self.spec.evaluation:
                 with self.population("evaluate", schema, store) as users:
                     evaluation = measure(users, ModelParts(schema.target, predictor, calibration))
-        return predictor, calibration, evaluation
+        return predictor, calibration, evaluation, decision
 
     @contextmanager
     def open(self, schema: Schema) -> Iterator[Store]:

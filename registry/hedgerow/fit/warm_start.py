@@ -28,9 +28,9 @@ class WarmStart:
 
     def schema(self, declared: Schema, spec: Spec) -> Schema:
         """The spec's schema, with what it leaves undeclared taken from the earlier model."""
-        if spec.conformal and not self.new_users:
+        if (spec.conformal or spec.decision) and not self.new_users:
             raise HedgerowError(
-                "users who trained the earlier model cannot calibrate this one; leave out [conformal], "
+                "users who trained the earlier model cannot calibrate this one; leave out [conformal] and [decision], "
                 "or pass new_users if nobody in this table was in the earlier fit"
             )
         if spec.evaluation and not self.new_users:

@@ -21,6 +21,7 @@ from hedgerow_core import (
     Curator,
     Gate,
     HedgerowError,
+    Holdouts,
     Population,
     Privacy,
     Rows,
@@ -124,14 +125,29 @@ def ask_table(
     work: Callable[[Population], Result],
 ) -> tuple[Result, Privacy]:
     """What `work` makes of all the users of a `table`, or of `Rows`, as one `stage`; and what that cost."""
+    with open_stages(table, schema, _KINDS.get(stage, stage), {stage: 1.0}, budget, registry) as (population, account):
+        result = work(population(stage))
+    return result, account.spent
+
+
+@contextmanager
+def open_stages(
+    table: Any,
+    schema: Schema,
+    kind: str,
+    stages: Holdouts,
+    budget: PrivacySpec,
+    registry: Registry,
+    split: Secret | None = None,
+) -> Iterator[tuple[Callable[[Stage], Population], Account]]:
+    """One job of this `kind`: the population of each of its `stages`, and its account. `split` is secret by default."""
     read = (lambda rows, schema: rows) if isinstance(table, Rows) else read_rows
-    with spending(budget, _KINDS.get(stage, stage), schema, registry) as job:
+    with spending(budget, kind, schema, registry) as job:
         key = Secret.from_seed(budget.noise_seed)
-        with registry.load({}, Backend).open(
-            table, BackendContext(schema, {stage: 1.0}, key, key, read, registry)
-        ) as store:
-            result = work(Gate(schema, Curator(store, budget.mechanism, key), job.account.budget(stage)))
-    return result, job.account.spent
+        context = BackendContext(schema, stages, split or key, key, read, registry)
+        with registry.load({}, Backend).open(table, context) as store:
+            curator = Curator(store, budget.mechanism, key)
+            yield lambda stage: Gate(schema, curator, job.account.budget(stage)), job.account
 
 
 def model_budget(

@@ -6,6 +6,7 @@ from typing import Any
 from hedgerow.discovery.registry import Registry, installed
 from hedgerow.export.xgboost import read_xgboost
 from hedgerow.files.documents import PathLike
+from hedgerow.model.cutoff import Cutoff
 from hedgerow.model.model import Model
 from hedgerow.model.standalone import Conformal
 from hedgerow.spec import DataSpec
@@ -15,7 +16,7 @@ from hedgerow_core import NOT_PRIVATE, Label
 
 def load(path: PathLike, registry: Registry | None = None) -> Any:
     """Open what `save` wrote. No code in the file is run."""
-    return read_model(path, (Model, Conformal), registry or installed())
+    return read_model(path, (Model, Conformal, Cutoff), registry or installed())
 
 
 def from_xgboost(

@@ -10,7 +10,8 @@ import numpy as np
 
 from hedgerow.calibration import Calibration
 from hedgerow.calibration.fitted import Alpha, Smooth
-from hedgerow.calibration.fresh import calibrate_afresh
+from hedgerow.calibration.fresh import calibrate_afresh, inherited_plan
+from hedgerow.calibration.held import HeldRows
 from hedgerow.evaluation.exact import exact_figures
 from hedgerow.evaluation.outcomes import Outcomes
 from hedgerow.export.onnx import to_onnx
@@ -19,12 +20,11 @@ from hedgerow.files.documents import PathLike
 from hedgerow.ledger import model_budget
 from hedgerow.model import summary
 from hedgerow.model.explanation import Explainer
-from hedgerow.spec import ConformalSpec
 from hedgerow.storage.contents import ModelContents
 from hedgerow.storage.model_file import model_text, write_model
 from hedgerow.tables import Labelled, open_table, read_context, read_features, read_rows
 from hedgerow.tables.rows import context_columns, read_frame
-from hedgerow_core import EXPOSURE, Array, Bools, Cases, Floats, HedgerowError, Label, Singles, predict_rows
+from hedgerow_core import EXPOSURE, Array, Bools, Cases, Decision, Floats, HedgerowError, Label, Singles, predict_rows
 
 
 @attrs.define(eq=False, repr=False)
@@ -60,22 +60,34 @@ class Model(ModelContents):
             raise HedgerowError("this model predicts values, not classes; use predict or predict_interval")
         return self._trimmed(self._outputs(table)[0])
 
-    def predict_set(self, table: Any, alpha: Alpha = None) -> Bools:
-        """(N, K) booleans in the order of `classes`; for a list of alphas, (N, K, A)."""
-        return self._trimmed(self._calibrated().sets(self._cases(table)[1], alpha))
+    def predict_set(self, table: Any, alpha: Alpha = None, unlisted: bool = False) -> Bools:
+        """(N, K) booleans in the order of `classes`; for a list of alphas, (N, K, A).
+
+        With `unlisted`, a last column says whether the set also holds the classes that were too rare to be found.
+        """
+        return self._sets(self._cases(table)[1], alpha, unlisted)
 
     def predict_interval(self, table: Any, alpha: Alpha = None) -> Floats:
         """(N, 2) lower and upper ends; for a list of alphas, (N, 2, A)."""
         return self._calibrated().intervals(self._cases(table)[1], alpha)
 
-    def predict_all(self, table: Any) -> tuple[Floats, Array | None]:
+    def predict_all(self, table: Any, unlisted: bool = False) -> tuple[Floats, Array | None]:
         """From one pass: probabilities, or values with the point first; and the sets or intervals, if there are any."""
         if self.calibration is None:
             return self._trimmed(self._outputs(table)[0]), None
         outputs, cases = self._cases(table)
         if self.calibration.for_numbers:
             return outputs, self.calibration.intervals(cases)
-        return self._trimmed(outputs), self._trimmed(self.calibration.sets(cases))
+        return self._trimmed(outputs), self._sets(cases, None, unlisted)
+
+    def decide(self, table: Any) -> Bools:
+        """(N,): whether the spec's [decision] flags each row."""
+        return self._decided().decide(self.predict_proba(table))
+
+    @property
+    def cutoff(self) -> float:
+        """The probability of the positive class at or above which a row is flagged."""
+        return self._decided().cutoff
 
     def p_values(self, table: Any, y: Any = None, smooth: Smooth = False) -> Floats:
         """(N, K) for every class, or (N,) for the candidates `y`."""
@@ -119,21 +131,37 @@ class Model(ModelContents):
     ) -> "Model":
         """A copy, calibrated on all of a table whose rows had no part in training.
 
-        `conformal` takes the keys of a spec's [conformal]. `privacy` changes keys of the model's own [privacy], and
-        its cost adds to the model's, unless nobody in the table had any part in the model: these are `new_users`.
+        `conformal` takes the keys of [conformal] that should change, or a `decision`. `privacy` changes keys of the
+        model's own [privacy], and its cost adds to the model's, unless nobody in the table had any part in the model:
+        these are `new_users`.
         """
-        if "holdout" in conformal:
-            raise HedgerowError("conformal.holdout: here the whole table calibrates")
-        spec = self._registry.load(conformal, ConformalSpec, "conformal")
+        plan = inherited_plan(self.spec, self.calibration, conformal, self._registry)
         table = table if y is None else Labelled(table, y)
         schema = attrs.evolve(self.schema, user=user or self.schema.user)
         budget = model_budget(self.spec, privacy, self._registry)
-        schema, calibration, spent = calibrate_afresh(
-            table, schema, self.predictor, self.privacy, spec, budget, new_users, seed, self._registry
+        schema, calibration, decision, spent = calibrate_afresh(
+            table, schema, self.predictor, self.privacy, plan, budget, new_users, seed, self._registry
         )
-        filled = self.spec | {"conformal": self._registry.dump(spec, ConformalSpec)}
+        filled = self.spec | self._registry.dump(plan, type(plan))
         evaluation = self.evaluation and self.evaluation.without_coverage()
-        return Model(schema, spent, filled, self.predictor, calibration, evaluation).using(self._registry)
+        return Model(schema, spent, filled, self.predictor, calibration, evaluation, decision).using(self._registry)
+
+    def update(
+        self, table: Any, y: Any = None, issued: Any = None, *, privacy: Mapping[str, Any] | None = None
+    ) -> "Model":
+        """A copy whose `online` calibrator has seen one more labelled `table`. Under privacy its users must be new.
+
+        For labels that come late, `issued` is what `thresholds` gave when those rows were predicted. `y` and `privacy`
+        are as for `calibrate`.
+        """
+        rows = read_rows(table if y is None else Labelled(table, y), self.schema)
+        held = HeldRows(rows, self.schema, model_budget(self.spec, privacy, self._registry), self._registry)
+        calibration, spent = held.update(self._calibrated(), self.predictor, self.privacy, issued)
+        return attrs.evolve(self, calibration=calibration, privacy=spent).using(self._registry)
+
+    def thresholds(self, table: Any, alpha: Alpha = None) -> Floats:
+        """The highest score that is let in, shaped (N or 1, K or 1)."""
+        return self._calibrated().limits(self._cases(table)[1], alpha)
 
     def save(self, path: PathLike) -> None:
         write_model(self, path, self._registry)
@@ -161,6 +189,15 @@ class Model(ModelContents):
         if self.calibration is None:
             raise HedgerowError("this model has no sets or intervals; add [conformal] to its spec, or call calibrate")
         return self.calibration
+
+    def _decided(self) -> Decision:
+        if self.decision is None:
+            raise HedgerowError("this model has no cut-off; add [decision] to its spec, or give calibrate a decision")
+        return self.decision
+
+    def _sets(self, cases: Cases, alpha: Alpha, unlisted: bool) -> Bools:
+        sets = self._calibrated().sets(cases, alpha, unlisted)
+        return np.concatenate([self._trimmed(sets[:, :-1]), sets[:, -1:]], axis=1) if unlisted else self._trimmed(sets)
 
     def _outputs(self, table: Any, roles: tuple[str, ...] = ()) -> tuple[Floats, Singles, dict[str, Array]]:
         """The predictor's outputs, the features, and the context: any exposure, and these further roles."""

@@ -18,6 +18,8 @@ _NOISY_CALIBRATION = " Only its calibration added noise."
 def facts(model: ModelContents) -> dict[str, str]:
     """Plain text under a heading each. Nothing here comes from rows, only from the model."""
     lines = {"Model": trained(model), "Budget": spent(model), "Privacy": privacy(model), "Coverage": coverage(model)}
+    if model.decision:
+        lines["Decision"] = wording.decision_statement(model.decision, model.schema)
     return {heading: text for heading, text in lines.items() if text}
 
 

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from hedgerow.calibration import inputs
 from hedgerow.calibration.cross import CrossValidationPlus
-from hedgerow.calibration.running import read_budget
+from hedgerow.calibration.held import read_budget
 from hedgerow.discovery import defaults
 from hedgerow.discovery.registry import installed
 from hedgerow.model import Conformal, conformal
@@ -40,7 +40,7 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         *,
         alpha: float = 0.1,
         nonconformity: Any = None,
-        calibrator: Any = defaults.CALIBRATOR,
+        calibrator: Any = None,
         conformal: Mapping[str, Any] | None = None,
         prefit: bool | None = None,
         holdout: float = 0.2,
@@ -150,7 +150,7 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         """Once the estimator is fitted. `y` is given where its labels may be read."""
 
     def _unfitted(self, seed: int | None) -> Conformal:
-        score = self.nonconformity or (defaults.CLASS_SCORE if is_classifier(self) else defaults.INTERVAL_SCORE)
+        score = self.nonconformity or (None if is_classifier(self) else defaults.INTERVAL_SCORE)
         if twice := {"score", "calibrator", "alpha", "classes", "privacy", "seed"}.intersection(self.conformal or ()):
             raise HedgerowError(f"conformal: {min(twice)} is set by this estimator's own parameters")
         classes = self.classes_.tolist() if "classes_" in vars(self) else None
@@ -207,12 +207,8 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         if self.prefit or isinstance(self.estimator, FrozenEstimator):
             raise HedgerowError("CV+ trains the estimator anew on each fold, so it cannot be prefit or frozen")
         spec = self._unfitted(seed).spec
-        if (
-            installed().name_of("calibrator", spec.calibrator) != defaults.CALIBRATOR
-            or self.conformal
-            or context.keys() - {"user"}
-        ):
-            raise HedgerowError("with cv, leave out calibrator, conformal, group, weight and embedding")
+        if self.conformal or context.keys() - {"user"}:
+            raise HedgerowError("with cv, leave out conformal, group, weight and embedding")
         splits = folds(self.cv, X, y, _users(context, len(y)), seed, **split)
         trainings = [np.arange(len(y)), *(train for train, _ in splits)]
         work = (delayed(_trained)(self.estimator, X, y, rows, params) for rows in trainings)

@@ -10,7 +10,9 @@ from attrs.validators import ge, gt, lt
 from hedgerow.discovery.spelling import suggestion
 from hedgerow.files.documents import as_path
 from hedgerow.spec import dated
+from hedgerow.spec.calibration import CalibrationPlan
 from hedgerow.spec.conformal import ConformalSpec
+from hedgerow.spec.decision import DecisionSpec
 from hedgerow_core import (
     EXPOSURE,
     SAMPLE_WEIGHT,
@@ -202,6 +204,7 @@ class Spec:
     model: Learner = attrs.field(metadata={"default": {}})
     backend: Backend = attrs.field(metadata={"default": {}})
     conformal: ConformalSpec | None = None
+    decision: DecisionSpec | None = attrs.field(default=None, kw_only=True, metadata={"sparse": True})
     seed: int = attrs.field(default=0, validator=ge(0))
     evaluation: EvaluationSpec | None = None
 
@@ -216,9 +219,13 @@ class Spec:
         return data
 
     @property
+    def calibration(self) -> CalibrationPlan:
+        return CalibrationPlan(self.conformal, self.decision)
+
+    @property
     def holdouts(self) -> Holdouts:
         """Each user's chance of being in each stage but training."""
-        holdouts: Holdouts = {"calibrate": self.conformal.holdout} if self.conformal else {}
+        holdouts = self.calibration.stages(self.calibration.holdout(self.privacy.on))
         return holdouts | {"evaluate": self.evaluation.holdout} if self.evaluation else holdouts
 
     def first_schema(self) -> Schema:
@@ -233,7 +240,7 @@ class Spec:
             if role in schema.context and not (isinstance(self.model, WeightedLearner) and role in self.model.roles):
                 raise HedgerowError(f"data.{role}: this learner does not read it")
         check_learner(self.model, schema, self.privacy.on)
-        return schema if self.conformal is None else self.conformal.extend(schema, self.privacy.on)
+        return self.calibration.extend(schema, self.privacy.on, self.privacy.mechanism)
 
 
 def _check_size(options: Hyperparameters, schema: Schema, private: bool) -> None:

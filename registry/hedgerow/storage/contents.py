@@ -9,7 +9,8 @@ from hedgerow.discovery.registry import Registry, installed
 from hedgerow.evaluation.estimates import Evaluation
 from hedgerow.evaluation.outcomes import ModelParts
 from hedgerow.spec import ConformalSpec
-from hedgerow_core import Column, Predictor, Privacy, Schema
+from hedgerow.spec.decision import DecisionSpec
+from hedgerow_core import Column, Decision, Predictor, Privacy, Schema
 
 
 @attrs.define(eq=False, repr=False)
@@ -37,6 +38,7 @@ class ModelContents(Contents):
     predictor: Predictor
     calibration: Calibration | None = None
     evaluation: Evaluation | None = attrs.field(default=None, metadata={"sparse": True})  # written only if there is one
+    decision: Decision | None = attrs.field(default=None, metadata={"sparse": True})
 
     @property
     def predictive_parts(self) -> ModelParts:
@@ -55,4 +57,19 @@ class ConformalContents(Contents):
     seed: int | None = None
     schema: Schema | None = None
     calibration: Calibration | None = None
+    privacy: Privacy | None = None
+    several_labels: bool = attrs.field(default=False, metadata={"sparse": True})
+
+
+@attrs.define(eq=False, repr=False)
+class CutoffContents(Contents):
+    """A decision on another model's outputs."""
+
+    FORMAT: ClassVar = "hedgerow-decision"
+
+    spec: DecisionSpec
+    declared: Column
+    budget: dict[str, Any]
+    schema: Schema | None = None
+    decision: Decision | None = None
     privacy: Privacy | None = None

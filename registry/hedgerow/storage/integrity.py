@@ -6,11 +6,11 @@ import warnings
 import numpy as np
 
 from hedgerow.calibration import Calibration
-from hedgerow.storage.contents import ConformalContents, ModelContents
-from hedgerow_core import Array, Column, HedgerowError, Privacy, Schema, as_trees, distributions_of, limits
+from hedgerow.storage.contents import ConformalContents, CutoffContents, ModelContents
+from hedgerow_core import Array, Column, HedgerowError, Privacy, Schema, as_trees, distributions_of, limits, share_aside
 
 
-def check(loaded: ModelContents | ConformalContents) -> None:
+def check(loaded: ModelContents | ConformalContents | CutoffContents) -> None:
     """Check what is public, then try one row. Predictors check their own indices before a kernel sees them."""
     if loaded.schema is None or loaded.privacy is None:
         raise HedgerowError("it has no schema, or no privacy record")
@@ -20,8 +20,10 @@ def check(loaded: ModelContents | ConformalContents) -> None:
         with warnings.catch_warnings(action="ignore"):
             if isinstance(loaded, ModelContents):
                 _try_model(loaded)
-            else:
+            elif isinstance(loaded, ConformalContents):
                 _try_conformal(loaded, loaded.schema)
+            elif loaded.decision is None:
+                raise HedgerowError("it has no decision")
             repr(loaded)
     except (HedgerowError, MemoryError):
         raise
@@ -84,7 +86,7 @@ def _try_model(model: ModelContents) -> None:
 
 def _try_conformal(conformal: ConformalContents, schema: Schema) -> None:
     calibration, score = conformal.calibration, conformal.spec.score
-    if calibration is None or type(score) is not type(calibration.scorer.score):
+    if calibration is None or not (share_aside(score) or type(score) is type(calibration.scorer.score)):
         raise HedgerowError("it has no calibration for its score")
     outputs = np.full((1, width := len(schema.classes or [0])), 1 / width)
     cases = calibration.scorer.cases(outputs, outputs, _context(schema, calibration))

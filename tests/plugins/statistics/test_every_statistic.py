@@ -17,6 +17,7 @@ import stored_models
 from hedgerow.discovery.registry import installed
 from hedgerow_core import BackendContext, HedgerowError, Query, Release, Rows, Secret
 from hedgerow_plugins.backends.local import Local, LocalStore
+from hedgerow_plugins.calibrators.source import OnOutputs
 from hedgerow_plugins.schedules.adaptive import Unclipped
 
 BUNDLED = {p.name: p.cls for p in installed().plugins if (p.kind, p.package) == ("statistic", "hedgerow")}
@@ -30,6 +31,10 @@ FITS = [
     (stored_models.PAY, 1000, SMOOTH | {"validation_cohort": 1e6}, {"score": "cqr", "cover": "user"}),
     (stored_models.PAY, 10, SMALL, {"score": "normalized", "calibrator": "per_group", "group": "job"}),
     (stored_models.PAY, math.inf, SMALL, {"calibrator": "cluster", "embedding": "age"}),
+    (stored_models.COLOUR, 10, SMALL, {"calibrator": "risk", "score": {"use": "raps", "tune": True}}),
+    (stored_models.COLOUR, math.inf, SMALL, {"calibrator": "risk"}),
+    (stored_models.COLOUR, 10, SMALL, {"calibrator": "per_class", "cover": "user"}),
+    (stored_models.YES_NO, 10, SMALL, {"calibrator": "online"}),
 ]
 
 
@@ -41,7 +46,8 @@ def asked():
     def note(store, statistic, stage):
         if isinstance(statistic, Unclipped):
             note(store, statistic.gradients, stage)
-        seen[type(statistic)].append((statistic, stage, store.schema, store.blocks[stage][0].take(slice(30))))
+        for kind in {type(statistic), type(statistic.statistic if isinstance(statistic, OnOutputs) else statistic)}:
+            seen[kind].append((statistic, stage, store.schema, store.blocks[stage][0].take(slice(30))))
 
     def noting_total(store, queries):
         for query in queries:
@@ -60,7 +66,9 @@ def asked():
                 privacy = {"epsilon": epsilon, "noise_seed": 0}
                 spec = {"data": data, "privacy": privacy, "model": model, "conformal": conformal}
                 table = stored_models.table(2000) | {"visits": np.arange(2000) % 2}
-                hedgerow.build(spec | {"evaluation": {"holdout": 0.2}}).fit(table)
+                fitted = hedgerow.build(spec | {"evaluation": {"holdout": 0.2}}).fit(table)
+                if conformal.get("calibrator") == "online":
+                    fitted.update(table).calibrate(table, decision={"positive": "yes", "precision": 0.8})
     return seen
 
 

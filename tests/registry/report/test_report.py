@@ -156,7 +156,8 @@ def test_only_a_part_that_has_its_own_threshold_is_said_to_be_promised(pages):
     text = words(report(grouped, TEST, by=["plan"]))
     assert "Coverage by region Dashes mark 90%, which is promised for each." in text
     assert text.count("promised for each") == 1
-    assert "promised for each" not in pages["classes"]
+    assert "promised for each" in pages["classes"]
+    assert "promised for each" not in report(fit(privacy=OFF, conformal={"calibrator": "marginal"}), TEST)
 
 
 def test_a_part_that_is_clearly_undercovered_is_marked(model, pages):

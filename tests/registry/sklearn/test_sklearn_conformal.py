@@ -101,7 +101,8 @@ def test_cv_plus_sets_follow_the_definition():
         model = GaussianNB().fit(X[train], labels[train])
         for score in 1 - model.predict_proba(X[held])[labels[held, None] == ANIMALS]:
             better = better + (score < 1 - model.predict_proba(new))
-    wrapper = ConformalClassifier(GaussianNB(), nonconformity="threshold", cv=KFold(4)).fit(X, labels)
+    wrapper = ConformalClassifier(GaussianNB(), nonconformity="threshold", calibrator="marginal", cv=KFold(4))
+    wrapper.fit(X, labels)
     assert (wrapper.predict_set(new) == (better < 36)).all()
 
 
@@ -190,7 +191,7 @@ def test_a_search_reaches_the_wrapped_estimator():
         (HedgerowClassifier(1.0), {"cv": 3}, "cannot be private"),
         (GaussianNB(), {"cv": 3, "privacy": {"epsilon": 1}}, "cannot be private"),
         (GaussianNB(), {"cv": 3, "prefit": True}, "prefit"),
-        (GaussianNB(), {"cv": 3, "calibrator": "per_class"}, "leave out calibrator"),
+        (GaussianNB(), {"cv": 3, "calibrator": "class_cluster"}, "takes one alpha"),
         (GaussianNB(), {"cv": ShuffleSplit(3)}, "exactly once"),
         (GaussianNB(), {"nonconformity": "absolute"}, "does not suit"),
         (GaussianNB(), {"holdout": 1}, "holdout"),

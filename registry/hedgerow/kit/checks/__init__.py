@@ -7,11 +7,11 @@ from typing import Any
 from hedgerow.discovery.kinds import KINDS
 from hedgerow.discovery.registry import Registry
 from hedgerow.discovery.spelling import suggestion
-from hedgerow.kit.checks import conformal, gate, training
+from hedgerow.kit.checks import conformal, gate, risk, training
 from hedgerow.kit.checks.demands import carried
 from hedgerow.kit.checks.statistics import Inspecting
 from hedgerow.kit.checks.trial import Trial
-from hedgerow_core import HedgerowError, HedgerowWarning, Plugins, hookimpl
+from hedgerow_core import HedgerowError, HedgerowWarning, Plugins, SetLoss, hookimpl
 
 CHECKS: dict[str, Callable[[Trial], None]] = {
     "score": conformal.check_score,
@@ -41,7 +41,9 @@ def check_plugin(kind: str, plugin: Any, extra: Mapping[str, object] | None = No
     plugin = registry.load(plugin, protocol)
     with warnings.catch_warnings(action="ignore", category=HedgerowWarning):  # of the checks' own tiny tables
         # What is checked is what a worker or a loaded model would get.
-        CHECKS[kind](Trial(carried(plugin, protocol, registry), registry))
+        (risk.check_set_loss if isinstance(plugin, SetLoss) else CHECKS[kind])(
+            Trial(carried(plugin, protocol, registry), registry)
+        )
 
 
 class _Instruments:

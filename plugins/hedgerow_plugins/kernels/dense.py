@@ -37,18 +37,18 @@ def multiply(weights: Singles, inputs: Singles, outputs: Singles) -> None:
 
 
 @kernel
-def activate(lanes: Singles, scale: np.float32, shift: np.float32) -> None:
-    """In place, scale * max(x, 0) - shift."""
-    for j in range(len(lanes)):
-        lane = lanes[j]
+def activate(inputs: Singles, above: np.float32, below: np.float32, means: Singles, units: Singles) -> None:
+    """units = inputs times their slope, which is `above` or `below` by their sign, less each lane's mean."""
+    for j in range(len(inputs)):
+        lane, unit, mean = inputs[j], units[j], means[j]
         for i in range(len(lane)):
-            lane[i] = scale * max(lane[i], np.float32(0)) - shift
+            unit[i] = lane[i] * (above if lane[i] > 0 else below) - mean
 
 
 @kernel
-def mask_inactive(gradients: Singles, activations: Singles, floor: np.float32) -> None:
-    """Zero the gradient of each unit whose activation is at its floor."""
-    for j in range(len(gradients)):
-        lane, active = gradients[j], activations[j]
+def backpropagate(inputs: Singles, above: np.float32, below: np.float32, gradients: Singles) -> None:
+    """Multiply the units' gradients by the slopes that `activate` used."""
+    for j in range(len(inputs)):
+        lane, gradient = inputs[j], gradients[j]
         for i in range(len(lane)):
-            lane[i] = lane[i] if active[i] > floor else np.float32(0)
+            gradient[i] *= above if lane[i] > 0 else below

@@ -5,7 +5,7 @@ import math
 import attrs
 import numpy as np
 
-from hedgerow_core import Floats, Purpose
+from hedgerow_core import Floats, Ints, Purpose
 from hedgerow_plugins.growers.smooth.basis import Basis, allocate
 from hedgerow_plugins.growers.smooth.gram import matrix_power, measure_gram
 from hedgerow_plugins.growers.smooth.model import BinnedModel
@@ -19,20 +19,20 @@ from hedgerow_plugins.growers.smooth.survey import Survey
 from hedgerow_plugins.schedules.layers import Layer
 
 _LEVEL_PART = 0.015  # of a step's share, for the scale estimator
-_PRIOR = 0.45  # the standard deviation of all curves together, in margin scales
-_LONGEST = 0.075  # of a step, in margin scales. Most steps have this length, so the curvature need not be known
+_PRIOR = 0.5  # the standard deviation of all curves together, in margin scales
 _MOMENTUM = 0.45
 _WARM_UP = 3  # the first steps' answers are taken far from the optimum, and tell the prior less
 _GRAM_NOISE = 0.65  # as many shapes are decorrelated as leaves their Gram matrix about this spectral noise
 _FEWEST_JOINT, _MOST_JOINT = 4, 40  # with fewer the matrix is not worth buying, and more would be slow
+_LEAST_COVERED = 0.6  # of the measured shapes' prior variance
 _WEAK_DIRECTION = 0.3  # the Gram matrix is measured again if a direction turned out to have this part of its variance
 
 
 class CurveFit:
     """Descent that can be paused, and given another budget. `model` averages its steps, so that their noise cancels."""
 
-    def __init__(self, survey: Survey, estimator: ScaleEstimator, plan: Plan, share: float) -> None:
-        self.model = self._iterate = BinnedModel.after(estimator.boosting.start, survey.grid)
+    def __init__(self, model: BinnedModel, survey: Survey, estimator: ScaleEstimator, plan: Plan, share: float) -> None:
+        self.model = self._iterate = model
         self._estimator, self._shapes, outputs = estimator, ShapeSet(survey.marginals), len(self.model.shift)
         self._prior = ShapePrior(
             self._shapes.features, (_PRIOR * estimator.margin_scale) ** 2 * min(outputs, 2), outputs
@@ -41,12 +41,12 @@ class CurveFit:
         self._basis = Basis.of(self._prior.variances, np.array([self._shapes.constant]), np.eye(1))
         self._marginals = survey.marginals
         self._step, self._spent, self._weight = 0, 0.0, 0.0
-        self.steps_left, self.share_left = plan.steps, share
+        self.steps_left, self.share_left, self._step_length = plan.steps, share, plan.step_length
 
         self._gram_share = share * plan.gram_part
         signal = estimator.summary.users / estimator.sigma(self._gram_share)
         self._joint_size = min(int((_GRAM_NOISE * signal) ** (2 / 3)), _MOST_JOINT)
-        self._gram_passes = plan.gram_passes if self._joint_size >= _FEWEST_JOINT else 0
+        self._gram_passes = plan.gram_passes
 
     def descend(self, steps: int) -> BinnedModel:
         """Take so many of `steps_left`, each with an equal part of `share_left`."""
@@ -72,6 +72,12 @@ class CurveFit:
         errors = variances / (1 + variances * self._parts * self._precision)
         return float(variances[:-1].sum() / errors[:-1][self._parts[:-1] > 0].sum())
 
+    @property
+    def error(self) -> float:
+        """The variance of the margins' error that noise has left in the curves so far, over all outputs."""
+        variances, precision = self._basis.variances, self._precision * self._spent / (self._spent + self.share_left)
+        return float((variances / (1 + variances * self._parts * precision)).sum()) * len(self.model.shift)
+
     def _to_newton(self, residuals: Residuals) -> float:
         return -residuals.unit / self._estimator.weight
 
@@ -84,13 +90,23 @@ class CurveFit:
             self._prior.revise()
         if self._step and self._gram_passes and self.share_left > 2 * self._gram_share:
             if len(joint) == 1:
-                parts = allocate(self._prior.variances, self._precision)[:-1]
-                leading = np.argsort(-parts, kind="stable")[: min(self._joint_size - 1, np.count_nonzero(parts))]
-                joint, gram = np.append(leading, joint), np.eye(len(leading) + 1)
-            gram = self._refine_gram(self._shapes.table(joint), gram)
+                joint = np.append(self._leading_shapes(), joint)
+                gram = np.eye(len(joint))
+            if len(joint) >= _FEWEST_JOINT:
+                gram = self._refine_gram(self._shapes.table(joint), gram)
         self._basis = Basis.of(self._prior.variances, joint, gram)
         self._parts = allocate(self._basis.variances, self._precision)
         self._codes, self._joint_code, self._order = self._shapes.codes(self._basis, np.sqrt(self._parts))
+
+    def _leading_shapes(self) -> Ints:
+        """Those to decorrelate: none, if the few that the budget allows would hold little of the curves."""
+        variances = self._prior.variances[:-1] * (allocate(self._prior.variances, self._precision)[:-1] > 0)
+        leading = np.argsort(-variances, kind="stable")[
+            : min(max(self._joint_size - 1, 0), np.count_nonzero(variances))
+        ]
+        enough = len(leading) >= _FEWEST_JOINT - 1 and variances[leading].sum() >= _LEAST_COVERED * variances.sum()
+        self._gram_passes *= bool(enough)
+        return leading if enough else leading[:0]
 
     def _refine_gram(self, table: Floats, guess: Floats) -> Floats:
         grid, whitening = self.model.grid, matrix_power(guess, -0.5)
@@ -118,8 +134,8 @@ class CurveFit:
         return np.asarray((seen * variances / (variances + error))[:, None] * measured - current)
 
     def _move(self, step: Floats, rate: float) -> None:
-        """Nesterov's momentum on steps of bounded length."""
-        longest = _LONGEST * self._estimator.margin_scale * math.sqrt(step.shape[1])
+        """Nesterov's momentum on steps of bounded length. Most reach the bound, so the curvature need not be known."""
+        longest = self._step_length * self._estimator.margin_scale * math.sqrt(step.shape[1])
         step = self._basis.to_shapes(step * (longest / max(float(np.linalg.norm(step)), longest)))
         self._velocity = _MOMENTUM * self._velocity + step
         self._coefficients = self._coefficients + rate * (_MOMENTUM * self._velocity + step)

@@ -13,12 +13,13 @@ from hedgerow_core import Boosting
 # Each setting at signals of 100, 10,000 and a million, and geometric in between.
 SIGNALS = (1e2, 1e4, 1e6)
 SETTINGS = {
-    "survey_share": (0.085, 0.025, 0.01),
+    "survey_share": (0.15, 0.045, 0.01),
     "survey_passes": (1, 3, 3),
     "target_share": (0.045, 0.012, 0.004),
     "gram_part": (0.055, 0.028, 0.01),
-    "clip": (0.31, 0.65, 1.2),
-    "steps": (26, 36, 36),
+    "clip": (0.27, 0.6, 1.2),
+    "step_length": (0.08, 0.12, 0.13),
+    "steps": (20, 30, 32),
     "interaction_part": (0.06, 0.45, 0.8),
     "trees": (8, 20, 80),
     "depth": (3, 5, 6.4),
@@ -37,12 +38,17 @@ class Plan:
     clip: float
     gram_passes: int
     gram_part: float  # of the curves' share
+    step_length: float  # on the curves, in margin scales
     steps: int  # on the curves
     interaction_part: float  # of what the survey leaves
     trees: int
     depth: int
     candidates: int  # the features that a layer chooses among; with none, it is random
     cuts: int  # the questions of each candidate
+
+    def within(self, rounds: float) -> "Plan":
+        """With no more trees than these round trips can grow."""
+        return attrs.evolve(self, trees=int(min(self.trees, rounds / (1 + self.depth * bool(self.candidates)))))
 
 
 def setting(name: str, signal: float) -> float:
@@ -86,6 +92,7 @@ def make_plan(boosting: Boosting, user_size: float) -> Plan:
         clip=setting("clip", learnable),
         gram_passes=gram_passes,
         gram_part=setting("gram_part", signal),
+        step_length=setting("step_length", learnable),
         steps=steps,
         interaction_part=part,
         trees=trees,

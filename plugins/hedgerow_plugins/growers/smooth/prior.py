@@ -12,7 +12,7 @@ from hedgerow_plugins.growers.smooth.shapes import Shapes
 _LOG_SCALES = np.linspace(-7, 3, 11)  # what a feature's variance may be, against an even part of the total
 _SCALE_PRIOR = normalised(-0.5 * ((_LOG_SCALES + 1) / 1.5) ** 2)
 _PRIOR_FEATURES = 4  # that prior counts as this many features
-_SHIFT_VARIANCE = 0.03  # as a part of the total
+_SHIFT_VARIANCE = 0.05  # as a part of the total
 _EM_STEPS = 5
 
 

@@ -11,10 +11,10 @@ from hedgerow_plugins.growers.smooth.marginal import Marginal, ranks
 
 _MOST_GROUPS = 160
 _LEAST_MASS = 0.005  # spread over all bins, so that no shape is huge in a bin that only seems empty
-_BY_VALUE = 0.4  # the trend of a skewed feature follows the value this much, and its rank otherwise
+_BY_VALUE = 0.25  # the trend of a skewed feature follows the value this much, and its rank otherwise
 _SKEW = 0.35  # about where a feature counts as skewed, by Bowley's measure
 _TAILS = 1.9  # a trend goes on for this many times the distance between quantiles 0.15 and 0.85, beyond each
-_TREND, _BROWNIAN, _WHITE = 1.4, 1.5, 0.7  # the weights of the prior's three parts
+_TREND, _BROWNIAN, _WHITE = 0.9, 1.5, 1.1  # the weights of the prior's three parts
 _RARE = 0.002  # a bin with less mass may differ freely from its neighbours: odd values often mean something
 
 
@@ -87,7 +87,8 @@ def _groups(marginal: Marginal) -> Ints:
 def value_range(middles: Floats, mass: Floats) -> tuple[float, float, float]:
     """Where a trend levels off, below and above, and Bowley's measure of skew."""
     low, median, high = np.interp([0.15, 0.5, 0.85], ranks(mass), middles).tolist()
-    skew, margin = abs(high + low - 2 * median) / (high - low or 1.0), _TAILS * (high - low)
+    skew = abs(high + low - 2 * median) / (high - low or 1.0)
+    margin = _TAILS * (1 - skew / 2) * (high - low)
     return low - margin, high + margin, skew
 
 

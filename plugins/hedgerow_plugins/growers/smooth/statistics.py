@@ -9,7 +9,7 @@ from hedgerow_core import Array, Contribution, Floats, Ints, Layout, Loss, Rows
 from hedgerow_plugins.growers.smooth.model import BinnedModel, ObliviousTree, check_table, sum_over_features
 from hedgerow_plugins.kernels import lookup
 from hedgerow_plugins.statistics import progress
-from hedgerow_plugins.statistics.counts import row_weights, weigh
+from hedgerow_plugins.statistics.counts import RELATIVE_WEIGHT, row_weights, weigh
 from hedgerow_plugins.trees.grid import Grid
 
 HESSIAN_WEIGHT = 0.42  # the length of a row's Hessians beside its clipped gradients; they need less precision
@@ -67,7 +67,13 @@ class Residuals:
 
     def gradients_with(self, added: Floats, rows: Rows) -> Floats:
         """Weighted gradients, in units, once this is added to the margins."""
-        return self.weigh(self.loss.gradients(self.of(rows).margins + added, rows.target)[0] / self.unit, rows)
+        return self.for_gate(self.loss.gradients(self.of(rows).margins + added, rows.target)[0] / self.unit, rows)
+
+    def for_gate(self, gradients: Floats, rows: Rows) -> Floats:
+        """Weighted gradients for the gate to clip. That would undo sample weights, so such rows are clipped first."""
+        return self.weigh(
+            gradients / np.maximum(_lengths(gradients), 1) if RELATIVE_WEIGHT in rows.context else gradients, rows
+        )
 
     def weigh(self, values: Floats, rows: Rows) -> Floats:
         return weigh(values, rows, self.row_cap)
@@ -106,7 +112,7 @@ class ShapeSums:
         )
 
     def contribute(self, rows: Rows) -> Contribution:
-        values = self.residuals.weigh(self.residuals.of(rows).gradients, rows)
+        values = self.residuals.for_gate(self.residuals.of(rows).gradients, rows)
         return Contribution(values, cells=progress.bins(rows, self.residuals.model.grid))
 
 

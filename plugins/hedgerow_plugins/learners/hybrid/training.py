@@ -1,0 +1,103 @@
+"""Full-batch private descent on the network's weights, and noisy evidence of what they have found."""
+
+import math
+
+import attrs
+import numpy as np
+
+from hedgerow_core import Floats, Purpose
+from hedgerow_plugins.growers.smooth.model import BinnedModel
+from hedgerow_plugins.growers.smooth.scales import ScaleEstimator
+from hedgerow_plugins.learners.hybrid.statistics import NetworkGradients, NetworkSlopes, Weights, WhiteInputs
+from hedgerow_plugins.schedules.layers import Layer
+
+_UNITS, _UNITS_POWER = 32, 0.22  # for one margin, and how they grow with the number of margins
+_FIRST_WEIGHTS, _FIRST_BIAS = 0.46, 0.11  # standard deviations of a unit's input at the start
+_RATE, _RATE_POWER = 0.036, 0.13  # the root mean square of a step for one margin, and its growth likewise
+_STEPS_PER_ROOT, FEWEST_STEPS, _MOST_STEPS = 1.1, 8, 240  # for the whole share, against the root of its signal
+_SLOPE_BOUND = 1.5
+_FREE_PART = 0.025  # of the weights: how many degrees of freedom they have in effect
+_LIKELY_SCALE, _SCALE_DEVIATION = 0.7, 0.3  # the prior of the network's best multiple
+_LAYER = Layer(0, 0, 1)
+_MOMENTUM = 0.66
+_DECAY = 0.1  # of the weights, beside the steps
+_AVERAGING = 3.7  # an iterate's weight in the average is its step's number to about this power
+_BOUND = 2.6  # on a row's gradient in the weights, if its gradient in the margins is at the clip
+_CLASS_SCALE, _NUMBER_SCALE = 0.25, 0.65  # of the network's output, in margin scales
+
+
+@attrs.frozen
+class Evidence:
+    """What the network takes off the loss, in the units of a variance of the margins."""
+
+    gain: float
+    deviation: float  # of its noise
+    scale: float  # the best multiple of the network
+
+
+class NetworkFit:
+    """Adam with one second moment for each layer. `weights` averages its steps, so that their noise cancels."""
+
+    def __init__(self, inputs: WhiteInputs, estimator: ScaleEstimator, share: float) -> None:
+        """`share` is about what the network may get in all, which sets how many steps a part of it buys."""
+        boosting, size, outputs = estimator.boosting, inputs.matrix.shape[1], len(estimator.boosting.start.base)
+        units, deviations = round(_UNITS * outputs**_UNITS_POWER), np.full((size + 1, 1), _FIRST_WEIGHTS / size**0.5)
+        deviations[-1] = _FIRST_BIAS
+        first = boosting.rng.normal(size=(size + 1, units)) * deviations
+        scale = estimator.margin_scale * (_CLASS_SCALE if boosting.schema.classes else _NUMBER_SCALE)
+        self.weights = self._iterate = Weights(inputs, first, np.zeros((units + size + 1, outputs)), scale)
+        self._momenta, self._squares = [np.zeros_like(first), np.zeros_like(self.weights.second)], np.zeros(2)
+        self._estimator, self._rate, self._step = estimator, _RATE * outputs**_RATE_POWER, 0
+        signal = estimator.summary.users / estimator.sigma(share)
+        self._steps_per_share = min(_STEPS_PER_ROOT * math.sqrt(signal), _MOST_STEPS) / share
+
+    def descend(self, model: BinnedModel, share: float, most_steps: float) -> None:
+        """Spend `share` on what this model leaves unexplained."""
+        population, bound = self._estimator.boosting.population, _BOUND * self._estimator.users.size
+        residuals, steps = (
+            self._estimator.residuals(model, _LAYER),
+            int(min(max(self._steps_per_share * share, FEWEST_STEPS), most_steps)),
+        )
+        for _ in range(steps):
+            self._step += 1
+            question = NetworkGradients(residuals, self._iterate, bound)
+            answer = population.ask(question, share / steps, "network", Purpose.EFFECTS)
+            gradients = np.split(answer.total.ravel(), [self._iterate.first.size])
+            first, second = map(self._moved, (0, 1), (self._iterate.first, self._iterate.second), gradients)
+            self._iterate = attrs.evolve(self._iterate, first=first, second=second)
+            part, mean = (1 + _AVERAGING) / (self._step + _AVERAGING), self.weights
+            self.weights = attrs.evolve(
+                mean, first=mean.first + part * (first - mean.first), second=mean.second + part * (second - mean.second)
+            )
+
+    def _moved(self, layer: int, weights: Floats, gradient: Floats) -> Floats:
+        self._momenta[layer] += (1 - _MOMENTUM) * (gradient.reshape(weights.shape) - self._momenta[layer])
+        self._squares[layer] += (np.mean(gradient**2) - self._squares[layer]) / self._step
+        direction = self._momenta[layer] / (1 - _MOMENTUM**self._step) / (math.sqrt(self._squares[layer]) or 1.0)
+        return np.asarray(weights - self._rate * (direction + _DECAY * weights))
+
+    def evidence(self, model: BinnedModel, share: float) -> Evidence:
+        """From the loss's slope at both ends of the network's step, as if the loss were a parabola between them."""
+        estimator, weights = self._estimator, self.weights
+        # Whitened inputs are about standard normal, so made-up ones show how large the network's output is.
+        white = estimator.boosting.rng.normal(size=(len(weights.first), 512)).astype(np.float32)
+        white[-1] = 1
+        added, _ = weights.forward(white, np.empty((len(weights.second), white.shape[1]), np.float32))
+        length = math.sqrt(np.square(added).mean()) or weights.scale
+        residuals = estimator.residuals(model, _LAYER)
+        question = NetworkSlopes(residuals, weights, length, _SLOPE_BOUND * estimator.users.size)
+        answer = estimator.boosting.population.ask(question, share, "network's gain", Purpose.VALIDATION)
+        unit = length * residuals.unit / estimator.weight
+        # On new rows the slopes would be less steep, by an amount that grows with the weights (Akaike's criterion).
+        optimism = _FREE_PART * (weights.first.size + weights.second.size) * estimator.sampling_variance
+        (before, after), sigma = answer.total.ravel() * unit + optimism, answer.sigma * unit
+        curvature = max(after - before, sigma, 1e-300)
+        precision = (curvature * _SCALE_DEVIATION / (sigma or 1e-300)) ** -2
+        scale = (-before / curvature + precision * _LIKELY_SCALE) / (1 + precision)
+        return Evidence(-(before + after), math.sqrt(2) * sigma, min(max(scale, 0.0), 1.0))
+
+    def added_to(self, model: BinnedModel, scale: float) -> BinnedModel:
+        """The model with this multiple of the network."""
+        network, shift = self.weights.fold()
+        networks = (*model.networks, network.times(scale)) if scale else model.networks
+        return attrs.evolve(model, shift=model.shift + scale * shift, networks=networks)

@@ -54,7 +54,7 @@ def fit_stages(boosting: Boosting, earlier: tuple[Network, ...]) -> BinnedModel:
     model = curves.descend(curves.steps_left)
 
     affordable = plan.within(rounds_left() / 2)
-    if pilot.gain > 0 or not affordable.trees:
+    if pilot.gain > pilot.deviation or not affordable.trees:
         for_trees = _TREES_PART * population.remaining if affordable.trees and plan.candidates else 0.0
         for_network = population.remaining - for_trees - _EVIDENCE_PART * share
         network.descend(model, for_network, rounds_left() / (2 if for_trees else 1) - 1)

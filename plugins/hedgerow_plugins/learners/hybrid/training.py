@@ -16,7 +16,7 @@ _FIRST_WEIGHTS, _FIRST_BIAS = 0.46, 0.11  # standard deviations of a unit's inpu
 _RATE, _RATE_POWER = 0.036, 0.13  # the root mean square of a step for one margin, and its growth likewise
 _STEPS_PER_ROOT, FEWEST_STEPS, _MOST_STEPS = 1.1, 8, 240  # for the whole share, against the root of its signal
 _SLOPE_BOUND = 1.5
-_FREE_PART = 0.025  # of the weights: how many degrees of freedom they have in effect
+_FREEDOM = 1.5  # about how many degrees of freedom the network has in effect, for each input
 _LIKELY_SCALE, _SCALE_DEVIATION = 0.7, 0.3  # the prior of the network's best multiple
 _LAYER = Layer(0, 0, 1)
 _MOMENTUM = 0.66
@@ -88,8 +88,8 @@ class NetworkFit:
         question = NetworkSlopes(residuals, weights, length, _SLOPE_BOUND * estimator.users.size)
         answer = estimator.boosting.population.ask(question, share, "network's gain", Purpose.VALIDATION)
         unit = length * residuals.unit / estimator.weight
-        # On new rows the slopes would be less steep, by an amount that grows with the weights (Akaike's criterion).
-        optimism = _FREE_PART * (weights.first.size + weights.second.size) * estimator.sampling_variance
+        # On new rows the slopes would be less steep, by an amount that grows with the inputs (Akaike's criterion).
+        optimism = _FREEDOM * len(weights.first) * math.sqrt(len(model.shift)) * estimator.sampling_variance
         (before, after), sigma = answer.total.ravel() * unit + optimism, answer.sigma * unit
         curvature = max(after - before, sigma, 1e-300)
         precision = (curvature * _SCALE_DEVIATION / (sigma or 1e-300)) ** -2

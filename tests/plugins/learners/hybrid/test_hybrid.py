@@ -43,8 +43,8 @@ def auc(model, table):
     return roc_auc_score(table["y"], model.predict_proba(table)[:, 1])
 
 
-def asked(model):
-    return {release.name for release in model.privacy.releases}
+def spent(model, *names):
+    return sum(release.cost * release.count for release in model.privacy.releases if release.name in names)
 
 
 @pytest.fixture(scope="module")
@@ -70,19 +70,20 @@ def test_at_a_weak_signal_it_is_the_default_model():
     assert np.array_equal(hybrid.predict_proba(draw(50)), default.predict_proba(draw(50)))
 
 
-def test_trees_get_the_budget_if_the_network_finds_nothing():
+def test_a_network_that_finds_nothing_is_left_out():
     hybrid = fit(draw(20_000, effect=lambda X: 0 * X[:, 0]), 3.0)
-    assert {"network", "leaves"} <= asked(hybrid) and not hybrid.predictor.networks
+    assert spent(hybrid, "network") > 0 and not hybrid.predictor.networks
     assert hybrid.predict_proba(draw(seed=1))[:, 1].std() < 0.02
 
 
-def test_trees_find_an_interaction_of_categories_that_the_network_cannot_see():
+def test_trees_get_the_budget_for_an_interaction_that_the_network_cannot_see():
     def table(seed):
-        a, b, noise = np.random.default_rng(seed).integers(2, size=(3, 20_000))
-        return pl.DataFrame({"a": a, "b": b, "c": noise, "y": a ^ b})
+        a, b = np.random.default_rng(seed).integers(12, size=(2, 30_000))
+        return pl.DataFrame({"a": a, "b": b, "y": (a + b) % 2})
 
-    features = {name: {"categories": [0, 1]} for name in "abc"}
-    assert auc(fit(table(0), 3.0, {"features": features}), table(1)) > 0.99
+    data = {"features": {name: {"categories": list(range(12))} for name in "ab"}}
+    hybrid, default = (fit(table(0), 3.0, data, use) for use in ("hybrid", "gbdt"))
+    assert auc(hybrid, table(1)) > auc(default, table(1)) - 0.002 > 0.9
 
 
 def test_the_network_fades_out_for_rows_unlike_any_in_training():

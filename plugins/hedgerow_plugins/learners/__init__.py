@@ -3,6 +3,9 @@
 from hedgerow_core import Plugins, hookimpl
 from hedgerow_plugins.learners.gbdt import GradientBoosting
 from hedgerow_plugins.learners.heads import HeadedTrees
+from hedgerow_plugins.learners.hybrid.learner import Hybrid
+from hedgerow_plugins.learners.hybrid.predictor import HybridModel
+from hedgerow_plugins.learners.hybrid.statistics import InputProducts, NetworkGradients, NetworkSlopes
 from hedgerow_plugins.learners.residuals import OnResiduals
 from hedgerow_plugins.learners.weights import Weighted
 from hedgerow_plugins.trees.predictor import BoostedTrees
@@ -10,14 +13,20 @@ from hedgerow_plugins.trees.predictor import BoostedTrees
 
 @hookimpl
 def hedgerow_learners() -> Plugins:
-    return {"gbdt": GradientBoosting}
+    return {"gbdt": GradientBoosting, "hybrid": Hybrid}
 
 
 @hookimpl
 def hedgerow_fitted() -> Plugins:
-    return {"boosted_trees": BoostedTrees, "headed_trees": HeadedTrees}
+    return {"boosted_trees": BoostedTrees, "headed_trees": HeadedTrees, "hybrid": HybridModel}
 
 
 @hookimpl
 def hedgerow_statistics() -> Plugins:
-    return {"on_residuals": OnResiduals, "weighted": Weighted}
+    return {
+        "on_residuals": OnResiduals,
+        "weighted": Weighted,
+        "input_products": InputProducts,
+        "network_gradients": NetworkGradients,
+        "network_slopes": NetworkSlopes,
+    }

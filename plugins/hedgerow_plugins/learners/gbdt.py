@@ -1,7 +1,7 @@
 """Gradient boosting through the gate."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 import attrs
@@ -43,6 +43,7 @@ from hedgerow_plugins.questions.distributions import coarsened, count_features, 
 from hedgerow_plugins.schedules.layers import check_schedules
 from hedgerow_plugins.schedules.observing import forest_gradients, observers, with_observers
 from hedgerow_plugins.trees.monotone import Monotone
+from hedgerow_plugins.trees.network import Network
 from hedgerow_plugins.trees.predictor import BoostedTrees
 
 _SUMMARY_SHARE = 0.02
@@ -84,25 +85,40 @@ class GradientBoosting(Hyperparameters):
 
     def fit(self, population: Population, task: Task) -> BoostedTrees | HeadedTrees:
         population = with_weights(population)
-        parts = [1.0, *[_HEAD_PART] * len(task.heads)]
-        parts.append(0.0 if self.validation_cohort is None else _VALIDATION_PART * sum(parts))
-        shares = (population.remaining * part / sum(parts[index:]) for index, part in enumerate(parts))
-        boosting = self._prepare(population.portion(next(shares)), task, _SUMMARY_SHARE)
+        boosting, shares = self.begin(population, task)
         point, summary = self._train(boosting), boosting.summary
         anchor = anchor_of(point, population, summary, self.learning_rate) if task.heads else point
-        heads = []
-        for index, head in enumerate(task.heads, 1):
-            level = None if head == "spread" else head
-            residuals = on_residuals(
-                population, next(shares), anchor, summary.spread / summary.exposure, absolute=level is None
-            )
-            learner = self._for_head(head_loss(head, population.private), population.private)
-            further = learner._prepare(residuals, Task(task.seed + index), _HEAD_SUMMARY_SHARE, boosting.distributions)
-            heads.append(Head(attrs.evolve(learner._train(further), distributions=()), level))
+        heads = self.fit_heads(population, shares, task, boosting, anchor)
         if self.validation_cohort is not None:
             metrics = validate(point.forest, point.loss, self.validation_cohort, self.depth or 1, population, summary)
             point = attrs.evolve(point, validation=metrics)
-        return HeadedTrees(point, len(anchor.forest.trees), tuple(heads)) if heads else point
+        return HeadedTrees(point, len(anchor.forest.trees), heads) if heads else point
+
+    def begin(self, population: Population, task: Task) -> tuple[Boosting, Iterator[float]]:
+        """What the point prediction is trained with, and each head's share of the budget once its turn comes."""
+        parts = [1.0, *[_HEAD_PART] * len(task.heads)]
+        parts.append(0.0 if self.validation_cohort is None else _VALIDATION_PART * sum(parts))
+        shares = (population.remaining * part / sum(parts[index:]) for index, part in enumerate(parts))
+        return self._prepare(population.portion(next(shares)), task, _SUMMARY_SHARE), shares
+
+    def fit_heads(
+        self,
+        population: Population,
+        shares: Iterator[float],
+        task: Task,
+        boosting: Boosting,
+        anchor: BoostedTrees,
+        networks: tuple[Network, ...] = (),
+    ) -> tuple[Head, ...]:
+        """The task's heads, each on the residuals of the `anchor` trees and the networks that add to them."""
+        heads, spread = [], boosting.summary.spread / boosting.summary.exposure
+        for index, head in enumerate(task.heads, 1):
+            level = None if head == "spread" else head
+            residuals = on_residuals(population, next(shares), anchor, spread, level is None, networks)
+            learner = self._for_head(head_loss(head, population.private), population.private)
+            further = learner._prepare(residuals, Task(task.seed + index), _HEAD_SUMMARY_SHARE, boosting.distributions)
+            heads.append(Head(attrs.evolve(learner._train(further), distributions=()), level))
+        return tuple(heads)
 
     def _grower(self, private: bool) -> Grower:
         return self.grower or default_grower(private, self)

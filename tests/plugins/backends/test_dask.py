@@ -95,12 +95,13 @@ def test_any_table_in_any_partitions_gives_the_local_model(on_dask, parquet, use
     "document",
     [
         spec(model={}),
+        spec(model={"use": "hybrid"}, user="who"),
         spec(model=GREEDY | {"cohort": 2000, "validation_cohort": 1000}),
         spec(features={"a": "number", "b": "number", "c": "category"}, classes=None, user="who"),
         spec(EXACT, conformal={"calibrator": "per_group", "group": "c"}, user="who"),
         spec(EXACT, conformal={"calibrator": "weighted", "weight": "a"}, features={"b": "number", "c": "category"}),
     ],
-    ids=["default", "cohorts", "undeclared", "exact", "raw scores"],
+    ids=["default", "hybrid", "cohorts", "undeclared", "exact", "raw scores"],
 )
 def test_every_path_of_a_fit_gives_the_local_model(on_dask, parquet, document):
     assert_as_local(on_dask(document, parquet), document)

@@ -26,6 +26,7 @@ FITS = [
     ({"target": "visits", "features": {"age": "category"}}, math.inf, SMALL, {}),
     ({"target": "visits"}, 10, SMALL, {}),
     (stored_models.PAY | {"exposure": "weight", "sample_weight": "weight"}, 1000, SMOOTH, {}),
+    (stored_models.COLOUR, 10, {"use": "hybrid"}, {}),
     (stored_models.COLOUR, 10, SMOOTH | {"clip": "adaptive"}, {}),
     (stored_models.COLOUR, 1000, SMOOTH, {"calibrator": "per_class"}),
     (stored_models.PAY, 1000, SMOOTH | {"validation_cohort": 1e6}, {"score": "cqr", "cover": "user"}),

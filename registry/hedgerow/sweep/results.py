@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 
 @attrs.frozen
 class Run:
-    """One fit. One that failed has an `error`, and neither `privacy` nor `scores`."""
+    """One setting's fit. If it failed, it has an `error`, and neither `privacy` nor `scores`.
+
+    Unless it `trained`, it calibrated an earlier run's trees, and `privacy` is what that added.
+    """
 
     setting: dict[str, str]
     repeat: int
@@ -26,6 +29,7 @@ class Run:
     privacy: Privacy | None = attrs.field(default=None, repr=False)
     scores: dict[str, float] = attrs.Factory(dict)
     error: str | None = None
+    trained: bool = True
 
 
 @attrs.frozen(repr=False)
@@ -64,6 +68,8 @@ class Results:
             cost = f"In all, {runs} spent an unbounded budget, since at least one had epsilon = inf."
         elif not spent.private:
             cost += " The noise came from noise_seed, so that protects nobody."
+        if shared := sum(not run.trained for run in self.runs):
+            cost += f" {shared:,} of them reused trees, which saves no budget: calibration's users pay every time."
         return f"{cost} The scores are exact, so no budget covers them, or a choice that is made by them."
 
     def __repr__(self) -> str:

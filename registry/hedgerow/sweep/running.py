@@ -1,7 +1,8 @@
 """Fitting and scoring each setting."""
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from itertools import product
 from typing import Any
 
@@ -10,16 +11,22 @@ import numpy as np
 
 from hedgerow.discovery.registry import Registry
 from hedgerow.files.documents import PathLike
-from hedgerow.fit.pipeline import Pipeline, read_spec
+from hedgerow.fit.pipeline import read_spec
+from hedgerow.ledger import require_room
 from hedgerow.sweep.grid import Point, points
 from hedgerow.sweep.results import Results, Run
+from hedgerow.sweep.sharing import SharedTraining, training_of
 from hedgerow.tables import open_table, read_rows
 from hedgerow.tables.cells import take
 from hedgerow.tables.frame import Frame
 from hedgerow.tables.rows import context_columns, read_frame
 from hedgerow_core import Array, Column, HedgerowError, HedgerowWarning, Schema, Secret, compose, split_users
 
-SCORES = ("auc", "accuracy", "rmse", "mae", "coverage", "set_size", "interval_width")
+SCORES = (
+    *("auc", "accuracy", "log_loss", "rmse", "mae"),
+    *("coverage", "worst_class_coverage", "set_size", "interval_width"),
+    *("recall", "precision", "flagged"),
+)
 
 
 def sweep(
@@ -32,25 +39,39 @@ def sweep(
     registry: Registry | None = None,
     progress: Callable[[str, float], None] = lambda stage, done: None,
 ) -> Results:
-    """Fit every setting of a grid, such as `{"model.depth": [2, 4]}`, and score it on users that it never saw.
+    """Fit every setting of a grid, and score it on users that it never saw. Every run spends its budget again.
 
-    Each repeat holds out other users, the same for all settings. Every run spends its budget again.
+    Args:
+        spec: The spec that the settings change, as a dict or a file.
+        table: The labelled rows, which are held in memory.
+        grid: The values of each dotted key, such as `{"model.depth": [2, 4]}`.
+        repeats: The runs of each setting. Each repeat holds out other users, the same for all settings.
+        test_share: Each user's chance of being held out.
+        registry: Where plugins are found; by default, among the installed ones.
+        progress: Called before each run, with the share of them that is done.
     """
     if not isinstance(repeats, int) or repeats < 1:
         raise HedgerowError(f"repeats must be a whole number of at least 1, not {repeats!r}")
     if not 0 < test_share < 1:
         raise HedgerowError(f"the test share must be between 0 and 1, not {test_share!r}")
     settings = points(read_spec(spec), grid, repeats, registry)
-    table, read = open_table(table), {}
-    for point in settings:
-        if (key := repr(_schema(point.pipeline))) not in read:
-            read[key] = _Users.of(table, _schema(point.pipeline))
-
-    runs: list[Run] = []
-    for point, repeat in product(settings, range(repeats)):
-        progress("Sweeping", len(runs) / (len(settings) * repeats))
-        runs.append(_run(point, repeat, read[repr(_schema(point.pipeline))], test_share))
     registry = settings[0].pipeline.registry
+    schemas = [point.pipeline.spec.first_schema() for point in settings]
+    budgets = [point.pipeline.spec.privacy for point in settings]
+    require_room(list(zip(budgets, schemas, strict=True)) * repeats, registry)
+    table = open_table(table)
+    read = {name: _Users.of(table, schema) for name, schema in {repr(each): each for each in schemas}.items()}
+
+    alike: dict[Hashable, list[int]] = defaultdict(list)
+    for place, point in enumerate(settings):
+        alike[training_of(point)].append(place)
+    done: dict[tuple[int, int], Run] = {}
+    for places, repeat in product(alike.values(), range(repeats)):
+        shared = SharedTraining()
+        for place in places:
+            progress("Sweeping", len(done) / (len(settings) * repeats))
+            done[place, repeat] = _run(settings[place], repeat, read[repr(schemas[place])], test_share, shared)
+    runs = [done[key] for key in sorted(done)]
     spent = [run.privacy or run.budget.account("fit", None, registry).planned for run in runs]  # a failure costs all
     return Results(runs, compose(spent, registry))
 
@@ -82,19 +103,17 @@ class _Users:
         return attrs.evolve(self.frame, columns=columns, height=len(rows))
 
 
-def _schema(pipeline: Pipeline) -> Schema:
-    return pipeline.spec.extend(pipeline.spec.data.schema())
-
-
-def _run(point: Point, repeat: int, users: _Users, share: float) -> Run:
+def _run(point: Point, repeat: int, users: _Users, share: float, shared: SharedTraining) -> Run:
     """A run that fails may have spent its budget, and must not take the others' results with it."""
     pipeline = point.repeat(repeat)
-    run = Run(point.labels, repeat, pipeline.spec.privacy)
+    run = Run(point.labels, repeat, pipeline.spec.privacy, trained=shared.model is None)
     try:
         train, test = users.split(share, pipeline.spec.seed)
-        model = pipeline.fit(train)
+        model = shared.fit(pipeline, train)
         figures = model.evaluate(test)
     except HedgerowError as error:
         warnings.warn(f"the run with {point} failed: {error}", HedgerowWarning, stacklevel=3)
         return attrs.evolve(run, error=str(error))
+    if by_class := figures.get("by_class"):
+        figures["worst_class_coverage"] = min(part["coverage"] for part in by_class.values())
     return attrs.evolve(run, privacy=model.privacy, scores={key: figures[key] for key in SCORES if key in figures})

@@ -69,7 +69,9 @@ def test_scores_come_from_whole_users_who_took_no_part_in_the_fit(fits):
     assert trained[0] == trained[2] != trained[1] == trained[3]
     assert len(fits[0][0]) == 3 * len(trained[0]) == pytest.approx(1800, abs=150)
     figures = fits[0][1].evaluate(table.filter(~pl.col("customer").is_in(trained[0])))
-    assert results.runs[0].scores == {key: figures[key] for key in ("accuracy", "coverage", "set_size")}
+    assert results.runs[0].scores == {key: figures[key] for key in ("accuracy", "log_loss", "coverage", "set_size")} | {
+        "worst_class_coverage": min(part["coverage"] for part in figures["by_class"].values())
+    }
 
 
 @pytest.mark.parametrize(
@@ -101,6 +103,50 @@ def test_the_total_is_what_an_outsider_computes_from_the_releases():
     assert delta == pytest.approx(results.spent.delta, rel=1e-3) == pytest.approx(1e-5, rel=1e-3)
     assert results.spent.private
     assert f"4 runs spent epsilon {epsilon:.4g} at delta 1e-05. The scores are exact" in results.statement()
+
+
+def test_settings_that_differ_only_in_calibration_train_once_and_still_pay(fits):
+    grid = {"conformal.score": ["aps", "threshold"], "model.depth": [2, 3], "conformal.alpha": [0.1, 0.3]}
+    results = sweep(SPEC | {"data": SPEC["data"] | {"features": {"age": "number", "plan": "category"}}}, TABLE, grid)
+    assert len({id(model.predictor) for _, model in fits}) == sum(run.trained for run in results.runs) == 2
+    assert len({repr(model.schema) for _, model in fits[:4]}) == 1
+    assert [run.setting["model.depth"] for run in results.runs] == ["2", "2", "3", "3"] * 2
+    assert {release.stage for release in results.runs[1].privacy.releases} == {"calibrate"}
+    assert results.spent.epsilon > 3
+    assert "6 of them reused trees" in results.statement()
+
+
+def test_a_shared_model_is_calibrated_on_the_users_that_it_never_saw():
+    noise = TABLE.with_columns(pl.col("outcome").shuffle(0))
+    by_heart = {"privacy": {"epsilon": math.inf}, "model": {"trees": 15, "depth": 8, "learning_rate": 1.0}}
+    runs = sweep(SPEC | by_heart, noise, {"conformal.non_empty": [False, True], "conformal.score": ["threshold"]}).runs
+    assert runs[1].scores["coverage"] == pytest.approx(runs[0].scores["coverage"], abs=0.01)
+
+
+def test_settings_that_need_other_users_or_other_predictions_train_anew():
+    assert all(run.trained for run in sweep(OFF, TABLE, {"conformal.holdout": [0.2, 0.4]}).runs)
+    data = {"target": "age", "target_range": [18, 90], "features": {"bill": SPEC["data"]["features"]["bill"]}}
+    assert all(run.trained for run in sweep(OFF | {"data": data}, TABLE, {"conformal.score": ["absolute", "cqr"]}).runs)
+
+
+def test_a_ledger_that_cannot_pay_for_every_run_pays_for_none(fits, tmp_path):
+    spec = SPEC | {"privacy": {"epsilon": 1.0, "ledger": {"file": str(tmp_path / "people.ledger"), "epsilon": 1.6}}}
+    with pytest.raises(hedgerow.HedgerowError, match="3 of these 3 runs"):
+        sweep(spec, TABLE, {"conformal.alpha": [0.1, 0.2, 0.3]})
+    assert not fits
+    assert not any(run.error for run in sweep(spec, TABLE, {"conformal.alpha": [0.1, 0.2]}).runs)
+    with pytest.raises(hedgerow.HedgerowError, match="ledger"):
+        hedgerow.build(spec).fit(TABLE)
+
+
+def test_a_legend_names_each_setting_in_words_and_fits_the_figure():
+    grid = {"conformal.alpha": [0.1], "conformal.score": ["aps", {"use": "raps", "penalty": 0.1}]}
+    figure = sweep(OFF, TABLE, grid | {"conformal.calibrator": ["marginal", "per_class"]}).plot()
+    legend = figure.legends[0]
+    assert legend.texts[3].get_text() == "score: raps (penalty 0.1), calibrator: per_class"
+    assert len({(line.get_color(), line.get_marker()) for line in legend.legend_handles}) == 4
+    figure.draw_without_rendering()
+    assert 0 <= legend.get_window_extent().x0 < legend.get_window_extent().x1 <= figure.bbox.x1
 
 
 def test_the_delta_that_finding_labels_sets_aside_adds_up():
@@ -136,7 +182,13 @@ def test_the_plot_draws_the_table_and_keeps_labels_as_text(tmp_path):
     table = TABLE.with_columns(pl.col("customer").alias(name) for name in ("$\\bad{$", "_<b>"))
     results = sweep(OFF, table, {"model.depth": [1, 3], "data.user": ["$\\bad{$", "_<b>"]})
     figure = results.plot(tmp_path / "plot.svg")
-    assert [axes.get_title() for axes in figure.axes] == ["accuracy", "coverage", "set_size"]
+    assert [axes.get_title() for axes in figure.axes] == [
+        "accuracy",
+        "log_loss",
+        "coverage",
+        "worst_class_coverage",
+        "set_size",
+    ]
     assert list(figure.axes[0].lines[0].get_ydata()) == results.table()["accuracy"][::2].to_list()
     assert [text.get_text() for text in figure.legends[0].texts] == ["$\\bad{$", "_<b>"]
     assert "<b>" not in (tmp_path / "plot.svg").read_text()

@@ -7,14 +7,14 @@ import numpy as np
 from hedgerow.evaluation import metrics
 from hedgerow.evaluation.coverage import coverage_figures
 from hedgerow.evaluation.outcomes import ModelParts, Outcomes
-from hedgerow_core import Floats, HedgerowError, Label, Schema
+from hedgerow_core import EXPOSURE, SAMPLE_WEIGHT, DevianceLoss, Floats, HedgerowError, Label, Schema, as_trees
 
 _DECILES = 10
 
 
 def exact_figures(schema: Schema, model: ModelParts, outcomes: Outcomes) -> dict[str, Any]:
     """All that `Model.evaluate` gives. Rows count by their sample weight, except in coverage."""
-    rows, weights = outcomes.rows, outcomes.context("sample_weight")
+    rows, weights = outcomes.rows, outcomes.context(SAMPLE_WEIGHT)
     if not weights.sum() > 0:
         raise HedgerowError("there are no rows to evaluate" + " that have any weight" * bool(len(rows)))
     figures: dict[str, Any] = {"rows": len(rows)}
@@ -30,11 +30,13 @@ def exact_figures(schema: Schema, model: ModelParts, outcomes: Outcomes) -> dict
 
 
 def _of_numbers(model: ModelParts, outcomes: Outcomes, weights: Floats) -> dict[str, Any]:
-    (predicted, target), exposure = outcomes.forecasts(None), outcomes.context("exposure")
+    (predicted, target), exposure = outcomes.forecasts(None), outcomes.context(EXPOSURE)
+
+    loss = trees.loss if (trees := as_trees(model.predictor)) else None
 
     def errors(prediction: Floats) -> dict[str, float]:
         error = prediction - target
-        deviance = error**2
+        deviance = loss.deviance(prediction, target) if isinstance(loss, DevianceLoss) else error**2
         means = {"rmse": np.sqrt(weights @ error**2), "mae": weights @ np.abs(error), "deviance": weights @ deviance}
         return metrics.defined(means)
 

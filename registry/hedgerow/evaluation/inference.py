@@ -11,7 +11,7 @@ from hedgerow.evaluation import metrics
 from hedgerow.evaluation.draws import Draws
 from hedgerow.evaluation.estimates import Band, Estimate, Evaluation
 from hedgerow.evaluation.statistics import Source
-from hedgerow_core import Answer, Floats, Schema
+from hedgerow_core import EXPOSURE, Answer, Floats, Schema
 
 STEP = 1.6  # between the knots of an error or a width
 
@@ -119,7 +119,7 @@ class Inference:
         parts = np.maximum(capped, 1e-9) / np.maximum(capped, 1e-9).sum(axis=1, keepdims=True)
         errors = (cap * capped + parts * (weights @ np.maximum(sizes - cap, 0))[:, None]) @ [1, -1]
         sums = self._weights * self._predicted + errors
-        if "exposure" in schema.context:
+        if EXPOSURE in schema.context:
             return figures, {}, sums
         # The target's variance, from that of the errors, that of the predictions, and their covariance.
         centred = self._predicted - predicted[:, None]

@@ -28,6 +28,7 @@ class ModelParts:
 class Coverage:
     """For each row, whether its set or interval holds the truth, and how large that is."""
 
+    cases: Cases
     covered: Bools
     sizes: Floats
     losses: Floats | None = None  # if another loss than a miss is promised
@@ -36,7 +37,7 @@ class Coverage:
     def of(cls, calibration: Calibration, cases: Cases, target: Floats, column: Column) -> Self:
         if calibration.for_numbers:
             low, high = calibration.intervals(cases).T
-            return cls((low <= target) & (target <= high), high - low)
+            return cls(cases, (low <= target) & (target <= high), high - low)
         sets, unlisted = np.hsplit(calibration.sets(cases, unlisted=True), [-1])
         if len(column.categories or ()) == 1:
             sets = np.ones_like(sets[:, :1])
@@ -46,7 +47,7 @@ class Coverage:
         if isinstance(calibration.thresholds, RiskThresholds):
             losses = calibration.losses(sets, target[:, None] == range(sets.shape[1]), column.categories or ())
             losses = np.where(np.isnan(target), ~covered, losses)
-        return cls(covered, sets.sum(axis=1, dtype=np.float64), losses)
+        return cls(cases, covered, sets.sum(axis=1, dtype=np.float64), losses)
 
 
 @attrs.frozen(eq=False)
@@ -67,7 +68,7 @@ class Outcomes:
         return cls(rows, model.points(outputs), model.target.categories is None, coverage)
 
     def context(self, role: str) -> Floats:
-        """Each row's "sample_weight" or "exposure", which is 1 if the model has none."""
+        """Each row's sample weight or exposure, which is 1 if the model has none."""
         return np.asarray(self.rows.context.get(role, np.ones(len(self.rows))), np.float64)
 
     def forecasts(self, positive: int | None) -> tuple[Floats, Floats]:

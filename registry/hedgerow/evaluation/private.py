@@ -16,7 +16,16 @@ from hedgerow.evaluation.inference import STEP, Inference, Table
 from hedgerow.evaluation.metrics import positive_class
 from hedgerow.evaluation.outcomes import ModelParts
 from hedgerow.evaluation.statistics import BandWeights, ClassWeights, KnotWeights, Quantity, Source, UserWeights
-from hedgerow_core import Column, Floats, HedgerowError, HedgerowWarning, Population, Schema, Statistic
+from hedgerow_core import (
+    SAMPLE_WEIGHT,
+    Column,
+    Floats,
+    HedgerowError,
+    HedgerowWarning,
+    Population,
+    Schema,
+    Statistic,
+)
 
 Questions = Mapping[str, tuple[Statistic, float]]  # by name, each with its part of the round trip's share
 
@@ -33,7 +42,7 @@ _BANDS = 4, 30
 
 def round_trips(schema: Schema) -> int:
     """How many an evaluation makes."""
-    return 2 + ("sample_weight" in schema.context)
+    return 2 + (SAMPLE_WEIGHT in schema.context)
 
 
 def check_measurable(target: Column) -> None:
@@ -63,7 +72,7 @@ def _ask(population: Population, questions: Questions, share: float) -> dict[str
 
 def _weight_cap(population: Population) -> float | None:
     """A power of two that hardly any user's mean sample weight exceeds."""
-    if "sample_weight" not in population.schema.context:
+    if SAMPLE_WEIGHT not in population.schema.context:
         return None
     edges = 2.0 ** np.arange(-30, 41)
     table = _ask(population, {"weights": (UserWeights(edges), 1)}, _WEIGHT_SHARE)["weights"]

@@ -7,7 +7,7 @@ import numpy as np
 
 from hedgerow.evaluation.metrics import class_losses
 from hedgerow.evaluation.outcomes import ModelParts, Outcomes
-from hedgerow_core import Array, Contribution, Floats, Layout, Plugins, Rows, hookimpl
+from hedgerow_core import SAMPLE_WEIGHT, Array, Contribution, Floats, Layout, Plugins, Rows, hookimpl
 
 Quantity: TypeAlias = Literal["error", "accuracy", "log_loss", "brier", "coverage", "size"]
 
@@ -34,7 +34,7 @@ class Source:
         """The contribution of rows whose `values` each sum to 1."""
         weights = 1 / rows.user_sizes()
         if self.weight_cap is not None:
-            given = rows.context["sample_weight"]
+            given = rows.context[SAMPLE_WEIGHT]
             weights = weights * given / np.maximum(_user_means(rows, given), self.weight_cap)
         return Contribution(values * weights[:, None], None if node is None else node.astype(np.int32))
 
@@ -49,7 +49,7 @@ class UserWeights:
         return Layout(1.0, nodes=len(self.edges) + 1)
 
     def contribute(self, rows: Rows) -> Contribution:
-        weights = _user_means(rows, rows.context.get("sample_weight", np.ones(len(rows))))
+        weights = _user_means(rows, rows.context.get(SAMPLE_WEIGHT, np.ones(len(rows))))
         return Contribution(1 / rows.user_sizes()[:, None], np.searchsorted(self.edges, weights).astype(np.int32))
 
 

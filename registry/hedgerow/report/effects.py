@@ -9,7 +9,7 @@ from hedgerow.model import Model
 from hedgerow.report.axes import Axis
 from hedgerow.report.charts import Row, dots, legend, lines
 from hedgerow.report.markup import figure, folded, listed, named, section
-from hedgerow_core import Array, Column, Floats, Singles, distributions_of
+from hedgerow_core import EXPOSURE, Array, Column, Floats, Singles, distributions_of, predict_rows
 
 _TITLE = "What moves the predictions"
 _POINTS = 32
@@ -47,7 +47,11 @@ def effects(model: Model, features: Singles | None) -> h.Element:
     moving = [effect for effect in found if effect.strength]
 
     classes = model.schema.classes
-    outcome: list[h.Node] = ["the mean prediction"] if classes is None else ["the chance of each class"]
+    outcome: list[h.Node] = (
+        ["the mean prediction" + " per unit of exposure" * (EXPOSURE in model.schema.context)]
+        if classes is None
+        else ["the chance of each class"]
+    )
     if classes is not None and len(shown) < len(classes):
         outcome = ["the chance of ", *listed([classes[k] for k in shown])]
     over = "made-up rows, each feature drawn on its own as training saw it" if drawn else "of the rows"
@@ -68,7 +72,7 @@ def effects(model: Model, features: Singles | None) -> h.Element:
 
 
 def _predictions(model: Model, features: Singles) -> Floats:
-    return model.predictive_parts.points(model.predictor.predict(features))
+    return model.predictive_parts.points(predict_rows(model.predictor, features, {}, model.schema.target))
 
 
 def _shown_outputs(predictions: Floats) -> list[int]:

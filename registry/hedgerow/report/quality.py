@@ -10,7 +10,7 @@ from hedgerow.evaluation.estimates import Estimate, Evaluation
 from hedgerow.report.axes import Axis, number, percent, risk
 from hedgerow.report.charts import lines
 from hedgerow.report.markup import figure, named, table
-from hedgerow_core import Schema
+from hedgerow_core import EXPOSURE, Schema
 
 _RARE = 0.25
 _MOST_TILES = 6
@@ -74,7 +74,7 @@ def reliability(results: Evaluation, schema: Schema) -> Iterator[h.Element]:
         caption = ["The chance given to the best guess (across) and how often it was right (up)"]
     elif chances:
         caption = [f"The chance given to {results.positive!r} (across) and how often it was so (up)"]
-    caption.append(", per unit of exposure" * ("exposure" in schema.context and results.exact))
+    caption.append(", per unit of exposure" * (EXPOSURE in schema.context and results.exact))
     predicted, observed = np.array([[band.predicted, band.observed.value] for band in bands]).T
     spans = [None if results.exact else (band.observed.low, band.observed.high) for band in bands]
     axis = Axis.around([*predicted, *observed, *(end for span in spans for end in span or ())], shares=chances)

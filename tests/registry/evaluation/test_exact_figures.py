@@ -90,6 +90,21 @@ def test_a_weight_counts_like_repeating_the_row():
         figures(predicted, y, sample_weight=np.zeros(200))
 
 
+def test_deviance_is_that_of_the_models_loss_and_the_constant_is_a_rate():
+    years, age = RNG.uniform(0.1, 2, 4000), RNG.random(4000)
+    table = {"age": age, "years": years, "w": WEIGHTS.repeat(2)[:4000], "claims": RNG.poisson(years * (0.2 + age))}
+    data = {"target": "claims", "target_range": [0, 20], "exposure": "years", "sample_weight": "w"}
+    spec = {"data": data | {"features": {"age": {"min": 0, "max": 1}}}, "model": {"loss": "poisson", "trees": 10}}
+    model = hedgerow.build(spec | {"privacy": {"epsilon": math.inf}}).fit(table)
+    ours, predicted, claims, weights = model.evaluate(table), model.predict(table), table["claims"], table["w"]
+    rate = weights @ claims / (weights @ years)
+    for result, prediction in (ours, predicted), (ours["constant"], rate * years):
+        expected = metrics.mean_poisson_deviance(claims, prediction, sample_weight=weights)
+        assert result["deviance"] == pytest.approx(expected)
+    assert (ours["observed"], ours["predicted"]) == pytest.approx((rate, weights @ predicted / (weights @ years)))
+    assert all(0.15 < part["predicted"] < 1.5 for part in ours["by_decile"].values())
+
+
 def test_what_the_rows_leave_undefined_is_left_out():
     nobody = figures([[0.9, 0.1], [0.8, 0.2]], [0, 0], ("no", "yes"))
     assert not {"auc", "average_precision"} & set(nobody)

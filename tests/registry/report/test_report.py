@@ -18,6 +18,7 @@ from hedgerow.cli import main
 from hedgerow.demo import demo_spec, demo_table
 from hedgerow.report import report
 from hedgerow.report.axes import Axis
+from hedgerow_core import Purpose
 
 TRAIN, TEST = demo_table(6000), demo_table(1500, 1)
 SMALL = {"grower": "greedy", "trees": 6, "depth": 3}
@@ -168,9 +169,9 @@ def test_a_part_that_is_clearly_undercovered_is_marked(model, pages):
 
 def test_the_budget_is_shown_by_purpose_as_the_ledger_has_it(model, pages):
     train = [release for release in model.privacy.releases if release.stage == "train"]
-    alike = [each for each in train if (each.purpose or each.name) == (train[-1].purpose or train[-1].name)]
-    share = sum(each.cost * each.count for each in alike) / sum(each.cost * each.count for each in train)
-    assert f"{train[-1].purpose or train[-1].name} {share:.1%} 6 sums" in words(pages["classes"])
+    leaves = [each for each in train if each.purpose == Purpose.LEAVES]
+    share = sum(each.cost * each.count for each in leaves) / sum(each.cost * each.count for each in train)
+    assert f"The trees' predictions {share:.1%} 6 sums" in words(pages["classes"])
     assert "epsilon 2 and delta 1 in 100,000" in words(pages["classes"])
 
 

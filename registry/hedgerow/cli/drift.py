@@ -1,0 +1,52 @@
+"""`hedgerow drift`."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from hedgerow.cli.arguments import USUAL, Data, Reading, open_data, open_model
+from hedgerow.cli.terminal import columns, say
+
+
+def drift(
+    model: Path, data: Data, /, *, as_json: Annotated[bool, Parameter(name="--json")] = False, reading: Reading = USUAL
+) -> int:
+    """Test whether a table has moved from the rows that made a model, and exit with 1 if so. This costs no budget.
+
+    Parameters
+    ----------
+    model
+        A file from `hedgerow fit`.
+    data
+        A CSV, Parquet or xlsx file with the features, and the user column if the model has one. With the target,
+        coverage is tested too.
+    as_json
+        Print JSON.
+    """
+    result = open_model(model).drift(open_data(data, reading))
+    print(json.dumps(result, indent=2) if as_json else "\n".join(_lines(result)))
+    say("These figures describe this table exactly, and are not private.")
+    return int(result["drifted"])
+
+
+def _lines(result: Mapping[str, Any]) -> Iterator[str]:
+    moved, coverage, tested = result["features"], result["coverage"], result["features_tested"]
+    yield f"{'Drift' if result['drifted'] else 'No drift'} in {result['rows']:,} rows."
+    if not tested:
+        yield "Features were not tested: the model does not hold their distributions."
+    else:
+        yield f"Features that have moved: {len(moved) or 'none'} of {tested:,}."
+    if moved:
+        shifts = [
+            [name, each["values"], f"{each['training']:.1%}", f"{each['now']:.1%}"] for name, each in moved.items()
+        ]
+        yield f"\n{columns([['feature', 'values', 'in training', 'now'], *shifts])}\n"
+    if coverage is None:
+        yield "Coverage was not tested: that needs a calibrated model, and the target in the table."
+    else:
+        verdict = "It no longer holds; calibrate the model anew." if coverage["drifted"] else "Chance can explain that."
+        verdict = "" if coverage["now"] >= coverage["promised"] else f" {verdict}"
+        yield f"Coverage is {coverage['now']:.1%}, and {coverage['promised']:.1%} was promised.{verdict}"

@@ -1,0 +1,91 @@
+"""Whether a feature's values have moved from the noisy distribution that training bought."""
+
+from collections.abc import Sequence
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from hedgerow_core import Column, FeatureDistribution, Floats, Rows
+
+_LEVELS = np.r_[0.02, np.arange(1, 10) / 10, 0.98]  # the quantiles at which a number's distributions are compared
+
+
+def moved_features(
+    columns: Sequence[Column], distributions: Sequence[FeatureDistribution], rows: Rows, false_alarms: float
+) -> dict[str, dict[str, Any]]:
+    """Those that have moved, the furthest first, each with its largest change in a share of the users."""
+    _, owners, sizes = np.unique(rows.user, return_inverse=True, return_counts=True)
+    weights, moved = 1 / (sizes[owners] * len(sizes)), {}
+    totals = _totals(distributions)
+    for column, trained, total, values in zip(columns, distributions, totals, rows.features.T, strict=True):
+        shares = np.bincount(trained.bins(values), weights, len(trained.shares)).astype(np.float64)
+        if shift := _shift(column, trained, total, shares, len(sizes), false_alarms / len(columns)):
+            moved[column.name] = shift
+    return dict(sorted(moved.items(), key=lambda item: -abs(item[1]["now"] - item[1]["training"])))
+
+
+def _totals(distributions: Sequence[FeatureDistribution]) -> list[tuple[float, float]]:
+    """The users behind each distribution, and the noise in that. Noisy ones count the same users, and are pooled."""
+    totals = np.array([each.counts.sum() + each.missing for each in distributions])
+    variances = np.array([each.noise**2 * len(each.shares) for each in distributions])
+    if not variances.all():
+        return list(zip(totals.tolist(), np.sqrt(variances).tolist(), strict=True))
+    return [(float(np.average(totals, weights=1 / variances)), float((1 / variances).sum() ** -0.5))] * len(totals)
+
+
+def _shift(
+    column: Column,
+    trained: FeatureDistribution,
+    users_before: tuple[float, float],
+    shares: Floats,
+    users: int,
+    false_alarms: float,
+) -> dict[str, Any] | None:
+    """Each test compares a mean over the two samples: of a category, of being missing, of lying below a quantile, or
+    of a number's rank. Its variance is that of both samples and of the noise. Bonferroni's bound joins the tests.
+    """
+    (total, total_noise), counts = users_before, np.append(trained.counts, trained.missing)
+    if total <= 3 * total_noise:  # so little was bought that no share is known
+        return None
+    counts += (total - counts.sum()) / len(counts)
+    names, tests = _events(column, trained)
+    chances = np.full(len(tests), false_alarms / len(tests))
+    if column.kind == "number":
+        # A shift moves every quantile a little. The mean rank adds those up, and gets half of the chance.
+        ranks = np.cumsum(trained.shares[:-1]) - trained.shares[:-1] / 2
+        tests = np.vstack([tests, np.append(ranks, (1 - trained.shares[-1]) / 2)])
+        chances = np.append(chances, false_alarms) / 2
+    before, now = tests @ counts / total, tests @ shares
+    # The variance of a rare event is easily underrated, so the largest of either sample's and their mixture's is used.
+    variance = np.max([_variance(tests, each) for each in (trained.shares, shares, (trained.shares + shares) / 2)], 0)
+    noise = (
+        trained.noise**2 * len(counts) * tests.var(axis=1) + (total_noise * (tests.mean(axis=1) - now)) ** 2
+    ) / total**2
+    errors = np.sqrt(variance * (1 / users + 1 / total) + noise) + 1e-4  # sums are rounded to about 1e-5 a row
+    excess = np.abs(now - before) / errors / [-NormalDist().inv_cdf(chance / 2) for chance in chances]
+    if excess.max() <= 1:
+        return None
+    clear = excess[: len(names)] >= min(excess[: len(names)].max(), 1)
+    largest = int(np.argmax(clear * np.abs(now - before)[: len(names)]))
+    return {"values": names[largest], "training": float(np.clip(before[largest], 0, 1)), "now": float(now[largest])}
+
+
+def _events(column: Column, trained: FeatureDistribution) -> tuple[list[str], Floats]:
+    """Sets of bins, in words and as (sets, bins) indicators."""
+    single = np.eye(len(trained.shares))
+    if column.categories is not None:
+        return [*map(repr, column.categories), "missing or unknown"], single
+    below = np.cumsum(trained.shares[:-1])
+    cuts = np.searchsorted(below, _LEVELS * below[-1])
+    # Where one bin holds most values, the cut before it matters as much as the cut after.
+    cuts = np.unique(np.r_[cuts, cuts[trained.shares[cuts] > 0.1] - 1])
+    cuts = cuts[(cuts >= 0) & (cuts < len(below) - 1)]
+    ends = np.floor(trained.edges[cuts + 1]) if trained.discrete else trained.edges[cuts + 1]
+    names = [f"up to {end:,.6g}" for end in ends.tolist()]
+    return [*names, "missing"], np.vstack([np.arange(len(single)) <= cuts[:, None], single[-1]])
+
+
+def _variance(tests: Floats, shares: Floats) -> Floats:
+    variance: Floats = np.maximum(np.square(tests) @ shares - np.square(tests @ shares), 0)
+    return variance

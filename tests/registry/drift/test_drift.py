@@ -1,0 +1,129 @@
+"""Drift is found where it is, and seldom where it is not."""
+
+import json
+import math
+
+import attrs
+import numpy as np
+import polars as pl
+import pytest
+
+import hedgerow
+from hedgerow.cli import main
+from hedgerow.drift.coverage import evidence_against
+
+FEATURES = {"x": {"min": -5, "max": 5}, "cost": {"min": 0, "max": 1000}, "job": {"categories": ["a", "b", "rare"]}}
+DATA = {"target": "y", "target_range": [-12, 12], "features": FEATURES}
+
+
+def people(users, seed, copies=1, noise=1.0):
+    """With `copies`, a tenth of the users have that many equal rows, and a higher x."""
+    rng = np.random.default_rng(seed)
+    heavy = rng.random(users) < 0.1
+    x = rng.standard_normal(users) + heavy * (copies > 1)
+    columns = {
+        "id": np.arange(users),
+        "x": x,
+        "cost": rng.lognormal(2, 1, users) * (rng.random(users) < 0.3),
+        "job": np.array(["a", "b", "rare"])[rng.choice(3, users, p=[0.7, 0.298, 0.002])],
+        "y": x + noise * rng.standard_normal(users),
+    }
+    return pl.DataFrame(columns)[np.repeat(np.arange(users), np.where(heavy, copies, 1))]
+
+
+def fit(seed=0, epsilon=1.0, copies=1, users=20_000, **conformal):
+    spec = {
+        "data": DATA | ({"user": "id"} if copies > 1 else {}),
+        "privacy": {"epsilon": epsilon, "noise_seed": seed},
+        "model": {"trees": 3},
+        "conformal": {"score": "absolute", **conformal},
+    }
+    return hedgerow.build(spec).fit(people(users, 1000 + seed, copies))
+
+
+@pytest.fixture(scope="module")
+def model():
+    return fit()
+
+
+@pytest.mark.parametrize(("epsilon", "copies"), [(1.0, 1), (0.3, 20), (math.inf, 1)])
+def test_fresh_rows_seldom_raise_an_alarm_however_many_they_are(epsilon, copies):
+    many, alarms = people(60_000, 0, copies), []
+    for seed in range(12):
+        model = fit(seed, epsilon, copies, users=3000)
+        tables = [many, people(3, seed, copies), *(people(500, 50 * seed + k, copies) for k in range(1, 4))]
+        alarms.append([model.drift(table)["drifted"] for table in tables])
+    assert np.mean(alarms) <= 0.05
+    assert np.sum(alarms, axis=0)[0] <= 1
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("x", pl.col("x") + 0.5),
+        ("x", pl.col("x") * 2),
+        ("x", pl.when(pl.col("id") % 8 > 0).then("x")),
+        ("cost", pl.col("cost") + 0.5 * pl.col("cost").std()),
+        ("job", pl.when(pl.col("id") % 8 > 0).then("job").otherwise(pl.lit("new"))),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::hedgerow.HedgerowWarning")
+def test_the_feature_that_moved_is_named(model, name, change):
+    result = model.drift(people(500, 1).with_columns(change.alias(name)).drop("y"))
+    assert (result["drifted"], list(result["features"]), result["coverage"]) == (True, [name], None)
+
+
+def test_a_shift_is_described_by_a_share_that_can_be_checked(model):
+    table = people(5000, 1).with_columns(pl.col("x") + 1)
+    shift = model.drift(table)["features"]["x"]
+    end = float(shift["values"].removeprefix("up to "))
+    assert shift["now"] == pytest.approx((table["x"] <= end).mean(), abs=1e-3)
+    assert shift["training"] == pytest.approx((people(50_000, 2)["x"] <= end).mean(), abs=0.04)
+
+
+@pytest.mark.parametrize("conformal", [{}, {"calibrator": "per_group", "group": "job"}, {"confidence": 0.9}])
+@pytest.mark.filterwarnings("ignore:too few calibration")
+def test_labels_show_lost_coverage_that_the_features_cannot(conformal):
+    model, table = fit(**conformal), people(1000, 1, noise=1.6)
+    result = model.drift(table)
+    assert result["drifted"] and not result["features"]
+    assert result["coverage"]["now"] == pytest.approx(model.evaluate(table)["coverage"])
+    assert result["coverage"]["now"] < result["coverage"]["least"] < result["coverage"]["promised"] + 0.01
+    assert model.drift(table.drop("y"), table["y"]) == result
+    assert not model.drift(people(1000, 1))["drifted"]
+
+
+def test_the_evidence_seldom_reaches_its_bar_however_often_it_is_looked_at():
+    rng, bounds = np.random.default_rng(0), np.full(2000, 0.1)
+
+    def alarms(rate):
+        losses = 1.0 * (rng.random(2000) < rate)
+        return max(evidence_against(losses[:seen], bounds[:seen]) for seen in range(40, 2001, 40)) >= 10
+
+    assert np.mean([alarms(0.1) for _ in range(200)]) <= 0.1
+    assert all(alarms(0.15) for _ in range(10))
+
+
+def test_what_cannot_be_tested_is_refused_or_said(model):
+    imported = attrs.evolve(model, predictor=attrs.evolve(model.predictor, distributions=()))
+    assert imported.drift(people(100, 1))["features_tested"] == 0
+    with pytest.raises(hedgerow.HedgerowError, match="only its coverage can be tested"):
+        imported.drift(people(100, 1).drop("y"))
+    with pytest.raises(hedgerow.HedgerowError, match="no rows"):
+        model.drift(people(100, 1)[:0])
+    with pytest.raises(hedgerow.HedgerowError, match="no column 'id'"):
+        fit(copies=2, users=3000).drift(people(100, 1).drop("id"))
+
+
+def test_the_command_exits_with_one_if_the_table_has_drifted(model, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    model.save("model.json")
+    people(500, 1).drop("y").write_csv("same.csv")
+    people(500, 1, noise=2).with_columns(pl.col("x") + 0.5).write_csv("moved.csv")
+    assert main(["drift", "model.json", "same.csv"]) == 0
+    assert "Coverage was not tested" in capsys.readouterr().out
+    assert main(["drift", "model.json", "moved.csv"]) == 1
+    out = capsys.readouterr().out
+    assert "moved: 1 of 3" in out and "no longer holds" in out
+    assert main(["drift", "model.json", "moved.csv", "--json"]) == 1
+    assert json.loads(capsys.readouterr().out) == model.drift("moved.csv")

@@ -62,5 +62,5 @@ def _most_missed(calibration: Calibration, cases: Cases, target: Floats, confide
         most = np.where(
             sure.thresholds.thresholds(cases, attrs.evolve(sure.promise, alpha=looser)) <= own, looser, most
         )
-    most = np.broadcast_to(most, (len(cases), most.shape[1]))
-    return most[np.arange(len(cases)), np.nan_to_num(target).astype(np.intp) if most.shape[1] > 1 else 0]
+    labels = np.nan_to_num(target).astype(np.intp) * (most.shape[1] > 1)
+    return np.take_along_axis(most, labels[:, None], axis=1)[:, 0]

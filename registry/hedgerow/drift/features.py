@@ -82,7 +82,7 @@ def _events(column: Column, trained: FeatureDistribution) -> tuple[list[str], Fl
     cuts = np.unique(np.r_[cuts, cuts[trained.shares[cuts] > 0.1] - 1])
     cuts = cuts[(cuts >= 0) & (cuts < len(below) - 1)]
     ends = np.floor(trained.edges[cuts + 1]) if trained.discrete else trained.edges[cuts + 1]
-    names = [f"up to {end:,.6g}" for end in ends.tolist()]
+    names = [f"up to {column.text(end)}" for end in ends.tolist()]
     return [*names, "missing"], np.vstack([np.arange(len(single)) <= cuts[:, None], single[-1]])
 
 

@@ -41,6 +41,7 @@ class Axis:
     low: float
     high: float
     shares: bool = False
+    dates: bool = False  # the values are days since 1970
 
     @classmethod
     def around(cls, values: ArrayLike, shares: bool = False) -> Self:
@@ -54,9 +55,21 @@ class Axis:
 
     def ticks(self) -> list[tuple[float, str]]:
         """Two to six round values, each with its place and its text."""
+        if self.dates and abs(self.low) + abs(self.high) < 1e6:
+            return self._date_ticks()
         rough = (self.high - self.low) / 5
         power = 10 ** math.floor(math.log10(rough))
         step = next(power * each for each in (1, 2, 5, 10) if power * each >= rough)
         write: Callable[[float], str] = round_percent if self.shares else _round_number
         counts = range(math.ceil(self.low / step - 1e-9), math.floor(self.high / step + 1e-9) + 1)
         return [(self.place(count * step), write(count * step)) for count in counts]
+
+    def _date_ticks(self) -> list[tuple[float, str]]:
+        """Up to five starts of years, or else three of months or of days."""
+        for unit, most in ("Y", 5), ("M", 3), ("D", 3):
+            first, last = np.array([self.low // 1, self.high // 1], np.int64).astype("M8[D]").astype(f"M8[{unit}]")
+            starts = np.arange(first + 1, last + 1)
+            if len(starts) > 1 or unit == "D":
+                starts = starts[:: math.ceil(len(starts) / most) or 1]
+                break
+        return [(self.place(float(start.astype("M8[D]").astype(np.int64))), str(start)) for start in starts]

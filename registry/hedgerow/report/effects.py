@@ -112,6 +112,6 @@ def _chart(effect: _Effect, axis: Axis) -> h.Element:
     title, labels = named(effect.column.name), effect.column.categories
     if labels is None:
         x = effect.values.astype(np.float64)
-        return figure(title, None, lines(x, effect.means, Axis.around(x), axis))
+        return figure(title, None, lines(x, effect.means, attrs.evolve(Axis.around(x), dates=effect.column.date), axis))
     rows = [Row(named(labels[int(code)]), means) for code, means in zip(effect.values, effect.means, strict=True)]
     return figure(title, f"The commonest of {len(labels):,}." if len(labels) > len(rows) else None, dots(rows, axis))

@@ -70,7 +70,7 @@ def _values(column: Column) -> h.Node:
     if column.categories is not None:
         return h.span[listed(column.categories, 30)]
     low, high = -math.inf if column.min is None else column.min, math.inf if column.max is None else column.max
-    return "any number" if (low, high) == (-math.inf, math.inf) else f"{low:,.7g} to {high:,.7g}"
+    return "any number" if (low, high) == (-math.inf, math.inf) else f"{column.text(low)} to {column.text(high)}"
 
 
 def _origin(column: Column) -> str:

@@ -227,6 +227,15 @@ def test_an_axis_has_a_few_distinct_ticks(values):
     assert -1e-9 <= min(places) < max(places) <= 1 + 1e-9
 
 
+@pytest.mark.parametrize(
+    ("days", "first"), [(5000, "2020"), (400, "2019-02"), (20, "2019-01-02")], ids=["years", "months", "days"]
+)
+def test_dates_are_shown_as_dates(days, first):
+    places, texts = zip(*Axis(17897, 17897 + days, dates=True).ticks(), strict=True)
+    assert texts[0] == first and 2 <= len(texts) <= 5
+    assert 0 < min(places) < max(places) <= 1
+
+
 def test_the_command_writes_a_page_or_leaves_the_old_one(model, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     model.save("model.json")

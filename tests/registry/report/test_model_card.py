@@ -1,0 +1,96 @@
+"""A report without a table holds only what the model does."""
+
+import hashlib
+import html
+import math
+import re
+from datetime import UTC, datetime
+from importlib import metadata
+
+import attrs
+import numpy as np
+import pytest
+
+import hedgerow
+from hedgerow.audit.replay import Tape
+from hedgerow.cli import main
+from hedgerow.report import report
+
+DATA = {
+    "target": "outcome",
+    "classes": ["dead", "alive"],
+    "features": {"age": {"min": 0, "max": 100}, "ward": {"categories": ["a", "b"]}},
+}
+SPEC = {
+    "data": DATA,
+    "privacy": {"epsilon": 2.0},
+    "model": {"trees": 8},
+    "conformal": {},
+    "evaluation": {"holdout": 0.3},
+}
+
+
+def patients(count, seed=0):
+    rng = np.random.default_rng(seed)
+    age = rng.uniform(0, 100, count)
+    dead = rng.random(count) < 0.15 * (age / 100) ** 3
+    return {"age": age, "ward": rng.choice(["a", "b"], count), "outcome": np.where(dead, "dead", "alive")}
+
+
+def words(page):
+    return " ".join(html.unescape(re.sub("<style>.*</style>|<[^>]*>", " ", page, flags=re.S)).split())
+
+
+@pytest.fixture(scope="module")
+def model():
+    return hedgerow.build(SPEC).fit(patients(20_000))
+
+
+def test_a_card_has_the_promises_the_metrics_the_budget_and_the_effects(model):
+    text, auc = words(report(model)), model.metrics["auc"]
+    assert "This page is as private as the model" in text
+    assert "Each row is protected, at epsilon 2" in text
+    assert "AUC {:.3f} {:.3f} to {:.3f}".format(auc["value"], *auc["interval"]) in text
+    assert "Evaluation What the sums were for" in text
+    assert re.search("What moves the predictions .* chance of dead .* made-up rows.* age ", text)
+
+
+@pytest.mark.parametrize("table", [None, patients(5000, 1)])
+def test_a_rare_outcome_leads_and_accuracy_does_not(model, table):
+    page = report(model, table)
+    lead = words(page.partition("How it does")[2].partition("All figures")[0])
+    assert re.search(r"rows with dead : (about )?[2-5]\.\d% of all\. Never predicting it is right 9", lead)
+    assert "Average precision" in lead and "Coverage of cases" in lead and "Accuracy" not in lead
+    ticks = re.findall(r">([\d.]+)%</text>", page.partition("Probability calibration")[2].partition("</svg>")[0])
+    assert 5 <= max(map(float, ticks)) <= 30
+
+
+@pytest.mark.parametrize("table", [[], ["test.csv"]])
+def test_every_page_says_when_it_was_written_and_of_which_file(model, table, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model.save("model.json")
+    (tmp_path / "test.csv").write_text("age,ward,outcome\n90,a,dead\n20,b,alive\n")
+    assert main(["report", "model.json", *table, "-o", "page.html"]) == 0
+    digest = hashlib.sha256((tmp_path / "model.json").read_bytes()).hexdigest()
+    expected = f"Written {datetime.now(UTC):%Y-%m-%d} hedgerow {metadata.version('hedgerow')} Sites none; one table"
+    assert f"{expected} Model SHA-256 {digest}" in words((tmp_path / "page.html").read_text("utf-8"))
+
+
+def test_with_replayed_answers_neighbouring_tables_give_the_same_card():
+    pipeline, table = hedgerow.build(SPEC), patients(3000)
+    table["age"][-1], table["outcome"][-1] = 0.5, "dead"
+    without = {name: column[:-1] for name, column in table.items()}
+    for seed in range(6):
+        tape = Tape.of(pipeline, table, seed)
+        assert tape.model.metrics
+        assert report(Tape.of(pipeline, without, seed, tape).model) == report(tape.model)
+        assert report(Tape.of(pipeline, without, seed).model) != report(tape.model)
+
+
+def test_a_card_claims_nothing_that_the_model_lacks(model):
+    for privacy in {"epsilon": math.inf}, {"epsilon": 1.0, "noise_seed": 0}:
+        assert "This page is not private" in report(hedgerow.build(SPEC | {"privacy": privacy}).fit(patients(3000)))
+    bare = report(attrs.evolve(model, evaluation=None, predictor=attrs.evolve(model.predictor, distributions=())))
+    assert "The model holds no metrics" in bare and "does not hold how its features were distributed" in bare
+    with pytest.raises(hedgerow.HedgerowError, match="needs a table"):
+        report(model, by=["ward"])

@@ -33,6 +33,8 @@ def drift(
 
 
 def _lines(result: Mapping[str, Any]) -> Iterator[str]:
+    from hedgerow_core import MISCOVERAGE
+
     moved, coverage, tested = result["features"], result["coverage"], result["features_tested"]
     yield f"{'Drift' if result['drifted'] else 'No drift'} in {result['rows']:,} rows."
     if not tested:
@@ -49,4 +51,8 @@ def _lines(result: Mapping[str, Any]) -> Iterator[str]:
     else:
         verdict = "It no longer holds; calibrate the model anew." if coverage["drifted"] else "Chance can explain that."
         verdict = "" if coverage["now"] >= coverage["promised"] else f" {verdict}"
-        yield f"Coverage is {coverage['now']:.1%}, and {coverage['promised']:.1%} was promised.{verdict}"
+        now, promised = coverage["now"], coverage["promised"]
+        if coverage["loss"] == MISCOVERAGE:
+            yield f"Coverage is {now:.1%}, and {promised:.1%} was promised.{verdict}"
+        else:
+            yield f"The mean loss is {1 - now:.3g}, and at most {1 - promised:.3g} was promised.{verdict}"

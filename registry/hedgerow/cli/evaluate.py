@@ -96,7 +96,7 @@ def figure_lines(figures: Mapping[str, Any]) -> str:
 
 
 def _name(key: str) -> str:
-    return "coverage, 95% range" if key == "coverage_interval" else key.replace("_", " ")
+    return key.replace("_interval", ", 95% range").replace("_", " ")
 
 
 def _shown(value: Any) -> str:

@@ -1,36 +1,44 @@
 """Whether coverage still holds, by a test that stays valid however often it is run."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
-import attrs
 import numpy as np
 
 from hedgerow.calibration.fitted import Calibration
-from hedgerow.evaluation.coverage import UserCoverage
 from hedgerow.evaluation.outcomes import Coverage
-from hedgerow_core import Cases, Floats, Guarantee, Rows, Schema
+from hedgerow_core import Floats, Guarantee, Rows
 
 _BETS = 0.9 * 0.5 ** np.arange(9)  # under 1, so that no user can wipe a gambler out
 _UNLUCKY = 0.2  # the part of the false alarms that goes to a calibration that was unlucky from the start
-_EXCESSES = np.geomspace(0.002, 0.9, 32)  # of a rate of misses over alpha, as shares of 1 - alpha
-_UNKNOWN_EXCESS = 0.5  # the same, as a share of alpha, for thresholds that cannot state a confidence
+_UNKNOWN_EXCESS = 0.5  # as a share of alpha, for thresholds that do not say how many users set them
 
 
 def coverage_shift(
-    schema: Schema, calibration: Calibration, guarantee: Guarantee, coverage: Coverage, rows: Rows, false_alarms: float
+    calibration: Calibration, guarantee: Guarantee, coverage: Coverage, rows: Rows, false_alarms: float
 ) -> dict[str, Any]:
-    """Coverage on these rows, and the `evidence` that it is below the `least` that this calibration would give."""
-    users = UserCoverage(coverage, schema, rows.user, guarantee.cover == "user")
-    limits = _most_missed(calibration, coverage.cases, rows.target, 1 - _UNLUCKY * false_alarms)
+    """Coverage on these rows, and the `evidence` that it is below the `least` that this calibration would give.
+
+    If another loss than a miss is promised, coverage stands for one minus that loss.
+    """
+    _, owners, sizes = np.unique(rows.user, return_inverse=True, return_counts=True)
+    alphas = np.full(len(rows), guarantee.alpha)
+    if guarantee.alphas:
+        known = ~np.isnan(rows.target)
+        alphas[known] = np.array(guarantee.alphas)[rows.target[known].astype(np.intp)]
+    by_row = ~coverage.covered if coverage.losses is None else coverage.losses
+    losses, promised = (np.bincount(owners, each) / sizes for each in (by_row, alphas))
     if guarantee.cover == "user":
-        limits = np.full(len(limits), limits.max())
-    covered, bounds = users.of_each_user(), np.bincount(users.owners, limits) / np.bincount(users.owners)
-    evidence = evidence_against(1 - covered, bounds)
+        losses = np.ceil(losses)
+    bounds = np.minimum(promised + _excess(calibration.counts, guarantee.alpha, _UNLUCKY * false_alarms), 1)
+    evidence = evidence_against(losses, bounds)
     return {
         "drifted": evidence * (1 - _UNLUCKY) * false_alarms >= 1,
-        "promised": 1 - guarantee.alpha,
+        "loss": guarantee.loss,
+        "promised": float(1 - promised.mean()),
         "least": float(1 - bounds.mean()),
-        "now": float(covered.mean()),
+        "now": float(1 - losses.mean()),
         "evidence": evidence,
     }
 
@@ -47,20 +55,13 @@ def evidence_against(losses: Floats, bounds: Floats) -> float:
     return float(np.exp(np.minimum(logs, 690)).mean())  # below the largest float
 
 
-def _most_missed(calibration: Calibration, cases: Cases, target: Floats, confidence: float) -> Floats:
-    """For each row, a rate of misses that its threshold is within, with this `confidence`.
+def _excess(counts: Sequence[tuple[float, float]], alpha: float, chance: float) -> float:
+    """How far above alpha one calibration's own loss lies with at most this `chance`, by Bernstein's inequality.
 
-    The promise is an average over calibrations, so enough rows would refute it for every other one. This is the
-    lowest alpha whose threshold with a confidence is no higher than the row's own.
+    The promise is an average over calibrations, so without this, enough rows would refute every other one.
     """
-    alpha, own = calibration.promise.alpha, calibration.thresholds.thresholds(cases, calibration.promise)
-    sure = attrs.evolve(calibration, promise=attrs.evolve(calibration.promise, confidence=confidence))
-    if sure.guarantee is None or sure.guarantee.confidence != confidence:
-        return np.full(len(cases), min(alpha * (1 + _UNKNOWN_EXCESS), 1))
-    most: Floats = np.ones(own.shape)
-    for looser in (alpha + (1 - alpha) * _EXCESSES[::-1]).tolist():
-        most = np.where(
-            sure.thresholds.thresholds(cases, attrs.evolve(sure.promise, alpha=looser)) <= own, looser, most
-        )
-    labels = np.nan_to_num(target).astype(np.intp) * (most.shape[1] > 1)
-    return np.take_along_axis(most, labels[:, None], axis=1)[:, 0]
+    users, level = sum(users for users, _ in counts), -math.log(chance)
+    if users < 1:
+        return alpha * _UNKNOWN_EXCESS
+    variance = users * alpha * (1 - alpha) + sum(noise**2 for _, noise in counts)
+    return (math.sqrt(2 * variance * level) + 2 * level / 3) / users

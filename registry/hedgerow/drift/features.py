@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from hedgerow.evaluation.coverage import user_weights
 from hedgerow_core import Column, FeatureDistribution, Floats, Rows
 
 _LEVELS = np.r_[0.02, np.arange(1, 10) / 10, 0.98]  # the quantiles at which a number's distributions are compared
@@ -15,12 +16,12 @@ def moved_features(
     columns: Sequence[Column], distributions: Sequence[FeatureDistribution], rows: Rows, false_alarms: float
 ) -> dict[str, dict[str, Any]]:
     """Those that have moved, the furthest first, each with its largest change in a share of the users."""
-    _, owners, sizes = np.unique(rows.user, return_inverse=True, return_counts=True)
-    weights, moved = 1 / (sizes[owners] * len(sizes)), {}
+    weights, moved = user_weights(rows.user), {}
+    users = round(weights.sum())
     totals = _totals(distributions)
     for column, trained, total, values in zip(columns, distributions, totals, rows.features.T, strict=True):
-        shares = np.bincount(trained.bins(values), weights, len(trained.shares)).astype(np.float64)
-        if shift := _shift(column, trained, total, shares, len(sizes), false_alarms / len(columns)):
+        shares = np.bincount(trained.bins(values), weights, len(trained.shares)) / users
+        if shift := _shift(column, trained, total, shares, users, false_alarms / len(columns)):
             moved[column.name] = shift
     return dict(sorted(moved.items(), key=lambda item: -abs(item[1]["now"] - item[1]["training"])))
 

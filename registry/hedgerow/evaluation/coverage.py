@@ -34,15 +34,11 @@ class UserCoverage:
         return {
             labels[k]: {
                 "rows": int(rows[k]),
-                **_with_interval(float(hits[k] / total[k]), float(total[k] ** 2 / squares[k])),
+                **with_interval("coverage", float(hits[k] / total[k]), float(total[k] ** 2 / squares[k])),
                 self._size: float(sizes[k] / rows[k]),
             }
             for k in np.flatnonzero(rows).tolist()
         }
-
-    def of_each_user(self) -> Floats:
-        """The share of each user that is covered."""
-        return self._users(np.zeros(len(self.owners), np.int64), np.arange(len(self.owners)))[2]
 
     def _users(self, part: Array, kept: Array) -> tuple[Array, Floats, Floats]:
         """For each user in each part: the part, the user's weight in it, and the share of that which is covered."""
@@ -65,7 +61,7 @@ def coverage_figures(
     if schema.user is not None:
         figures["users"] = int(weighed.owners.max()) + 1
     if coverage.losses is not None:
-        figures["risk"] = float(np.average(coverage.losses, weights=1 / np.bincount(weighed.owners)[weighed.owners]))
+        figures["risk"] = float(np.average(coverage.losses, weights=user_weights(users)))
     if schema.classes is not None:
         figures["empty_share"] = float((coverage.sizes == 0).mean())
         figures["by_class"] = weighed.by(target, schema.classes)
@@ -76,9 +72,16 @@ def coverage_figures(
     return figures
 
 
-def _with_interval(share: float, users: float) -> dict[str, Any]:
+def user_weights(users: Array) -> Floats:
+    """For each row, one over the number of its user's rows."""
+    _, owners, sizes = np.unique(users, return_inverse=True, return_counts=True)
+    weights: Floats = 1 / sizes[owners]
+    return weights
+
+
+def with_interval(name: str, share: float, users: float) -> dict[str, Any]:
     """With Wilson's interval. Counting users, not rows, keeps it wide enough when a user's rows are alike."""
     pull = _Z**2 / users
     reach = math.sqrt(pull * max(share * (1 - share), 0) + pull**2 / 4)
     ends = [min(max((share + pull / 2 + sign * reach) / (1 + pull), 0.0), 1.0) for sign in (-1, 1)]
-    return {"coverage": share, "coverage_interval": [min(ends[0], share), max(ends[1], share)]}
+    return {name: share, f"{name}_interval": [min(ends[0], share), max(ends[1], share)]}

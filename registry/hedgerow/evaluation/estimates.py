@@ -8,7 +8,8 @@ import numpy as np
 
 from hedgerow_core import Floats, Label
 
-_CALIBRATED = {"coverage", "positive_coverage", "set_size", "interval_width"}
+OF_DECISIONS = "recall", "precision", "specificity", "flagged"
+_CALIBRATED = "coverage", "positive_coverage", "risk", "set_size", "interval_width", *OF_DECISIONS
 
 
 @attrs.frozen
@@ -53,7 +54,7 @@ class Evaluation:
 
     @classmethod
     def of_figures(cls, figures: Mapping[str, Any]) -> Self:
-        """The exact figures of `Model.evaluate` in the same form. Only coverage has an interval."""
+        """The exact figures of `Model.evaluate` in the same form. Only what is promised has an interval."""
 
         def exact(numbers: Mapping[str, Any]) -> dict[str, Estimate]:
             return {
@@ -76,7 +77,7 @@ class Evaluation:
         """Whether it describes one table exactly, rather than estimates how the model does on users like them."""
         return "users" not in self.metrics
 
-    def without_coverage(self) -> Self:
+    def uncalibrated(self) -> Self:
         """What still holds once the model is calibrated anew."""
         return attrs.evolve(
             self, metrics={name: each for name, each in self.metrics.items() if name not in _CALIBRATED}

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from hedgerow.evaluation import metrics
-from hedgerow.evaluation.coverage import coverage_figures
+from hedgerow.evaluation.coverage import coverage_figures, user_weights, with_interval
 from hedgerow.evaluation.outcomes import ModelParts, Outcomes
-from hedgerow_core import EXPOSURE, SAMPLE_WEIGHT, DevianceLoss, Floats, HedgerowError, Label, Schema, as_trees
+from hedgerow_core import EXPOSURE, SAMPLE_WEIGHT, DevianceLoss, Floats, HedgerowError, Schema, as_trees
 
 _DECILES = 10
 
 
 def exact_figures(schema: Schema, model: ModelParts, outcomes: Outcomes) -> dict[str, Any]:
-    """All that `Model.evaluate` gives. Rows count by their sample weight, except in coverage."""
+    """All that `Model.evaluate` gives. Rows count by their sample weight, except in what is promised."""
     rows, weights = outcomes.rows, outcomes.context(SAMPLE_WEIGHT)
     if not weights.sum() > 0:
         raise HedgerowError("there are no rows to evaluate" + " that have any weight" * bool(len(rows)))
@@ -22,7 +22,12 @@ def exact_figures(schema: Schema, model: ModelParts, outcomes: Outcomes) -> dict
         if schema.classes is None:
             figures |= _of_numbers(model, outcomes, weights / weights.sum())
         else:
-            figures |= _of_classes(schema.classes, outcomes, weights)
+            figures |= _of_classes(model, outcomes, weights)
+    if model.decision and outcomes.flagged is not None:
+        cells = 2 * (rows.target == model.decision.positive) + outcomes.flagged
+        table = np.bincount(cells, user_weights(rows.user), 4).astype(np.float64).reshape(2, 2)
+        for name, (part, whole) in metrics.decision_counts(table).items():
+            figures |= with_interval(name, float(part / whole), float(whole)) if whole else {}
     if model.calibration and outcomes.coverage:
         groups = rows.context.get("group")
         figures |= coverage_figures(schema, model.calibration, outcomes.coverage, rows.target, rows.user, groups)
@@ -44,11 +49,11 @@ def _of_numbers(model: ModelParts, outcomes: Outcomes, weights: Floats) -> dict[
     return errors(predicted) | _calibration(predicted, target, weights, exposure) | {"constant": errors(constant)}
 
 
-def _of_classes(classes: tuple[Label, ...], outcomes: Outcomes, weights: Floats) -> dict[str, Any]:
-    prob, target = outcomes.predictions, outcomes.rows.target
+def _of_classes(model: ModelParts, outcomes: Outcomes, weights: Floats) -> dict[str, Any]:
+    classes, prob, target = model.target.categories or (), outcomes.predictions, outcomes.rows.target
     chances, known = weights @ prob / weights.sum(), ~np.isnan(target)
     shares = np.bincount(target[known].astype(np.intp), weights[known], len(classes)) / weights.sum()
-    positive, figures = metrics.positive_class(chances), dict[str, Any]()
+    positive, figures = model.positive(chances), dict[str, Any]()
     predicted, happened = outcomes.forecasts(positive)
     if positive is not None:
         rank = np.unique(predicted, return_inverse=True)[1]

@@ -9,24 +9,14 @@ import numpy as np
 
 from hedgerow.evaluation import metrics
 from hedgerow.evaluation.draws import Draws
-from hedgerow.evaluation.estimates import Band, Estimate, Evaluation
+from hedgerow.evaluation.estimates import OF_DECISIONS, Band, Estimate, Evaluation
 from hedgerow.evaluation.statistics import Source
 from hedgerow_core import EXPOSURE, Answer, Floats, Schema
 
 STEP = 1.6  # between the knots of an error or a width
 
 _MOST_BANDS = 10
-_SHARES = {
-    "auc",
-    "average_precision",
-    "accuracy",
-    "coverage",
-    "positive_coverage",
-    "recall",
-    "precision",
-    "specificity",
-    "flagged",
-}
+_SHARES = "auc", "average_precision", "accuracy", "coverage", "positive_coverage", "risk", *OF_DECISIONS
 
 
 @attrs.frozen(eq=False)
@@ -69,6 +59,11 @@ class Inference:
                 figures |= {"coverage": self._mean("coverage"), size: self._mean("size")}
                 if positive is not None:
                     figures["positive_coverage"] = self._mean("coverage", slice(positive, positive + 1))
+            if "risk" in self._tables:
+                figures["risk"] = self._mean("risk")
+            if "flagged" in self._tables:
+                counts = metrics.decision_counts(self._draws.table(self._tables["flagged"].answer))
+                figures |= {name: part / np.where(whole > 0, whole, np.nan) for name, (part, whole) in counts.items()}
             return Evaluation(
                 self._estimates({"users": self._users, **figures}),
                 self._estimates(constant),
@@ -149,7 +144,7 @@ class Inference:
             sizes, weights = self._magnitudes(name)
             return weights[:, 0] @ sizes / self._users
         weights = self._draws.table(table.answer)[:, nodes].sum(axis=1)
-        mean: Floats = weights @ table.statistic.knots / weights.sum(axis=-1)
+        mean: Floats = weights @ table.statistic.knots / np.where((total := weights.sum(axis=-1)) > 0, total, np.nan)
         return mean
 
     def _bands(self, sums: Floats) -> tuple[Band, ...]:

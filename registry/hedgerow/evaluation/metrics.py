@@ -8,7 +8,6 @@ import numpy as np
 from hedgerow_core import Floats
 
 _LEAST_CHANCE = 1e-15  # keeps the log loss finite
-_RARE = 0.25
 
 
 def class_losses(prob: Floats, target: Floats) -> dict[str, Floats]:
@@ -36,11 +35,6 @@ def constant_class_metrics(shares: Floats, positive: int | None) -> dict[str, Fl
     return {"auc": np.full(shares.shape[:-1], 0.5), "average_precision": shares[..., positive], **metrics}
 
 
-def positive_class(mean_chances: Floats) -> int | None:
-    """Of two classes, the one that ranking and calibration speak of: the second, unless the first is rare."""
-    return int(mean_chances[0] >= _RARE) if len(mean_chances) == 2 else None
-
-
 def auc(negatives: Floats, positives: Floats, tied: Floats | float = 0.5) -> Floats:
     """The chance that a positive ranks above a negative, from their weights by rising score. Ties count as `tied`."""
     below = np.cumsum(negatives, axis=-1) - (1 - tied) * negatives
@@ -62,14 +56,14 @@ def average_precision(negatives: Floats, positives: Floats, tied: tuple[Any, Any
     return mean
 
 
-def decision_metrics(weights: Floats) -> dict[str, Floats]:
-    """From the weights of true negatives, false positives, false negatives and true positives, in that order."""
-    passed, false_alarms, missed, caught = np.moveaxis(weights, -1, 0)
+def decision_counts(weights: Floats) -> dict[str, tuple[Floats, Floats]]:
+    """Each metric's numerator and denominator, from (..., 2, 2) weights by being a case, and by being flagged."""
+    (passed, false_alarms), (missed, caught) = np.moveaxis(weights, (-2, -1), (0, 1))
     return {
-        "recall": caught / (caught + missed),
-        "precision": caught / (caught + false_alarms),
-        "specificity": passed / (passed + false_alarms),
-        "flagged": (caught + false_alarms) / weights.sum(axis=-1),
+        "recall": (caught, caught + missed),
+        "precision": (caught, caught + false_alarms),
+        "specificity": (passed, passed + false_alarms),
+        "flagged": (caught + false_alarms, weights.sum(axis=(-2, -1))),
     }
 
 

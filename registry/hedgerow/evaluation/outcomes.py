@@ -6,7 +6,9 @@ import attrs
 import numpy as np
 
 from hedgerow.calibration.fitted import Calibration
-from hedgerow_core import Bools, Cases, Column, Floats, Predictor, RiskThresholds, Rows, predict_rows
+from hedgerow_core import Bools, Cases, Column, Decision, Floats, Predictor, RiskThresholds, Rows, predict_rows
+
+_RARE = 0.25
 
 
 @attrs.frozen(eq=False)
@@ -16,6 +18,16 @@ class ModelParts:
     target: Column
     predictor: Predictor
     calibration: Calibration | None = None
+    decision: Decision | None = None
+
+    def positive(self, mean_chances: Floats) -> int | None:
+        """Of two classes, the one that ranking and calibration speak of.
+
+        It is the one that a decision flags, or else the second, unless the model finds the first to be rare.
+        """
+        if len(mean_chances) != 2:
+            return None
+        return self.decision.positive if self.decision else int(mean_chances[0] >= _RARE)
 
     def points(self, outputs: Floats) -> Floats:
         """Of the predictor's outputs, a probability for each class, or the predicted value in a column."""
@@ -28,7 +40,6 @@ class ModelParts:
 class Coverage:
     """For each row, whether its set or interval holds the truth, and how large that is."""
 
-    cases: Cases
     covered: Bools
     sizes: Floats
     losses: Floats | None = None  # if another loss than a miss is promised
@@ -37,7 +48,7 @@ class Coverage:
     def of(cls, calibration: Calibration, cases: Cases, target: Floats, column: Column) -> Self:
         if calibration.for_numbers:
             low, high = calibration.intervals(cases).T
-            return cls(cases, (low <= target) & (target <= high), high - low)
+            return cls((low <= target) & (target <= high), high - low)
         sets, unlisted = np.hsplit(calibration.sets(cases, unlisted=True), [-1])
         if len(column.categories or ()) == 1:
             sets = np.ones_like(sets[:, :1])
@@ -47,7 +58,7 @@ class Coverage:
         if isinstance(calibration.thresholds, RiskThresholds):
             losses = calibration.losses(sets, target[:, None] == range(sets.shape[1]), column.categories or ())
             losses = np.where(np.isnan(target), ~covered, losses)
-        return cls(cases, covered, sets.sum(axis=1, dtype=np.float64), losses)
+        return cls(covered, sets.sum(axis=1, dtype=np.float64), losses)
 
 
 @attrs.frozen(eq=False)
@@ -58,6 +69,7 @@ class Outcomes:
     predictions: Floats
     for_numbers: bool
     coverage: Coverage | None = None
+    flagged: Bools | None = None
 
     @classmethod
     def of(cls, model: ModelParts, rows: Rows) -> Self:
@@ -65,7 +77,8 @@ class Outcomes:
         if calibration := model.calibration:
             cases = calibration.scorer.cases_of(model.predictor, outputs, rows.features, rows.context)
             coverage = Coverage.of(calibration, cases, rows.target, model.target)
-        return cls(rows, model.points(outputs), model.target.categories is None, coverage)
+        flagged = model.decision.decide(outputs) if model.decision else None
+        return cls(rows, model.points(outputs), model.target.categories is None, coverage, flagged)
 
     def context(self, role: str) -> Floats:
         """Each row's sample weight or exposure, which is 1 if the model has none."""

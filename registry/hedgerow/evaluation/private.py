@@ -13,7 +13,6 @@ import numpy as np
 from hedgerow.evaluation.draws import tail_starts, visible
 from hedgerow.evaluation.estimates import Evaluation
 from hedgerow.evaluation.inference import STEP, Inference, Table
-from hedgerow.evaluation.metrics import positive_class
 from hedgerow.evaluation.outcomes import ModelParts
 from hedgerow.evaluation.statistics import BandWeights, ClassWeights, KnotWeights, Quantity, Source, UserWeights
 from hedgerow_core import (
@@ -23,6 +22,7 @@ from hedgerow_core import (
     HedgerowError,
     HedgerowWarning,
     Population,
+    RiskThresholds,
     Schema,
     Statistic,
 )
@@ -82,8 +82,10 @@ def _weight_cap(population: Population) -> float | None:
 def _mean_questions(source: Source) -> Questions:
     target, unweighted = source.model.target, attrs.evolve(source, weight_cap=None)
 
-    def mean(quantity: Quantity, knots: Floats, part: float, of: Source = source) -> Questions:
-        return {quantity: (KnotWeights(of, quantity, knots), part)}
+    def mean(
+        quantity: Quantity, knots: Floats, part: float, of: Source = source, apart: int | None = None
+    ) -> Questions:
+        return {quantity: (KnotWeights(of, quantity, knots, apart), part)}
 
     questions: dict[str, tuple[Statistic, float]] = {"users": (UserWeights(np.zeros(0)), 1)}
     if classes := len(target.categories or ()):
@@ -102,12 +104,13 @@ def _mean_questions(source: Source) -> Questions:
             questions["weight"] = BandWeights(source, _UNIT, _WHOLE), 1
         sizes = np.r_[0, sizes]
     questions["predictions"] = BandWeights(source, grid, _WHOLE), 3
-    if source.model.calibration:
-        questions["coverage"] = (
-            KnotWeights(unweighted, "coverage", _UNIT, by_class=classes == 2),
-            3 if classes == 2 else 2,
-        )
+    if calibration := source.model.calibration:
+        questions |= mean("coverage", _UNIT, 3, unweighted, source.positive)
         questions |= mean("size", sizes, 1 if len(sizes) == 2 else 3, unweighted)
+        if isinstance(calibration.thresholds, RiskThresholds):
+            questions |= mean("risk", _UNIT, 3, unweighted)
+    if decision := source.model.decision:
+        questions |= mean("flagged", _UNIT, 6, unweighted, decision.positive)
     return questions
 
 
@@ -124,7 +127,7 @@ def _band_questions(source: Source, tables: Mapping[str, Table]) -> tuple[Source
         stress = chances / mean + (1 - chances) / (1 - mean)
         inner = _inner_edges(grid, mass, stress, 2 * min(mean, 1 - mean), table.answer.sigma)
         edges, knots = np.r_[0, inner, 1], _UNIT
-        if source.positive is not None and positive_class(np.array([1 - mean, mean])) == 0:
+        if source.positive is not None and source.model.positive(np.array([1 - mean, mean])) == 0:
             source, edges = attrs.evolve(source, positive=0), 1 - edges
     else:
         errors, span = tables["error"], grid[-1] - grid[0]

@@ -6,10 +6,10 @@ import attrs
 import numpy as np
 
 from hedgerow.evaluation.metrics import class_losses
-from hedgerow.evaluation.outcomes import ModelParts, Outcomes
+from hedgerow.evaluation.outcomes import Coverage, ModelParts, Outcomes
 from hedgerow_core import SAMPLE_WEIGHT, Array, Contribution, Floats, Layout, Plugins, Rows, hookimpl
 
-Quantity: TypeAlias = Literal["error", "accuracy", "log_loss", "brier", "coverage", "size"]
+Quantity: TypeAlias = Literal["error", "accuracy", "log_loss", "brier", "coverage", "size", "risk", "flagged"]
 
 
 @attrs.frozen(eq=False)
@@ -57,32 +57,37 @@ class UserWeights:
 class KnotWeights:
     """Each row's weight, divided between the two `knots` around its `quantity`, so that the mean is kept.
 
-    With `by_class`, each of two classes has its own node. A class that the model does not know has a third.
+    If a class is set `apart`, its rows have the second of two nodes.
     """
 
     source: Source
     quantity: Quantity
     knots: Floats
-    by_class: bool = False
+    apart: int | None = None
 
     def layout(self) -> Layout:
-        return Layout(1.0, width=len(self.knots), nodes=3 if self.by_class else 1)
+        return Layout(1.0, width=len(self.knots), nodes=1 if self.apart is None else 2)
 
     def contribute(self, rows: Rows) -> Contribution:
-        node = np.nan_to_num(rows.target, nan=2) if self.by_class else None
+        node = None if self.apart is None else rows.target == self.apart
         return self.source.spread(rows, _divided(self._values(rows), self.knots), node)
 
     def _values(self, rows: Rows) -> Array:
         outcomes, calibration = self.source.outcomes(rows), self.source.model.calibration
-        if self.quantity == "error":
-            return rows.target - outcomes.predictions[:, 0]
-        if self.quantity not in ("coverage", "size"):
-            return class_losses(outcomes.predictions, rows.target)[self.quantity]
-        assert calibration and outcomes.coverage
-        if self.quantity == "size":
-            return outcomes.coverage.sizes
-        covered = outcomes.coverage.covered
-        return _user_means(rows, covered) == 1 if calibration.promise.cover == "user" else covered
+        match self.quantity, outcomes.coverage:
+            case "error", _:
+                return rows.target - outcomes.predictions[:, 0]
+            case "flagged", _:
+                return np.asarray(outcomes.flagged)
+            case "size", Coverage(sizes=sizes):
+                return sizes
+            case "risk", Coverage(losses=losses):
+                return np.asarray(losses)
+            case "coverage", Coverage(covered=covered):
+                return (
+                    _user_means(rows, covered) == 1 if calibration and calibration.promise.cover == "user" else covered
+                )
+        return class_losses(outcomes.predictions, rows.target)[self.quantity]
 
 
 @attrs.frozen(eq=False)

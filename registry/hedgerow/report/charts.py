@@ -22,6 +22,7 @@ class Row:
     cells: Sequence[h.Node] = ()
     span: tuple[float, float] | None = None
     alarming: bool = False
+    goal: float | None = None
 
 
 def bars(rows: Sequence[Row]) -> h.Element:
@@ -33,8 +34,8 @@ def bars(rows: Sequence[Row]) -> h.Element:
     return table((), ([row.label, bar(row), *row.cells] for row in rows), "chart")
 
 
-def dots(rows: Sequence[Row], axis: Axis, goal: float | None = None, header: Sequence[str] = ()) -> h.Element:
-    """Each row's values along one axis, with a line at the `goal`."""
+def dots(rows: Sequence[Row], axis: Axis, header: Sequence[str] = ()) -> h.Element:
+    """Each row's values along one axis, with a line at its goal."""
 
     def rule(place: float, style: str) -> h.Element:
         return h.line(x1=_part(place), x2=_part(place), y1=0, y2="100%", class_=style)
@@ -42,7 +43,7 @@ def dots(rows: Sequence[Row], axis: Axis, goal: float | None = None, header: Seq
     def marks(row: Row) -> Iterator[h.Node]:
         yield (
             [rule(place, "grid") for place, _ in axis.ticks()],
-            goal is not None and rule(axis.place(goal), "goal"),
+            row.goal is not None and rule(axis.place(row.goal), "goal"),
         )
         if row.span:
             start, end = (_part(axis.place(end)) for end in row.span)

@@ -12,7 +12,7 @@ from hedgerow.report.axes import Axis, number, percent, round_percent
 from hedgerow.report.charts import Row, bars, dots
 from hedgerow.report.evidence import Breakdown, Evidence
 from hedgerow.report.markup import figure, named
-from hedgerow_core import Floats
+from hedgerow_core import MISCOVERAGE, Floats
 
 Part: TypeAlias = tuple[h.Node, Mapping[str, Any]]
 
@@ -26,14 +26,20 @@ def coverage(evidence: Evidence) -> Iterator[h.Element]:
     if (calibration := model.calibration) is None or outcomes.coverage is None:
         return
     users = UserCoverage(outcomes.coverage, model.schema, outcomes.rows.user, calibration.promise.cover == "user")
-    goal, within = 1 - calibration.promise.alpha, calibration.guarantee and calibration.guarantee.within
+    guarantee = calibration.guarantee
+    guarantee = guarantee if guarantee and guarantee.loss == MISCOVERAGE else None
+    goal, within = (1 - guarantee.alpha, guarantee.within) if guarantee else (None, None)
     if calibration.for_numbers:
-        yield _chart("Coverage by predicted value", _by_prediction(users, outcomes.predictions[:, 0]), goal, False)
+        yield _chart("Coverage by predicted value", _by_prediction(users, outcomes.predictions[:, 0]), goal)
         yield _widths(outcomes.coverage.sizes)
     else:
-        parts = [(named(label), part) for label, part in figures["by_class"].items()]
-        if parts:
-            yield _chart("Coverage by class", parts, goal, within == "class")
+        if parts := figures["by_class"]:
+            own = dict(zip(model.schema.classes or (), (guarantee and guarantee.alphas) or (), strict=False))
+            goals = [{"goal": 1 - own[label]} if own else {} for label in parts]
+            named_parts: list[Part] = [
+                (named(label), parts[label] | each) for label, each in zip(parts, goals, strict=True)
+            ]
+            yield _chart("Coverage by class", named_parts, goal, within == "class")
         yield _sizes(figures)
     for place, breakdown in enumerate(evidence.breakdowns):
         title = h.span["Coverage by ", named(breakdown.column)]
@@ -41,21 +47,22 @@ def coverage(evidence: Evidence) -> Iterator[h.Element]:
         yield _chart(title, _by_group(users, breakdown), goal, promised)
 
 
-def _chart(title: h.Node, parts: Sequence[Part], goal: float, promised: bool) -> h.Element:
-    """The largest parts, each with its 95% interval."""
+def _chart(title: h.Node, parts: Sequence[Part], goal: float | None, promised: bool = False) -> h.Element:
+    """The largest parts, each with its 95% interval. A part may have a "goal" of its own."""
     largest = sorted(sorted(range(len(parts)), key=lambda k: -parts[k][1]["rows"])[:_MOST_PARTS])
     rows = []
     for label, part in (parts[k] for k in largest):
-        share, (low, high) = part["coverage"], part["coverage_interval"]
-        rows.append(Row(label, [share], [percent(share), f"{part['rows']:,}"], (low, high), alarming=high < goal))
-    axis = Axis.around([goal - 0.03, 1, *(row.span[0] for row in rows if row.span)], shares=True)
-    caption = (
-        f"Dashes mark {round_percent(goal)}, which is promised {'for each' if promised else 'overall, not for each'}."
-    )
+        share, (low, high), own = part["coverage"], part["coverage_interval"], part.get("goal", goal)
+        rows.append(Row(label, [share], [percent(share), f"{part['rows']:,}"], (low, high), high < (own or 0), own))
+    axis = Axis.around([(goal or 1) - 0.03, 1, *(row.span[0] for row in rows if row.span)], shares=True)
+    caption = "No coverage is promised."
+    if goal is not None:
+        level = round_percent(goal) if all(row.goal == goal for row in rows) else "the level"
+        caption = f"Dashes mark {level}, which is promised {'for each' if promised else 'overall, not for each'}."
     caption += " Bands are 95% intervals" + ("; red is clearly below." if any(row.alarming for row in rows) else ".")
     if len(parts) > _MOST_PARTS:
         caption += f" Only the {_MOST_PARTS} largest are shown."
-    return figure(title, caption, dots(rows, axis, goal, ["covered", "rows"]))
+    return figure(title, caption, dots(rows, axis, ["covered", "rows"]))
 
 
 def _by_group(users: UserCoverage, breakdown: Breakdown) -> list[Part]:

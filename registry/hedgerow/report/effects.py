@@ -4,7 +4,6 @@ import attrs
 import htpy as h
 import numpy as np
 
-from hedgerow.evaluation.metrics import positive_class
 from hedgerow.model import Model
 from hedgerow.report.axes import Axis
 from hedgerow.report.charts import Row, dots, legend, lines
@@ -41,7 +40,7 @@ def effects(model: Model, features: Singles | None) -> h.Element:
         features = np.column_stack([each.draw(_DRAWN_ROWS, rng) for each in distributions])
     count = min(int(np.clip(_CELLS / (_POINTS * features.shape[1] ** 2), 8, _ROWS)), len(features))
     sample = features[rng.choice(len(features), count, replace=False)]
-    shown, copies = _shown_outputs(_predictions(model, sample)), np.tile(sample, (_POINTS, 1))
+    shown, copies = _shown_outputs(model, sample), np.tile(sample, (_POINTS, 1))
     found = [_effect(model, features[:, j], j, copies, shown) for j in range(features.shape[1])]
     found.sort(key=lambda effect: -effect.strength)
     moving = [effect for effect in found if effect.strength]
@@ -75,10 +74,14 @@ def _predictions(model: Model, features: Singles) -> Floats:
     return model.predictive_parts.points(predict_rows(model.predictor, features, {}, model.schema.target))
 
 
-def _shown_outputs(predictions: Floats) -> list[int]:
+def _shown_outputs(model: Model, sample: Singles) -> list[int]:
     """The positive one of two classes, or the likeliest few of more."""
-    means = predictions.mean(axis=0)
-    return sorted(np.argsort(-means)[:_CLASSES].tolist()) if len(means) > 2 else [positive_class(means) or 0]
+    means = _predictions(model, sample).mean(axis=0)
+    return (
+        sorted(np.argsort(-means)[:_CLASSES].tolist())
+        if len(means) > 2
+        else [model.predictive_parts.positive(means) or 0]
+    )
 
 
 def _effect(model: Model, cells: Array, feature: int, copies: Singles, shown: list[int]) -> _Effect:

@@ -7,13 +7,13 @@ import htpy as h
 from hedgerow.calibration import wording
 from hedgerow.model import Model, summary
 from hedgerow.report.markup import folded, listed, named, section, table
-from hedgerow_core import Column
+from hedgerow_core import MISCOVERAGE, Column, Guarantee
 
 _WEAK = 10  # an epsilon above this bounds next to nothing
 
 
 def promises(model: Model) -> h.Element:
-    return section("What is promised", h.div(".cards")[_privacy(model), _coverage(model)])
+    return section("What is promised", h.div(".cards")[_privacy(model), _decision(model), _coverage(model)])
 
 
 def published(model: Model) -> list[h.Element]:
@@ -54,16 +54,31 @@ def _privacy(model: Model) -> h.Element:
     return _card("Privacy", verdict, promise, limits, "void" * weak)
 
 
-def _coverage(model: Model) -> h.Element:
+def _decision(model: Model) -> h.Element | None:
+    if (decision := model.decision) is None:
+        return None
+    promise = wording.decision_statement(decision, model.schema)
+    if decision.attainable is not None:
+        return _card("Decision", "The goal could not be met", promise, "Set a lower goal, or use more users.", "void")
+    return _card("Decision", wording.headline(decision.guarantee, model.schema), promise, _limits(decision.guarantee))
+
+
+def _coverage(model: Model) -> h.Element | None:
     if model.calibration is None or (guarantee := model.calibration.guarantee) is None:
         limits = "The model gives its best guess, with no bound on how often that is wrong."
-        return _card("Coverage", "No coverage is promised", summary.coverage(model), limits, "absent")
-    verdict = wording.headline(guarantee, model.schema)
+        card = _card("Coverage", "No coverage is promised", summary.coverage(model), limits, "absent")
+        return None if model.decision and not model.calibration else card
     each = "a range of values" if model.calibration.for_numbers else "a set of possible classes"
-    limits = (
-        f"Each answer is {each}. The promise is about a rate, not about any one person, and lapses if the data drifts."
+    subject, verdict = (
+        "Coverage" if guarantee.loss == MISCOVERAGE else "Risk",
+        wording.headline(guarantee, model.schema),
     )
-    return _card("Coverage", verdict, summary.coverage(model), limits)
+    return _card(subject, verdict, summary.coverage(model), f"Each answer is {each}. {_limits(guarantee)}")
+
+
+def _limits(guarantee: Guarantee) -> str:
+    lapses = "the labels stop coming" if guarantee.over == "sequence" else "the data drifts"
+    return f"The promise is about a rate, not about any one person, and lapses if {lapses}."
 
 
 def _values(column: Column) -> h.Node:

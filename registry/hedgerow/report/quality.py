@@ -43,19 +43,21 @@ _METRICS = {
     "accuracy": _Metric("Accuracy", percent, "of best guesses are right", 1),
     "coverage": _Metric("Coverage", percent, "of answers hold the truth"),
     "positive_coverage": _Metric("Coverage of cases", percent, "of the true cases' sets hold the truth"),
+    "risk": _Metric("Mean loss", number, "of the sets, as promised"),
     "set_size": _Metric("Set size", number, "classes, on average"),
     "interval_width": _Metric("Interval width", number, "on average"),
 }
 # What leads. Accuracy does not for two classes, where always naming the commoner one can score high.
-_TWO_CLASSES = "recall", "precision", "auc", "average_precision", "predicted_over_observed", "coverage"
+_TWO_CLASSES = "auc", "average_precision", "predicted_over_observed", "coverage", "positive_coverage"
 _CLASSES = "accuracy", "log_loss", "coverage", "set_size"
+_PROMISED = "recall", "precision", "flagged", "risk"
 _NUMBERS = "predicted_over_observed", "rmse", "coverage", "interval_width"
 
 
 def headline(results: Evaluation, schema: Schema) -> Iterator[h.Element]:
     """What matters most for this kind of outcome, and then every figure beside a constant model's."""
     keys = _NUMBERS if schema.classes is None else _CLASSES if results.positive is None else _TWO_CLASSES
-    shown = [key for key in (*keys, "positive_coverage") if key in results.metrics][:_MOST_TILES]
+    shown = [key for key in (*_PROMISED, *keys) if key in results.metrics][:_MOST_TILES]
     yield from _rarity(results)
     yield h.dl(".figures")[[_tile(results, key) for key in shown]]
     rows = [_row(results, key) for key in _METRICS if key in results.metrics]

@@ -23,7 +23,7 @@ DATA = {
 }
 SPEC = {
     "data": DATA,
-    "privacy": {"epsilon": 2.0},
+    "privacy": {"epsilon": 2.0, "noise_seed": 0},
     "model": {"trees": 8},
     "conformal": {},
     "evaluation": {"holdout": 0.3},
@@ -43,7 +43,9 @@ def words(page):
 
 @pytest.fixture(scope="module")
 def model():
-    return hedgerow.build(SPEC).fit(patients(20_000))
+    """Seeded, so that the tests repeat, but passed off as private."""
+    seeded = hedgerow.build(SPEC).fit(patients(20_000))
+    return attrs.evolve(seeded, privacy=attrs.evolve(seeded.privacy, private=True))
 
 
 def test_a_card_has_the_promises_the_metrics_the_budget_and_the_effects(model):
@@ -85,6 +87,41 @@ def test_with_replayed_answers_neighbouring_tables_give_the_same_card():
         assert tape.model.metrics
         assert report(Tape.of(pipeline, without, seed, tape).model) == report(tape.model)
         assert report(Tape.of(pipeline, without, seed).model) != report(tape.model)
+
+
+def test_a_decision_has_its_promise_and_its_figures_on_both_pages():
+    decision = {"positive": "dead", "recall": 0.8}
+    model = hedgerow.build(SPEC | {"conformal": None, "decision": decision}).fit(patients(20_000))
+    table = patients(20_000, 1)
+    flagged, dead, exact = model.decide(table), table["outcome"] == "dead", model.evaluate(table)
+    assert (exact["recall"], exact["precision"]) == pytest.approx((flagged[dead].mean(), dead[flagged].mean()))
+    assert (exact["specificity"], exact["flagged"]) == pytest.approx((1 - flagged[~dead].mean(), flagged.mean()))
+    for name in ("recall", "precision", "specificity", "flagged"):
+        assert model.metrics[name]["value"] == pytest.approx(exact[name], abs=0.15 if name == "recall" else 0.04)
+    for page, recall in (report(model), model.metrics["recall"]["value"]), (report(model, table), exact["recall"]):
+        assert "Decision Recall of 80% or more" in words(page) and "No coverage is promised" not in page
+        assert f"accuracy says little. Recall {recall:.1%}" in words(page)
+
+
+def test_coverage_is_held_against_only_what_was_promised(model):
+    table, fresh = patients(4000, 1), patients(4000, 2)
+    each = model.calibrate(
+        fresh, calibrator="per_class", alpha={"dead": 0.3, "alive": 0.05}, privacy={"epsilon": 50, "noise_seed": 0}
+    )
+    chart = report(each, table).partition("Coverage by class")[2].partition("</figure>")[0]
+    assert "promised for each" in chart and len(set(re.findall(r'x1="([^"]*)"[^>]*"goal"', chart))) == 2
+    risky = model.calibrate(
+        fresh,
+        calibrator={"use": "risk", "loss": {"use": "class_cost", "costs": {"dead": 1, "alive": 0.1}}},
+        alpha=0.02,
+    )
+    text = words(report(risky, table))
+    assert "Risk The mean loss of sets is at most 0.02" in text and "Dashes mark" not in text
+    assert risky.measure(table, privacy={"noise_seed": 0}).metrics["risk"]["value"] == pytest.approx(
+        risky.evaluate(table)["risk"], abs=0.01
+    )
+    assert risky.drift(table)["coverage"]["now"] == pytest.approx(1 - risky.evaluate(table)["risk"])
+    assert 0.93 < each.drift(table)["coverage"]["promised"] < 0.95
 
 
 def test_a_card_claims_nothing_that_the_model_lacks(model):

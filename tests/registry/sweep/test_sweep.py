@@ -43,12 +43,12 @@ def folder(tmp_path, monkeypatch):
 
 
 def test_every_setting_is_run_and_summarised():
-    results = sweep(OFF, TABLE, {"model.depth": [1, 4], "conformal.alpha": [0.1, 0.4]}, repeats=2)
+    results = sweep(OFF, TABLE, {"model.depth": [1, 4], "conformal.alpha": [0.05, 0.2]}, repeats=2)
     table = results.table()
-    assert table[:, :3].rows() == [("1", "0.1", 2), ("1", "0.4", 2), ("4", "0.1", 2), ("4", "0.4", 2)]
+    assert table[:, :3].rows() == [("1", "0.05", 2), ("1", "0.2", 2), ("4", "0.05", 2), ("4", "0.2", 2)]
     assert table["accuracy"][2] > table["accuracy"][0] + 0.02
-    assert table["coverage"].to_list() == pytest.approx([0.9, 0.6] * 2, abs=0.06)
-    assert results.text().splitlines()[1].split()[:4] == ["1", "0.1", "2", f"{table['accuracy'][0]:.4f}"]
+    assert table["coverage"].to_list() == pytest.approx([0.95, 0.8] * 2, abs=0.06)
+    assert results.text().splitlines()[1].split()[:4] == ["1", "0.05", "2", f"{table['accuracy'][0]:.4f}"]
     repeats = [run.scores["accuracy"] for run in results.runs[:2]]
     assert (table["accuracy"][0], table["accuracy_sd"][0]) == pytest.approx((np.mean(repeats), np.std(repeats, ddof=1)))
 

@@ -44,6 +44,10 @@ class Column:
         """The range that the spec declares. True values may lie beyond a range that was found, so that has none."""
         return self.bounds if self.declared and not self.found else (-np.inf, np.inf)
 
+    def text(self, value: float) -> str:
+        """An encoded number or date, for people to read."""
+        return str(np.datetime64(int(value // 1), "D")) if self.date and abs(value) < 1e6 else f"{value:,.7g}"
+
 
 @attrs.frozen
 class Schema:

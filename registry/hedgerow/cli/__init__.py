@@ -20,6 +20,7 @@ COMMANDS = {
     "explain": "Write the main reasons for each prediction.",
     "calibrate": "Calibrate a model's sets or intervals on a new table.",
     "evaluate": "Measure a model on a labelled table.",
+    "drift": "Test whether a table has moved from the rows that made a model.",
     "report": "Write an HTML page on a model's promises and results.",
     "sweep": "Compare settings over a grid of spec keys.",
     "budget": "Show what a ledger has spent, and what is left.",

@@ -1,6 +1,6 @@
 """From a spec to a model."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -42,6 +42,7 @@ class Pipeline:
 
     spec: Spec
     registry: Registry = attrs.field(repr=False)
+    start_fit: Callable[..., Fit] = attrs.field(default=Fit, repr=False)  # a sweep's fits share their training
 
     def fit(
         self,
@@ -64,7 +65,7 @@ class Pipeline:
         if warm:
             schema = warm.schema(schema, spec)
         with ExitStack() as stack:
-            fit = Fit(
+            fit = self.start_fit(
                 spec,
                 self.registry,
                 filled,

@@ -78,14 +78,17 @@ class Fit:
         last_trips = round_trips(schema) if self.spec.evaluation else 0
         with self.open(schema) as store:
             with self.population("train", schema, store, last_trips + plan.rounds(schema)) as users:
-                predictor = self.spec.model.fit(users, conformal.task(task) if conformal else task)
+                predictor = self.train(users, conformal.task(task) if conformal else task)
             populations = partial(self.population, schema=schema, store=store, spare_trips=last_trips)
             holdout = plan.holdout(self.spec.privacy.on)
             calibration, decision = calibrate(plan, populations, predictor, task.seed, self.registry, holdout)
             if self.spec.evaluation:
                 with self.population("evaluate", schema, store) as users:
-                    evaluation = measure(users, ModelParts(schema.target, predictor, calibration))
+                    evaluation = measure(users, ModelParts(schema.target, predictor, calibration, decision))
         return predictor, calibration, evaluation, decision
+
+    def train(self, users: Population, task: Task) -> Predictor:
+        return self.spec.model.fit(users, task)
 
     @contextmanager
     def open(self, schema: Schema) -> Iterator[Store]:

@@ -12,7 +12,9 @@ from hedgerow.calibration import Calibration
 from hedgerow.calibration.fitted import Alpha, Smooth
 from hedgerow.calibration.fresh import calibrate_afresh, inherited_plan
 from hedgerow.calibration.held import HeldRows
+from hedgerow.drift import drift
 from hedgerow.evaluation.exact import exact_figures
+from hedgerow.evaluation.later import measure_table
 from hedgerow.evaluation.outcomes import Outcomes
 from hedgerow.export.onnx import to_onnx
 from hedgerow.export.xgboost import to_xgboost
@@ -24,7 +26,19 @@ from hedgerow.storage.contents import ModelContents
 from hedgerow.storage.model_file import model_text, write_model
 from hedgerow.tables import Labelled, open_table, read_context, read_features, read_rows
 from hedgerow.tables.rows import context_columns, read_frame
-from hedgerow_core import EXPOSURE, Array, Bools, Cases, Decision, Floats, HedgerowError, Label, Singles, predict_rows
+from hedgerow_core import (
+    EXPOSURE,
+    Array,
+    Bools,
+    Cases,
+    Decision,
+    Floats,
+    HedgerowError,
+    Label,
+    Singles,
+    compose,
+    predict_rows,
+)
 
 
 @attrs.define(eq=False, repr=False)
@@ -118,6 +132,25 @@ class Model(ModelContents):
         rows = read_rows(table if y is None else Labelled(table, y), self.schema)
         return exact_figures(self.schema, self.predictive_parts, Outcomes.of(self.predictive_parts, rows))
 
+    def measure(
+        self, table: Any, y: Any = None, *, privacy: Mapping[str, Any] | None = None, new_users: bool = False
+    ) -> "Model":
+        """A copy whose `metrics` are measured privately on a labelled table, with the cost in its history and ledger.
+
+        `privacy` changes keys of the spec's [privacy]. The cost adds to the model's, unless these are `new_users`.
+        """
+        table = table if y is None else Labelled(table, y)
+        evaluation, spent = measure_table(table, self.schema, self.predictive_parts, self.spec, privacy, self._registry)
+        spent = compose([self.privacy, spent], self._registry, new_users)
+        return attrs.evolve(self, evaluation=evaluation, privacy=spent).using(self._registry)
+
+    def drift(self, table: Any, y: Any = None) -> dict[str, Any]:
+        """Whether a table has `drifted`: which `features` have moved and, given labels, whether `coverage` holds.
+
+        It costs no budget, and raises at most 5% false alarms. The figures are exact, so they are not private.
+        """
+        return drift(self, table, y)
+
     def calibrate(
         self,
         table: Any,
@@ -143,7 +176,7 @@ class Model(ModelContents):
             table, schema, self.predictor, self.privacy, plan, budget, new_users, seed, self._registry
         )
         filled = self.spec | self._registry.dump(plan, type(plan))
-        evaluation = self.evaluation and self.evaluation.without_coverage()
+        evaluation = self.evaluation and self.evaluation.uncalibrated()
         return Model(schema, spent, filled, self.predictor, calibration, evaluation, decision).using(self._registry)
 
     def update(
@@ -157,7 +190,8 @@ class Model(ModelContents):
         rows = read_rows(table if y is None else Labelled(table, y), self.schema)
         held = HeldRows(rows, self.schema, model_budget(self.spec, privacy, self._registry), self._registry)
         calibration, spent = held.update(self._calibrated(), self.predictor, self.privacy, issued)
-        return attrs.evolve(self, calibration=calibration, privacy=spent).using(self._registry)
+        evaluation = self.evaluation and self.evaluation.uncalibrated()
+        return attrs.evolve(self, calibration=calibration, privacy=spent, evaluation=evaluation).using(self._registry)
 
     def thresholds(self, table: Any, alpha: Alpha = None) -> Floats:
         """The highest score that is let in, shaped (N or 1, K or 1)."""

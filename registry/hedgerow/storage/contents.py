@@ -42,7 +42,7 @@ class ModelContents(Contents):
 
     @property
     def predictive_parts(self) -> ModelParts:
-        return ModelParts(self.schema.target, self.predictor, self.calibration)
+        return ModelParts(self.schema.target, self.predictor, self.calibration, self.decision)
 
 
 @attrs.define(eq=False, repr=False)

@@ -3,12 +3,22 @@
 import functools
 from typing import Any
 
+import attrs
 import numpy as np
 
 from hedgerow.storage.contents import ModelContents
-from hedgerow.tables import read_features
+from hedgerow.tables import read_context, read_features
+from hedgerow.tables.rows import read_frame
 from hedgerow.tables.unnamed import free_name
-from hedgerow_core import ExplainablePredictor, FeatureDistribution, Floats, HedgerowError, Singles, distributions_of
+from hedgerow_core import (
+    EXPOSURE,
+    ExplainablePredictor,
+    FeatureDistribution,
+    Floats,
+    HedgerowError,
+    Singles,
+    distributions_of,
+)
 
 _DRAWS = 2048  # random rows behind the importances, which are then good to about 2% of their value
 _LARGEST = np.float32(1e38)
@@ -18,8 +28,9 @@ class Explainer:
     """Explains a `model` against the distributions that it keeps, or else against those of a `background` table."""
 
     def __init__(self, model: ModelContents, background: Any = None) -> None:
-        self._schema = model.schema
-        self.columns = list(model.schema.features)
+        exposure = model.schema.context.get(EXPOSURE, ())
+        self._schema = attrs.evolve(model.schema, context={EXPOSURE: exposure} if exposure else {})
+        self.columns = [*model.schema.features, *exposure]
         if not isinstance(model.predictor, ExplainablePredictor):
             raise HedgerowError(
                 f"{model._registry.describe(model.predictor)} cannot be explained: it has no explainer method"
@@ -29,23 +40,29 @@ class Explainer:
         else:
             self._distributions = tuple(map(_exact_distribution, read_features(background, model.schema).T))
         # Without distributions, any will do to name the parts.
-        stand_ins = [_exact_distribution(np.zeros(1, np.float32))] * len(self.columns)
+        stand_ins = [_exact_distribution(np.zeros(1, np.float32))] * len(model.schema.features)
         self._explain = model.predictor.explainer(self._distributions or stand_ins)
 
     @functools.cached_property
     def parts(self) -> list[str]:
-        """The features, then any further parts, then the base."""
+        """The features, any further parts of the predictor's, any exposure, and the base."""
         names = [column.name for column in self._schema.features]
-        for name in (*self._explain(np.zeros((1, len(names)), np.float32)).further, "base"):
+        further = self._explain(np.zeros((1, len(names)), np.float32)).further
+        for name in (*further, *(column.name for column in self.columns[len(names) :]), "base"):
             names.append(free_name(name, names))
         return names
 
     def explain(self, table: Any) -> Floats:
         """(N, parts), or (N, parts, K) for over two classes."""
         self._check_distributions()
+        offsets = []
+        if self._schema.context:
+            table = read_frame(table, self._schema, self.columns)
+            with np.errstate(divide="ignore"):
+                offsets = [np.log(read_context(table, self._schema)[EXPOSURE])[:, None]]
         explanation = self._explain(read_features(table, self._schema))
         base = np.broadcast_to(explanation.base, explanation.features[:, 0].shape)
-        parts = np.hstack([explanation.features, np.stack([*explanation.further.values(), base], axis=1)])
+        parts = np.hstack([explanation.features, np.stack([*explanation.further.values(), *offsets, base], axis=1)])
         if len(self._schema.classes or ()) > 2:
             return parts
         # Two classes may have a margin each, and then their difference is the log odds.

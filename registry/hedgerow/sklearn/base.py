@@ -6,13 +6,16 @@ from typing import Any, ClassVar
 import narwhals as nw
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.utils import _safe_indexing, check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hedgerow.fit.pipeline import build
-from hedgerow.sklearn.columns import describe_features
-from hedgerow.sklearn.inputs import as_our_errors, read_seed, read_table
+from hedgerow.sklearn.columns import describe_features, find_column
+from hedgerow.sklearn.inputs import as_our_errors, read_seed, read_table, read_weights
 from hedgerow.tables.unnamed import free_name, positional_names
-from hedgerow_core import Array, HedgerowError
+from hedgerow_core import Array, Floats, HedgerowError
+
+_MOST_COPIES = 10_000
 
 
 class BaseHedgerow(BaseEstimator):  # type: ignore[misc]
@@ -47,27 +50,40 @@ class BaseHedgerow(BaseEstimator):  # type: ignore[misc]
         """The keys of the spec's [data] that are about the target."""
         raise NotImplementedError
 
-    def _fit(self, X: Any, y: Array, user: Any) -> None:
+    def _fit(self, X: Any, y: Array, sample_weight: Any, user: Any, exposure: str | int | None = None) -> None:
         self.__dict__.pop("model_", None)
         privacy, table = self.budget(), self._table(X, reset=True)
         names = self._column_names()
         data: dict[str, Any] = {"target": free_name("target", names)}
-        data["features"] = describe_features(table, names, self.features, self.bounds, self._private)
-        further = {} if user is None else {"user": user}
+        if exposure is not None:
+            data["exposure"] = find_column(exposure, names, "exposure")
+        data["features"] = describe_features(
+            table, names, self.features, self.bounds, self._private, data.get("exposure")
+        )
+
+        sections = {key: self._section(key) for key in ("decision", "evaluation") if vars(self).get(key) is not None}
+        if self.alpha is not None or self.conformal is not None:
+            sections["conformal"] = self._section("conformal", "alpha")
+
+        weights = None if sample_weight is None else read_weights(sample_weight, len(y))
+        if weights is not None and not self._private:
+            with as_our_errors():
+                check_consistent_length(table, y, user)
+            rows, weights = _as_copies(weights, may_repeat=user is None and not sections)
+            table, y, user = _safe_indexing(table, rows), y[rows], None if user is None else _safe_indexing(user, rows)
+        further = {role: cells for role, cells in [("sample_weight", weights), ("user", user)] if cells is not None}
         data |= {role: free_name(role, names) for role in further}
         if further:
             table = _by_name(table, names) | {data[role]: cells for role, cells in further.items()}
 
-        spec = {
+        spec = sections | {
             "seed": read_seed(self.random_state),
             "data": data | self._describe_target(y),
             "privacy": privacy,
             "model": self._section("model", "trees", "depth", "learning_rate", "grower", "loss"),
             "backend": {} if self.n_jobs is None or self.n_jobs < 0 else {"threads": self.n_jobs},
         }
-        if self.alpha is not None or self.conformal is not None:
-            spec["conformal"] = self._section("conformal", "alpha")
-        self.model_ = build(spec).fit(table if further else self._named(table, True), y)
+        self.model_ = build(spec).fit(table if further else self._named(table, exposure is None), y)
         self.privacy_ = self.model_.privacy
 
     def _section(self, section: str, *keys: str) -> dict[str, Any]:
@@ -80,8 +96,10 @@ class BaseHedgerow(BaseEstimator):  # type: ignore[misc]
         return {**further, **given}
 
     def _table(self, X: Any, reset: bool) -> Any:
-        numeric = not self.features and (reset or all(each.kind == "number" for each in self.model_.schema.features))
-        table = read_table(X, numeric)
+        fitted = () if reset else self.model_.schema.features
+        table = read_table(
+            X, numeric=not self.features and all(each.kind == "number" and not each.date for each in fitted)
+        )
         with as_our_errors():
             validate_data(self, table, reset=reset, skip_check_array=True)
         return table
@@ -117,3 +135,13 @@ def _by_name(table: Any, names: list[str]) -> dict[str, Any]:
         return dict(zip(names, table.T, strict=True))
     columns = nw.from_native(table, eager_only=True).iter_columns()
     return {name: column.to_native() for name, column in zip(names, columns, strict=True)}
+
+
+def _as_copies(weights: Floats, may_repeat: bool) -> tuple[Array, Floats | None]:
+    """The rows to train on, and their weights. To scikit-learn a weight counts copies, so one of zero drops its row.
+
+    Weighted sums match those of copies only to about 1e-5, so where copies cost nothing, they are made.
+    """
+    if may_repeat and weights.sum() <= _MOST_COPIES and (weights % 1 == 0).all():
+        return np.repeat(np.arange(len(weights)), weights.astype(np.intp)), None
+    return np.flatnonzero(weights), weights[weights > 0]

@@ -29,6 +29,7 @@ _PARAMETERS = """
         model: A dict of any further keys of a spec's [model], such as {{"use": "hybrid"}}.
         alpha: If given, some users calibrate {sets} that miss with this chance.
         conformal: A dict of any further keys of a spec's [conformal].
+        evaluation: A spec's [evaluation], as a dict. `model_.metrics` then has figures that may be published.
         n_jobs: The number of threads; by default all cores.
         random_state: The seed of public choices. It does not fix the noise.
         noise_seed: Makes a fit repeatable, and so not private.
@@ -38,13 +39,18 @@ _PARAMETERS = """
         privacy_: What the fit spent.
     """
 
+_CLASSIFIER_PARAMETERS = """classes: The labels that y may hold.
+        decision: A spec's [decision], as a dict such as {"recall": 0.9}, for `decide`."""
+
 _REGRESSOR_PARAMETERS = """target_range: (lowest, highest) of y.
-        loss: A name, such as "quantile", or a dict with `use` and its options. By default it follows the target."""
+        loss: A name, such as "poisson", or a dict with `use` and its options. By default it follows the target.
+        exposure: The name or position of the column of X that multiplies the mean, such as years insured.
+            It is a feature too only if `features` lists it."""
 
 
 class HedgerowClassifier(ClassifierMixin, BaseHedgerow):  # type: ignore[misc]
     __doc__ = "Differentially private boosted trees for classes." + _PARAMETERS.format(
-        target="classes: The labels that y may hold.", sets="prediction sets"
+        target=_CLASSIFIER_PARAMETERS, sets="prediction sets"
     )
 
     def __init__(
@@ -63,22 +69,25 @@ class HedgerowClassifier(ClassifierMixin, BaseHedgerow):  # type: ignore[misc]
         model: Mapping[str, Any] | None = None,
         alpha: float | None = None,
         conformal: Mapping[str, Any] | None = None,
+        decision: Mapping[str, Any] | None = None,
+        evaluation: Mapping[str, Any] | None = None,
         n_jobs: int | None = None,
         random_state: Any = None,
         noise_seed: int | None = None,
     ) -> None:
         self._store(locals())
 
-    def fit(self, X: Any, y: Any, *, user: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, user: Any = None) -> Self:
         """Train, and calibrate if there is an `alpha`.
 
         Args:
             X: A data frame or an array, with NaN where a value is missing.
             y: Each row's label.
+            sample_weight: Each row's weight in training.
             user: An id for each row, where one person has several rows.
         """
         y = read_targets(y, classes=True)
-        self._fit(X, y, user)
+        self._fit(X, y, sample_weight, user)
         # Under privacy y's type is not kept, since one row can widen it.
         keeps_type = y.dtype.kind in "bfO" and not self._private
         self.classes_ = np.array(self.model_.classes, y.dtype if keeps_type else None)
@@ -95,10 +104,18 @@ class HedgerowClassifier(ClassifierMixin, BaseHedgerow):  # type: ignore[misc]
         table = self._read(X)
         return self.model_.predict_proba(table)
 
-    def predict_set(self, X: Any) -> Bools:
-        """(N, K) booleans for the rows of `X`, in the order of `classes_`. This needs `alpha`."""
+    def predict_set(self, X: Any, unlisted: bool = False) -> Bools:
+        """(N, K) booleans for the rows of `X`, in the order of `classes_`. This needs `alpha`.
+
+        With `unlisted`, a last column says whether the set also holds the classes that were too rare to be found.
+        """
         table = self._read_calibrated(X)
-        return self.model_.predict_set(table)
+        return self.model_.predict_set(table, unlisted=unlisted)
+
+    def decide(self, X: Any) -> Bools:
+        """Whether the `decision` flags each row of `X`."""
+        table = self._read(X)
+        return self.model_.decide(table)
 
     def _describe_target(self, y: Array) -> dict[str, Any]:
         # scikit-learn's metrics take the columns of predict_proba to be in sorted order.
@@ -131,6 +148,7 @@ class HedgerowRegressor(RegressorMixin, BaseHedgerow):  # type: ignore[misc]
         privacy: Mapping[str, Any] | None = None,
         target_range: Sequence[float] | None = None,
         loss: Any = None,
+        exposure: str | int | None = None,
         features: Mapping[str | int, Any] | None = None,
         bounds: Any = None,
         trees: int | None = None,
@@ -140,21 +158,23 @@ class HedgerowRegressor(RegressorMixin, BaseHedgerow):  # type: ignore[misc]
         model: Mapping[str, Any] | None = None,
         alpha: float | None = None,
         conformal: Mapping[str, Any] | None = None,
+        evaluation: Mapping[str, Any] | None = None,
         n_jobs: int | None = None,
         random_state: Any = None,
         noise_seed: int | None = None,
     ) -> None:
         self._store(locals())
 
-    def fit(self, X: Any, y: Any, *, user: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, user: Any = None) -> Self:
         """Train, and calibrate if there is an `alpha`.
 
         Args:
             X: A data frame or an array, with NaN where a value is missing.
             y: Each row's value.
+            sample_weight: Each row's weight in training.
             user: An id for each row, where one person has several rows.
         """
-        self._fit(X, read_targets(y, classes=False), user)
+        self._fit(X, read_targets(y, classes=False), sample_weight, user, self.exposure)
         return self
 
     def predict(self, X: Any) -> Array:

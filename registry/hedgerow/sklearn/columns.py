@@ -15,23 +15,28 @@ import numpy as np
 from hedgerow.discovery.spelling import suggestion
 from hedgerow.spec import FeatureSpec
 from hedgerow.tables.cells import as_column, distinct
+from hedgerow.tables.dates import read_cell
 from hedgerow.tables.encoding import NO_NUMBER
 from hedgerow.tables.labels import as_label, fold, meaning
 from hedgerow_core import Array, HedgerowError, HedgerowWarning
 
-_KINDS = ("category", "number", "boolean")
+_KINDS = ("category", "number", "boolean", "date")
 _NEARLY_ALL = 0.95  # where this share of cells is of one kind, the rest may be mistakes
 _TYPE_KEYS = {"type", "min", "max", "categories"}
 _CODE = re.compile("0[0-9]+")
 
 
-def describe_features(table: Any, names: Sequence[str], features: Any, bounds: Any, private: bool) -> dict[str, Any]:
-    """The spec's `features`, given the estimator's parameters `features` and `bounds`."""
+def describe_features(
+    table: Any, names: Sequence[str], features: Any, bounds: Any, private: bool, exposure: str | None = None
+) -> dict[str, Any]:
+    """The spec's `features`, from the estimator's parameters. The `exposure` is one only if `features` lists it."""
     if not isinstance(features := features or {}, Mapping):
         raise HedgerowError("features must be a dict from a column's name or position to what a spec would say of it")
     given = {find_column(key, names, "features"): entry for key, entry in features.items()}
     ranges, described = _ranges(bounds, len(names)), {}
     for at, name in enumerate(names):
+        if name == exposure and name not in given:
+            continue
         entry = given.get(name, {})
         further = entry if isinstance(entry, Mapping) else {}
         if _TYPE_KEYS & further.keys():
@@ -55,24 +60,26 @@ def find_column(key: Any, names: Sequence[str], parameter: str) -> str:
 def check_label_types(y: Array) -> None:
     """Refuse labels that are text only because of a few rows."""
     kind, share, row = _commonest_kind(y, ())
-    if kind != "category" and _NEARLY_ALL <= share < 1:
+    if kind in ("number", "boolean") and _NEARLY_ALL <= share < 1:
         raise HedgerowError(f"y holds {kind}s, except in row {row:,}; remove such rows, or list the `classes`")
 
 
 def _kind(table: Any, at: int, name: str, private: bool) -> str:
     whole = "number" if private else "integer"
     if isinstance(table, np.ndarray):
-        return {"b": "boolean", "i": whole, "u": whole}.get(table.dtype.kind, "number")
+        return {"b": "boolean", "i": whole, "u": whole, "M": "date"}.get(table.dtype.kind, "number")
     column = nw.from_native(table, eager_only=True)[:, at]
     if column.dtype.is_numeric():
         return whole if column.dtype.is_integer() else "number"
     if column.dtype == nw.Boolean:
         return "boolean"
+    if column.dtype in (nw.Date, nw.Datetime):
+        return "date"
     if column.dtype in (nw.Categorical, nw.Enum):
         return "category"
     if column.dtype in (nw.String, nw.Object):
         return _kind_of_text(column, name)
-    raise HedgerowError(f"the column {name!r} holds neither numbers nor categories; convert it, or drop it")
+    raise HedgerowError(f"the column {name!r} holds no numbers, dates or categories; convert it, or drop it")
 
 
 def _kind_of_text(column: nw.Series[Any], name: str) -> str:
@@ -109,8 +116,10 @@ def _kind_of_cell(cell: Any, missing: Sequence[str]) -> int:
         return -1
     if text in ("true", "false"):
         return _KINDS.index("boolean")
-    is_text = isinstance(label, str) and (isinstance(meaning(label), str) or _CODE.fullmatch(text))
-    return _KINDS.index("category" if is_text else "number")
+    if not isinstance(meaning(label), str):
+        return _KINDS.index("category" if isinstance(label, str) and _CODE.fullmatch(text) else "number")
+    reading = read_cell(label, typed=True)
+    return _KINDS.index("category" if reading.day_first is None and reading.month_first is None else "date")
 
 
 def _ranges(bounds: Any, count: int) -> Array | None:

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from hedgerow.calibration import inputs
 from hedgerow.model import Conformal
 from hedgerow.sklearn.wrapping import Wrapper
-from hedgerow_core import Array, Bools, Column, Floats, HedgerowError, score_heads
+from hedgerow_core import Array, Bools, Column, Floats, HedgerowError, reads_logits, score_heads
 
 _PARAMETERS = """
 
@@ -47,7 +47,7 @@ class ConformalClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Floats:
         """(N, K) probabilities for the rows of `X`, in the order of `classes_`."""
         check_is_fitted(self)
-        return self._outputs(self.estimator_, X)
+        return self._probabilities(self.estimator_, X)
 
     def predict_set(self, X: Any, **context: Any) -> Bools:
         """(N, K) booleans in the order of `classes_`. `context` is what the calibrator needs of each row."""
@@ -74,6 +74,18 @@ class ConformalClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
         return inputs.target(y, Column("y", "category", categories=tuple(self.classes_.tolist())), len(y))
 
     def _outputs(self, estimator: Any, X: Any) -> Floats:
+        prob = self._probabilities(estimator, X)
+        if not reads_logits(self._score):
+            return prob
+        logits = np.log(np.maximum(prob, 1e-300))
+        if not hasattr(estimator, "decision_function"):
+            return logits
+        # Probabilities fix a row's logits only up to a constant, which the margins give.
+        margins = inputs.matrix(estimator.decision_function(X), "margins")
+        margins = margins if margins.shape[1] > 1 else np.hstack([0 * margins, margins])
+        return np.asarray(logits + np.logaddexp.reduce(margins, axis=1, keepdims=True))
+
+    def _probabilities(self, estimator: Any, X: Any) -> Floats:
         """A class that was not in the estimator's part of the rows has probability 0."""
         known = inputs.matrix(estimator.predict_proba(X), "probabilities")
         if np.array_equal(estimator.classes_, self.classes_):
@@ -91,8 +103,7 @@ class ConformalRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
         check_is_fitted(self)
         if np.ndim(predictions := self.estimator_.predict(X)) == 1:
             return predictions
-        score = self.cross_.scorer.score if "cross_" in vars(self) else self.conformal_.spec.score
-        heads, columns = score_heads(score, 0.1) or ("point",), np.asarray(predictions)
+        heads, columns = score_heads(self._score, 0.1) or ("point",), np.asarray(predictions)
         if "point" in heads:
             return columns[:, heads.index("point")]
         return columns[:, [head != "spread" for head in heads]].mean(axis=1)

@@ -82,8 +82,9 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         for name in _FITTED:
             self.__dict__.pop(name, None)
         seed = None if self.random_state is None else read_seed(self.random_state)
-        needs = self._unfitted(seed).spec.needs  # a wrong option fails here, before anything is trained
-        context = {role: params.pop(role) for role in needs if role in params}
+        spec = self._unfitted(seed).spec  # a wrong option fails here, before anything is trained
+        self._score = spec.score
+        context = {role: params.pop(role) for role in spec.needs if role in params}
         context = _given(user=user, group=group, weight=weight, embedding=embedding, **context)
         y = read_targets(y, classes=is_classifier(self))
         if sample_weight is not None:
@@ -141,6 +142,7 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _outputs(self, estimator: Any, X: Any) -> Floats:
+        """What the score reads."""
         raise NotImplementedError
 
     def _encoded(self, y: Array) -> Floats:

@@ -80,10 +80,13 @@ def assert_same(model, folder, frame=None, tolerance=1e-7):
     if model.classes:
         expected = {"probabilities": model.predict_proba(frame)}
         expected |= {"set": model.predict_set(frame)} if model.calibration else {}
+        expected |= {"decision": model.decide(frame)} if model.decision else {}
     else:
         expected = {"prediction": model.predict(frame)}
         expected |= zip(("lower", "upper"), model.predict_interval(frame).T, strict=True) if model.calibration else {}
     outputs = run(folder / "model.onnx", frame)
+    if model.classes and model.calibration and (unlisted := model.predict_set(frame, unlisted=True)[:, -1]).any():
+        expected["unlisted"] = unlisted
     assert outputs.keys() == expected.keys()
     for name, values in outputs.items():
         np.testing.assert_allclose(values, expected[name], rtol=tolerance, atol=tolerance, strict=True, err_msg=name)
@@ -100,13 +103,15 @@ def test_each_grower_exports_with_the_default_calibration(grower, epsilon, targe
             target,
             epsilon,
             model={"grower": grower, "trees": 4},
-            conformal={} if target == "value" else {"score": "threshold"},
+            conformal={},
         ),
         tmp_path,
     )
 
 
-@pytest.mark.parametrize("loss", installed().names("loss"))
+@pytest.mark.parametrize(
+    "loss", [name for name in installed().names("loss") if hasattr(installed().find("loss", name), "link")]
+)
 def test_each_loss_exports(loss, tmp_path):
     target = "two" if loss in ("logistic", "softmax") else "value"
     assert_same(fit(target, math.inf, model={"loss": loss, "trees": 4}), tmp_path)
@@ -137,6 +142,9 @@ def test_each_score_without_draws_exports_its_sets(classifier, score, tmp_path):
     "conformal",
     [
         {"calibrator": "marginal", "alpha": 0.6, "non_empty": True},
+        {"calibrator": "marginal", "alpha": 0.6, "non_empty": False},
+        {"calibrator": "per_class", "alpha": {7: 0.02, 8: 0.3, 9: 0.5}},
+        {"calibrator": "online"},
         {"calibrator": "per_class"},
         {"calibrator": "per_group", "group": "ward"},
         {"calibrator": "per_group", "group": "town"},
@@ -178,6 +186,26 @@ def test_empty_and_large_sets_of_categories_and_lone_leaves_export(tmp_path):
     assert_same(model, tmp_path, pd.DataFrame({"_code": [*labels, "other", None]}))
 
 
+@pytest.mark.parametrize("goal", [{"recall": 0.9}, {"specificity": 0.9}, {"precision": 0.7, "confidence": 0.8}])
+@pytest.mark.parametrize(("target", "positive"), [("two", "no"), ("three", 9)])
+def test_decisions_export(target, positive, goal, tmp_path):
+    model = fit(target, math.inf, decision={"positive": positive, **goal})
+    assert 0 < model.decide(new_rows()).mean() < 1
+    assert_same(model, tmp_path)
+
+
+def test_a_set_says_if_it_holds_the_classes_that_were_not_found(tmp_path):
+    frame = table(6000)
+    frame["y"] = np.where(
+        (frame["size"] > 0) & (frame.index % 8 == 0), frame.index.astype(str), np.where(frame["size"] > 0, "a", "b")
+    )
+    data = {"target": "y", "target_type": "category", "features": FEATURES}
+    spec = {"data": data, "privacy": {"epsilon": 5, "noise_seed": 0}, "conformal": {"calibrator": "per_class"}}
+    model = hedgerow.build(spec).fit(frame)
+    assert 0 < model.predict_set(new_rows(), unlisted=True)[:, -1].mean() < 1
+    assert_same(model, tmp_path)
+
+
 def test_a_single_class_is_certain(tmp_path):
     spec = {"data": {"target": "y", "classes": ["a"], "features": FEATURES}, "privacy": {"epsilon": math.inf}}
     assert_same(hedgerow.build(spec | {"conformal": {"score": "threshold"}}).fit(table(200).assign(y="a")), tmp_path)
@@ -214,6 +242,10 @@ class Surprise:
 @attrs.frozen
 class ExportableSurprise(Surprise):
     operator: str = "Log"
+    reads_logits: bool = False
+
+    def nonconformity(self, outputs, u):
+        return -outputs if self.reads_logits else -np.log(outputs)
 
     def to_onnx(self, prob):
         return -onnx_op(self.operator, prob)
@@ -226,6 +258,10 @@ class Hooks:
 def test_a_strangers_plugin_exports_once_it_has_the_method(tmp_path):
     model = fit("three", math.inf, hedgerow.Registry({"stranger": Hooks()}), conformal={"score": "exportable"})
     assert_same(model, tmp_path)
+    assert_same(
+        model.calibrate(table(300, 2), score={"use": "exportable", "operator": "Identity", "reads_logits": True}),
+        tmp_path,
+    )
     for score, cause in [
         ("surprise", "'surprise': it has no to_onnx"),
         ({"use": "exportable", "operator": "Lg"}, "Lg"),

@@ -16,6 +16,8 @@ from hedgerow import HedgerowError, HedgerowWarning
 from hedgerow.tree import GBDTClassifier, GBDTRegressor, Node
 from hedgerow_core import NOT_PRIVATE, Column, Schema
 
+pytestmark = pytest.mark.filterwarnings("ignore:for XGBoost to predict")
+
 TOWNS, GRADES = ["york", "bath", "leeds", "ely"], [30, 10, 20]
 FEATURES = {"size": {"min": -3, "max": 3}, "town": {"categories": TOWNS}, "grade": {"categories": GRADES}}
 THRESHOLDS = [-1.5, 0.0, 0.3, 1e-30, 2.0000002, math.inf]
@@ -125,6 +127,40 @@ def test_a_quantile_or_a_model_with_intervals_exports_its_point_prediction(furth
     )
 
 
+@pytest.mark.parametrize(
+    ("loss", "objective"),
+    [("poisson", "count:poisson"), ("gamma", "reg:gamma"), ({"use": "tweedie", "power": 1.2}, "reg:tweedie")],
+)
+def test_a_model_of_costs_exports_with_advice_that_works_and_comes_back_whole(loss, objective, tmp_path):
+    rng = np.random.default_rng(0)
+    days, years = rng.integers(18_000, 20_000, 2000), rng.uniform(0.1, 3, 2000)
+    frame = pd.DataFrame({"start": pd.to_datetime(days, unit="D"), "years": years, "w": rng.uniform(1, 2, 2000)})
+    frame["y"] = rng.gamma(2, years * (days - 17_900) / 1000).clip(max=9)
+    features = {"start": {"type": "date", "monotone": "increasing"}}
+    data = {"target": "y", "target_range": [0, 9], "exposure": "years", "sample_weight": "w", "features": features}
+    model = hedgerow.build({"data": data, "privacy": {"epsilon": math.inf}, "model": {"loss": loss, "trees": 9}}).fit(
+        frame
+    )
+    with pytest.warns(HedgerowWarning, match="log of 'years' as base_margin and clip .* 0 to 9"):
+        booster = exported(model, tmp_path)
+    assert json.loads(booster.save_config())["learner"]["objective"]["name"] == objective
+    theirs = booster.inplace_predict(days[:, None], base_margin=np.log(years))
+    np.testing.assert_allclose(theirs.clip(0, 9), model.predict(frame), rtol=1e-5)
+    assert (np.diff(booster.inplace_predict(np.sort(days)[:, None])) >= 0).all()
+
+    back, frame = hedgerow.from_xgboost(booster), frame.assign(years=3 * years)
+    assert back.predictor.loss == model.predictor.loss
+    np.testing.assert_allclose(back.predict(frame), model.predict(frame), rtol=1e-5)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_range_that_the_trees_cannot_leave_needs_no_advice(tmp_path):
+    model = by_hand(GBDTRegressor(), None, 2)
+    attrs.evolve(model, schema=attrs.evolve(model.schema, target=Column("y", min=-9, max=9))).to_xgboost(
+        tmp_path / "m.json"
+    )
+
+
 def test_a_frame_with_fewer_categories_is_matched_by_value(tmp_path):
     model, frame = by_hand(GBDTRegressor(), None), table()[0]
     frame = frame.assign(town=frame.town.cat.remove_categories(["bath"]))
@@ -177,13 +213,13 @@ def test_xgboosts_estimator_loads_an_export(tmp_path):
 
 
 def test_what_xgboost_cannot_hold_is_refused_and_leaves_no_file(tmp_path):
-    class Poisson:
-        link = np.exp
+    class Squares:
+        link = np.square
 
     model = by_hand(GBDTRegressor(), None, 1)
     for refused, cause in [
-        (attrs.evolve(model, predictor=attrs.evolve(model.predictor, loss=Poisson())), "Poisson"),
-        (attrs.evolve(model, predictor=Poisson()), "only boosted trees"),
+        (attrs.evolve(model, predictor=attrs.evolve(model.predictor, loss=Squares())), "Squares"),
+        (attrs.evolve(model, predictor=Squares()), "only boosted trees"),
         (by_hand(GBDTClassifier(), ("a",), 1), "one class"),
     ]:
         with pytest.raises(HedgerowError, match=cause):
@@ -207,6 +243,9 @@ def test_a_strangers_loss_is_exported_if_xgboost_has_its_link(tmp_path):
 
     plain, rows = linked(lambda margins: margins), table()[0]
     np.testing.assert_allclose(exported(plain, tmp_path).inplace_predict(rows), plain.predict(rows), atol=1e-5)
-    for link in (np.exp, np.abs, lambda margins: np.minimum(margins, 1e6)):
+    np.testing.assert_allclose(
+        exported(linked(np.exp), tmp_path).inplace_predict(rows), linked(np.exp).predict(rows), 1e-5
+    )
+    for link in (np.exp2, np.abs, lambda margins: np.minimum(margins, 1e6)):
         with pytest.raises(HedgerowError, match="no objective"):
             linked(link).to_xgboost(tmp_path / "other.json")

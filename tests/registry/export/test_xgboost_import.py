@@ -7,6 +7,7 @@ import xgboost
 
 import hedgerow
 from hedgerow import HedgerowError, HedgerowWarning
+from hedgerow_plugins.losses.means import Gamma, Poisson, Tweedie
 
 
 def table(rows=600, seed=0):
@@ -83,6 +84,30 @@ def test_margins_equal_xgboosts(classes, options, tmp_path):
     assert_same_margins(model, booster, frame)
     assert_same_margins(model, xgboost.Booster(model_file=tmp_path / "again.json"), frame)
     assert not model.privacy.private
+
+
+@pytest.mark.parametrize(
+    ("options", "loss"),
+    [
+        ({"objective": "count:poisson"}, Poisson()),
+        ({"objective": "reg:gamma"}, Gamma()),
+        ({"objective": "reg:tweedie", "tweedie_variance_power": 1.25}, Tweedie(1.25)),
+        ({"objective": "reg:tweedie", "tweedie_variance_power": 1}, Poisson()),
+    ],
+)
+def test_a_log_link_is_read_with_and_without_exposure(options, loss):
+    frame, signal = table()
+    years = np.random.default_rng(0).uniform(0.1, 3, len(frame))
+    estimator = xgboost.XGBRegressor(n_estimators=5, n_jobs=1, enable_categorical=True, **options)
+    model = hedgerow.from_xgboost(estimator.fit(frame, 1 + signal, sample_weight=years))
+    np.testing.assert_allclose(model.predict(frame), estimator.predict(frame), rtol=1e-5)
+    assert model.predictor.loss == loss
+
+    estimator.set_params(base_score=3.0).fit(frame, (1 + signal) * years, base_margin=np.log(years))
+    model = hedgerow.from_xgboost(estimator, exposure="years", target_range=(0, 4))
+    expected = estimator.predict(frame, base_margin=np.log(years))
+    assert expected.max() > 4
+    np.testing.assert_allclose(model.predict(frame.assign(years=years)), expected.clip(0, 4), rtol=1e-5)
 
 
 def test_large_targets_round_as_in_xgboost(tmp_path):
@@ -168,8 +193,7 @@ def test_an_imported_model_is_calibrated(classes, privacy):
     ("options", "cause"),
     [
         ({"booster": "gblinear"}, "gblinear"),
-        ({"objective": "count:poisson"}, "count:poisson"),
-        ({"objective": "reg:tweedie"}, "reg:tweedie"),
+        ({"objective": "survival:cox"}, "survival:cox"),
         ({"objective": "reg:quantileerror", "quantile_alpha": [0.1, 0.9]}, "several targets"),
         ({"missing": 0}, "missing=0"),
     ],
@@ -206,6 +230,7 @@ def test_other_sources_and_wrong_options_are_named(tmp_path):
         (xgboost.XGBRegressor(), {}, "not fitted"),
         (7, {}, "got a int"),
         (estimator, {"classes": [1, 2, 3]}, "2 classes"),
+        (estimator, {"exposure": "years"}, "log link"),
         (estimator, {"features": ["a"]}, "3 features"),
         (estimator, {"categories": {"port": ["a", "b"]}}, "6 categories of 'port', but 2"),
         (estimator, {"categories": {"prot": ["a"]}}, "prot"),

@@ -117,6 +117,18 @@ def test_a_fit_agrees_with_its_margins_and_with_xgboost(grower, privacy, classes
     np.testing.assert_allclose(parts, theirs.swapaxes(1, -1), atol=1e-4)
 
 
+def test_exposure_is_a_part_of_its_own():
+    rng = np.random.default_rng(0)
+    table = {"x0": rng.uniform(-2, 2, 2000), "years": rng.uniform(0.1, 2, 2000)}
+    table["y"] = rng.poisson(table["years"] * np.exp(table["x0"] / 2))
+    data = {"target": "y", "exposure": "years", "features": {"x0": "number"}}
+    model = hedgerow.build({"data": data, "privacy": samples.OFF, "model": {"trees": 5}}).fit(table)
+    parts = model.explain(table)
+    assert (model.parts, model.importance) == (["x0", "years", "base"], {"x0": 1.0})
+    np.testing.assert_allclose(parts[:, 1], np.log(table["years"]))
+    np.testing.assert_allclose(np.exp(parts.sum(axis=1)), model.predict(table))
+
+
 def test_importance_follows_the_size_of_each_effect():
     X = np.random.default_rng(0).uniform(-1, 1, (4000, 4))
     spec = samples.spec(4, 0, trees=40) | {"conformal": {"score": "cqr"}}

@@ -160,10 +160,70 @@ def test_sets_need_an_alpha():
         HedgerowClassifier(math.inf, trees=1).fit([[0], [1]], [0, 1]).predict_set([[0]])
 
 
-def test_a_date_column_is_named():
+def test_a_column_of_durations_is_named():
     X, labels, _ = table(50)
-    with pytest.raises(HedgerowError, match="'born'"):
-        HedgerowClassifier(1).fit(X.assign(born=pd.Timestamp("2000-01-01")), labels)
+    with pytest.raises(HedgerowError, match="'stay'"):
+        HedgerowClassifier(1).fit(X.assign(stay=pd.Timedelta(days=2)), labels)
+
+
+@pytest.mark.filterwarnings("ignore:.*is read as dates")
+@pytest.mark.parametrize(
+    "form",
+    [pd.DataFrame, pl.from_pandas, pd.DataFrame.to_numpy, lambda X: X.astype(str), lambda X: X.map(pd.Timestamp.date)],
+)
+def test_dates_lie_on_a_time_line(form):
+    days = np.random.default_rng(0).permutation(1500)
+    X = pd.DataFrame({"joined": pd.to_datetime(18_000 + days, unit="D")})
+    estimator = HedgerowClassifier(math.inf, trees=3).fit(form(X[:1000]), days[:1000] > 600)
+    assert estimator.score(form(X[1000:].reset_index(drop=True)), days[1000:] > 600) > 0.98
+
+
+@pytest.mark.parametrize("epsilon", [5, math.inf])
+def test_the_third_argument_weighs_the_rows(epsilon):
+    rng = np.random.default_rng(0)
+    X, y = rng.random((4000, 1)), rng.integers(0, 2, 4000)
+    estimator = HedgerowClassifier(epsilon, classes=[0, 1], bounds=(0, 1), trees=5, noise_seed=0).fit(X, y, 1 + 2 * y)
+    assert estimator.predict_proba(X)[:, 1].mean() == pytest.approx(0.75, abs=0.04)
+    assert estimator.model_.schema.user is None
+    with pytest.raises(HedgerowError, match="ids go in user"):
+        estimator.fit(X, y, [f"person {row}" for row in range(4000)])
+
+
+@pytest.mark.parametrize(("form", "years", "age"), [(pd.DataFrame, "years", "age"), (pd.DataFrame.to_numpy, 0, 1)])
+def test_exposure_monotone_and_the_range_give_the_specs_model(form, years, age):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"years": rng.uniform(0.1, 4, 4000), "age": rng.uniform(0, 9, 4000)})
+    y = rng.poisson(X.years * (1 + np.sin(X.age) / 2)).clip(max=5)
+    features = {"age": {"min": 0, "max": 9, "monotone": "decreasing"}}
+    data = {"target": "y", "target_range": [0, 5], "exposure": "years", "features": features}
+    model = hedgerow.build({"data": data, "privacy": {"epsilon": 5, "noise_seed": 0}, "model": {"loss": "tweedie"}})
+    estimator = HedgerowRegressor(5, noise_seed=0, target_range=(0, 5), loss="tweedie", exposure=years, bounds=(0, 9))
+    estimator.set_params(features={age: {"monotone": "decreasing"}}).fit(form(X), y)
+    assert (estimator.predict(form(X)) == model.fit(X, y).predict(X)).all()
+
+
+def test_whole_weights_count_as_copies_also_where_none_are_made():
+    X, _, values = table(300)
+    weights, estimator = np.random.default_rng(0).integers(0, 4, 300), HedgerowRegressor(math.inf, trees=3, depth=2)
+    copied = estimator.fit(X.loc[X.index.repeat(weights)], values.repeat(weights)).predict(X)
+    np.testing.assert_allclose(estimator.fit(X, values, weights * (1 + 1e-9)).predict(X), copied, rtol=1e-3)
+
+
+def test_hybrid_decisions_and_metrics_are_at_hand():
+    X, labels, _ = table(8000)
+    options = {"decision": {"positive": "yes", "recall": 0.98}, "evaluation": {}, "model": {"use": "gbdt"}}
+    estimator = HedgerowClassifier(5, classes=["no", "yes"], features=FEATURES, noise_seed=0, **options).fit(X, labels)
+    assert estimator.decide(X)[labels == "yes"].mean() > 0.96 > (estimator.predict(X) == "yes")[labels == "yes"].mean()
+    assert estimator.model_.metrics["auc"]["value"] > 0.9
+
+
+def test_a_ledger_stops_a_search_at_its_limit(tmp_path):
+    X, _, values = table(500)
+    ledger = {"file": str(tmp_path / "people.ledger"), "epsilon": 1.6}
+    estimator = HedgerowRegressor(1, privacy={"ledger": ledger}, features=FEATURES, target_range=(0, 12), trees=1)
+    clone(estimator).fit(X, values), clone(estimator).fit(X, values)
+    with pytest.raises(HedgerowError, match="ledger's limit"):
+        estimator.fit(X, values)
 
 
 def test_without_scikit_learn_the_import_says_what_to_install():

@@ -168,6 +168,21 @@ def test_an_estimator_of_two_columns_predicts_one_value(score, columns, cv):
     assert wrapper.score(X, values) > 0.5
 
 
+@pytest.mark.parametrize("cv", [None, 3])
+def test_by_default_a_rare_class_is_covered(cv):
+    (X, _, values), (new, _, truth) = table(8000), table(8000, 1)
+    wrapper = ConformalClassifier(LogisticRegression(), cv=cv, random_state=0).fit(X, values > 2)
+    assert wrapper.predict_set(new)[truth > 2, 1].mean() > 0.82
+
+
+def test_a_score_that_reads_logits_gets_the_estimators_margins():
+    fitted, (X, labels, _) = LogisticRegression().fit(*table(200, 1)[:2]), table(500)
+    wrapper = ConformalClassifier(fitted, nonconformity="energy", random_state=0).fit(X, labels)
+    np.testing.assert_allclose(wrapper._outputs(fitted, X), fitted.decision_function(X), atol=1e-9)
+    assert (wrapper.predict_proba(X) == fitted.predict_proba(X)).all()
+    assert 0.87 < coverage(wrapper) < 0.95
+
+
 def test_context_is_split_with_the_rows_by_position():
     X, _, values = table(2000)
     group = pd.Series(np.where(X[:, 1] > 0, "wide", "narrow"), index=np.arange(2000)[::-1])

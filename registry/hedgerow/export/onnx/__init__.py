@@ -1,4 +1,4 @@
-"""A model as an ONNX file, which takes raw columns and gives predictions with their sets or intervals."""
+"""A model as an ONNX file, which takes raw columns and gives predictions with their sets, intervals or decisions."""
 
 from hedgerow.export.onnx.writer import to_onnx
 

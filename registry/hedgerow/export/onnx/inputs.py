@@ -39,7 +39,8 @@ class Inputs:
 def _port(column: Column) -> Port:
     if column.kind == "category":
         return Port(Tensor("Input"), object, (1,), 'A label. One that is empty ("") or unknown is missing.')
-    return Port(Tensor("Input"), np.float32, (1,), "A number, or NaN if it is missing.")
+    what = "Days since 1970-01-01 UTC" if column.date else "A number"
+    return Port(Tensor("Input"), np.float32, (1,), f"{what}, or NaN if it is missing.")
 
 
 def _spellings(labels: Sequence[Label]) -> list[str]:

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from hedgerow.export.onnx.calibration import calibrated_outputs
+from hedgerow.export.onnx.calibration import calibrated_outputs, decision_output
 from hedgerow.export.onnx.graph import Port, serialize
 from hedgerow.export.onnx.inputs import Inputs
 from hedgerow.files.documents import PathLike, replacing
@@ -13,18 +13,21 @@ from hedgerow_core import EXPOSURE, HedgerowError, NotExportable, Tensor, heads_
 
 
 def to_onnx(model: ModelContents, path: PathLike, summary: str) -> None:
-    """Write the model's predictions, with any sets or intervals. The file keeps the `summary`."""
+    """Write the model's predictions, with any sets, intervals and decisions. The file keeps the `summary`."""
     inputs, advice = Inputs(), ""
     try:
         predictions = _predictions(model, inputs)
         outputs = _point_outputs(model, predictions)
         advice = "; calibrate again with another, or export predictions alone with calibrated=False (--uncalibrated)"
-        outputs |= calibrated_outputs(model, predictions, inputs)
+        if model.calibration is not None:
+            outputs |= calibrated_outputs(model, model.calibration, predictions, inputs)
     except NotExportable as refusal:
         name = model._registry.describe(refusal.plugin)
         if advice and model.calibration and refusal.plugin is not model.calibration.scorer.score:
             name = f"the calibrator {model.calibration.calibrator!r}"
         raise HedgerowError(f"ONNX cannot hold {name}: {refusal.reason}{advice}") from None
+    if model.decision is not None:
+        outputs["decision"] = decision_output(model.decision, predictions)
     if clash := inputs.ports.keys() & {"", *outputs}:
         raise HedgerowError(f"ONNX cannot hold a column named {min(clash)!r} beside the outputs {', '.join(outputs)}")
     try:

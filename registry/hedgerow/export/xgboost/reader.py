@@ -12,27 +12,14 @@ import numpy as np
 from hedgerow.discovery.defaults import IMPORTED_TREES
 from hedgerow.discovery.registry import Registry
 from hedgerow.export.xgboost.categories import count_categories, read_categories
+from hedgerow.export.xgboost.objectives import Objective, read_objective
 from hedgerow.export.xgboost.trees import read_tree, sets_shape
 from hedgerow.export.xgboost.writer import LABELS
 from hedgerow.files.documents import read_document
 from hedgerow.files.limits import SET_MEMBERS
 from hedgerow.spec import DataSpec
 from hedgerow.tables.unnamed import free_name, positional_names
-from hedgerow_core import Floats, Forest, HedgerowError, HedgerowWarning, Label, Loss, Predictor, Tree, limits
-
-# For each objective, the loss with the same link.
-_LOSSES = {
-    "binary:logistic": "logistic",
-    "binary:logitraw": "logistic",
-    "multi:softmax": "softmax",
-    "multi:softprob": "softmax",
-    "reg:absoluteerror": "squared",
-    "reg:linear": "squared",
-    "reg:pseudohubererror": "squared",
-    "reg:quantileerror": "squared",
-    "reg:squarederror": "squared",
-    "reg:squaredlogerror": "squared",
-}
+from hedgerow_core import Floats, Forest, HedgerowError, HedgerowWarning, Label, Predictor, Tree, limits
 
 
 @runtime_checkable
@@ -51,27 +38,33 @@ class _Estimator(Protocol):
 
 def read_xgboost(
     source: Any,
-    target: str | None,
-    classes: Sequence[Label] | None,
+    target: Mapping[str, Any],
     features: Sequence[str] | None,
     categories: Mapping[str, Sequence[Label]] | None,
     registry: Registry,
 ) -> tuple[DataSpec, Predictor]:
-    """The columns and the trees of a booster or its file. `hedgerow.from_xgboost` describes the options."""
+    """The columns and the trees of a booster or its file. `hedgerow.from_xgboost` describes the options.
+
+    `target` has those that are keys of a spec's [data], with None for one that is not given.
+    """
     learner = _learner(source)
     try:
-        objective = learner["objective"]["name"]
-        forest = Forest(_base(learner["learner_model_param"], objective), _trees(learner))
-        kept = json.loads(learner.get("attributes", {}).get(LABELS, "{}"))
-        columns = _features(learner, features, categories or {}, kept.get("categories", {}))
-        data = {"target": target or kept.get("target") or free_name("target", columns), "features": columns}
-        data |= _target(objective, len(forest.base), kept.get("classes") if classes is None else classes)
+        objective, loss = read_objective(learner["objective"], registry)
+        base, kept = (
+            _base(learner["learner_model_param"], objective),
+            json.loads(learner.get("attributes", {}).get(LABELS, "{}")),
+        )
+        given = {key: value for key in target for value in (kept.get(key), target[key]) if value is not None}
+        # XGBoost takes a base margin, here the log of the exposure, in place of its base score.
+        forest = Forest(0 * base if "exposure" in given else base, _trees(learner))
+        columns = _features(learner, features, categories or {}, kept)
+        data = {"target": free_name("target", columns), "features": columns} | _target(objective, len(base), given)
     except HedgerowError:
         raise
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise HedgerowError(f"the XGBoost model is damaged: {error!r}") from None
     checked: DataSpec = registry.load(data, DataSpec)
-    predictor = registry.find("fitted", IMPORTED_TREES)(forest, registry.load(_LOSSES[objective], Loss), single=True)
+    predictor = registry.find("fitted", IMPORTED_TREES)(forest, loss, single=True)
     predictor.predict(np.zeros((1, len(columns)), np.float32))  # a damaged tree fails here, not at first use
     return checked, predictor
 
@@ -96,19 +89,15 @@ def _learner(source: Any) -> Any:
     return document["learner"]
 
 
-def _base(parameters: Mapping[str, str], objective: str) -> Floats:
-    if objective not in _LOSSES:
-        raise HedgerowError(f"the objective {objective!r} cannot be represented; these can: {', '.join(_LOSSES)}")
+def _base(parameters: Mapping[str, str], objective: Objective) -> Floats:
     if int(parameters.get("num_target", 1)) > 1:
         raise HedgerowError(f"a model of several targets (num_target = {parameters['num_target']}) cannot be read")
     outputs = max(int(parameters.get("num_class", 0)), 1)
     limits.check(outputs, limits.CLASSES, "classes")
     limits.check(int(parameters["num_feature"]), limits.FEATURES, "features")
-    base = np.array(parameters["base_score"].strip("[]").split(","), np.float32)
-    if objective == "binary:logistic":
-        base = -np.log(1 / np.clip(base, 1e-6, 1 - 1e-6) - 1)  # in float32, as XGBoost has it
-    if not np.isfinite(base).all() or (outputs > 1) != (_LOSSES[objective] == "softmax"):
-        raise ValueError(f"base_score or num_class does not fit {objective}")
+    base = objective.margin_of(np.array(parameters["base_score"].strip("[]").split(","), np.float32))
+    if not np.isfinite(base).all() or (outputs > 1) != (objective.link == "softmax"):
+        raise ValueError(f"base_score or num_class does not fit {objective.name}")
     return np.broadcast_to(base, outputs).astype(np.float64)
 
 
@@ -152,10 +141,13 @@ def _features(
         raise HedgerowError(f"categories are given for {min(strays)!r}, which is not one of the model's features")
     features: dict[str, Any] = {}
     for name, own_name, kind, encoding in zip(names, own, kinds, encodings, strict=True):
-        labels = list(given[name]) if name in given else kept.get(own_name) or read_categories(encoding, name)
-        if (known := len(kept.get(own_name, ())) or count_categories(encoding)) not in (0, len(labels)):
+        listed = kept.get("categories", {}).get(own_name, ())
+        labels = list(given[name]) if name in given else listed or read_categories(encoding, name)
+        if (known := len(listed) or count_categories(encoding)) not in (0, len(labels)):
             raise HedgerowError(f"the model has {known} categories of {name!r}, but {len(labels)} are given")
         features[name] = {"categories": labels} if len(labels) else "number"
+        if own_name in kept.get("dates", {}):
+            features[name] = {"type": "date", "day_first": kept["dates"][own_name]}
         if kind == "c" and not len(labels):
             message = f"the model has no names for the categories of {name!r}, so it reads codes"
             message += f"; to pass labels, list them in the order of their codes with categories={{{name!r}: [...]}}"
@@ -163,12 +155,15 @@ def _features(
     return features
 
 
-def _target(objective: str, outputs: int, classes: Sequence[Label] | None) -> dict[str, Any]:
-    if _LOSSES[objective] == "squared":
-        if classes is not None:
-            raise HedgerowError(f"a model of the objective {objective!r} has no classes")
-        return {"target_type": "number"}
+def _target(objective: Objective, outputs: int, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys of a spec's [data] about the target, from those that are `given`."""
+    if "exposure" in given and objective.link != "exp":
+        raise HedgerowError(f"exposure needs an objective with a log link, and this one is {objective.name!r}")
+    if objective.link in ("identity", "exp"):
+        if "classes" in given:
+            raise HedgerowError(f"a model of the objective {objective.name!r} has no classes")
+        return {"target_type": "number", **given}
     count = max(outputs, 2)
-    if classes is not None and len(classes) != count:
+    if len(classes := given.get("classes", range(count))) != count:
         raise HedgerowError(f"the model has {count} classes, but {len(classes)} are given")
-    return {"classes": range(count) if classes is None else classes}
+    return {**given, "classes": classes}

@@ -2,6 +2,7 @@
 
 import json
 import re
+import warnings
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
@@ -9,20 +10,21 @@ from typing import Any
 import attrs
 import numpy as np
 
-from hedgerow.discovery.registry import installed
 from hedgerow.export.xgboost.categories import write_categories
+from hedgerow.export.xgboost.objectives import write_objective
 from hedgerow.export.xgboost.trees import write_tree
 from hedgerow.files.documents import PathLike, replacing
 from hedgerow.storage.contents import ModelContents
 from hedgerow.tables.unnamed import positional_names
 from hedgerow_core import (
+    EXPOSURE,
     FeatureDistribution,
-    Floats,
     Forest,
     HedgerowError,
-    Loss,
+    HedgerowWarning,
     Schema,
     Tree,
+    TreePredictor,
     as_trees,
     distributions_of,
     left_shares,
@@ -30,7 +32,6 @@ from hedgerow_core import (
 
 LABELS = "hedgerow_labels"  # the attribute that keeps what XGBoost has no place for
 _VERSION = [3, 1, 0]
-_MARGINS = np.outer([-1, 1], np.geomspace(1e-3, 1e30, 100)).ravel()  # at which a link is tried
 
 
 def to_xgboost(model: ModelContents, path: PathLike) -> None:
@@ -40,7 +41,8 @@ def to_xgboost(model: ModelContents, path: PathLike) -> None:
         raise HedgerowError(f"XGBoost can hold only boosted trees, not {model._registry.describe(model.predictor)}")
     if schema.classes is not None and len(schema.classes) < 2:
         raise HedgerowError("XGBoost cannot hold a model of one class")
-    objective, parameters = _objective(trees.loss, len(trees.forest.base))
+    outputs = len(trees.forest.base)
+    objective, entry = write_objective(trees.loss, outputs, model._registry)
     names = [column.name for column in schema.features]
     if re.search("[\\ud800-\\udfff]", json.dumps([names, _labels(schema)], ensure_ascii=False)):
         raise HedgerowError("XGBoost cannot hold a name or label that is not valid Unicode")
@@ -49,43 +51,50 @@ def to_xgboost(model: ModelContents, path: PathLike) -> None:
         "feature_names": [] if names == positional_names(len(names)) else names,
         "feature_types": ["c" if column.categories else "float" for column in schema.features],
         "gradient_booster": {"name": "gbtree", "model": _booster(trees.forest, schema, distributions_of(trees))},
-        "learner_model_param": {"base_score": "0", "boost_from_average": "0", "num_class": "0", "num_target": "1"}
-        | {"num_feature": str(len(names)), **parameters},
-        "objective": objective,
+        "learner_model_param": {
+            "base_score": objective.zero_margin(),
+            "boost_from_average": "0",
+            "num_class": str(outputs if outputs > 1 else 0),
+            "num_feature": str(len(names)),
+            "num_target": "1",
+        },
+        "objective": entry,
     }
     text = json.dumps({"learner": learner, "version": _VERSION}, ensure_ascii=False, separators=(",", ":"))
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
+    _warn_of_differences(trees, schema)
 
 
 def _labels(schema: Schema) -> dict[str, Any]:
-    categories = {column.name: column.categories for column in schema.features if column.categories}
-    return {"target": schema.target.name, "classes": schema.classes, "categories": categories}
+    labels = {
+        "target": schema.target.name,
+        "classes": schema.classes,
+        "categories": {column.name: column.categories for column in schema.features if column.categories},
+        "dates": {column.name: column.day_first for column in schema.features if column.date},
+    }
+    if EXPOSURE in schema.context:
+        labels["exposure"] = schema.context[EXPOSURE][0].name
+    if schema.classes is None and np.isfinite(schema.target.limits).all():
+        labels["target_range"] = schema.target.limits
+    return labels
 
 
-def _objective(loss: Loss, outputs: int) -> tuple[dict[str, Any], dict[str, str]]:
-    """XGBoost's objective with this loss's link, and the parameters under which its margins start at zero."""
-    from scipy.special import softmax
-
-    margins = np.column_stack([np.roll(_MARGINS, output) for output in range(outputs)])
-
-    def gives(expected: Floats) -> bool:
-        with np.errstate(all="ignore"):
-            linked = loss.link(margins.copy())
-        return np.shape(linked) == expected.shape and np.allclose(linked, expected, rtol=1e-6, atol=1e-9)
-
-    unweighted = {"reg_loss_param": {"scale_pos_weight": "1"}}
-    if outputs == 1 and gives(softmax(np.hstack([0 * margins, margins]), axis=1)):
-        return {"name": "binary:logistic", **unweighted}, {"base_score": "5E-1"}
-    if outputs > 1 and gives(softmax(margins, axis=1)):
-        classes = {"num_class": str(outputs)}
-        return {"name": "multi:softprob", "softmax_multiclass_param": classes}, classes
-    if outputs == 1 and gives(margins):
-        if type(loss) is installed().find("loss", "quantile"):
-            level = installed().dump(loss, Loss)["level"]
-            return {"name": "reg:quantileerror", "quantile_loss_param": {"quantile_alpha": str(level)}}, {}
-        return {"name": "reg:squarederror", **unweighted}, {}
-    raise HedgerowError(f"XGBoost has no objective with the link of the loss {type(loss).__name__}")
+def _warn_of_differences(trees: TreePredictor, schema: Schema) -> None:
+    """Say what the caller must do for XGBoost to give the model's predictions."""
+    steps = []
+    if EXPOSURE in schema.context:
+        steps.append(f"pass the log of {schema.context[EXPOSURE][0].name!r} as base_margin")
+    if schema.classes is None:
+        leaves = [tree.value[tree.feature < 0, 0] for tree in trees.forest.trees]
+        extremes = trees.forest.base[0] + np.array([[sum(map(np.min, leaves))], [sum(map(np.max, leaves))]])
+        (lowest, highest), (low, high) = trees.loss.link(extremes)[:, 0], schema.target.limits
+        if lowest < low or (np.inf if steps else highest) > high:
+            steps.append(f"clip its predictions to the target's range, {low:g} to {high:g}")
+    if steps:
+        warnings.warn(
+            f"for XGBoost to predict as this model does, {' and '.join(steps)}", HedgerowWarning, stacklevel=4
+        )
 
 
 def _booster(forest: Forest, schema: Schema, distributions: Sequence[FeatureDistribution]) -> dict[str, Any]:

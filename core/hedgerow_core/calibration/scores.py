@@ -99,6 +99,11 @@ def score_heads(score: Score | None, alpha: float) -> tuple[Head, ...] | None:
     return score.heads(alpha) if isinstance(score, HeadedScore) else None
 
 
+def reads_logits(score: Score | None) -> bool:
+    """Whether the score reads logits in place of probabilities."""
+    return isinstance(score, LogitScore) and score.reads_logits
+
+
 def score_range(score: Score) -> tuple[float, float]:
     """The lowest and highest value that the score can take."""
     return score.range if isinstance(score, RangedScore) else (-np.inf, np.inf)

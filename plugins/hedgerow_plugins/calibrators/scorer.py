@@ -16,7 +16,6 @@ from hedgerow_core import (
     HedgerowError,
     IntervalScore,
     Ints,
-    LogitScore,
     Population,
     Predictor,
     Promise,
@@ -27,6 +26,7 @@ from hedgerow_core import (
     ValidatingScore,
     heads_of,
     interval_ends,
+    reads_logits,
     score_heads,
     uses_draws,
 )
@@ -84,7 +84,7 @@ class BlockScorer:
 
     @functools.cached_property
     def _reads_logits(self) -> bool:
-        return isinstance(self.score, LogitScore) and self.score.reads_logits
+        return reads_logits(self.score)
 
     def within(self, population: Population, low: float, high: float, promise: Promise) -> "BlockScorer":
         scored, ends = choose_ends(population, low, high, promise)

@@ -26,13 +26,17 @@ def from_xgboost(
     classes: Sequence[Label] | None = None,
     features: Sequence[str] | None = None,
     categories: Mapping[str, Sequence[Label]] | None = None,
+    exposure: str | None = None,
+    target_range: Sequence[float] | None = None,
     registry: Registry | None = None,
 ) -> Model:
     """Read a booster, one of XGBoost's scikit-learn estimators, or a JSON model file. The result is not private.
 
     The options name what XGBoost does not keep: the `target` column, the `classes` and `categories` in the order of
-    their codes, and the `features` in their order.
+    their codes, and the `features` in their order. `exposure` is the column whose log was the base margin in training.
+    Predictions are kept within a `target_range`.
     """
     registry = registry or installed()
-    data, predictor = read_xgboost(booster_or_path, target, classes, features, categories, registry)
+    given = {"target": target, "classes": classes, "exposure": exposure, "target_range": target_range}
+    data, predictor = read_xgboost(booster_or_path, given, features, categories, registry)
     return Model(data.schema(), NOT_PRIVATE, {"data": registry.dump(data, DataSpec)}, predictor).using(registry)

@@ -206,7 +206,8 @@ class Model(ModelContents):
 
     def to_onnx(self, path: PathLike, calibrated: bool = True) -> None:
         """Write an ONNX model that takes raw columns. If `calibrated`, it also gives sets, intervals and decisions."""
-        model = self if calibrated else attrs.evolve(self, calibration=None, evaluation=None).using(self._registry)
+        bare = attrs.evolve(self, calibration=None, evaluation=None, decision=None).using(self._registry)
+        model = self if calibrated else bare
         to_onnx(model, path, "\n".join(map(": ".join, summary.facts(model).items())))
 
     def __repr__(self) -> str:

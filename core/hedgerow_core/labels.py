@@ -1,6 +1,7 @@
 """Rules for a column's labels and their counts, which finders and `hedgerow init` share."""
 
 import math
+import unicodedata
 import warnings
 from collections import defaultdict
 from collections.abc import Mapping
@@ -13,22 +14,26 @@ _MOST_SLIPS = 0.01  # the part of a label's rows that may be in another letter c
 
 
 def distinct_labels(counts: Mapping[Label, int], column: str) -> list[Label]:
-    """The labels, commonest first. Those that differ only in letter case stay apart, unless all but one are slips."""
+    """The labels, commonest first. Of those that differ only in spaces or in how accents are stored, one is kept.
+
+    Those that differ only in letter case stay apart, unless all but one are slips.
+    """
     ranked = sorted(counts, key=lambda label: (-counts[label], repr(label)))
-    by_letters = defaultdict(list)
+    by_letters: dict[Label, dict[Label, Label]] = defaultdict(dict)
     for label in ranked:
-        by_letters[label.casefold() if isinstance(label, str) else label].append(label)
-    slips, apart = set(), 0
-    for usual, *others in by_letters.values():
-        if sum(counts[label] for label in others) <= max(_MOST_SLIPS * counts[usual], counts[usual] > 1):
-            slips.update(others)
-        else:
+        text = " ".join(unicodedata.normalize("NFC", label).split()) if isinstance(label, str) else label
+        by_letters[text.casefold() if isinstance(text, str) else text].setdefault(text, label)
+    kept, apart = set(), 0
+    for usual, *others in map(dict.values, by_letters.values()):
+        kept.add(usual)
+        if sum(counts[label] for label in others) > max(_MOST_SLIPS * counts[usual], counts[usual] > 1):
+            kept.update(others)
             apart += 1 + len(others)
     if apart:
         advice = "to merge them, declare one spelling of each in the spec"
         message = f"column {column!r} has {apart:,} labels that differ only in letter case, and are kept apart"
         warnings.warn(f"{message}; {advice}", HedgerowWarning, stacklevel=2)
-    return [label for label in ranked if label not in slips]
+    return [label for label in ranked if label in kept]
 
 
 def are_quantities(counts: Mapping[Label, int]) -> bool:

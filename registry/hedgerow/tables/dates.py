@@ -36,7 +36,7 @@ def dates(frame: Frame, column: Column) -> Floats:
     near_year = 1970 + round((low + high) / 2 / _YEAR) if has_century else 2000
     readings = [read_cell(cell, frame.typed, near_year) for cell in cells]
     if any(unread := [each.day_first is None and each.month_first is None for each in readings]):
-        refuse(unread, "is not a date; write it as 2024-01-31")
+        refuse(unread, "is not a date; write it as 2024-01-31, or in a spreadsheet format the column as dates")
     if not has_century and any(short := [each.short_year for each in readings]):
         refuse(short, "leaves the century in doubt; write the year in full, or declare the feature's min and max")
 

@@ -56,7 +56,8 @@ class Notation:
             return cells
         text = cells.str.strip_chars()
         fits = text.str.contains(self.pattern).fill_null(True)
-        other = _OTHER[self.decimal]
+        other, settled = _OTHER[self.decimal], Notation(self.decimal, settled=True)
+        fits |= text.str.contains(settled.pattern) & text.str.contains(self.decimal, literal=True)  # as in 1,234.5
         # Without those rows, a cell with the usual mark would be read as a decimal.
         suspect = ~fits | text.str.contains(other, literal=True) if self.unusual else ~fits
         if len(rows := (suspect & text.str.contains(Notation(other, True).pattern)).arg_true()):
@@ -64,4 +65,4 @@ class Notation:
                 f"{frame.place(name, rows[0])}: {text[rows[0]]!r} leaves the decimal mark in doubt; write all numbers "
                 "one way, and name the mark with the option --decimal '.' or --decimal ','"
             )
-        return text.str.replace_all(self._thousands, "").str.replace(",", ".", literal=True).zip_with(fits, text)
+        return text.str.replace_all(settled._thousands, "").str.replace(",", ".", literal=True).zip_with(fits, text)

@@ -66,11 +66,12 @@ def test_without_privacy_everything_is_found():
 @pytest.mark.parametrize("privacy", [OFF, private()], ids=["exact", "private"])
 def test_labels_that_differ_in_case_stay_apart_unless_one_is_a_slip(privacy):
     table = people().assign(y=["AA", "Aa", "aa", "BB"] * 5000)
-    table.loc[:20, "job"] = table.job[:21].str.upper()
+    table.loc[:20, "job"] = table.job[:21].replace("nurse", "NURSE")
+    table.loc[table.job == "pilot", "job"] = np.where(table.age[table.job == "pilot"] > 30, "a pilot", "a\xa0pilot")
     with pytest.warns(hedgerow.HedgerowWarning, match="'y' has 3 labels that differ only in letter case"):
         model = fit(table, privacy)
     assert model.classes == ["AA", "Aa", "BB", "aa"]
-    assert model.schema.features[3].categories == ("clerk", "nurse", "pilot")
+    assert model.schema.features[3].categories == ("a pilot", "clerk", "nurse")
 
 
 RNG = np.random.default_rng(1)

@@ -282,6 +282,10 @@ def test_a_decimal_comma_in_a_workbook_leaves_number_cells_alone(workbook):
     assert_clean(open_table(workbook(staff=[CELLS[0], ["1.234,5", *CELLS[1][1:]], *CELLS[2:]]), decimal=","))
 
 
+def test_text_with_both_marks_needs_no_option(workbook):
+    assert_clean(workbook(staff=[CELLS[0], ["1,234.5", *CELLS[1][1:]], *CELLS[2:]]))
+
+
 def test_text_in_a_workbook_follows_the_decimal_mark(workbook):
     path = workbook(staff=[["x"], ["1.234"], [1.234], ["950"], [True]])
     features = read_features(open_table(path, decimal=","), Schema((Column("x"),), SCHEMA.target))

@@ -19,11 +19,14 @@ class Explanation:
         features: (N, F, K), what each feature adds.
         base: (K,), what all rows share.
         further: By name, each (N, K) part that belongs to no single feature.
+        typical: By name, some (M, K) typical values of a further part, which then give its importance. A part needs
+            them if it depends on how features go together, which rows of independent draws do not show.
     """
 
     features: Floats
     base: Floats
     further: dict[str, Floats] = attrs.Factory(dict)
+    typical: dict[str, Floats] = attrs.Factory(dict)
 
 
 @runtime_checkable

@@ -73,8 +73,8 @@ class Explainer:
         self._check_distributions()
         rng = np.random.default_rng(0)
         explanation = self._explain(np.column_stack([each.draw(_DRAWS, rng) for each in self._distributions]))
-        parts = np.hstack([explanation.features, *(each[:, None] for each in explanation.further.values())])
-        sizes = np.abs(centred(parts)).mean(axis=(0, 2))
+        further = (each[:, None] for each in (explanation.further | explanation.typical).values())
+        sizes = np.concatenate([np.abs(centred(each)).mean(axis=(0, 2)) for each in (explanation.features, *further)])
         return {self.parts[at]: float(sizes[at] / (sizes.sum() or 1)) for at in np.argsort(-sizes, kind="stable")}
 
     def _check_distributions(self) -> None:

@@ -209,9 +209,9 @@ def test_whole_weights_count_as_copies_also_where_none_are_made():
     np.testing.assert_allclose(estimator.fit(X, values, weights * (1 + 1e-9)).predict(X), copied, rtol=1e-3)
 
 
-def test_hybrid_decisions_and_metrics_are_at_hand():
+def test_decisions_and_metrics_are_at_hand():
     X, labels, _ = table(8000)
-    options = {"decision": {"positive": "yes", "recall": 0.98}, "evaluation": {}, "model": {"use": "gbdt"}}
+    options = {"decision": {"positive": "yes", "recall": 0.98}, "evaluation": {}}
     estimator = HedgerowClassifier(5, classes=["no", "yes"], features=FEATURES, noise_seed=0, **options).fit(X, labels)
     assert estimator.decide(X)[labels == "yes"].mean() > 0.96 > (estimator.predict(X) == "yes")[labels == "yes"].mean()
     assert estimator.model_.metrics["auc"]["value"] > 0.9

@@ -38,7 +38,8 @@ def to_xgboost(model: ModelContents, path: PathLike) -> None:
     """Write the model's trees. Its calibration and its privacy ledger have no place in XGBoost's format."""
     trees, schema = as_trees(model.predictor), model.schema
     if trees is None:
-        raise HedgerowError(f"XGBoost can hold only boosted trees, not {model._registry.describe(model.predictor)}")
+        name = model._registry.describe(model.predictor)
+        raise HedgerowError(f"XGBoost can hold only boosted trees, not {name}; export it to ONNX instead")
     if schema.classes is not None and len(schema.classes) < 2:
         raise HedgerowError("XGBoost cannot hold a model of one class")
     outputs = len(trees.forest.base)

@@ -5,7 +5,7 @@ import functools
 import attrs
 import numpy as np
 
-from hedgerow_core import Array, Floats, Forest, HedgerowError, Ints, Singles
+from hedgerow_core import Array, Floats, Forest, HedgerowError, Ints, Singles, Tensor, onnx_forest, onnx_op
 from hedgerow_plugins.kernels import dense
 from hedgerow_plugins.trees.packed import Packed
 
@@ -48,6 +48,13 @@ class NetworkInputs:
         numbers = np.nan_to_num(np.clip(features[:, self.features], self.low, self.high) - self.fill)
         return np.ascontiguousarray(np.vstack([numbers.T, embedded.T]), np.float32)
 
+    def to_onnx(self, features: Tensor) -> Tensor:
+        """(N, size)."""
+        given = features.columns(*self.features.tolist())
+        numbers = onnx_op("Min", onnx_op("Max", given, self.low), self.high) - self.fill
+        parts = [onnx_op("Where", onnx_op("IsNaN", given), 0.0, numbers)] if len(self.features) else []
+        return onnx_op("Concat", *parts, onnx_forest(self.embedding, features), axis=1)
+
 
 @attrs.frozen
 class Network:
@@ -62,6 +69,7 @@ class Network:
     bias: Floats = attrs.field(eq=BY_VALUE)  # (units,)
     output: Floats = attrs.field(eq=BY_VALUE)  # (units, margins)
     skip: Floats = attrs.field(eq=BY_VALUE)  # (inputs, margins)
+    deviation: float = attrs.field(default=0.0, validator=attrs.validators.lt(np.inf))  # of w's entries in training
 
     def __attrs_post_init__(self) -> None:
         weights = self.whitening, self.hidden, self.bias, self.output, self.skip
@@ -76,12 +84,25 @@ class Network:
     def margins(self, features: Singles) -> Floats:
         """(N, margins)."""
         margins = np.empty((len(features), self.skip.shape[1]), order="F")
-        first, second = np.vstack([self.hidden, self.bias]), np.vstack([self.output, self.skip])
         for start in range(0, len(features), _BLOCK):
             white = whiten(self.whitening, self.inputs.lanes(features[start : start + _BLOCK]))
-            units = np.maximum(multiply(first, white), 0)
-            margins[start : start + _BLOCK] = multiply(second, np.vstack([units, white[:-1]])).T
+            margins[start : start + _BLOCK] = self._forward(white)
         return margins
+
+    def typical_margins(self) -> Floats:
+        """For made-up rows whose whitened inputs are normal, as those of the training rows roughly are."""
+        draws = np.random.default_rng(0).standard_normal((self.inputs.size, _BLOCK), np.float32)
+        return self._forward(whiten(self.deviation * np.eye(len(draws)), draws))
+
+    def _forward(self, white: Singles) -> Singles:
+        units = np.maximum(multiply(np.vstack([self.hidden, self.bias]), white), 0)
+        return multiply(np.vstack([self.output, self.skip]), np.vstack([units, white[:-1]])).T
+
+    def to_onnx(self, features: Tensor) -> Tensor:
+        """What `margins` gives."""
+        white = self.inputs.to_onnx(features) @ self.whitening
+        added = onnx_op("Max", white @ self.hidden + self.bias, 0.0) @ self.output + white @ self.skip
+        return added / onnx_op("Max", onnx_op("ReduceSum", white * white, [1]), 1.0)
 
 
 def whiten(whitening: Floats, inputs: Singles) -> Singles:

@@ -87,7 +87,7 @@ class Weights:
         hidden, bias = np.c_[first[:-1], np.zeros(len(skip))], np.append(first[-1], 1)
         rectified = np.vstack([(above - below) * output, below * first[-1] @ output])
         network = Network(
-            self.inputs.inputs, self.inputs.matrix / radius, hidden * radius, bias, rectified, skip * radius
+            self.inputs.inputs, self.inputs.matrix / radius, hidden * radius, bias, rectified, skip * radius, 1 / radius
         )
         return network, shift - self._means @ output
 

@@ -1,3 +1,4 @@
+import itertools
 import math
 import os
 import subprocess
@@ -110,3 +111,16 @@ def test_coins_are_siphash_and_independent_between_keys():
     assert keyed_hashes(np.array([12345], np.uint64), np.uint64(0), np.uint64(0))[0] == int(expected)
     first, second = (toss(np.arange(100_000, dtype=np.uint64), Secret.from_seed(seed).key, 0.5) for seed in (1, 2))
     assert (first & second).mean() == pytest.approx(0.25, abs=0.005)
+
+
+def test_a_user_is_clipped_the_same_in_any_block():
+    rng = np.random.default_rng(0)
+    codes, joint = tuple(rng.integers(-4000, 4000, (2, 3, 4))), rng.integers(-4000, 4000, (2, 8))
+    layout, sizes = Layout(4.0, 2, cells=(4, 4), codes=codes, joint_code=joint), [*rng.integers(1, 60, 300), 5000, 1]
+    starts = np.cumsum([0, *sizes])
+    values, cells = rng.normal(0, 0.2, (starts[-1], 2)), rng.integers(0, 4, (starts[-1], 2), dtype=np.uint8)
+    rows = Rows(np.zeros((len(values), 1), np.float32), values[:, 0], np.zeros(len(values), np.uint64), starts=starts)
+    query = Query(Given(layout, Contribution(values, cells=cells)), Release("sum", "train", 1.0), 0)
+    alone = [summed(layout, Contribution(values[a:b], cells=cells[a:b]), True) for a, b in itertools.pairwise(starts)]
+    assert (clipped_sum(rows, query, Secret()) == sum(alone)).all()
+    assert 0.99 < max(np.linalg.norm(layout.encode(each)) for each in alone) / layout.sensitivity <= 1

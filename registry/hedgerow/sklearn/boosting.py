@@ -86,7 +86,9 @@ class HedgerowClassifier(ClassifierMixin, BaseHedgerow):  # type: ignore[misc]
             sample_weight: Each row's weight in training.
             user: An id for each row, where one person has several rows.
         """
-        y = read_targets(y, classes=True)
+        given, y = y, read_targets(y, classes=True)
+        if self._private and isinstance(given, list | tuple):
+            y = np.array(given, object).ravel()  # or one label could change the type of all others
         self._fit(X, y, sample_weight, user)
         # Under privacy y's type is not kept, since one row can widen it.
         keeps_type = y.dtype.kind in "bfO" and not self._private

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.model_selection import GroupKFold, KFold, check_cv
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from hedgerow.sklearn.inputs import as_our_errors
 from hedgerow.spec import PrivacySpec
@@ -36,6 +37,8 @@ def folds(
     """
     if users is not None:
         arguments = {"groups": users} | arguments
+    if "groups" not in arguments and get_routing_for_object(cv).consumes("split", ["groups"]):
+        raise HedgerowError(f"{type(cv).__name__} needs each row's group: fit(X, y, groups=...)")
     with as_our_errors():
         if isinstance(cv, Integral):
             cv = (GroupKFold if "groups" in arguments else KFold)(cv, shuffle=True, random_state=seed)

@@ -1,57 +1,32 @@
 """What conformal prediction around a classifier and around a regressor share."""
 
-import copy
-from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
-from sklearn.exceptions import NotFittedError
+from sklearn.base import clone, is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, get_tags, indexable
-from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping
+from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.parallel import Parallel, delayed
-from sklearn.utils.validation import check_is_fitted
 
 from hedgerow.calibration import inputs
 from hedgerow.calibration.cross import CrossValidationPlus
-from hedgerow.calibration.held import read_budget
 from hedgerow.discovery import defaults
 from hedgerow.discovery.registry import installed
 from hedgerow.model import Conformal, conformal
 from hedgerow.sklearn.base import BaseHedgerow
 from hedgerow.sklearn.inputs import as_our_errors, read_seed, read_targets, read_weights
-from hedgerow.sklearn.routing import follows_conventions, private_parts, route, take_rows
+from hedgerow.sklearn.meta import MetaEstimator
+from hedgerow.sklearn.routing import private_parts, route, take_rows
 from hedgerow.sklearn.splitting import folds, hold_out
-from hedgerow.spec import PrivacySpec
 from hedgerow.tables import encoding
 from hedgerow_core import NOT_PRIVATE, Array, Floats, HedgerowError, IntervalScore, Privacy, compose
 
 _FITTED = ("estimator_", "estimators_", "conformal_", "cross_", "classes_", "privacy_")
 
 
-class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
-    __metadata_request__fit: ClassVar = {"user": True, "sample_weight": UNUSED, "groups": UNUSED}
-
-    def __init__(
-        self,
-        estimator: Any,
-        *,
-        alpha: float = 0.1,
-        nonconformity: Any = None,
-        calibrator: Any = None,
-        conformal: Mapping[str, Any] | None = None,
-        prefit: bool | None = None,
-        holdout: float = 0.2,
-        cv: Any = None,
-        privacy: Mapping[str, Any] | None = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.estimator, self.prefit, self.holdout, self.cv = estimator, prefit, holdout, cv
-        self.alpha, self.nonconformity, self.calibrator, self.conformal = alpha, nonconformity, calibrator, conformal
-        self.privacy, self.n_jobs, self.random_state = privacy, n_jobs, random_state
+class Wrapper(MetaEstimator):
+    """Calibrates a fitted estimator, or trains one on a split or on folds."""
 
     def fit(
         self,
@@ -105,42 +80,6 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
             self._calibrate(X, y, context, seed)
         return self
 
-    def get_metadata_routing(self) -> MetadataRouter:
-        """Under metadata routing, the estimator and the splitter get what they request."""
-        return (
-            MetadataRouter(owner=type(self).__name__)
-            .add_self_request(self)
-            .add(estimator=self.estimator, method_mapping=MethodMapping().add(caller="fit", callee="fit"))
-            .add(splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
-        )
-
-    @property
-    def n_features_in_(self) -> Any:
-        return self.estimator_.n_features_in_
-
-    @property
-    def feature_names_in_(self) -> Any:
-        return self.estimator_.feature_names_in_
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "privacy_" in vars(self)
-
-    def __sklearn_clone__(self) -> Self:
-        """With `prefit=True` the estimator stays fitted, so that a search can try options on it."""
-        twin: Self = copy.copy(self)
-        if self.prefit:
-            twin.estimator = None
-        twin = BaseEstimator.__sklearn_clone__(twin)
-        if self.prefit:
-            twin.estimator = self.estimator
-        return twin
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        if follows_conventions(self.estimator):
-            tags.input_tags = copy.copy(get_tags(self.estimator).input_tags)
-        return tags
-
     def _outputs(self, estimator: Any, X: Any) -> Floats:
         """What the score reads."""
         raise NotImplementedError
@@ -160,30 +99,6 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         if isinstance(result.spec.score, IntervalScore) == is_classifier(self):
             raise HedgerowError(f"the score {score!r} does not suit a {type(self).__name__}")
         return result
-
-    def _is_prefit(self) -> bool:
-        if self.prefit is not None:
-            return self.prefit
-        if not follows_conventions(self.estimator):
-            kind = type(self.estimator).__name__
-            raise HedgerowError(
-                f"a {kind} is no scikit-learn estimator; if it is fitted and predicts, pass prefit=True"
-            )
-        try:
-            check_is_fitted(self.estimator)
-        except NotFittedError:
-            return False
-        return True
-
-    def _privacy(self) -> Mapping[str, Any] | None:
-        """Exact thresholds would undo a private estimator's guarantee, so by default they get its budget."""
-        if self.privacy is not None:
-            return self.privacy
-        budgets = [part.budget() for _, part in private_parts(self.estimator)]
-        return min(budgets, key=lambda budget: read_budget(budget, installed()).epsilon, default=None)
-
-    def _budget(self) -> PrivacySpec:
-        return read_budget(self._privacy(), installed())
 
     def _split(self, X: Any, y: Array, context: dict[str, Any], seed: int | None, params: dict[str, Any]) -> None:
         if not 0 < self.holdout < 1:

@@ -37,6 +37,13 @@ def test_one_row_of_a_list_or_array_decides_no_type(form, age, label):
     assert types_seen(form([*X, [age]]), form([*LABELS, label])) in (types_seen(form(X), form(LABELS)), None)
 
 
+@pytest.mark.parametrize("kind", [int, bool, float])
+@pytest.mark.parametrize("label", ["unknown", 1, 1.0, True, 7])
+def test_one_label_of_a_list_decides_no_type(kind, label):
+    X, y = [[each] for each in AGES], [*map(kind, LABELS)]
+    assert types_seen([*X, [40]], [*y, label]) == types_seen(X, y) is not None
+
+
 @pytest.mark.parametrize("row", [",True,1", "?,True,1", "old,True,1", "4,,1", "4,2,1", "4,True,1.0", "4,True,unknown"])
 def test_one_row_of_a_parsed_file_decides_no_type(row):
     text = "age,smoker,y\n" + "".join(f"{age},{age % 2 == 0},{y}\n" for age, y in zip(AGES, LABELS, strict=True))

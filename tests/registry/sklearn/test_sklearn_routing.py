@@ -101,11 +101,12 @@ def test_weights_and_further_arguments_go_to_training(cv, routed):
     ("wrapper", "arguments", "cause"),
     [
         (ConformalRegressor(Ridge()), {"groups": USERS}, "groups is for a cv"),
+        (ConformalRegressor(Ridge(), cv=GroupKFold(3)), {}, "GroupKFold needs each row's group"),
         (ConformalRegressor(Ridge().fit(X, Y)), {"sample_weight": Y}, "fitted already"),
         (ConformalRegressor(Ridge(), cv=KFold(7)), {"user": USERS}, "parts the rows of a user"),
     ],
 )
 @pytest.mark.filterwarnings("ignore:The groups parameter")
-def test_an_argument_that_would_do_nothing_is_refused(wrapper, arguments, cause):
+def test_arguments_that_do_not_fit_the_wrapper_are_refused(wrapper, arguments, cause):
     with pytest.raises(HedgerowError, match=cause):
         wrapper.fit(X, Y, **arguments)

@@ -1,4 +1,4 @@
-"""Coverage by simulation and, with --data, on adult and abalone. Prints the tables of docs/conformal.md.
+"""Coverage by simulation and, with --data, on the benchmark tables. Prints the tables of docs/conformal.md.
 
 python benchmarks/conformal_coverage.py [private] [shift] [neighborhood] [memory] [mapie] [tables] [--data DIR]
 """
@@ -87,38 +87,48 @@ def mapie(_):
     table("Calibration rows", "`threshold` sets that differ from MAPIE's `lac`, of 10,000")
     for rows in 19, 99, 1000, 9999:
         (prob, y), test = classes(3, rows, 0), classes(3, 10_000, 1)[0]
-        ours = hedgerow.conformal("threshold").calibrate(prob, y).predict_set(test)
+        ours = hedgerow.conformal("threshold", "marginal").calibrate(prob, y).predict_set(test)
         line(f"{rows:,}", (ours != mapie_sets("lac", prob, y, test)[1][:, :, 0]).any(axis=1).sum())
 
 
-def tables(folder):
+def splits(folder, name, epsilon, count):
+    """Seeded specs, each with four fifths of a benchmark table's users to train on, and the rest."""
     import polars as pl
 
+    spec, rows = (
+        tomllib.loads((folder / f"{name}.toml").read_text()),
+        pl.read_csv(folder / f"{name}.csv.gz", infer_schema_length=None),
+    )
+    user = spec["data"].get("user")
+    users = np.unique(rows[user], return_inverse=True)[1] if user else np.arange(len(rows))
+    for seed in range(count):
+        order = np.random.default_rng(seed).permutation(users.max() + 1)
+        trains = np.isin(users, order[: int(0.8 * len(order))])
+        yield (
+            spec | {"privacy": {"epsilon": epsilon, "noise_seed": seed}, "seed": seed},
+            rows.filter(trains),
+            rows.filter(~trains),
+        )
+
+
+def tables(folder):
     table("Table", "Epsilon", "Score", "Calibrator", "Coverage", "Of the worst class", "Set size or width")
-    cases = [("adult", 1, score, "marginal") for score in ("threshold", "aps")] + [
-        ("adult", 1, "threshold", "per_class")
-    ]
-    cases += [("crash", 1, "aps", "marginal"), ("randhie", 1, "aps", "marginal")]
-    cases += [
-        ("abalone", eps, score, "marginal") for eps in (1, math.inf) for score in ("absolute", "normalized", "cqr")
-    ]
+    cases = [(name, 1, None, calibrator) for name in ("deaths", "adult", "crash") for calibrator in (None, "marginal")]
+    cases += [("adult", 1, "aps", "marginal"), ("randhie", 1, None, None)]
+    scores = None, "absolute", "normalized", "cqr"
+    cases += [("abalone", epsilon, score, None) for epsilon in (1, math.inf) for score in scores]
+    cases += [(name, 1, score, None) for name in ("spending", "admissions", "diamonds") for score in scores[:2]]
     for name, epsilon, score, calibrator in cases:
-        spec, rows = tomllib.loads((folder / f"{name}.toml").read_text()), pl.read_csv(folder / f"{name}.csv.gz")
-        users = np.unique(rows[spec["data"]["user"]], return_inverse=True)[1] if "user" in spec["data"] else None
-        users, results = np.arange(len(rows)) if users is None else users, []
-        for seed in range(30):
-            order = np.random.default_rng(seed).permutation(users.max() + 1)
-            trains = np.isin(users, order[: int(0.8 * len(order))])
-            spec |= {"privacy": {"epsilon": epsilon, "noise_seed": seed}, "seed": seed}
-            model = hedgerow.build(spec | {"conformal": {"score": score, "calibrator": calibrator}}).fit(
-                rows.filter(trains)
-            )
-            results.append(model.evaluate(rows.filter(~trains)))
+        results = []
+        for spec, train, test in splits(folder, name, epsilon, 20):
+            model = hedgerow.build(spec | {"conformal": {"score": score, "calibrator": calibrator}}).fit(train)
+            results.append(model.evaluate(test))
         by_class = [[part["coverage"] for part in result.get("by_class", {}).values()] for result in results]
         size = np.mean([result.get("set_size") or result["interval_width"] for result in results])
         coverage = np.mean([result["coverage"] for result in results])
         worst = min(np.mean(by_class, axis=0), default="")
-        line(name, f"{epsilon:g}", f"`{score}`", f"`{calibrator}`", coverage, worst, f"{size:.2f}")
+        names = f"`{model.calibration.score}`", f"`{model.calibration.calibrator}`"
+        line(name, f"{epsilon:g}", *names, coverage, worst, f"{size:.4g}" if size > 100 else f"{size:.2f}")
 
 
 if __name__ == "__main__":

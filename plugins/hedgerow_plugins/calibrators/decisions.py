@@ -55,16 +55,11 @@ class Precision:
 
     def decide(self, sample: CalibrationSample) -> Decision:
         population, confidence = sample.population, sample.promise.confidence or _PRECISION_CONFIDENCE
-        answer = population.ask(
-            FlaggedCounts(population.private), population.remaining, "flagged rows", Purpose.THRESHOLDS
-        )
-        counts = answer.total[:, :, 0]
         if population.private:
             require_gaussian(population.mechanism)
-            above, users, sigma = running_sums(counts, answer.sigma)
-            negative, positive = np.column_stack([users, above])
-        else:
-            (negative, positive), sigma = np.cumsum(counts, axis=1)[:, ::-1], 0.0
+        answer = population.ask(FlaggedCounts(), population.remaining, "flagged rows", Purpose.THRESHOLDS)
+        above, users, sigma = running_sums(answer.total[:, :, 0], answer.sigma)
+        negative, positive = np.column_stack([users, above])
         weighting: Weighting = "whole" if population.schema.user is None else "partial"
 
         def lowest(alpha: float) -> float:
@@ -77,13 +72,11 @@ class Precision:
 
 @attrs.frozen
 class FlaggedCounts:
-    """The users of each class between neighbouring cut-offs, from the highest down. Under privacy they are `coded`."""
-
-    coded: bool
+    """The users of each class between neighbouring cut-offs, from the highest down."""
 
     def layout(self) -> Layout:
         cells = len(_CUTOFFS)
-        return Layout(1.0, 1, 2, (cells,), 2**22, codes=(code(cells),) if self.coded else ())
+        return Layout(1.0, 1, 2, (cells,), 2**20, codes=(code(cells),))
 
     def contribute(self, rows: Rows) -> Contribution:
         cells = len(_CUTOFFS) - np.searchsorted(_CUTOFFS, rows.context["outputs"][:, 1:], "right")

@@ -9,6 +9,7 @@ from hedgerow_core import Array, Column, Floats
 _SIZES = 1e-9, 1e13
 # Each edge around the threshold is one more chance for noise to stop above it, so there are few.
 _CLOSE, _BEYOND = 16, np.array([2, 8, 32])
+_NEAR_ZERO = 0.1  # of the scores' interquartile range
 _FEWEST_SPREAD, _MOST_SPREAD = 12, 48
 
 
@@ -32,15 +33,20 @@ def fine_edges(coarse: Floats, above: Floats, users: Floats, sigma: float, alpha
 
 def _edges(coarse: Floats, above: Floats, users: float, alpha: float, sigma: float, levels: int) -> Floats:
     falling = (np.minimum.accumulate(above) + np.maximum.accumulate(above[::-1])[::-1]) / 2
+    if coarse[0] < 0:
+        # Many edges of a signed score lie next to 0. Unless the scores do too, they only hide how the counts fall.
+        quartiles = np.interp([-0.75 * users, -0.25 * users], -falling, coarse)
+        kept = (coarse == 0) | (np.abs(coarse) >= min(_NEAR_ZERO * np.ptp(quartiles), coarse[-1]))
+        coarse, above, falling = coarse[kept], above[kept], falling[kept]
     target, last = alpha * users, len(coarse) - 1
     low = max(int((falling > target + 2 * sigma).sum()) - 1, 0)
     high = max(int(np.argmax(np.append(above, -np.inf) <= max(target - 3 * sigma, sigma / 2))), low + 1)
     high += (high - low) // 4
-    close = np.linspace(low, high, _CLOSE)
+    close, index = np.linspace(low, high, _CLOSE), np.arange(len(coarse))
     # These serve other levels of alpha, and more finely the small ones.
-    spread = np.interp(-users * np.linspace(0.08, 0.98, levels) ** 2, -falling, np.arange(len(coarse)))
+    spread = np.interp(-users * np.linspace(0.08, 0.98, levels) ** 2, -falling, index)
     places: Array = np.sort(np.concatenate([close, high + _BEYOND, spread, [last]]))
-    edges: Floats = np.interp(places, np.arange(len(coarse)), coarse)
+    edges: Floats = np.interp(places, index, coarse)
     return edges
 
 

@@ -26,7 +26,7 @@ from hedgerow_plugins.trees.predictor import BoostedTrees
 from hedgerow_plugins.trees.shapley import TreeExplainer
 
 _CUSHION = 0.25  # the part of the typical spread that every row gets, so that none is near zero
-_NEAR = 0.2
+_NEAR = 0.15  # the farthest quantile that is fitted under privacy; 0.1 and 0.2 gave wider intervals on abalone
 _FREEDOM = 4  # what a leaf that was chosen from many takes from the rows, per unit of learning rate
 
 
@@ -51,7 +51,7 @@ class Head:
 
     @property
     def _least(self) -> float:
-        return max(_CUSHION * float(self.trees.forest.base[0]), 1e-30)
+        return max(_CUSHION * float(self.trees.forest.base[0]), np.finfo(np.float64).tiny ** 0.5)
 
     def _stretch(self, level: float) -> float:
         loss, normal = self.trees.loss, NormalDist().inv_cdf

@@ -5,6 +5,7 @@ from hedgerow_plugins.scores.logits import Energy
 from hedgerow_plugins.scores.probability import Margin, Threshold
 from hedgerow_plugins.scores.ranked import Adaptive, Rank, Regularized, Sorted
 from hedgerow_plugins.scores.residuals import Absolute, Normalized, Quantiles
+from hedgerow_plugins.scores.scaled import Scaled, Sizes, Trend
 from hedgerow_plugins.scores.tuning import SetSizes, TrueScoreCounts
 
 
@@ -19,6 +20,7 @@ def hedgerow_scores() -> Plugins:
         "margin": Margin,
         "energy": Energy,
         "absolute": Absolute,
+        "scaled": Scaled,
         "normalized": Normalized,
         "cqr": Quantiles,
     }
@@ -26,4 +28,4 @@ def hedgerow_scores() -> Plugins:
 
 @hookimpl
 def hedgerow_statistics() -> Plugins:
-    return {"true_score_counts": TrueScoreCounts, "set_sizes": SetSizes}
+    return {"true_score_counts": TrueScoreCounts, "set_sizes": SetSizes, "sizes": Sizes, "trend": Trend}

@@ -14,13 +14,9 @@ _EDGES = np.union1d(coarse_edges(0.0, 1.0, 128), 1 + np.geomspace(1e-3, 1e3, 127
 def smallest_sets(sample: CalibrationSample, candidates: tuple[Score, ...]) -> Score:
     """The candidate with the smallest sets at the promised level. Another must beat the first by over the noise."""
     population = sample.population
-    counts = [(TrueScoreCounts(score, population.private), 0.7 / len(candidates)) for score in candidates]
+    counts = [(TrueScoreCounts(score), 0.7 / len(candidates)) for score in candidates]
     answers = population.ask_all(counts, "scores of candidates", Purpose.THRESHOLDS)
-    totals = np.array([answer.total.ravel() for answer in answers])
-    if population.private:
-        above, users, _ = running_sums(totals, answers[0].sigma)
-    else:
-        above, users = totals.cumsum(axis=1)[:, -2::-1], totals.sum(axis=1)
+    above, users, _ = running_sums(np.array([answer.total.ravel() for answer in answers]), answers[0].sigma)
     # Counting the edges that leave too many above them lets the noise of neighbouring edges cancel.
     places = (above > sample.promise.alpha * users.mean()).sum(axis=1)
     sizes = SetSizes(candidates, _EDGES[np.minimum(places, len(_EDGES) - 1)], len(population.schema.classes or ()))
@@ -30,14 +26,13 @@ def smallest_sets(sample: CalibrationSample, candidates: tuple[Score, ...]) -> S
 
 @attrs.frozen(eq=False)
 class TrueScoreCounts:
-    """The users by the score of their true class, from the highest down. Under privacy they are `coded`."""
+    """The users by the score of their true class, from the highest down."""
 
     score: Score
-    coded: bool
 
     def layout(self) -> Layout:
         cells = len(_EDGES) + 1
-        return Layout(1.0, cells=(cells,), codes=(code(cells),) if self.coded else ())
+        return Layout(1.0, cells=(cells,), codes=(code(cells),))
 
     def contribute(self, rows: Rows) -> Contribution:
         scores = self.score.nonconformity(rows.context["outputs"], rows.context["draws"])

@@ -68,7 +68,8 @@ class HeldRows:
             sample = calibration.scorer.sample(users("calibrate"), predictor, calibration.promise)
             thresholds = calibration.thresholds.update(sample)
         # New users pay only for their own batch, so one that is like the last adds nothing to the history.
-        if budget.on and (spent.jobs[-1:] != account.spent.jobs or (spent.private and not account.spent.private)):
+        jobs = tuple(attrs.evolve(job, new_users=True) for job in account.spent.jobs)
+        if budget.on and (spent.jobs[-1:] != jobs or (spent.private and not account.spent.private)):
             spent = compose([spent, account.spent], self.registry, new_users=True)
         return attrs.evolve(calibration, thresholds=thresholds, updates=calibration.updates + 1), spent
 

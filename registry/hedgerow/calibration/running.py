@@ -47,7 +47,7 @@ def calibrate(
     spec, calibration, decision = plan.conformal, None, None
     if spec and share_aside(spec.score):
         with populations("tune") as population:
-            spec = _with_fitted_score(spec, population, predictor, seed, registry)
+            spec = attrs.evolve(spec, score=_fitted_score(spec, population, predictor, seed, registry))
     if spec or plan.decision:
         with populations("calibrate") as population:
             if plan.decision:
@@ -60,6 +60,12 @@ def calibrate(
     return calibration, decision
 
 
+def trained_score(spec: ConformalSpec, population: Population, predictor: Predictor, registry: Registry) -> Score:
+    """The default score for numbers, fitted on the training users with what is left of their budget."""
+    score = registry.load(defaults.TRAINED_INTERVAL_SCORE, Score)
+    return _fitted_score(attrs.evolve(spec, score=score), population, predictor, 0, registry)
+
+
 def make_scorer(score: Score | None, seed: int | None, registry: Registry) -> Scorer:
     """A scorer whose draws follow from the seed; without one, from a new key. The key is public."""
     key = int.from_bytes(Secret.from_seed(seed).derive("draws")[:6])
@@ -67,14 +73,14 @@ def make_scorer(score: Score | None, seed: int | None, registry: Registry) -> Sc
     return scorer
 
 
-def _with_fitted_score(
+def _fitted_score(
     spec: ConformalSpec, population: Population, predictor: Predictor | None, seed: int | None, registry: Registry
-) -> ConformalSpec:
+) -> Score:
     sample = make_scorer(spec.score, seed, registry).sample(population, predictor, spec.promise(population.schema))
     score = cast(FittedScore, spec.score).fit(sample)
     if not attrs.has(type(score)):
         raise HedgerowError(f"{type(spec.score).__name__}.fit must return a score, not {score!r:.60}")
-    return attrs.evolve(spec, score=score)
+    return score
 
 
 def _set_thresholds(

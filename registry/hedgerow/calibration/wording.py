@@ -1,6 +1,7 @@
 """A guarantee in plain words. The summary and the report say nothing else about coverage, risk or decisions."""
 
-from hedgerow_core import MISCOVERAGE, Decision, Guarantee, Schema
+from hedgerow.calibration.fitted import Calibration
+from hedgerow_core import MISCOVERAGE, Decision, Guarantee, Schema, is_bounded
 
 UNLISTED = "(not listed)"  # stands in a set for every class that was too rare to be found
 
@@ -43,6 +44,14 @@ def statement(guarantee: Guarantee, schema: Schema) -> str:
         for label, alpha in zip(schema.classes or (), guarantee.alphas, strict=True)
     )
     return _in_full(f"{holds} at least this often: {', '.join(each)}", guarantee, schema)
+
+
+def calibration_statement(calibration: Calibration, schema: Schema) -> str:
+    """The calibration's guarantee, and whether its sets can hold classes that are not listed."""
+    if calibration.guarantee is None:
+        return f"None stated by the calibrator {calibration.calibrator!r}."
+    unlisted = calibration.open_classes and not is_bounded(calibration.thresholds, calibration.promise)
+    return statement(calibration.guarantee, schema) + " Some sets also hold every class that is not listed." * unlisted
 
 
 def decision_statement(decision: Decision, schema: Schema) -> str:

@@ -11,6 +11,7 @@ SCHEDULE = "constant"  # what a bare number stands for
 SCORER = "blocks"
 CLASS_SCORE = "threshold"
 INTERVAL_SCORE = "absolute"
+TRAINED_INTERVAL_SCORE = "scaled"  # in a fit, where the training users can fit it
 DECISION_SCORE = "threshold"
 CALIBRATOR = "marginal"
 CLASS_CALIBRATOR = "per_class"  # for up to `FEW_CLASSES`, so that a rare class is covered too

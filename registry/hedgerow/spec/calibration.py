@@ -8,8 +8,9 @@ from hedgerow.spec.conformal import ConformalSpec
 from hedgerow.spec.decision import DecisionSpec
 from hedgerow_core import FIT_ROUNDS, Column, Holdouts, Mechanism, Schema, require_gaussian, share_aside
 
-_DECISION_HOLDOUT = 0.4  # under privacy, a rare class needs this many to be counted above the noise
+_DECISION_HOLDOUT = 0.6  # under privacy, a rare class needs this many to be counted above the noise
 _HOLDOUT = 0.2
+_SCORE_SHARE = 0.04
 _THRESHOLD_ROUNDS = 2
 
 
@@ -33,11 +34,17 @@ class CalibrationPlan:
         shares: Holdouts = {"calibrate": holdout * (1 - aside), "tune": holdout * aside}
         return {stage: share for stage, share in shares.items() if share}
 
+    def training_share(self, schema: Schema) -> float:
+        """The share of training's budget that fits the default score for numbers, once the model is trained."""
+        return _SCORE_SHARE if self.conformal and self.conformal.score is None and schema.classes is None else 0.0
+
     def rounds(self, schema: Schema) -> int:
         """The round trips that calibration may make."""
         rounds = _THRESHOLD_ROUNDS * (bool(self.conformal) + bool(self.decision))
         if self.conformal:
-            rounds += bool(interval_limits(schema.target)) + FIT_ROUNDS * bool(share_aside(self.conformal.score))
+            rounds += bool(interval_limits(schema.target)) + FIT_ROUNDS * bool(
+                share_aside(self.conformal.score) or self.training_share(schema)
+            )
         return rounds
 
     def extend(self, schema: Schema, private: bool, mechanism: Mechanism) -> Schema:

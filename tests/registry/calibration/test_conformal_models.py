@@ -75,7 +75,7 @@ def test_a_model_covers_and_keeps_its_sets_when_saved(conformal, epsilon, tmp_pa
 
 @pytest.mark.parametrize(("epsilon", "grower"), [(math.inf, None), (4, None), (8, "greedy")])
 def test_scores_with_heads_follow_the_noise(epsilon, grower, tmp_path):
-    plain = fit({}, epsilon, numeric=True, grower=grower).evaluate(TEST)
+    plain = fit({"score": "absolute"}, epsilon, numeric=True, grower=grower).evaluate(TEST)
     for score in "normalized", "cqr":
         fit({"score": score}, epsilon, numeric=True, grower=grower).save(tmp_path / "model.json")
         model = hedgerow.load(tmp_path / "model.json")

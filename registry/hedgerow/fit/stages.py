@@ -5,8 +5,10 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
+import attrs
+
 from hedgerow.calibration.fitted import Calibration
-from hedgerow.calibration.running import calibrate
+from hedgerow.calibration.running import calibrate, trained_score
 from hedgerow.checkpoint import Checkpoint
 from hedgerow.discovery.registry import Registry
 from hedgerow.evaluation.estimates import Evaluation
@@ -14,7 +16,7 @@ from hedgerow.evaluation.outcomes import ModelParts
 from hedgerow.evaluation.private import measure, round_trips
 from hedgerow.files.documents import PathLike
 from hedgerow.ledger import spending
-from hedgerow.spec import Spec
+from hedgerow.spec import ConformalSpec, Spec
 from hedgerow.tables import open_table, parquet_files, read_rows
 from hedgerow_core import (
     BackendContext,
@@ -25,6 +27,7 @@ from hedgerow_core import (
     Population,
     Predictor,
     Schema,
+    Score,
     Secret,
     Stage,
     Store,
@@ -78,7 +81,13 @@ class Fit:
         last_trips = round_trips(schema) if self.spec.evaluation else 0
         with self.open(schema) as store:
             with self.population("train", schema, store, last_trips + plan.rounds(schema)) as users:
-                predictor = self.train(users, conformal.task(task) if conformal else task)
+                kept = plan.training_share(schema)
+                learning = users.portion((1 - kept) * users.remaining) if kept else users
+                predictor = self.train(learning, conformal.task(task) if conformal else task)
+            if conformal and kept:
+                with self.population("train", schema, store, last_trips) as users:
+                    score = self.fit_score(conformal, users, predictor)
+                plan = attrs.evolve(plan, conformal=attrs.evolve(conformal, score=score))
             populations = partial(self.population, schema=schema, store=store, spare_trips=last_trips)
             holdout = plan.holdout(self.spec.privacy.on)
             calibration, decision = calibrate(plan, populations, predictor, task.seed, self.registry, holdout)
@@ -89,6 +98,9 @@ class Fit:
 
     def train(self, users: Population, task: Task) -> Predictor:
         return self.spec.model.fit(users, task)
+
+    def fit_score(self, spec: ConformalSpec, users: Population, predictor: Predictor) -> Score:
+        return trained_score(spec, users, predictor, self.registry)
 
     @contextmanager
     def open(self, schema: Schema) -> Iterator[Store]:

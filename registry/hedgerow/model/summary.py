@@ -73,9 +73,7 @@ def privacy(model: ModelContents) -> str:
 def coverage(model: ModelContents) -> str:
     if (calibration := model.calibration) is None:
         return "None promised: sets and intervals need a [conformal] section in the spec."
-    if calibration.guarantee is None:
-        return f"None stated by the calibrator {calibration.calibrator!r}."
-    return wording.statement(calibration.guarantee, model.schema)
+    return wording.calibration_statement(calibration, model.schema)
 
 
 def _counted(count: int, noun: str) -> str:

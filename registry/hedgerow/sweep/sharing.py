@@ -9,8 +9,9 @@ import attrs
 from hedgerow.fit.pipeline import Pipeline
 from hedgerow.fit.stages import Fit
 from hedgerow.model import Model
+from hedgerow.spec import ConformalSpec
 from hedgerow.sweep.grid import Point
-from hedgerow_core import Population, Predictor, Schema, Secret, Task
+from hedgerow_core import Population, Predictor, Schema, Score, Secret, Task
 
 _AFTER_TRAINING = ("conformal", "decision", "evaluation")
 
@@ -19,7 +20,8 @@ def training_of(point: Point) -> Hashable:
     """Equal for settings that train alike: on the same users, and to predict the same things."""
     spec = point.pipeline.spec
     labels = [label for key, label in point.labels.items() if key.partition(".")[0] not in _AFTER_TRAINING]
-    return *labels, *spec.holdouts.items(), spec.conformal.task(Task()).heads if spec.conformal else ()
+    heads = spec.conformal.task(Task()).heads if spec.conformal else ()
+    return *labels, *spec.holdouts.items(), heads, spec.calibration.training_share(spec.data.schema())
 
 
 @attrs.define
@@ -45,3 +47,7 @@ class _SharingFit(Fit):
 
     def train(self, users: Population, task: Task) -> Predictor:
         return self._earlier.predictor if self._earlier else super().train(users, task)
+
+    def fit_score(self, spec: ConformalSpec, users: Population, predictor: Predictor) -> Score:
+        earlier = self._earlier.calibration if self._earlier else None
+        return earlier.scorer.score if earlier else super().fit_score(spec, users, predictor)

@@ -32,6 +32,7 @@ table, specs = demo_table(3000), {}
 for readme in Path(sys.argv[1]).glob("*/README.md"):
     specs[readme.parent.name] = tomllib.loads(re.search("```toml(.*?)```", readme.read_text(), re.S)[1])
 specs["tempered"] = {"conformal": {"score": {"use": "tempered", "power": 0.3}}}
+specs["temperature"] = {"conformal": {"score": "temperature"}}
 specs["annealing"] = {"model": tomllib.loads(Path(sys.argv[2]).read_text())["model"]}
 specs["quantile_clip"] = {"model": {"clip": {"use": "quantile_clip", "quantile": 0.8}}}
 specs["averaged"] = {"model": {"use": "averaged", "inner": {"use": "gbdt", "depth": 2}}}
@@ -85,7 +86,7 @@ def test_every_package_passes_its_own_tests(python, packages):
 
 def test_every_package_runs_from_a_private_spec(python, packages):
     results = json.loads(python("-c", FITS, packages, EXAMPLES / "annealing" / "spec.toml"))
-    assert set(results) == {*WRITTEN, "tempered", "annealing", "quantile_clip", "averaged"}
+    assert set(results) == {*WRITTEN, "tempered", "temperature", "annealing", "quantile_clip", "averaged"}
     for name, (coverage, epsilon, spec) in results.items():
         assert coverage > 0.86, name
         assert epsilon == pytest.approx(4, abs=1e-3), name

@@ -1,6 +1,6 @@
 """A large Parquet dataset on Dask workers with capped memory: time, memory, and the cost of a round trip.
 
-python benchmarks/dask_scale.py --folder DIR [--rows 30000000] [--workers 1 2] [--memory 4]
+python benchmarks/dask_scale.py --folder DIR [--rows 30000000] [--workers 1 2] [--memory 4] [--users]
 """
 
 import argparse
@@ -8,6 +8,7 @@ import resource
 import time
 from pathlib import Path
 
+import dask
 import numpy as np
 import polars as pl
 import psutil
@@ -17,6 +18,7 @@ from hedgerow_plugins.backends.dask import cluster
 
 FEATURES = [f"x{j}" for j in range(28)]
 FILE_ROWS = 1_000_000
+USERS = 10_000_000  # each one's rows are spread over the files
 PROJECTED_WORKERS = 100
 
 
@@ -24,12 +26,13 @@ def generate(rows: int, seed: int) -> pl.DataFrame:
     rng = np.random.default_rng(seed)
     X = rng.standard_normal((len(FEATURES), rows), np.float32)
     odds = X[0] + X[1] * X[2] + np.abs(X[3]) - 0.8 + 0.3 * X[4:10].sum(axis=0)
-    return pl.DataFrame(dict(zip(FEATURES, X, strict=True)) | {"y": (rng.logistic(size=rows) < odds).astype(np.int8)})
+    y, users = (rng.logistic(size=rows) < odds).astype(np.int8), rng.integers(0, USERS, rows)
+    return pl.DataFrame(dict(zip(FEATURES, X, strict=True)) | {"y": y, "user": users})
 
 
 def dataset(folder: Path, rows: int) -> Path:
     """Written once, and kept for later runs."""
-    folder = folder / f"{rows}-rows"
+    folder = folder / f"{rows}-rows-with-users"
     folder.mkdir(parents=True, exist_ok=True)
     for number, first in enumerate(range(0, rows, FILE_ROWS)):
         if not (path := folder / f"{number:05}.parquet").exists():
@@ -40,9 +43,10 @@ def dataset(folder: Path, rows: int) -> Path:
 
 
 def spec(options: argparse.Namespace, address: str, trees: int) -> dict:
+    features = {name: {"min": -5, "max": 5} for name in FEATURES}
     return {
-        "data": {"target": "y", "classes": [0, 1], "features": {name: {"min": -5, "max": 5} for name in FEATURES}},
-        "privacy": {"epsilon": 1.0, "noise_seed": 0},
+        "data": {"target": "y", "classes": [0, 1], "features": features, "user": "user" if options.users else None},
+        "privacy": {"epsilon": 1.0, "delta": 1e-9, "noise_seed": 0},
         "model": {"grower": options.grower, "trees": trees},
         "conformal": {"alpha": 0.1},
         "backend": {"use": "dask", "address": address},
@@ -52,6 +56,9 @@ def spec(options: argparse.Namespace, address: str, trees: int) -> dict:
 def measure(options: argparse.Namespace, table: Path, workers: int) -> float:
     memory = options.memory / workers
     with cluster.start(workers, f"{memory}GB") as client:
+        key, certificate = client.security.tls_client_key, client.security.tls_client_cert
+        tls = {"ca-file": certificate, "client.cert": certificate, "client.key": key}
+        dask.config.set({f"distributed.comm.tls.{name}": value for name, value in tls.items()})  # each fit joins it
         address, started = client.scheduler.address, set(client.nthreads())
         hedgerow.build(spec(options, address, 2)).fit(generate(20_000, 0))  # loads the kernels
         marks = []
@@ -85,6 +92,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=30_000_000)
     parser.add_argument("--workers", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--memory", type=float, default=4, help="GB for all workers together")
+    parser.add_argument("--users", action="store_true", help="name a user column, so that the rows are shuffled")
     parser.add_argument("--grower", default="greedy")
     parser.add_argument("--trees", type=int, default=10)
     options = parser.parse_args()

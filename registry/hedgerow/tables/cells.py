@@ -58,12 +58,26 @@ def typed_numbers(column: Any) -> Array | None:
         return (column if isinstance(column, np.ndarray) else column.values) if dtype.kind in "biuf" else None
     numbers: Array | None = None
     if not is_polars_series(column):
-        numbers = column.to_numpy(np.float64, na_value=np.nan) if dtype.kind in "biuf" else None
+        if dtype.kind in "biuf":
+            numbers = column.to_numpy(f"f{dtype.itemsize}" if dtype.kind == "f" else "f8", na_value=np.nan)
     elif dtype.is_float():
         numbers = column.to_numpy()
     elif dtype.is_numeric() or dtype.to_python() is bool:
         numbers = column.cast(float).to_numpy()
     return numbers
+
+
+def whole_numbers(column: Any) -> Array | None:
+    """The cells as integers, if the column's library can tell that all are."""
+    if is_polars_series(column):
+        if column.dtype.is_integer() or column.dtype.to_python() is str:
+            whole = (column if column.dtype.is_integer() else column.cast(str)).cast(int, strict=False)
+            return None if whole.null_count() else whole.to_numpy()
+    elif column.dtype.kind in "iu" and (isinstance(column.dtype, np.dtype) or not column.hasnans):
+        return np.asarray(column)
+    if str(column.dtype).lower() != "float64" or (numbers := typed_numbers(column)) is None:
+        return None
+    return numbers.astype(np.int64) if ((np.abs(numbers) < 2**53) & (numbers == numbers.round())).all() else None
 
 
 def plain_numbers(column: Any) -> tuple[Floats, Array]:

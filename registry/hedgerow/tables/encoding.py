@@ -7,9 +7,8 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
-from narwhals.dependencies import is_polars_series
 
-from hedgerow.tables.cells import distinct, plain_numbers, take, typed_numbers
+from hedgerow.tables.cells import distinct, plain_numbers, take, typed_numbers, whole_numbers
 from hedgerow.tables.frame import Frame
 from hedgerow.tables.labels import MISSING, UNKNOWN, as_label, as_written, fold, user_key, vocabulary
 from hedgerow.tables.names import listed
@@ -87,11 +86,8 @@ def open_categories(frame: Frame, name: str) -> tuple[Array, list[Label]]:
 def users(frame: Frame, name: str) -> Array:
     """An id for each row's user, from their label alone. A whole number is its own id."""
     column = frame.columns[name]
-    if is_polars_series(column) and (column.dtype.is_integer() or column.dtype.to_python() is str):
-        whole = (column if column.dtype.is_integer() else column.cast(str)).cast(int, strict=False)
-        column = column if whole.null_count() else whole.to_numpy()
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu":
-        return np.asarray(column).astype(np.uint64)
+    if (whole := whole_numbers(column)) is not None:
+        return whole.astype(np.uint64)
     cells, codes = distinct(column)
     keys = [None if label is None or label in MISSING else user_key(label) for label in map(as_label, cells)]
     require(frame, name, np.array([key is None for key in keys], bool)[codes], "user")

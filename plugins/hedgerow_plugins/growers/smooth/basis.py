@@ -7,6 +7,10 @@ import numpy as np
 
 from hedgerow_core import Floats, Ints
 
+# Independent coefficients would make the difference of two near copies worthless, yet it often matters. So a
+# component's prior variance lies this far, on a log scale, towards what it would be were its shapes uncorrelated.
+_CONTRAST = 0.75
+
 
 @attrs.frozen(eq=False)
 class Basis:
@@ -26,7 +30,7 @@ class Basis:
         roots = np.sqrt(variances[joint, None])
         values, vectors = np.linalg.eigh(roots * gram * roots.T)
         values, variances = np.maximum(values, 1e-12 * values[-1]), variances.copy()
-        variances[joint] = values
+        variances[joint] = values ** (1 - _CONTRAST) * (np.square(roots * vectors).sum(axis=0)) ** _CONTRAST
         return cls(joint, gram, roots * vectors / np.sqrt(values), (vectors * np.sqrt(values) / roots).T, variances)
 
     def to_shapes(self, coefficients: Floats) -> Floats:

@@ -24,6 +24,7 @@ _MOMENTUM = 0.45
 _WARM_UP = 3  # the first steps' answers are taken far from the optimum, and tell the prior less
 _GRAM_NOISE = 0.65  # as many shapes are decorrelated as leaves their Gram matrix about this spectral noise
 _FEWEST_JOINT, _MOST_JOINT = 4, 40  # with fewer the matrix is not worth buying, and more would be slow
+_LEARNED = 0.3  # how far the choice of those shapes follows the answers so far, on a log scale
 _LEAST_COVERED = 0.6  # of the measured shapes' prior variance
 _WEAK_DIRECTION = 0.3  # the Gram matrix is measured again if a direction turned out to have this part of its variance
 
@@ -40,6 +41,7 @@ class CurveFit:
         self._coefficients, self._velocity = np.zeros((2, len(self._prior.variances), outputs))
         self._basis = Basis.of(self._prior.variances, np.array([self._shapes.constant]), np.eye(1))
         self._marginals = survey.marginals
+        self._first_variances = self._basis.variances
         self._step, self._spent, self._weight = 0, 0.0, 0.0
         self.steps_left, self.share_left, self._step_length = plan.steps, share, plan.step_length
 
@@ -100,7 +102,9 @@ class CurveFit:
 
     def _leading_shapes(self) -> Ints:
         """Those to decorrelate: none, if the few that the budget allows would hold little of the curves."""
-        variances = self._prior.variances[:-1] * (allocate(self._prior.variances, self._precision)[:-1] > 0)
+        # A feature may matter only beside its correlates, which the answers so far cannot show.
+        variances = self._prior.variances**_LEARNED * self._first_variances ** (1 - _LEARNED)
+        variances = (variances * (allocate(variances, self._precision) > 0))[:-1]
         leading = np.argsort(-variances, kind="stable")[
             : min(max(self._joint_size - 1, 0), np.count_nonzero(variances))
         ]

@@ -8,7 +8,7 @@ import attrs
 from hedgerow_core import Boosting, Hyperparameters, Tree
 from hedgerow_plugins.growers.smooth.conversion import to_trees
 from hedgerow_plugins.growers.smooth.curves import CurveFit
-from hedgerow_plugins.growers.smooth.interactions import add_interactions
+from hedgerow_plugins.growers.smooth.interactions import TreeFit
 from hedgerow_plugins.growers.smooth.model import BinnedModel
 from hedgerow_plugins.growers.smooth.plan import Plan, make_plan
 from hedgerow_plugins.growers.smooth.scales import ScaleEstimator
@@ -37,7 +37,7 @@ class Smooth:
         share = boosting.population.remaining
         model = BinnedModel.after(boosting.start, survey.grid)
         model = CurveFit(model, survey, estimator, plan, share * (1 - plan.interaction_part)).descend(plan.steps)
-        model = add_interactions(model, survey, estimator, plan, share * plan.interaction_part)
+        model = TreeFit(model, survey, estimator, plan).grow(model, plan.trees, share * plan.interaction_part)
         yield from to_trees(model, boosting.schema.features, boosting.options.depth)
 
 

@@ -3,13 +3,14 @@
 import attrs
 import numpy as np
 
+from hedgerow_core import Purpose
 from hedgerow_plugins.growers.smooth.leaves import LeafPrior
 from hedgerow_plugins.growers.smooth.model import BinnedModel, ObliviousTree
 from hedgerow_plugins.growers.smooth.monotone import monotone_tree
 from hedgerow_plugins.growers.smooth.plan import Plan
 from hedgerow_plugins.growers.smooth.proposals import Proposals
 from hedgerow_plugins.growers.smooth.scales import ScaleEstimator
-from hedgerow_plugins.growers.smooth.statistics import LeafSums
+from hedgerow_plugins.growers.smooth.statistics import LeafSums, Residuals
 from hedgerow_plugins.growers.smooth.survey import Survey
 from hedgerow_plugins.schedules.layers import Layer
 
@@ -18,33 +19,41 @@ _LOOSER = 1.4  # these gradients are not multiplied by shapes, and can take a lo
 _RATE = 0.75
 
 
-def add_interactions(
-    model: BinnedModel, survey: Survey, estimator: ScaleEstimator, plan: Plan, share: float
-) -> BinnedModel:
-    """Each layer asks the best of a few random questions or, if the signal is too weak to tell, just any."""
-    boosting = estimator.boosting
-    proposals, prior = Proposals(model, survey.marginals, boosting.rng), LeafPrior(estimator)
-    searching = share * _SEARCH_PART * bool(plan.candidates)
-    for index in range(plan.trees):
-        layer, tree = (
-            Layer(plan.steps + index, plan.depth, plan.depth),
-            ObliviousTree.root(model.grid, len(model.shift)),
-        )
-        residuals = estimator.residuals(model, layer, _LOOSER)
-        for _ in range(plan.depth):
-            candidates = proposals.draw(tree, plan.candidates or 1, plan.cuts)
-            best, cut = 0, int(boosting.rng.integers(plan.cuts))
-            if plan.candidates:
-                search = LeafSums(residuals, estimator.hessian_cap, tree, candidates)
-                answer = boosting.population.ask(search, searching / plan.trees / plan.depth, "interactions")
-                gains = prior.gains(search, answer, candidates.size)
-                proposals.reward(candidates.features, gains.max(axis=1))
-                best, cut = divmod(int(np.argmax(gains)), plan.cuts)
-            tree = tree.deeper(candidates.features[best], candidates.groups[best] > cut)
-        sums = LeafSums(residuals, estimator.hessian_cap, tree)
-        answer = boosting.population.ask(sums, (share - searching) / plan.trees, "leaves")
-        values = prior.values(sums, answer)
-        values *= _RATE * layer.positive("learning_rate", boosting.options.learning_rate, 1.0)
-        tree = monotone_tree(attrs.evolve(tree, values=values), answer, model.grid, boosting)
-        model = attrs.evolve(model, trees=(*model.trees, tree))
-    return model
+class TreeFit:
+    """Oblivious trees, which can be grown a few at a time. `gain` is the variance of the margins that they explain."""
+
+    def __init__(self, model: BinnedModel, survey: Survey, estimator: ScaleEstimator, plan: Plan) -> None:
+        self._proposals = Proposals(model, survey.marginals, estimator.boosting.rng)
+        self._estimator, self._plan, self._prior, self.gain = estimator, plan, LeafPrior(estimator), 0.0
+
+    def grow(self, model: BinnedModel, trees: int, share: float) -> BinnedModel:
+        estimator, plan, boosting = self._estimator, self._plan, self._estimator.boosting
+        searching = share * _SEARCH_PART * bool(plan.candidates)
+        for _ in range(trees):
+            layer = Layer(plan.steps + len(model.trees), plan.depth, plan.depth)
+            residuals, tree = (
+                estimator.residuals(model, layer, _LOOSER),
+                ObliviousTree.root(model.grid, len(model.shift)),
+            )
+            for _ in range(plan.depth):
+                tree = self._deepen(tree, residuals, searching / trees / plan.depth)
+            sums = LeafSums(residuals, estimator.hessian_cap, tree)
+            answer = boosting.population.ask(sums, (share - searching) / trees, "leaves", Purpose.LEAVES)
+            rate = _RATE * layer.positive("learning_rate", boosting.options.learning_rate, 1.0)
+            values, gain = self._prior.values(sums, answer, rate)
+            tree = monotone_tree(attrs.evolve(tree, values=values), answer, model.grid, boosting)
+            model, self.gain = attrs.evolve(model, trees=(*model.trees, tree)), self.gain + gain
+        return model
+
+    def _deepen(self, tree: ObliviousTree, residuals: Residuals, share: float) -> ObliviousTree:
+        """Ask the best of a few random questions or, if the signal is too weak to tell, just any."""
+        plan, boosting = self._plan, self._estimator.boosting
+        candidates = self._proposals.draw(tree, plan.candidates or 1, plan.cuts)
+        best, cut = 0, int(boosting.rng.integers(plan.cuts))
+        if plan.candidates:
+            search = LeafSums(residuals, self._estimator.hessian_cap, tree, candidates)
+            answer = boosting.population.ask(search, share, "interactions", Purpose.SPLITS)
+            gains = self._prior.gains(search, answer, candidates.size)
+            self._proposals.reward(candidates.features, gains.max(axis=1))
+            best, cut = divmod(int(np.argmax(gains)), plan.cuts)
+        return tree.deeper(candidates.features[best], candidates.groups[best] > cut)

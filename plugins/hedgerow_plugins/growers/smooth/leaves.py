@@ -10,6 +10,8 @@ from hedgerow_plugins.growers.smooth.statistics import HESSIAN_WEIGHT, LeafSums
 _SCALES = np.geomspace(0.004, 0.5, 8)  # in margin scales
 _MEMORY = 0.8  # the part of the evidence that outlasts a tree
 _PRIOR_WIDENING = 1.5  # later trees average a leaf's noise away, so its step may be larger than if it were the last
+_CLIPPED_VARIANCE = 0.25  # what clipping leaves of a gradient's variance
+_SAMPLING = 0.7  # the same when a gain is judged, where too little would pass overfitting for a finding
 _LARGEST_STEP = 0.75  # in margin scales
 
 
@@ -23,14 +25,20 @@ class LeafPrior:
             np.zeros(len(_SCALES)),
         )
 
-    def values(self, sums: LeafSums, answer: Answer) -> Floats:
+    def values(self, sums: LeafSums, answer: Answer, rate: float) -> tuple[Floats, float]:
+        """The leaves' values, and the variance of the margins that they explain beyond chance."""
         gradients, hessians = self._unpack(sums, answer.total[:, 0], answer.sigma)
         hessians += answer.sigma * sums.hessian_cap / HESSIAN_WEIGHT / 2 / np.sqrt(hessians.shape[1])
         noise = (answer.sigma * sums.residuals.unit) ** 2
         spreads = (hessians * self._scales[:, None, None]) ** 2 + self._sum_variance(hessians, noise)
         self._evidence = _MEMORY * self._evidence - 0.5 * (gradients**2 / spreads + np.log(spreads)).sum(axis=(1, 2))
         largest = _LARGEST_STEP * self._estimator.margin_scale
-        return np.clip(self._steps(gradients, hessians, noise), -largest, largest)
+        values = rate * np.clip(self._steps(gradients, hessians, noise), -largest, largest)
+        # Stein's unbiased estimate: noise and sampling flatter each step in proportion to its shrinkage.
+        variance = noise + _SAMPLING * self._estimator.gradient_variance * hessians
+        optimism = -rate * self._steps(variance, hessians, noise)
+        gain = -(2 * values * gradients + hessians * values**2 + 2 * optimism).sum()
+        return values, float(gain) / self._estimator.weight
 
     def gains(self, search: LeafSums, answer: Answer, size: int) -> Floats:
         """(candidates, cuts): how much a question's two sides differ over all leaves, once noise is discounted."""
@@ -56,7 +64,7 @@ class LeafPrior:
 
     def _sum_variance(self, hessians: Floats, noise: Floats | float) -> Floats:
         """The variance of a sum of clipped gradients: from the noise, and from sampling."""
-        return noise + self._estimator.gradient_variance * (hessians / 4 + self._estimator.hessian)
+        return noise + self._estimator.gradient_variance * (hessians * _CLIPPED_VARIANCE + self._estimator.hessian)
 
     def _unpack(self, sums: LeafSums, totals: Floats, sigma: float) -> tuple[Floats, Floats]:
         """Gradients and Hessians, in the loss's own units."""

@@ -13,14 +13,14 @@ from hedgerow_core import Boosting
 # Each setting at signals of 100, 10,000 and a million, and geometric in between.
 SIGNALS = (1e2, 1e4, 1e6)
 SETTINGS = {
-    "survey_share": (0.15, 0.045, 0.01),
+    "survey_share": (0.16, 0.05, 0.01),
     "survey_passes": (1, 3, 3),
     "target_share": (0.045, 0.012, 0.004),
     "gram_part": (0.055, 0.028, 0.01),
     "clip": (0.27, 0.6, 1.2),
-    "step_length": (0.08, 0.12, 0.13),
+    "step_length": (0.07, 0.1, 0.13),
     "steps": (20, 30, 32),
-    "interaction_part": (0.06, 0.45, 0.8),
+    "interaction_part": (0.04, 0.42, 0.8),
     "trees": (8, 20, 80),
     "depth": (3, 5, 6.4),
     "candidates": (0.3, 5, 14),
@@ -46,9 +46,10 @@ class Plan:
     candidates: int  # the features that a layer chooses among; with none, it is random
     cuts: int  # the questions of each candidate
 
-    def within(self, rounds: float) -> "Plan":
-        """With no more trees than these round trips can grow."""
-        return attrs.evolve(self, trees=int(min(self.trees, rounds / (1 + self.depth * bool(self.candidates)))))
+    def trees_for(self, part: float, rounds: float) -> int:
+        """How many trees this part of the budget buys, at the planned share each, within these round trips."""
+        wanted = math.ceil(self.trees * min(part / (self.interaction_part or 1), 1))
+        return int(min(wanted, rounds / (1 + self.depth * bool(self.candidates))))
 
 
 def setting(name: str, signal: float) -> float:

@@ -11,10 +11,10 @@ from hedgerow_plugins.growers.smooth.marginal import Marginal, ranks
 
 _MOST_GROUPS = 160
 _LEAST_MASS = 0.005  # spread over all bins, so that no shape is huge in a bin that only seems empty
-_BY_VALUE = 0.25  # the trend of a skewed feature follows the value this much, and its rank otherwise
+_BY_VALUE = 0.35  # the trend of a skewed feature follows the value this much, and its rank otherwise
 _SKEW = 0.35  # about where a feature counts as skewed, by Bowley's measure
-_TAILS = 1.9  # a trend goes on for this many times the distance between quantiles 0.15 and 0.85, beyond each
-_TREND, _BROWNIAN, _WHITE = 0.9, 1.5, 1.1  # the weights of the prior's three parts
+_TAILS = 2.3  # a trend goes on for this many times the distance between quantiles 0.15 and 0.85, beyond each
+_TREND, _BROWNIAN, _WHITE = 1.3, 1.5, 1.1  # the weights of the prior's three parts
 _RARE = 0.002  # a bin with less mass may differ freely from its neighbours: odd values often mean something
 
 

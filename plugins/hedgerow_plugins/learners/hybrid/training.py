@@ -13,8 +13,8 @@ from hedgerow_plugins.schedules.layers import Layer
 
 _UNITS, _UNITS_POWER = 32, 0.22  # for one margin, and how they grow with the number of margins
 _FIRST_WEIGHTS, _FIRST_BIAS = 0.46, 0.11  # standard deviations of a unit's input at the start
-_RATE, _RATE_POWER = 0.036, 0.13  # the root mean square of a step for one margin, and its growth likewise
-_STEPS_PER_ROOT, FEWEST_STEPS, _MOST_STEPS = 1.1, 8, 240  # for the whole share, against the root of its signal
+_RATE, _RATE_POWER = 0.038, 0.14  # the root mean square of a step for one margin, and its growth likewise
+_STEPS_PER_ROOT, FEWEST_STEPS, _MOST_STEPS = 1.2, 8, 240  # for the whole share, against the root of its signal
 _SLOPE_BOUND = 1.5
 _FREEDOM = 1.5  # about how many degrees of freedom the network has in effect, for each input
 _LIKELY_SCALE, _SCALE_DEVIATION = 0.7, 0.3  # the prior of the network's best multiple

@@ -108,7 +108,8 @@ def test_a_basis_is_uncorrelated_over_the_users_and_independent_under_the_prior(
     variances, joint, gram = rng.uniform(0.1, 2, 7), np.array([4, 1, 6]), np.cov(rng.normal(size=(3, 9)))
     basis = Basis.of(variances, joint, gram)
     assert basis.components.T @ gram @ basis.components == pytest.approx(np.eye(3))
-    assert basis.inverse * variances[joint] @ basis.inverse.T == pytest.approx(np.diag(basis.variances[joint]))
+    prior = basis.inverse * variances[joint] @ basis.inverse.T
+    assert prior == pytest.approx(np.diag(np.diag(prior)))
     assert basis.to_shapes(basis.from_shapes(np.eye(7))) == pytest.approx(np.eye(7))
 
 

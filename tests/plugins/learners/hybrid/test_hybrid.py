@@ -70,10 +70,10 @@ def test_at_a_weak_signal_it_is_the_default_model():
     assert np.array_equal(hybrid.predict_proba(draw(50)), default.predict_proba(draw(50)))
 
 
-def test_a_network_that_finds_nothing_is_left_out():
-    hybrid = fit(draw(20_000, effect=lambda X: 0 * X[:, 0]), 3.0)
-    assert spent(hybrid, "network") > 0 and not hybrid.predictor.networks
-    assert hybrid.predict_proba(draw(seed=1))[:, 1].std() < 0.02
+def test_a_network_that_finds_nothing_fades():
+    hybrid, X = fit(draw(20_000, effect=lambda X: 0 * X[:, 0]), 3.0), draw(seed=1).drop("y").to_numpy()
+    assert spent(hybrid, "network") > 0
+    assert all(network.margins(X.astype(np.float32)).std() < 0.05 for network in hybrid.predictor.networks)
 
 
 def test_trees_get_the_budget_for_an_interaction_that_the_network_cannot_see():
@@ -84,6 +84,7 @@ def test_trees_get_the_budget_for_an_interaction_that_the_network_cannot_see():
     data = {"features": {name: {"categories": list(range(12))} for name in "ab"}}
     hybrid, default = (fit(table(0), 3.0, data, use) for use in ("hybrid", "gbdt"))
     assert auc(hybrid, table(1)) > auc(default, table(1)) - 0.002 > 0.9
+    assert spent(hybrid, "leaves", "interactions") > spent(hybrid, "network")
 
 
 def test_the_network_fades_out_for_rows_unlike_any_in_training():

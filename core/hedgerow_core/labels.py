@@ -39,12 +39,14 @@ def distinct_labels(counts: Mapping[Label, int], column: str) -> list[Label]:
 def are_quantities(counts: Mapping[Label, int]) -> bool:
     """Whether a target with these values is a number, and not a class.
 
-    Classes are words, or up to ten whole numbers. But four or more that start at 0 and thin out are a count.
+    Classes are words, or up to ten whole numbers. But three or more that start at 0 and thin out are a count.
     """
     if any(isinstance(label, str | bool) for label in counts):
         return False
     if len(counts) > _MOST_NUMBERED_CLASSES or not all(isinstance(label, int) for label in counts):
         return True
+    if set(counts) == {0, 1, 2}:
+        return counts[0] > 3 * counts[1] > 9 * counts[2]
     if len(counts) < 4 or min(counts) != 0:
         return False
     top_third = sorted(counts)[-math.ceil(len(counts) / 3) :]

@@ -9,7 +9,7 @@ from attrs.validators import gt, le, optional
 
 from hedgerow_core import Column, HedgerowError, HedgerowWarning, Population, Schema
 from hedgerow_plugins.finders.labels import UserEstimate, decide_target, with_labels
-from hedgerow_plugins.finders.ranges import Range, find_ranges
+from hedgerow_plugins.finders.ranges import Range, find_ranges, find_target_range
 
 _MOST_SHARE = 0.25
 _SHARES: list[Any] = [gt(0), le(_MOST_SHARE)]
@@ -59,7 +59,7 @@ class Frequent:
                 found[columns[j]] = _with_range(columns[j], span)
         # Nothing can be learnt without the target, so its search is not shared with the features.
         if target.kind == "number" and not target.declared:
-            (span,) = find_ranges(population, [len(schema.features)], share(_TARGET_WEIGHT, most=0.1), keep_tails=True)
+            span = find_target_range(population, share(_TARGET_WEIGHT, most=0.1))
             if span is None or (population.private and span[0] == span[1]):
                 raise HedgerowError(f"too few users to find the range of {target.name!r}; give target_range")
             found[target] = _with_range(target, span)

@@ -26,8 +26,9 @@ Counts = Mapping[Label, int]
 _MOST_LABELS = 1000
 _MOST_LEFT_OUT = 0.1  # the part of the users whose classes may stay unnamed
 _RECOUNT_PART = 0.2  # of a second search
-_SIGNIFICANT = 4  # deviations of noise; classes are then taken for a number in one fit of 30,000
+_SIGNIFICANT = 3.8  # deviations of noise; classes are then taken for a number in under one fit of 5,000
 _OTHERS_SHARES = (0.002, 0.05)  # the least and the most that counting a target's other values takes
+_RECHECK_SHARE = 0.2  # if that count only hints at some
 
 
 @attrs.frozen
@@ -120,5 +121,14 @@ def _has_other_values(population: Population, counts: Counts, users: UserEstimat
     twos = min(counts.values()) ** 2 / (2 * users.count) if len(counts) > 1 else 1.0
     expected = max(twos, users.outside(counts) - 3 * users.sigma if users.pooled else 0.0)
     share = float(np.clip((6 * population.noise_multiplier(1) / expected) ** 2, *_OTHERS_SHARES))
-    answer = population.ask(OtherValues(tuple(sorted(map(float, values)))), share, "target type", Purpose.RANGES)
-    return bool(answer.total.sum() > _SIGNIFICANT * answer.sigma)
+    statistic = OtherValues(tuple(sorted(map(float, values))))
+
+    def deviations(share: float) -> float:
+        answer = population.ask(statistic, share, "target type", Purpose.RANGES)
+        return float(answer.total.sum() / answer.sigma)
+
+    first = deviations(share)
+    if 1 < first <= _SIGNIFICANT and share == _OTHERS_SHARES[1] and population.rounds_left is None:
+        again = min(_RECHECK_SHARE, population.remaining / 3)
+        return bool(first * share**0.5 + deviations(again) * again**0.5 > _SIGNIFICANT * (share + again) ** 0.5)
+    return first > _SIGNIFICANT

@@ -17,8 +17,8 @@ _SIGNIFICANT = 4.9  # noise reaches this many times its deviation in some octave
 _CLEAR = 4 * _SIGNIFICANT  # with fewer users in deviations of noise, a quarter of them could go unseen
 _STEPS = 32
 _REFINEMENTS = (0.3, 0.15, 0.15, 0.15, 0.15)  # each one's part of a column's share
-_LONG_TAIL, _TAIL_OCTAVES = 3, 2  # a tail that is seen this many octaves past the median gets this many more
-_MOST_RETRY_SHARE = 0.08
+_TAIL_FACTOR = 4  # a wider range costs a fit next to nothing, but a narrower one biases every prediction
+_MOST_RETRY_SHARE, _TARGET_RETRY_SHARE = 0.08, 0.25
 _FINEST = 2.0**-18  # of a range, as a part of its ends: float32 can still cut it into steps
 
 
@@ -39,13 +39,19 @@ class ValueCounts:
         return Contribution(1 / rows.user_sizes()[:, None], cells=np.ascontiguousarray(self.grid.bins(values).T))
 
 
-def find_ranges(
-    population: Population, columns: Sequence[int], share: float, keep_tails: bool = False
-) -> list[Range | None]:
-    """First the octaves that hold values, then the part of them that does. None where noise hides everything.
+def find_target_range(population: Population, share: float) -> Range | None:
+    """A range that goes on past what noise lets us see, since the few users in a long tail hold much of the mean."""
+    (span,) = find_ranges(population, [len(population.schema.features)], share, _TARGET_RETRY_SHARE)
+    if span is None or not population.private or _far(span, 8):
+        return span
+    low, high = (_TAIL_FACTOR * np.array(span)).clip(_OCTAVES[0], _OCTAVES[-1]).tolist()
+    return min(low, span[0]), max(high, span[1])
 
-    With `keep_tails`, a range goes on past the visible end of a long tail, where few users hold much of the mean.
-    """
+
+def find_ranges(
+    population: Population, columns: Sequence[int], share: float, most_retry_share: float = _MOST_RETRY_SHARE
+) -> list[Range | None]:
+    """First the octaves that hold values, then the part of them that does. None where noise hides everything."""
 
     def count(edges: Mapping[int, Floats], share: float) -> tuple[list[Floats], float]:
         grid = Grid.of(list(edges.values()))
@@ -54,17 +60,18 @@ def find_ranges(
 
     def octaves(columns: Sequence[int], share: float) -> dict[int, Range]:
         histograms, sigma = count(dict.fromkeys(columns, _OCTAVES), share)
-        return {
-            j: _with_tails(span, counts, sigma) if keep_tails and sigma else span
-            for j, counts in zip(columns, histograms, strict=True)
-            if (span := _occupied(_OCTAVES, counts, sigma))
-        }
+        spans = (_occupied(_OCTAVES, counts, sigma) for counts in histograms)
+        return {j: span for j, span in zip(columns, spans, strict=True) if span}
 
     each, unlimited_trips = share / len(columns), population.private and population.rounds_left is None
     ranges = octaves(columns, 0.7 * share)
     # In a column that is mostly zero or empty, the other values take more precision to see.
     sparse = [j for j in columns if not any(ranges.get(j, ()))]
-    if unlimited_trips and sparse and (again := min(4 * share, _MOST_RETRY_SHARE)) > each * len(sparse):
+    if (
+        unlimited_trips
+        and sparse
+        and (again := min(4 * share, most_retry_share, population.remaining / 2)) > each * len(sparse)
+    ):
         ranges |= octaves(sparse, again)
     # Values near zero keep their long tail. Those far from it, such as years or timestamps, fill little of an octave.
     loose = [j for j, span in ranges.items() if any(span) and (_far(span, 64) or not population.private)]
@@ -106,18 +113,6 @@ def _occupied(edges: Floats, counts: Floats, sigma: float) -> Range | None:
     ends = edges[[max(first - (sigma > 0), 0), min(last + 1 + (sigma > 0), len(counts))]]
     low, high = np.where(np.abs(ends) <= _NEAR_ZERO, 0.0, ends).tolist()
     return low, high
-
-
-def _with_tails(span: Range, counts: Floats, sigma: float) -> Range:
-    """The range, with an end moved out if users are seen far beyond the median of the values on its side of zero."""
-
-    def extended(end: float, outward: Floats) -> float:
-        if not len(held := outward[(_POWERS > _NEAR_ZERO) & (end >= _POWERS)]):
-            return end
-        tail = held[(held.cumsum() >= held.sum() / 2).argmax() + _LONG_TAIL :]
-        return min(end * 2**_TAIL_OCTAVES, float(_POWERS[-1])) if tail.sum() > 3 * sigma * len(tail) ** 0.5 else end
-
-    return -extended(-span[0], counts[: len(_POWERS)][::-1]), extended(span[1], counts[len(_POWERS) :])
 
 
 def _narrowed(wide: Range, edges: Floats, counts: Floats, sigma: float) -> Range:

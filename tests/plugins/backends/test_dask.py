@@ -113,6 +113,12 @@ def test_workers_read_each_part_of_a_folder_once(on_dask, parquet, tmp_path):
     assert_as_local(on_dask(spec(), hedgerow.open_table(tmp_path)), spec())
 
 
+def test_a_label_keeps_its_type_whatever_another_partition_holds(on_dask):
+    flags = pd.Series([1, *(TABLE.a[1:] > 0.5)], dtype=object)
+    model = on_dask(spec(features={"flag": "category"}), TABLE.assign(flag=flags))
+    assert repr(model.schema.features[0].categories) == "(False, True)"
+
+
 def test_partitions_sets_how_many_there_are_and_some_may_be_empty(on_dask, parquet, monkeypatch):
     counts, close = [], DaskStore.close
     monkeypatch.setattr(DaskStore, "close", lambda self: (counts.append(len(self._partitions)), close(self)))

@@ -78,6 +78,8 @@ RNG = np.random.default_rng(1)
 TARGETS = {
     "admissions": (RNG.negative_binomial(0.3, 0.7, 20_000).clip(0, 8), None),
     "visits": (RNG.poisson(2, 20_000).clip(0, 8), None),
+    "claims": (RNG.poisson(0.1, 20_000), None),
+    "few visits": (RNG.poisson(0.3, 3000), None),
     "mostly zero": ((RNG.random(20_000) < 0.05) * RNG.lognormal(5, 1, 20_000), None),
     "whole costs": ((RNG.random(20_000) < 0.3) * RNG.lognormal(5, 1, 20_000).round(), None),
     "rare outcome": ((RNG.random(20_000) < 0.01) * 1.0, [0, 1]),

@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 
 import hedgerow
 from hedgerow import cli
+from hedgerow.sklearn import HedgerowClassifier
 from hedgerow.tables import Labelled, read_rows
 from hedgerow_core import Column, Contribution, Curator, Layout, Query, Release, Schema, Secret, Sum
 from hedgerow_plugins.backends.block import clipped_sum
@@ -125,9 +126,9 @@ trees = 2
 """
 
 
-def through_python(form, **options):
+def through_python(form):
     def fit(records):
-        hedgerow.build("spec.toml").fit((UNTYPED | TYPED)[form](records), **options).save("model.json")
+        hedgerow.build("spec.toml").fit((UNTYPED | TYPED)[form](records)).save("model.json")
 
     return fit
 
@@ -142,8 +143,18 @@ def through_calibrate(records):
     )
 
 
+def through_estimator(form):
+    def fit(records):
+        rows = as_rows(records)
+        estimator = HedgerowClassifier(50, features={1: "category"}, grower="random", trees=2, noise_seed=0)
+        estimator.fit(form(rows.table), rows.target).model_.save("model.json")
+
+    return fit
+
+
 INTERFACES = {form: through_python(form) for form in UNTYPED | TYPED}
 INTERFACES |= {"command line": through_command_line, "calibrate": through_calibrate}
+INTERFACES |= {"estimator": through_estimator(list), "estimator on pandas": through_estimator(pd.DataFrame)}
 
 
 @pytest.mark.parametrize("name", INTERFACES)

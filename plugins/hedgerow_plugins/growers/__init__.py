@@ -2,7 +2,7 @@
 
 from hedgerow_core import Grower, Hyperparameters, Plugins, hookimpl
 from hedgerow_plugins.growers.categories import GradientSquares
-from hedgerow_plugins.growers.greedy import Greedy
+from hedgerow_plugins.growers.greedy import Greedy, OfFeatures
 from hedgerow_plugins.growers.random_splits import RandomSplits
 from hedgerow_plugins.growers.smooth import STATISTICS, Smooth
 
@@ -14,7 +14,7 @@ def hedgerow_growers() -> Plugins:
 
 @hookimpl
 def hedgerow_statistics() -> Plugins:
-    return {"gradient_squares": GradientSquares, **STATISTICS}
+    return {"gradient_squares": GradientSquares, "of_features": OfFeatures, **STATISTICS}
 
 
 def default_grower(private: bool, options: Hyperparameters) -> Grower:

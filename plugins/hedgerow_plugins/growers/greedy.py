@@ -5,81 +5,118 @@ from collections.abc import Iterator
 
 import attrs
 import numpy as np
-from attrs.validators import ge
+from attrs.validators import ge, optional
 
-from hedgerow_core import Answer, Boosting, Floats, Forest, Tree
+from hedgerow_core import Answer, Boosting, Contribution, Floats, Forest, Ints, Layout, Rows, Tree
 from hedgerow_plugins.growers.categories import GradientSquares
 from hedgerow_plugins.growers.greedy_plan import Plan
-from hedgerow_plugins.growers.newton import layer_gradients, newton_steps, penalty
+from hedgerow_plugins.growers.newton import newton_steps, penalty
 from hedgerow_plugins.growers.pool import Pool
-from hedgerow_plugins.growers.tree_builder import branch, leaf_weights, single_leaf
+from hedgerow_plugins.growers.tree_builder import leaf_weights, single_leaf
 from hedgerow_plugins.kernels.splitting import SplitRules
 from hedgerow_plugins.schedules.layers import Layer
 from hedgerow_plugins.statistics.gradients import GradientHistograms, Gradients
 
-_NOISE_PENALTY = 6  # noise variances per cell; the luckiest of many cuts gains about this much from noise alone
+_NOISE_PENALTY = 9  # noise variances per cell; the luckiest of many cuts gains about this much from noise alone
+_DAMPING = 0.5  # of a side's noise, as the least Hessians that it keeps, and as what its penalty allows for
 _CATEGORY_PENALTY = 0.75  # gradient variances per category; sorting normal ones gains 2 / pi by chance
+
+_Grown = tuple[Tree, Floats, Answer, Gradients]  # a tree without values, its nodes' sums, and what those are in
+
+
+@attrs.frozen(eq=False)
+class OfFeatures:
+    """The histograms of only some features. Fewer histograms need less noise."""
+
+    histograms: GradientHistograms
+    features: Ints
+
+    def layout(self) -> Layout:
+        layout = self.histograms.layout()
+        return attrs.evolve(layout, cells=tuple(layout.cells[j] for j in self.features))
+
+    def contribute(self, rows: Rows) -> Contribution:
+        whole = self.histograms.contribute(rows)
+        return attrs.evolve(whole, cells=None if whole.cells is None else whole.cells.take(self.features, axis=1))
 
 
 @attrs.frozen
 class Greedy:
     """Each layer buys its nodes' gradient histograms, and splits where G^2 / (H + l2) gains most.
 
-    The gain is that of Chen and Guestrin 2016, and each side of a split keeps Hessians of `min_child_weight`. Under
-    privacy one tree serves all classes, and its leaves are bought on their own. Without, each class has a tree.
+    The gain is that of Chen and Guestrin 2016. Under privacy one tree serves all classes, and its leaves are bought on
+    their own. Without, each class has a tree.
+
+    Attributes:
+        min_child_weight: The least sum of Hessians on each side of a split.
+        features_per_layer: How many features, drawn at random, a layer chooses among. By default all without privacy,
+            and under privacy as few as still lets each be tried often.
     """
 
     min_child_weight: float = attrs.field(default=1.0, validator=ge(0))
+    features_per_layer: int | None = attrs.field(default=None, validator=optional(ge(1)))
 
     def grow(self, boosting: Boosting) -> Iterator[Tree]:
-        plan, pool = Plan(boosting), Pool()
-        forest = boosting.start
+        plan, pool, forest = Plan(boosting, self.features_per_layer), Pool(), boosting.start
+        grow = self._by_subtraction if plan.exact else self._by_layer
         for index in range(plan.trees):
-            roots = [single_leaf(plan.width, output) for output in range(0, len(forest.base), plan.width)]
-            grown = [self._grow(tree, plan, pool, plan.layers(index), forest) for tree in roots]
+            layers, grown = plan.layers(index), []
+            for output in range(0, len(forest.base), plan.width):
+                tree, sums, answer, gradients = grow(single_leaf(plan.width, output), plan, pool, layers, forest)
+                steps = newton_steps(sums * answer.unit, plan.options.l2, answer.sigma, gradients)
+                np.multiply(steps, plan.rate(layers[-1]), out=tree.value, where=tree.feature[:, None] < 0)
+                weights = leaf_weights(sums, answer)
+                grown.append((plan.monotone.enforce(tree, weights), weights))
             forest = Forest(forest.base, (*forest.trees, *(tree for tree, _ in grown)))
             yield from (plan.categories.steered(tree, weights) for tree, weights in grown)
 
-    def _grow(self, tree: Tree, plan: Plan, pool: Pool, layers: list[Layer], forest: Forest) -> tuple[Tree, Floats]:
-        """A tree, and the weight of each of its leaves."""
-        tips, sums, features = np.zeros(1, np.int32), np.zeros((1, 2 * plan.width)), plan.features(tree.output)
+    def _by_subtraction(self, tree: Tree, plan: Plan, pool: Pool, layers: list[Layer], forest: Forest) -> _Grown:
+        """Exact sums of the same rows and gradients give a node's sibling, and the leaves, for nothing."""
+        gradients, bound = plan.gradients(forest, layers[0])
+        tips, features = np.zeros(1, np.int32), plan.features(tree.output)
+        answer, rules = self._search(GradientHistograms(gradients, tree, tips, bound, plan.grid), plan, layers[0])
+        pool.fill(answer.steps)
+        sums = [answer.steps[:, : plan.cells[0]].sum(axis=1)]
         for layer in layers[:-1]:
-            if not (plan.exact and layer.current_depth):
-                gradients, bound = layer_gradients(plan.boosting, forest, layer)
-                squares = [GradientSquares(gradients, tree.output)] * plan.sorts_many
-                answer, *squared = plan.ask(
-                    layer, GradientHistograms(gradients, tree, tips, bound, plan.grid), *squares
-                )
-                if not len(tips):
-                    continue
-                pool.fill(answer.steps)
-                rules = self._rules(answer, squared, gradients, plan)
-            elif len(tips):
-                lighter = tips[::2] + (sums[tips[0] + 1 :: 2, -1] < sums[tips[0] :: 2, -1])
+            if layer.current_depth:
+                lighter = tips[::2] + (sums[-1][1::2, -1] < sums[-1][::2, -1])
                 (histograms,) = plan.ask(layer, GradientHistograms(gradients, tree, lighter, bound, plan.grid))
                 pool.branch(histograms.steps, lighter - tips[0])
-            else:
-                break
             splits, goes_left, sides = pool.split(features, rules)
-            sums[tips[0] :] = sides[:, 0] + sides[:, 1]
-            sums = np.concatenate([sums, sides.compress(splits[:, 0] >= 0, axis=0).reshape(-1, sums.shape[1])])
-            size, tree = len(tree.feature), branch(tree, tips, splits, goes_left, plan.grid, plan.categorical)
-            tips = np.arange(size, len(sums), dtype=np.int32)
+            tree, tips = plan.branch(tree, tips, splits, goes_left)
+            if not len(tips):
+                break
+            sums.append(sides.compress(splits[:, 0] >= 0, axis=0).reshape(len(tips), -1))
+        return tree, np.concatenate(sums, dtype=np.float64), answer, gradients
 
-        leaves = np.flatnonzero(tree.feature < 0).astype(np.int32)
-        if not plan.exact:
-            gradients, bound = layer_gradients(plan.boosting, forest, layers[-1])
-            (answer,) = plan.ask(
-                layers[-1], GradientHistograms(gradients, tree, leaves, bound, plan.grid, by_bin=False)
+    def _by_layer(self, tree: Tree, plan: Plan, pool: Pool, layers: list[Layer], forest: Forest) -> _Grown:
+        """Each layer, and then the leaves, may have its own users, gradients, features and noise."""
+        tips = np.zeros(1, np.int32)
+        for layer in layers[:-1]:
+            (gradients, bound), drawn = plan.gradients(forest, layer), plan.draw_features()
+            answer, rules = self._search(
+                GradientHistograms(gradients, tree, tips, bound, plan.grid), plan, layer, drawn
             )
-            sums[leaves] = answer.steps[:, 0]
-        steps = newton_steps(sums[leaves] * answer.unit, plan.options.l2, answer.sigma, gradients)
-        tree.value[leaves] = steps * plan.rate(layers[-1])
-        weights = leaf_weights(sums, answer)
-        return plan.monotone.enforce(tree, weights), weights
+            if len(tips):
+                pool.fill(answer.steps)
+                splits, goes_left, _ = pool.split(plan.features(tree.output).only(drawn), rules)
+                splits[:, 0] = np.where(splits[:, 0] < 0, -1, drawn[splits[:, 0]])
+                tree, tips = plan.branch(tree, tips, splits, goes_left)
+        (gradients, bound), leaves = plan.gradients(forest, layers[-1]), np.flatnonzero(tree.feature < 0)
+        question = GradientHistograms(gradients, tree, leaves.astype(np.int32), bound, plan.grid, by_bin=False)
+        (answer,), sums = plan.ask(layers[-1], question), np.zeros((len(tree.feature), 2 * plan.width))
+        sums[leaves] = answer.steps[:, 0]
+        return tree, sums, answer, gradients
 
-    def _rules(self, answer: Answer, squared: list[Answer], gradients: Gradients, plan: Plan) -> SplitRules:
-        sigma = answer.sigma * math.sqrt(answer.steps.shape[1] / len(plan.cells) / 2)
+    def _search(
+        self, histograms: GradientHistograms, plan: Plan, layer: Layer, drawn: Ints | None = None
+    ) -> tuple[Answer, SplitRules]:
+        """The histograms of all features or of those drawn, and what a split must show in them."""
+        gradients, features = histograms.gradients, len(plan.cells if drawn is None else drawn)
+        question = histograms if drawn is None or features == len(plan.cells) else OfFeatures(histograms, drawn)
+        squares = [GradientSquares(gradients, histograms.tree.output)] * plan.sorts_many
+        answer, *squared = plan.ask(layer, question, *squares)
+        sigma = _DAMPING * answer.sigma * math.sqrt(answer.steps.shape[1] / features / 2)
         least = max(self.min_child_weight / gradients.hessian_unit, sigma, answer.unit) / answer.unit
         min_gain = (plan.options.min_gain or 0.0) * gradients.hessian_unit / gradients.gradient_unit**2 / answer.unit
         l2 = penalty(plan.options.l2, sigma, gradients) / answer.unit
@@ -87,4 +124,4 @@ class Greedy:
         # Under noise a split that shows no gain is still worth more than none, unless the spec says otherwise.
         floor = -math.inf if noise and plan.options.min_gain is None else max(min_gain, 0.1)
         variance = sum(each.steps.item(0) / max(each.steps.item(1), 1) for each in squared) / answer.unit
-        return SplitRules(l2, least, floor, noise, _CATEGORY_PENALTY * variance)
+        return answer, SplitRules(l2, least, floor, noise, _CATEGORY_PENALTY * variance)

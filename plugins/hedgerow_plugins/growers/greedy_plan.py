@@ -4,40 +4,48 @@ import math
 
 import numpy as np
 
-from hedgerow_core import Answer, Boosting, Purpose, Statistic
+from hedgerow_core import Answer, Bools, Boosting, Forest, Indices, Ints, Purpose, Statistic, Tree
 from hedgerow_plugins.growers.categories import Categories
 from hedgerow_plugins.growers.cohorts import allot
+from hedgerow_plugins.growers.newton import layer_gradients
 from hedgerow_plugins.growers.pool import SplitFeatures
 from hedgerow_plugins.growers.setup import GrowerSetup
+from hedgerow_plugins.growers.tree_builder import branch
 from hedgerow_plugins.kernels.splitting import FREE_CATEGORIES
 from hedgerow_plugins.questions.distributions import CUTS
 from hedgerow_plugins.schedules.layers import Layer
+from hedgerow_plugins.statistics.gradients import Gradients
 from hedgerow_plugins.trees.monotone import Monotone
+
+_LEAF_WEIGHT = 2.5  # the leaves' share of the budget, beside a layer's 1
+_TRIES = 30  # how many layers should draw each feature, up to a signal of `_STRONG`
+_FEWEST_FEATURES = 4
+_STRONG = 20_000
 
 
 class Plan:
     """What the spec leaves open follows from the signal: the noisy user count over the whole budget's noise."""
 
-    def __init__(self, boosting: Boosting) -> None:
+    def __init__(self, boosting: Boosting, features_per_layer: int | None) -> None:
         population, options = boosting.population, boosting.options
         self.boosting, self.options, self.private = boosting, options, population.private
         self.width = len(boosting.start.base) if self.private else 1
-        # Exact sums of the same rows and gradients give a node's sibling, and the leaves, by subtraction.
-        self.exact = not self.private and options.cohort is None and options.second_order is None
+        self.exact = not self.private and (options.cohort, options.second_order, features_per_layer) == (None,) * 3
 
-        setup = GrowerSetup.of(boosting, 16 if self.private else CUTS)
+        setup = GrowerSetup.of(boosting, 20 if self.private else CUTS)
         self.grid, self.categories, self.monotone = setup.grid, Categories(boosting, setup.grid), Monotone.of(boosting)
-        self.cells, self.categorical = (
-            np.array(self.grid.cells),
-            np.array([c.kind == "category" for c in boosting.schema.features]),
-        )
+        self.cells, self._clip = np.array(self.grid.cells), setup.clip
+        self.categorical = np.array([column.kind == "category" for column in boosting.schema.features])
         self.sorts_many = not self.private and bool((self.cells[self.categorical] > FREE_CATEGORIES + 1).any())
-        self.depth = options.depth or (3 if setup.signal < 20_000 else 4 if self.private else 6)
+        self.depth = options.depth or (3 if setup.signal < _STRONG else 4 if self.private else 6)
         paid_layers, per_round = self.depth + (not self.exact), len(boosting.start.base) // self.width
-        natural = min(max(0.8 * math.sqrt(setup.signal), 5), 100)
+        natural = min(max(2.2 * math.sqrt(setup.signal), 5), 100)
         self.trees = setup.trees(options.trees, natural, paid_layers * per_round)
+        tries = _TRIES * max(setup.signal / _STRONG, 1) / (self.trees * self.depth)
+        natural = max(min(tries, 1) * len(self.cells), _FEWEST_FEATURES)
+        self._drawn = min(features_per_layer or math.ceil(natural), len(self.cells))
         steps = [
-            (_name(layer), 1.0, layer.positive("cohort", options.cohort, 1) if options.cohort else None)
+            (_name(layer), _weight(layer), layer.positive("cohort", options.cohort, 1) if options.cohort else None)
             for index in range(self.trees)
             for layer in self.layers(index)[:paid_layers] * per_round
         ]
@@ -50,6 +58,17 @@ class Plan:
         """For a tree whose first output is this one."""
         directions = self.monotone.directions * self.monotone.signs[output + self.width - 1]
         return SplitFeatures(self.cells, self.categorical, self.categories.rare, directions)
+
+    def draw_features(self) -> Ints:
+        return np.sort(self.boosting.rng.choice(len(self.cells), self._drawn, replace=False))
+
+    def gradients(self, forest: Forest, layer: Layer) -> tuple[Gradients, float]:
+        return layer_gradients(self.boosting, forest, layer, self._clip)
+
+    def branch(self, tree: Tree, tips: Indices, splits: Ints, goes_left: Bools) -> tuple[Tree, Indices]:
+        """The tree with these splits, and its new tips."""
+        grown = branch(tree, tips, splits, goes_left, self.grid, self.categorical)
+        return grown, np.arange(len(tree.feature), len(grown.feature), dtype=np.int32)
 
     def ask(self, layer: Layer, statistic: Statistic, *exact: Statistic) -> list[Answer]:
         """A layer's round trip. Further statistics are free, and so only for fits without privacy."""
@@ -64,6 +83,10 @@ class Plan:
 
 def _name(layer: Layer) -> str:
     return "leaves" if layer.current_depth == layer.max_depth else f"layer {layer.current_depth}"
+
+
+def _weight(layer: Layer) -> float:
+    return _LEAF_WEIGHT if layer.current_depth == layer.max_depth else 1.0
 
 
 def _purpose(layer: Layer) -> Purpose:

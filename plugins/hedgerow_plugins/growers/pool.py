@@ -19,6 +19,13 @@ class SplitFeatures(NamedTuple):
     rare: Bools  # for each cell
     directions: Ints
 
+    def only(self, features: Ints) -> "SplitFeatures":
+        """Of these, which are in increasing order."""
+        kept = np.isin(np.arange(len(self.cells)), features)
+        return SplitFeatures(
+            self.cells[kept], self.categorical[kept], self.rare[kept.repeat(self.cells)], self.directions[kept]
+        )
+
 
 class Pool:
     """Exact sums give a node's histogram as its parent's less its sibling's, so only one of two is asked for."""

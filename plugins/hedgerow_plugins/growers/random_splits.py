@@ -41,7 +41,7 @@ class RandomSplits:
         for layer, payment in zip(layers, allot(population, users, setup.share, steps, Purpose.LEAVES), strict=True):
             tree = _draw_tree(single_leaf(len(forest.base)), depth, setup.grid, categorical, boosting.rng)
             leaves = np.flatnonzero(tree.feature < 0).astype(np.int32)
-            gradients, bound = layer_gradients(boosting, forest, layer)
+            gradients, bound = layer_gradients(boosting, forest, layer, setup.clip)
             answer = population.ask(
                 GradientHistograms(gradients, tree, leaves, bound), payment, "leaves", Purpose.LEAVES
             )

@@ -36,6 +36,11 @@ class GrowerSetup:
         signal = boosting.summary.users / population.noise_multiplier(share) if population.private else math.inf
         return cls(grid, share, math.inf if boosting.rounds is None else boosting.rounds - trips, signal)
 
+    @property
+    def clip(self) -> float:
+        """The default. Clipping hard trades noise for bias, which pays less as the signal grows."""
+        return min(max(0.25 * (self.signal / 10_000) ** 0.3, 0.25), 1.0)
+
     def trees(self, asked: int | None, natural: float, trips: int) -> int:
         """How many trees to grow, if each takes this many round trips."""
         most = max(self.rounds / trips, 0)

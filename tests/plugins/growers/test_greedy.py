@@ -38,6 +38,12 @@ def test_accuracy_matches_xgboost(classes):
     assert log_loss(labels, ours) < 1.05 * log_loss(labels, theirs)
 
 
+def test_private_defaults_learn_a_weak_signal_among_many_features():
+    (X, y), (test, labels) = arrays(8000, 30), arrays(3000, 30, seed=1)
+    model = hedgerow.build(spec(30, privacy=private(), trees=None, depth=None)).fit(X, y)
+    assert roc_auc_score(labels, model.predict_proba(test)[:, 1]) > 0.78
+
+
 def test_private_trees_learn():
     model = fit(privacy=private(), rows=20_000, trees=None, depth=None)
     assert roc_auc_score(TEST[1], model.predict_proba(TEST[0])[:, 1]) > 0.85
@@ -61,6 +67,7 @@ def test_private_trees_learn():
         {"questions": {"use": "quantile", "count": 3}},
         {"loss": "softmax"},
         {"grower": {"use": "greedy", "min_child_weight": 80}},
+        {"grower": {"use": "greedy", "features_per_layer": 1}},
     ],
     ids=str,
 )

@@ -24,7 +24,7 @@ BUNDLED = {p.name: p.cls for p in installed().plugins if (p.kind, p.package) == 
 SMOOTH, SMALL = {"trees": 12, "depth": 2}, stored_models.SMALL
 FITS = [
     ({"target": "visits", "features": {"age": "category"}}, math.inf, SMALL, {}),
-    ({"target": "visits"}, 10, SMALL, {}),
+    ({"target": "visits"}, 10, SMALL | {"grower": {"use": "greedy", "features_per_layer": 2}}, {}),
     (stored_models.PAY | {"exposure": "weight", "sample_weight": "weight"}, 1000, SMOOTH, {}),
     (stored_models.COLOUR, 10, {"use": "hybrid"}, {}),
     (stored_models.COLOUR, 10, SMOOTH | {"clip": "adaptive"}, {}),

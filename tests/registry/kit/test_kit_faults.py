@@ -148,6 +148,12 @@ def unsampled(store, query):
     return store.total([attrs.evolve(query, release=attrs.evolve(query.release, sample_rate=1))])[0]
 
 
+def ignoring_monotone(self, population, task):
+    features = tuple(attrs.evolve(column, monotone=None) for column in population.schema.features)
+    schema = attrs.evolve(population.schema, features=features)
+    return GradientBoosting(trees=5).fit(population.portion(population.remaining, schema), task)
+
+
 calls = itertools.count()
 OTHERS = {
     "finite number": ("schedule", plugin(current_value=lambda self, model: 2.0 * 1e300 * model.current_tree**9)),
@@ -166,6 +172,7 @@ OTHERS = {
     "no Hessian negative": loss(lambda error: (error, -np.ones_like(error))),
     "learns nothing from easy data": loss(lambda error: (-error, np.ones_like(error))),
     "mostly zeros": ("loss", plugin(Squared, start=lambda self, summary: 0.1 * summary.mean**-3.0)),
+    "goes the wrong way": ("learner", plugin(fit=ignoring_monotone, keeps_monotone=True)),
     "the model learns nothing": ("grower", plugin(grow=lambda self, boosting: iter(()))),
     "every spec was refused": ("learner", plugin(check=refuse)),
     "every calibration was refused": ("calibrator", plugin(calibrate=refuse)),

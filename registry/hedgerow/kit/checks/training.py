@@ -11,7 +11,7 @@ from hedgerow.kit.checks.demands import alike, by_row, require
 from hedgerow.kit.checks.samples import FEATURES, MOSTLY_ZERO, sample_data, sample_table
 from hedgerow.kit.checks.trial import EPSILONS, SMALL_MODEL, Trial
 from hedgerow.tables import read_rows
-from hedgerow_core import HedgerowError, Learner, ObservingSchedule, TargetSummary, scaled_loss
+from hedgerow_core import HedgerowError, Learner, MonotoneLearner, ObservingSchedule, TargetSummary, scaled_loss
 
 
 @attrs.frozen
@@ -102,3 +102,17 @@ def _check_training(trial: Trial, learner: Learner) -> None:
     features = read_rows(sample_table(1, 60), model.schema).features
     again = pipeline.fit(sample_table(0)).predictor.predict(features)
     require(alike(again, model.predictor.predict(features)), "the same seeds must give the same model")
+    _check_monotone(trial, learner)
+
+
+def _check_monotone(trial: Trial, learner: Learner) -> None:
+    """The target rises with `x`, so only the constraint can keep the prediction from rising too."""
+    if not (isinstance(learner, MonotoneLearner) and learner.keeps_monotone):
+        return
+    features = FEATURES | {"x": FEATURES["x"] | {"monotone": "decreasing"}}
+    *_, pipeline = trial.pipelines(model=learner, data={"features": features})
+    model = pipeline.fit(sample_table(0))
+    rows = read_rows(sample_table(1, 20), model.schema).features.repeat(10, axis=0)
+    rows[:, 0] = np.tile(np.linspace(0, 1, 10), 20)
+    predictions = model.predictor.predict(rows)[:, 0 if model.schema.classes is None else -1]
+    require(np.diff(predictions.reshape(20, 10)).max() < 1e-9, "a monotone feature goes the wrong way")

@@ -8,13 +8,13 @@ from hedgerow_core import Boosting, Floats, Forest, least_clip
 from hedgerow_plugins.schedules.layers import Layer
 from hedgerow_plugins.statistics.gradients import Gradients
 
-_HESSIAN_WEIGHT = 0.6  # the length of a row's Hessians beside its clipped gradients; they need less precision
+_HESSIAN_WEIGHT = 0.45  # the length of a row's Hessians beside its clipped gradients; they need less precision
 _LONGEST_LOG_ODDS = 32.0
 _LONGEST_BEND = 2.0  # the most that the logarithm of the link's slope may change in a step
 
 
-def layer_gradients(boosting: Boosting, forest: Forest, layer: Layer) -> tuple[Gradients, float]:
-    """What the layer sums, and the bound on one user's part."""
+def layer_gradients(boosting: Boosting, forest: Forest, layer: Layer, clip: float) -> tuple[Gradients, float]:
+    """What the layer sums, and the bound on one user's part. `clip` is the default, from 0.25 to 1."""
     loss, summary, options = boosting.loss, boosting.summary, boosting.options
     second_order = bool(layer.value(options.second_order, True))
     gradient_unit, hessian_unit = loss.scales(summary)
@@ -23,13 +23,12 @@ def layer_gradients(boosting: Boosting, forest: Forest, layer: Layer) -> tuple[G
     longest = longest_step(boosting)
     if not boosting.population.private:
         return Gradients(forest, loss, gradient_unit, hessian_unit, second_order, None, longest), 1.0
-    # A clip below 1 lowers the noise, but would pull leaf values towards the commoner outcome.
-    at_leaves = layer.current_depth == layer.max_depth
-    gradient_unit *= layer.positive("clip", options.clip, 1.0 if at_leaves else max(0.5, least_clip(loss)))
+    gradient_unit *= layer.positive("clip", options.clip, max(clip * summary.tail, least_clip(loss)))
     gradients = Gradients(
         forest, loss, gradient_unit, hessian_unit / _HESSIAN_WEIGHT, second_order, summary.row_cap, longest
     )
-    return gradients, summary.row_cap * math.hypot(1, _HESSIAN_WEIGHT)
+    # A user's rows partly cancel, or part ways in the tree, so a hard clip goes with a tighter bound on their sum.
+    return gradients, summary.row_cap ** ((1 + 2 * clip) / 3) * math.hypot(1, _HESSIAN_WEIGHT)
 
 
 def longest_step(boosting: Boosting) -> float:

@@ -5,18 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow_core import Array, Forest, Tree
+from hedgerow_core import Array, Floats, Forest, Tree
 
 _AT_MOST, _BELOW, _MEMBER = 0, 1, 6  # the operator's codes for a node's comparison
 
 
 def tree_ensemble(forest: Forest) -> dict[str, Any]:
     """An ONNX leaf adds to one output, so a tree is written once for each of its outputs."""
-    none = np.full(1, -1, np.int32)
-    base = Tree(none, np.zeros(1, np.float32), none, np.zeros(1, np.bool_), forest.base[None])
     arrays: dict[str, list[Array]] = defaultdict(list)
     branches = leaves = 0
-    for tree in (base, *forest.trees):
+    trees = (tree if tree.feature[0] >= 0 else _constant(tree.value[0], tree.output) for tree in forest.trees)
+    for tree in (_constant(forest.base, 0), *trees):
         questions, children, is_leaf = _branches(tree)
         for output, values in enumerate(tree.value[tree.feature < 0].T, tree.output):
             places = children + np.where(is_leaf, leaves, branches)
@@ -42,23 +41,26 @@ def tree_ensemble(forest: Forest) -> dict[str, Any]:
     return attributes | {"n_targets": len(forest.base)}
 
 
+def _constant(values: Floats, output: int) -> Tree:
+    """A split with two equal leaves, since onnxruntime 1.24 misreads a tree that is a lone leaf."""
+    feature, left = np.array([[0, -1, -1], [1, -1, -1]], np.int32)
+    return Tree(feature, np.zeros(3, np.float32), left, np.zeros(3, np.bool_), np.tile(values, (3, 1)), output=output)
+
+
 def _branches(tree: Tree) -> tuple[dict[str, Array], Array, Array]:
     """Each branch's question, its two children's places among the branches or the leaves, and which are leaves."""
     leaf = tree.feature < 0
-    if leaf[0]:  # a lone leaf needs a branch that leads to it both ways
-        nodes, children = np.zeros(1, np.intp), np.zeros((2, 1), np.intp)
-    else:
-        nodes = np.flatnonzero(~leaf)
-        children = tree.left[nodes] + np.arange(2)[:, None]
+    nodes = np.flatnonzero(~leaf)
+    children = tree.left[nodes] + np.arange(2)[:, None]
     modes, splits, members = np.full(len(nodes), _AT_MOST, np.uint8), tree.threshold[nodes].astype(np.float64), []
-    for at in np.flatnonzero((tree.subset[nodes] >= 0) & ~leaf[nodes]):
+    for at in np.flatnonzero(tree.subset[nodes] >= 0):
         if codes := np.flatnonzero(tree.subsets[tree.subset[nodes[at]]]).tolist():
             modes[at] = _MEMBER
             members += [*codes, np.nan]
         else:
             modes[at], splits[at] = _BELOW, -np.inf
     questions = {
-        "nodes_featureids": np.maximum(tree.feature[nodes], 0),
+        "nodes_featureids": tree.feature[nodes],
         "nodes_modes": modes,
         "nodes_splits": splits,
         "nodes_missing_value_tracks_true": tree.missing_left[nodes],

@@ -33,5 +33,7 @@ def _cells(frame: Frame, names: list[str], chosen: Ints) -> pl.Series:
     for at in np.unique(chosen):
         if names[at] in frame.columns:
             rows = np.flatnonzero(chosen == at)
-            cells.scatter(rows, pl.Series(frame.columns[names[at]]).gather(rows).cast(pl.String))
+            held = pl.Series(frame.columns[names[at]]).gather(rows)
+            text = held.cast(pl.String)
+            cells.scatter(rows, text.str.strip_suffix(".0") if held.dtype.is_float() else text)
     return cells

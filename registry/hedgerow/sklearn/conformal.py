@@ -18,7 +18,7 @@ _PARAMETERS = """
         estimator: If it is fitted, `fit` only calibrates, and needs rows that the estimator never saw. Otherwise a
             clone is trained.
         alpha: The chance of a miss.
-        nonconformity: The score, as a name or a dict with `use` and its options. The default is that of a spec.
+        nonconformity: The score, as a name or a dict with `use` and its options. By default "threshold" or "absolute".
         calibrator: Which scores set a row's threshold, given likewise.
         conformal: A dict of any further arguments of `hedgerow.conformal`.
         prefit: Whether the estimator is fitted. By default, scikit-learn's own test decides.

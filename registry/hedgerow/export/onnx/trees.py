@@ -59,7 +59,7 @@ def _branches(tree: Tree) -> tuple[dict[str, Array], Array, Array]:
             members += [*codes, np.nan]
         else:
             modes[at], splits[at] = _BELOW, -np.inf
-    questions = {
+    questions: dict[str, Array] = {
         "nodes_featureids": tree.feature[nodes],
         "nodes_modes": modes,
         "nodes_splits": splits,

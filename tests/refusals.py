@@ -119,6 +119,10 @@ CASES = {
     "booster's codes": (lambda: booster_with(copies=1000, **FAR_CODE), "too many set members"),
     "booster's leaves": (lambda: booster_with(**WIDE_LEAF), "fewer values than leaves"),
     "endless line": (endless_line, "a line over the limit"),
+    "overlong row": (
+        lambda: build().fit(written("table.csv", "x,y\n" + "," * 10**7 + "1\n")),
+        "the header has 2 cells",
+    ),
     "wide header": (lambda: build().fit(written("table.csv", "x" + "," * FILE_COLUMNS + "y\n")), "too many columns"),
     "stray cell": (lambda: workbook('<row r="1048576"><c r="Z1048576"><v>1</v></c></row>'), "too many cells"),
     "stray cell, otherwise written": (
@@ -133,6 +137,7 @@ CASES = {
         lambda: parquet(pa.ListArray.from_arrays([0, 2**24], np.zeros(2**24, bool))),
         "too many values",
     ),
+    "wide Parquet gaps": (lambda: parquet(pa.nulls(10**4, pa.binary(10**4))), "too many bytes"),
     "large Parquet page": (lambda: parquet(["x" * 2**24], 8, use_dictionary=False), "too many bytes"),
     "repeated Parquet text": (
         lambda: parquet(pa.DictionaryArray.from_arrays(np.zeros(10**5, np.int8), ["x" * 10**5]), store_schema=False),

@@ -113,9 +113,10 @@ class _Layout:
         text = {column.name for column in self.request.wanted if column.kind != "number"}
         numeric = {self.places[name] for name in self.request.numeric if name not in text}
         data, attempts = block.encode(), [numeric, set()] if numeric and self.notation.decimal == "." else [set()]
-        # Short rows under a wide header would be padded to far more cells than the block has characters.
+        # polars would pad short rows to a wide header, and make a column for each cell of an overlong first row.
         padded = len(self.header) * block.count("\n") > 2 * len(block)
-        for floats in [] if padded else attempts:
+        overlong = block.partition("\n")[0].count(self.separator) > FILE_COLUMNS
+        for floats in [] if padded or overlong else attempts:
             types = {str(place): pl.Float64 if place in floats else pl.String for place in range(len(self.header))}
             try:
                 cells = pl.read_csv(data, has_header=False, separator=self.separator, schema=pl.Schema(types))

@@ -15,6 +15,7 @@ from hedgerow.tables.sheet import blanked
 from hedgerow_core import HedgerowError
 
 BATCH_CELLS = 1 << 23
+_MEASURED_BYTES = 1 << 24  # from here on the limits are past 16 GiB, and a long footer is slow to read
 
 
 def read_parquet(files: Sequence[Path], request: Request) -> Iterator[Frame]:
@@ -34,10 +35,10 @@ def checked_scan(files: Sequence[Path], request: Request) -> pl.LazyFrame:
     scan = pl.scan_parquet(list(files), glob=False)
     header = scan.collect_schema().names()
     places = locate(request.names, header, request.source, request.others)
-    sizes = [decoded_size(file, {header[place] for place in places.values()}) for file in files]
-    size = sum(map(os.path.getsize, files))
-    _check_expansion(request.source, size, sum(values for values, _ in sizes), SMALL_CELLS, "values")
-    _check_expansion(request.source, size, sum(unpacked for _, unpacked in sizes), SMALL_BYTES, "bytes")
+    if (size := sum(map(os.path.getsize, files))) < _MEASURED_BYTES:
+        sizes = [decoded_size(file, {header[place] for place in places.values()}) for file in files]
+        _check_expansion(request.source, size, sum(values for values, _ in sizes), SMALL_CELLS, "values")
+        _check_expansion(request.source, size, sum(unpacked for _, unpacked in sizes), SMALL_BYTES, "bytes")
     return scan.select(pl.nth(place).alias(name) for name, place in places.items())
 
 

@@ -33,8 +33,6 @@ def drift(
 
 
 def _lines(result: Mapping[str, Any]) -> Iterator[str]:
-    from hedgerow_core import MISCOVERAGE
-
     moved, coverage, tested = result["features"], result["coverage"], result["features_tested"]
     yield f"{'Drift' if result['drifted'] else 'No drift'} in {result['rows']:,} rows."
     if not tested:
@@ -49,10 +47,20 @@ def _lines(result: Mapping[str, Any]) -> Iterator[str]:
     if coverage is None:
         yield "Coverage was not tested: that needs a calibrated model, and the target in the table."
     else:
-        verdict = "It no longer holds; calibrate the model anew." if coverage["drifted"] else "Chance can explain that."
-        verdict = "" if coverage["now"] >= coverage["promised"] else f" {verdict}"
-        now, promised = coverage["now"], coverage["promised"]
-        if coverage["loss"] == MISCOVERAGE:
-            yield f"Coverage is {now:.1%}, and {promised:.1%} was promised.{verdict}"
-        else:
-            yield f"The mean loss is {1 - now:.3g}, and at most {1 - promised:.3g} was promised.{verdict}"
+        yield from _coverage_lines(coverage)
+
+
+def _coverage_lines(coverage: Mapping[str, Any]) -> Iterator[str]:
+    from hedgerow_core import MISCOVERAGE
+
+    now, promised = coverage["now"], coverage["promised"]
+    if coverage["loss"] == MISCOVERAGE:
+        yield f"Coverage is {now:.1%}, and {promised:.1%} was promised."
+    else:
+        yield f"The mean loss is {1 - now:.3g}, and at most {1 - promised:.3g} was promised."
+    for label, part in coverage["parts"].items():
+        yield f"For {label!r} it is {part['now']:.1%}, and {part['promised']:.1%} was promised."
+    if coverage["drifted"]:
+        yield "The promise no longer holds; calibrate the model again."
+    elif now < promised:
+        yield "Chance can explain that."

@@ -31,7 +31,7 @@ def drift(model: ModelContents, table: Any, y: Any = None) -> dict[str, Any]:
     moved = moved_features(model.schema.features, distributions, rows, _FALSE_ALARMS) if distributions else {}
     coverage = None
     if labelled and calibration and guarantee and (seen := Outcomes.of(model.predictive_parts, rows).coverage):
-        coverage = coverage_shift(calibration, guarantee, seen, rows, _FALSE_ALARMS)
+        coverage = coverage_shift(model.schema, calibration, guarantee, seen, rows, _FALSE_ALARMS)
     return {
         "drifted": bool(moved or (coverage and coverage["drifted"])),
         "rows": len(rows),

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from hedgerow.calibration.fitted import Calibration
+from hedgerow.evaluation.coverage import UserCoverage
 from hedgerow.evaluation.outcomes import Coverage
-from hedgerow_core import Floats, Guarantee, Rows
+from hedgerow_core import Array, Floats, Guarantee, Label, Rows, Schema
 
 _BETS = 0.9 * 0.5 ** np.arange(9)  # under 1, so that no user can wipe a gambler out
 _UNLUCKY = 0.2  # the part of the false alarms that goes to a calibration that was unlucky from the start
@@ -16,43 +17,63 @@ _UNKNOWN_EXCESS = 0.5  # as a share of alpha, for thresholds that do not say how
 
 
 def coverage_shift(
-    calibration: Calibration, guarantee: Guarantee, coverage: Coverage, rows: Rows, false_alarms: float
+    schema: Schema, calibration: Calibration, guarantee: Guarantee, coverage: Coverage, rows: Rows, false_alarms: float
 ) -> dict[str, Any]:
-    """Coverage on these rows, and the `evidence` that it is below the `least` that this calibration would give.
+    """Coverage on these rows, and the `evidence` that it is too low: overall, or in `parts` where it is promised.
 
     If another loss than a miss is promised, coverage stands for one minus that loss.
     """
-    _, owners, sizes = np.unique(rows.user, return_inverse=True, return_counts=True)
-    alphas = np.full(len(rows), guarantee.alpha)
-    if guarantee.alphas:
-        known = ~np.isnan(rows.target)
-        alphas[known] = np.array(guarantee.alphas)[rows.target[known].astype(np.intp)]
-    by_row = ~coverage.covered if coverage.losses is None else coverage.losses
-    losses, promised = (np.bincount(owners, each) / sizes for each in (by_row, alphas))
-    if guarantee.cover == "user":
-        losses = np.ceil(losses)
-    bounds = np.minimum(promised + _excess(calibration.counts, guarantee.alpha, _UNLUCKY * false_alarms), 1)
-    evidence = evidence_against(losses, bounds)
-    return {
-        "drifted": evidence * (1 - _UNLUCKY) * false_alarms >= 1,
-        "loss": guarantee.loss,
-        "promised": float(1 - promised.mean()),
-        "least": float(1 - bounds.mean()),
-        "now": float(1 - losses.mean()),
-        "evidence": evidence,
+    kept = coverage.covered if coverage.losses is None else 1 - coverage.losses
+    users, counts = UserCoverage(coverage, schema, rows.user, guarantee.cover == "user"), calibration.counts
+    labels, codes = _promised_parts(schema, guarantee, rows, len(counts))
+    unlucky, bar = _UNLUCKY * false_alarms / (1 + len(labels)), 1 / ((1 - _UNLUCKY) * false_alarms)
+
+    def test(weights: Floats, shares: Floats, alpha: float, counts: Sequence[tuple[float, float]]) -> dict[str, float]:
+        least = max(1 - alpha - _excess(counts, alpha, unlucky), 0)
+        evidence = evidence_against(weights * (least - shares))
+        return {
+            "promised": 1 - alpha,
+            "least": least,
+            "now": float(weights @ shares / weights.sum()),
+            "evidence": evidence,
+        }
+
+    overall = test(*users.in_parts(np.zeros(len(rows)), kept)[1:], guarantee.alpha, counts)
+    if guarantee.cover == "user" and guarantee.within:  # a user who is in several parts may be missed in each
+        overall["evidence"] = 1.0
+    part, weights, shares = users.in_parts(codes, kept)
+    parts = {
+        labels[k]: test(weights[part == k], shares[part == k], guarantee.for_class(k).alpha, counts[k : k + 1])
+        for k in np.unique(part).tolist()
     }
+    # A mean of e-values is one. A part without rows has the evidence 1.
+    evidence = (overall["evidence"] + sum(each["evidence"] - 1 for each in parts.values()) + len(labels)) / (
+        1 + len(labels)
+    )
+    lost = {label: each for label, each in parts.items() if evidence >= bar and each["evidence"] >= bar}
+    return {"drifted": evidence >= bar, "loss": guarantee.loss, **overall, "evidence": evidence, "parts": lost}
 
 
-def evidence_against(losses: Floats, bounds: Floats) -> float:
-    """An e-value against the claim that independent `losses`, from 0 to 1, are on average within their `bounds`.
+def evidence_against(excesses: Floats) -> float:
+    """An e-value against the claim that independent `excesses`, from -1 to 1, are at most 0 on average.
 
-    It is the mean wealth of gamblers who each stake a fixed share on every loss being above its bound (Waudby-Smith
-    and Ramdas 2024). If the claim holds, then as losses are added it ever reaches 1 / p with chance at most p. It
-    does not depend on their order, so a table can be tested again whenever it has grown.
+    It is the mean wealth of gamblers who each stake a fixed share on every one (Waudby-Smith and Ramdas 2024). If the
+    claim holds, then as excesses are added it ever reaches 1 / p with chance at most p. It does not depend on their
+    order, so a table can be tested again whenever it has grown.
     """
-    gains, counts = np.unique(losses - bounds, return_counts=True)
+    gains, counts = np.unique(excesses, return_counts=True)
     logs = np.log1p(_BETS[:, None] * gains) @ counts
-    return float(np.exp(np.minimum(logs, 690)).mean())  # below the largest float
+    return float(np.exp(np.minimum(logs, 690)).mean())  # so that sums stay below the largest float
+
+
+def _promised_parts(schema: Schema, guarantee: Guarantee, rows: Rows, thresholds: int) -> tuple[Sequence[Label], Array]:
+    """The classes or groups that each have their own promise and threshold, and each row's position among them."""
+    if guarantee.within == "class" and schema.classes and thresholds >= len(schema.classes):
+        return schema.classes, rows.target
+    groups = schema.context["group"][0].categories if "group" in schema.context else None
+    if guarantee.within == "group" and groups and thresholds >= len(groups):
+        return groups, rows.context["group"]
+    return (), np.full(len(rows), np.nan)
 
 
 def _excess(counts: Sequence[tuple[float, float]], alpha: float, chance: float) -> float:

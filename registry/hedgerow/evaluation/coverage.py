@@ -29,7 +29,7 @@ class UserCoverage:
         kept = np.flatnonzero(~np.isnan(codes))
         part = codes[kept].astype(np.int64)
         rows, sizes = np.bincount(part), np.bincount(part, self.coverage.sizes[kept])
-        of_user, weights, shares = self._users(part, kept)
+        of_user, weights, shares = self.in_parts(codes, self.coverage.covered)
         total, hits, squares = (np.bincount(of_user, each) for each in (weights, weights * shares, weights**2))
         return {
             labels[k]: {
@@ -40,9 +40,10 @@ class UserCoverage:
             for k in np.flatnonzero(rows).tolist()
         }
 
-    def _users(self, part: Array, kept: Array) -> tuple[Array, Floats, Floats]:
-        """For each user in each part: the part, the user's weight in it, and the share of that which is covered."""
-        covered, count = self.coverage.covered[kept], len(self._rows_of)
+    def in_parts(self, codes: Array, covered: Array) -> tuple[Array, Floats, Floats]:
+        """For each user in each part: the part, the user's weight in it, and the share of that which is `covered`."""
+        kept, count = np.flatnonzero(~np.isnan(codes)), len(self._rows_of)
+        part, covered = codes[kept].astype(np.int64), covered[kept]
         if count == len(self.owners):
             return part, np.ones(len(part)), 1.0 * covered
         pairs, pair, rows = np.unique(part * count + self.owners[kept], return_inverse=True, return_counts=True)

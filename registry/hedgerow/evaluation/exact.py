@@ -7,7 +7,7 @@ import numpy as np
 from hedgerow.evaluation import metrics
 from hedgerow.evaluation.coverage import coverage_figures, user_weights, with_interval
 from hedgerow.evaluation.outcomes import ModelParts, Outcomes
-from hedgerow_core import EXPOSURE, SAMPLE_WEIGHT, DevianceLoss, Floats, HedgerowError, Schema, as_trees
+from hedgerow_core import EXPOSURE, SAMPLE_WEIGHT, Floats, HedgerowError, Schema, deviance
 
 _DECILES = 10
 
@@ -37,12 +37,9 @@ def exact_figures(schema: Schema, model: ModelParts, outcomes: Outcomes) -> dict
 def _of_numbers(model: ModelParts, outcomes: Outcomes, weights: Floats) -> dict[str, Any]:
     (predicted, target), exposure = outcomes.forecasts(None), outcomes.context(EXPOSURE)
 
-    loss = trees.loss if (trees := as_trees(model.predictor)) else None
-
     def errors(prediction: Floats) -> dict[str, float]:
-        error = prediction - target
-        deviance = loss.deviance(prediction, target) if isinstance(loss, DevianceLoss) else error**2
-        means = {"rmse": np.sqrt(weights @ error**2), "mae": weights @ np.abs(error), "deviance": weights @ deviance}
+        error, misfit = prediction - target, deviance(model.predictor, prediction, target)
+        means = {"rmse": np.sqrt(weights @ error**2), "mae": weights @ np.abs(error), "deviance": weights @ misfit}
         return metrics.defined(means)
 
     constant = exposure * (weights @ target) / (weights @ exposure)

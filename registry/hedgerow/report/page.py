@@ -1,6 +1,5 @@
 """The page, top to bottom."""
 
-import json
 import re
 from collections.abc import Sequence
 from importlib import resources
@@ -17,7 +16,7 @@ from hedgerow.report.budget import budget
 from hedgerow.report.coverage import coverage
 from hedgerow.report.effects import effects
 from hedgerow.report.evidence import Evidence
-from hedgerow.report.markup import folded, named, section
+from hedgerow.report.markup import named, section
 from hedgerow.report.promises import promises, published
 from hedgerow.report.provenance import provenance
 from hedgerow.report.quality import headline, reliability
@@ -55,7 +54,6 @@ def report(model: Model, table: Any = None, path: PathLike | None = None, *, by:
 
 
 def _page(model: Model, kind: str, notice: h.Node, results: h.Node, moves: h.Node) -> str:
-    spec = folded("The spec, in full", h.pre[json.dumps(model.spec, indent=2, ensure_ascii=False)])
     body = h.main[
         h.header[
             h.p(".eyebrow")[f"hedgerow {kind}"],
@@ -68,7 +66,7 @@ def _page(model: Model, kind: str, notice: h.Node, results: h.Node, moves: h.Nod
         results,
         budget(model.privacy),
         moves,
-        section("What the model file shows", published(model), spec),
+        section("What the model file shows", published(model)),
     ]
     head = h.head[
         h.meta(charset="utf-8"),
@@ -117,10 +115,11 @@ def _private_results(model: Model) -> h.Element:
         advice = "Too few users were set aside for any figure to show." if results else "The model holds no metrics."
         advice += " They come from [evaluation] in the spec, or from hedgerow evaluate --epsilon on a later table."
         return section("How it does", h.p[advice])
-    noise = "the added noise and " * any(release.stage == "evaluate" for release in model.privacy.releases)
+    jobs = [model.privacy.jobs[release.job] for release in model.privacy.releases if release.stage == "evaluate"]
+    whose = "of a later table" if jobs and jobs[-1].kind != "fit" else "that were kept out of training and calibration"
     note = (
-        f"On about {results.metrics['users'].value:,.0f} {'users' if model.schema.user else 'rows'} that were kept out "
-        f"of training and calibration. Each range is a 95% interval, which allows for {noise}who was measured."
+        f"On about {results.metrics['users'].value:,.0f} {'users' if model.schema.user else 'rows'} {whose}. "
+        f"Each range is a 95% interval, which allows for {'the added noise and ' * bool(jobs)}who was measured."
     )
     charts = h.div(".flow")[reliability(results, model.schema)]
     return section("How it does", h.p[note], headline(results, model.schema), charts)

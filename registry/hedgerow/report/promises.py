@@ -1,6 +1,10 @@
 """What a model promises and what its file shows, in plain words. Nothing here comes from the table."""
 
+import json
 import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
 import htpy as h
 
@@ -25,7 +29,14 @@ def published(model: Model) -> list[h.Element]:
         "Besides the trained model and the spec, the file holds the names, ranges and categories of its columns. "
         "Whatever the spec declares counts as public, and is not protected."
     )
-    return [h.p[note], folded("The columns", table(["Column", "Values", "Source"], rows, "plain"))]
+    return [h.p[note], folded("The columns", table(["Column", "Values", "Source"], rows, "plain")), _spec(model.spec)]
+
+
+def _spec(spec: Mapping[str, Any]) -> h.Element:
+    """A ledger's folder may name a person or a machine, so only its file's name is shown."""
+    if ledger := spec.get("privacy", {}).get("ledger"):
+        spec = {**spec, "privacy": spec["privacy"] | {"ledger": {"file": Path(ledger["file"]).name}}}
+    return folded("The spec, in full", h.pre[json.dumps(spec, indent=2, ensure_ascii=False)])
 
 
 def _card(subject: str, verdict: str, promise: str, limits: str, style: str = "") -> h.Element:

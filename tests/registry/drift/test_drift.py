@@ -93,12 +93,25 @@ def test_labels_show_lost_coverage_that_the_features_cannot(conformal):
     assert not model.drift(people(1000, 1))["drifted"]
 
 
+def test_a_rare_class_that_loses_its_own_promise_is_named_though_the_rest_hide_it():
+    def labelled(users, seed):
+        return people(users, seed).with_columns(y=(pl.col("y") > 2.2).cast(int))
+
+    spec = {"data": {"target": "y", "classes": [0, 1], "features": FEATURES}, "model": {"trees": 6}}
+    spec |= {"privacy": {"epsilon": 4.0, "noise_seed": 0}, "conformal": {"calibrator": "per_class", "non_empty": False}}
+    model, table = hedgerow.build(spec).fit(labelled(40_000, 0)), labelled(6000, 1)
+    assert not model.drift(table)["drifted"]
+    coverage = model.drift(table.with_columns(y=pl.col("y") | (pl.col("id") % 60 == 0).cast(int)))["coverage"]
+    assert coverage["drifted"] and list(coverage["parts"]) == [1]
+    assert coverage["now"] > coverage["least"]
+
+
 def test_the_evidence_seldom_reaches_its_bar_however_often_it_is_looked_at():
-    rng, bounds = np.random.default_rng(0), np.full(2000, 0.1)
+    rng = np.random.default_rng(0)
 
     def alarms(rate):
         losses = 1.0 * (rng.random(2000) < rate)
-        return max(evidence_against(losses[:seen], bounds[:seen]) for seen in range(40, 2001, 40)) >= 10
+        return max(evidence_against(losses[:seen] - 0.1) for seen in range(40, 2001, 40)) >= 10
 
     assert np.mean([alarms(0.1) for _ in range(200)]) <= 0.1
     assert all(alarms(0.15) for _ in range(10))

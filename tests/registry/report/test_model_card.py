@@ -121,7 +121,13 @@ def test_coverage_is_held_against_only_what_was_promised(model):
         risky.evaluate(table)["risk"], abs=0.01
     )
     assert risky.drift(table)["coverage"]["now"] == pytest.approx(1 - risky.evaluate(table)["risk"])
-    assert 0.93 < each.drift(table)["coverage"]["promised"] < 0.95
+    assert "rows of a later table" in words(report(risky.measure(table)))
+
+
+def test_a_card_does_not_show_where_the_ledger_is_kept(tmp_path):
+    privacy = SPEC["privacy"] | {"ledger": {"file": str(tmp_path / "people.ledger"), "epsilon": 3.0}}
+    page = report(hedgerow.build(SPEC | {"privacy": privacy, "conformal": None}).fit(patients(2000)))
+    assert "people.ledger" in page and tmp_path.name not in page
 
 
 def test_a_card_claims_nothing_that_the_model_lacks(model):

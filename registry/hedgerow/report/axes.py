@@ -31,7 +31,8 @@ def number(value: float, digits: int = 3) -> str:
 
 
 def _round_number(value: float) -> str:
-    return f"{value:,.10g}" if abs(value) < 1e8 else f"{value:g}"
+    """Four digits get no comma, since they are often a year."""
+    return f"{value:,.10g}" if 1e4 <= abs(value) < 1e8 else f"{value:.10g}" if abs(value) < 1e4 else f"{value:g}"
 
 
 @attrs.frozen

@@ -10,7 +10,7 @@ import htpy as h
 from hedgerow.report.axes import number, percent, round_percent
 from hedgerow.report.charts import Row, bars
 from hedgerow.report.markup import figure, folded, named, section, table
-from hedgerow_core import Privacy, Release, Stage
+from hedgerow_core import Job, Privacy, Release, Stage
 
 _STAGES = {"train": "Training", "calibrate": "Calibration", "tune": "Tuning the score", "evaluate": "Evaluation"}
 _MOST_PURPOSES = 12
@@ -22,17 +22,21 @@ def budget(privacy: Privacy) -> h.Element | None:
     if not charts:
         return None
     note = "Each sum that was taken of the rows had noise added, and was paid for from a budget. "
-    if len(charts) > 1:
+    if len(privacy.jobs) > 1:
+        note += "Several jobs made this model, and their costs add up unless they read different people. "
+        charts.insert(0, _jobs(privacy.jobs))
+    elif len(charts) > 1:
         note += "The stages read different people, so each may spend all of it. "
     if math.isinf(privacy.epsilon):
         note += "Training had no budget, so the model as a whole is not private."
     else:
         note += f"It came to epsilon {privacy.epsilon:g} and delta {_odds(privacy.delta)}. Smaller is safer."
         note += "" if privacy.private else " But noise from a known seed protects nobody."
-    header = ["Release", "Stage", "Count", "Noise multiplier", "Users asked"]
+    header = ["Release", "Job", "Stage", "Count", "Noise multiplier", "Users asked"]
     rows: list[list[h.Node]] = [
         [
             named(release.name),
+            release.job + 1,
             _STAGES[release.stage],
             f"{release.count:,}",
             number(release.noise_multiplier, 6),
@@ -40,8 +44,21 @@ def budget(privacy: Privacy) -> h.Element | None:
         ]
         for release in privacy.releases
     ]
-    ledger = folded("The ledger, from which epsilon can be recomputed", table(header, rows, "plain"))
-    return section("Where the privacy budget went", h.p[note], h.div(".flow")[charts], ledger)
+    releases = folded("Every release, from which epsilon can be recomputed", table(header, rows, "plain"))
+    return section("Where the privacy budget went", h.p[note], h.div(".flow")[charts], releases)
+
+
+def _jobs(jobs: Sequence[Job]) -> h.Element:
+    rows: list[list[h.Node]] = [
+        [
+            f"{place}. {job.kind.capitalize()}",
+            number(job.epsilon),
+            "new, as was declared" if job.new_users else "may be the same",
+        ]
+        for place, job in enumerate(jobs, 1)
+    ]
+    rows[0][2] = None
+    return figure("Jobs", "In their order.", table(["", "Epsilon", "Its people"], rows, "plain"))
 
 
 def _odds(chance: float) -> str:

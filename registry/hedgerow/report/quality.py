@@ -34,7 +34,7 @@ _METRICS = {
     "flagged": _Metric("Flagged", percent, "of all rows"),
     "auc": _Metric("AUC", _THREE, "0.5 is chance, 1 is perfect", 1),
     "average_precision": _Metric("Average precision", risk, "of those ranked as high as a true case are true cases", 1),
-    "predicted_over_observed": _Metric("Predicted / observed", _TWO, "1 is right on average"),
+    "predicted_over_observed": _Metric("Predicted / observed", _TWO, "1 means no bias"),
     "rmse": _Metric("RMSE", number, "root mean squared error", -1),
     "mae": _Metric("Mean error", number, "between guess and truth", -1),
     "deviance": _Metric("Deviance", number, "the model's own measure of misfit", -1),
@@ -92,11 +92,11 @@ def _by_band(results: Evaluation, write: Callable[[float], str]) -> h.Element:
     for band in results.bands:
         seen, end = band.observed, start + band.share
         ratio = "" if signed or not seen.value else _TWO(band.predicted / seen.value)
-        observed = [write(seen.value), h.small[" ", _interval(seen, write)]]
-        rows.append([f"{100 * start:.0f} to {end:.0%}", write(band.predicted), observed, ratio])
+        shares = f"{100 * start:.0f} to {end:.0%}"
+        rows.append([shares, write(band.predicted), write(seen.value), h.small[_interval(seen, write)], ratio])
         start = end
     title = "Predicted and observed, by " + ("decile" if results.exact else "band")
-    header = ["Rows", "Predicted", "Observed", "" if signed else "Ratio"]
+    header = ["Rows", "Predicted", "Observed", "" if results.exact else "95% interval", "" if signed else "Ratio"]
     return figure(title, "From the lowest predictions to the highest.", table(header, rows, "plain bands"))
 
 

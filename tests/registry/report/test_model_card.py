@@ -130,6 +130,13 @@ def test_a_card_does_not_show_where_the_ledger_is_kept(tmp_path):
     assert "people.ledger" in page and tmp_path.name not in page
 
 
+def test_a_card_lists_the_jobs_that_made_its_model(model):
+    later = model.measure(patients(2000, 1), privacy={"epsilon": 0.5}, new_users=True).calibrate(patients(9000, 2))
+    text = words(report(later))
+    assert "1. Fit 2 2. Evaluation 0.5 new, as was declared 3. Calibration 2 may be the same" in text
+    assert "each may spend all of it" not in text and "each may spend all of it" in report(model)
+
+
 def test_a_card_claims_nothing_that_the_model_lacks(model):
     for privacy in {"epsilon": math.inf}, {"epsilon": 1.0, "noise_seed": 0}:
         assert "This page is not private" in report(hedgerow.build(SPEC | {"privacy": privacy}).fit(patients(3000)))

@@ -22,7 +22,7 @@ def run_command(line, capsys):
     capsys.readouterr()
     status = main(shlex.split(command, comments=True)[2:])
     output = capsys.readouterr()
-    assert status == 0, f"{line}\n{output.err}"
+    assert status == line.endswith("# exits 1"), f"{line}\n{output.err}"
     if target:
         Path(shlex.split(target, comments=True)[0]).write_text(output.out)
 

@@ -31,6 +31,20 @@ class DevianceLoss(Protocol):
         """(N,): twice what each row's loss exceeds that of a perfect prediction by."""
 
 
+@runtime_checkable
+class LossPredictor(Protocol):
+    """A predictor that says which loss it was trained under."""
+
+    @property
+    def loss(self) -> Loss: ...
+
+
+def deviance(predictor: Predictor, predictions: Floats, target: Floats) -> Floats:
+    """(N,): each row's deviance under the predictor's loss or, if that has none, its squared error."""
+    loss = predictor.loss if isinstance(predictor, LossPredictor) else None
+    return loss.deviance(predictions, target) if isinstance(loss, DevianceLoss) else np.square(predictions - target)
+
+
 def has_log_link(loss: Loss) -> bool:
     """Whether the loss's `link` is exp, so that effects multiply, and exposure can too."""
     margins = np.array([[-1.0], [0.0], [1.0]])

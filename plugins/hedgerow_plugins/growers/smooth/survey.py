@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import attrs
 import numpy as np
 
-from hedgerow_core import Answer, Boosting, Column, FeatureDistribution, Floats, Population, TargetSummary
+from hedgerow_core import Answer, Boosting, Column, FeatureDistribution, Floats, Population, Purpose, TargetSummary
 from hedgerow_plugins.growers.smooth.marginal import Marginal, denoise
 from hedgerow_plugins.growers.smooth.plan import Plan, count_passes, setting
 from hedgerow_plugins.growers.smooth.statistics import ColumnCounts
@@ -40,7 +40,7 @@ def survey_features(boosting: Boosting, plan: Plan) -> Survey:
     population, columns, share = boosting.population, boosting.schema.features, plan.survey_share
 
     def count(grid: Grid, share: float) -> Answer:
-        answer = population.ask(ColumnCounts(grid), share, "feature counts")
+        answer = population.ask(ColumnCounts(grid), share, "feature counts", Purpose.FEATURES)
         counted = enumerate(grid.by_feature(answer.total.ravel()))
         boosting.distributions[:] = [FeatureDistribution.of(columns[j], grid[j], n, answer.sigma) for j, n in counted]
         return answer

@@ -10,6 +10,7 @@ from hedgerow_core import (
     FeatureDistribution,
     Floats,
     HedgerowError,
+    Loss,
     Singles,
     Tensor,
     onnx_forest,
@@ -39,6 +40,10 @@ class HybridModel:
     @property
     def heads(self) -> tuple[float | str, ...]:
         return tuple("spread" if head.level is None else head.level for head in self.further)
+
+    @property
+    def loss(self) -> Loss:
+        return self.trees.loss
 
     @property
     def distributions(self) -> tuple[FeatureDistribution, ...]:

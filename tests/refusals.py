@@ -147,6 +147,7 @@ CASES = {
 
 if __name__ == "__main__":
     hedgerow.load(STORED)  # kernels may have to compile
+    parquet([0.5])  # Arrow and polars reserve address space when they start
     for name, (case, _) in CASES.items():
         if sys.platform == "linux":
             used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()

@@ -3,7 +3,6 @@
 Columns are not wrapped in narwhals series, which would take several times as long as predicting one row.
 """
 
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,8 @@ from narwhals.dependencies import is_pandas_series, is_polars_series
 from hedgerow.files.forks import polars_hangs
 from hedgerow_core import Array, Floats, HedgerowError
 
-_PLAIN = (str, int, float, np.integer, np.floating, type(None))
+_LISTS, _ROWS = (list, tuple), (list, tuple, np.ndarray)
+_NUMBERS = frozenset({int, float, bool, type(None), *(np.dtype(code).type for code in "?bhilqBHILQefd")})
 _SAMPLE = 2000
 _FEW = 64  # up to this many cells, Python is quicker than a library's set-up
 
@@ -24,11 +24,12 @@ def as_array(values: Any) -> Array:
     """
     if isinstance(values, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(values), np.array(None), values.data)
-    with suppress(ValueError):
-        if not isinstance(values, list | tuple):
-            return np.asarray(values)
-        if (array := np.array(values, object)).ndim > 1 or not (len(array) and np.ndim(array[0])):
+    try:
+        array = np.asarray(values, object if isinstance(values, _LISTS) else None)
+        if not (isinstance(values, _LISTS) and array.ndim == 1 and values and isinstance(values[0], _ROWS)):
             return array
+    except ValueError:
+        pass
     raise HedgerowError("the rows have different lengths")
 
 
@@ -87,17 +88,18 @@ def plain_numbers(column: Any) -> tuple[Floats, Array]:
             numbers = column.cast(str).str.strip_chars().cast(float, strict=False)
             return numbers.to_numpy(writable=True), (numbers.is_null() & column.is_not_null()).arg_true().to_numpy()
     elif (cells := np.asarray(column)).dtype.kind in "OUT" and _are_plain(cells.tolist()):
-        with suppress(ValueError, TypeError, OverflowError):
+        try:
             return cells.astype(np.float64), np.arange(0)
+        except (ValueError, TypeError, OverflowError):
+            pass
     return np.full(len(column), np.nan), np.arange(len(column))
 
 
 def _are_plain(cells: list[Any]) -> bool:
     """Whether `float` would read these cells rightly or fail. It takes 2023_01 for 202301, and a time for a number."""
-    kinds = set(map(type, cells))
-    if np.timedelta64 in kinds or not all(issubclass(kind, _PLAIN) for kind in kinds):
-        return False
-    return kinds.isdisjoint((str, np.str_)) or not any("_" in cell for cell in cells if isinstance(cell, str))
+    if not (others := set(map(type, cells)) - _NUMBERS):
+        return True
+    return others <= {str, np.str_} and not any("_" in cell for cell in cells if isinstance(cell, str))
 
 
 def take(column: Any, rows: Array) -> Any:

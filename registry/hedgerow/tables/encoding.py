@@ -41,12 +41,14 @@ def numbers(frame: Frame, name: str) -> Array:
 def categories(frame: Frame, column: Column) -> Floats:
     """Each row's position among the declared categories. One that is not among them is missing."""
     _, positions, codes = _positions(frame, column)
-    if (unknown := positions == UNKNOWN).any():
+    if UNKNOWN in positions.tolist():
+        unknown = positions == UNKNOWN
         finding = (
             "a category that was too rare to be found" if column.found else "a category that the model does not know"
         )
         frame.warn(column.name, unknown[codes], finding, "it counts as missing")
-    return np.where(unknown, np.nan, positions)[codes]
+        positions[unknown] = np.nan
+    return positions[codes]
 
 
 def classes(frame: Frame, column: Column) -> Floats:

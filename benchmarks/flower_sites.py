@@ -1,59 +1,114 @@
-"""adult over three real Flower sites of unequal size and class balance, each with its own noise, at epsilon 1.
+"""adult dealt evenly to sites: the accuracy of shared noise and of local noise, and what a round trip costs.
 
-python benchmarks/flower_sites.py --data DIR [--seeds 5]
+python benchmarks/flower_sites.py accuracy --data DIR [--sites 10 25] [--seeds 5] [--processes]
+python benchmarks/flower_sites.py trips --data DIR [--sites 3] [--processes]
+
+The sites run in this process, or with --processes each in its own, behind a real SuperLink on loopback.
 """
 
 import argparse
+import json
 import tempfile
 import time
 import tomllib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
 
 import hedgerow
-from hedgerow.site import Rehearsal
+from hedgerow.site import Rehearsal, Site, public_key
+from hedgerow_plugins.backends.flower import connections
 
-PRIVACY = {"epsilon": 1.0, "delta": 1e-5}
-# The chance that a row of each class is at each site.
-SHARES = {"north": (0.65, 0.35), "south": (0.28, 0.35), "west": (0.07, 0.30)}
+PRIVACY = {"epsilon": 0.3, "delta": 1e-5}
 
 
-def trial(table: pl.DataFrame, data: dict, seed: int, rounds: int) -> tuple[float, float]:
-    rng = np.random.default_rng(seed)
-    train, test = (table[part] for part in np.split(rng.permutation(len(table)), [int(0.8 * len(table))]))
-    positive = (train[data["target"]] == data["classes"][1]).to_numpy()
-    ends = np.cumsum(list(SHARES.values()), axis=0)[:, positive.astype(int)]
-    place = (rng.random(len(train)) > ends[:-1]).sum(axis=0)
-    with tempfile.TemporaryDirectory() as folder, Rehearsal(folder) as federation:
-        for number, name in enumerate(SHARES):
-            train.filter(place == number).write_csv(path := Path(folder, f"{name}.csv"))
-            federation.start_site(name, path, {"data": data, "privacy": PRIVACY})
-            print(f"  {name}: {(place == number).sum():,} rows, {positive[place == number].mean():.0%} positive")
-        backend = {"use": "flower", "address": federation.address, "sites": list(SHARES), "rounds": rounds}
-        spec = {"seed": seed, "data": data, "privacy": PRIVACY, "conformal": {"alpha": 0.1}, "backend": backend}
-        times = []
-        model = hedgerow.build(spec).fit(progress=lambda stage, done: times.append(time.perf_counter()))
-    result = model.evaluate(test)
-    print(
-        f"seed {seed}: AUC {result['auc']:.4f}, coverage {result['coverage']:.4f} on {len(test):,} rows; "
-        f"{len(times) + 1} round trips with the greeting, {np.diff(times).mean():.1f} s each",
-        flush=True,
-    )
-    return result["auc"], result["coverage"]
+@contextmanager
+def federation(train: pl.DataFrame, data: dict, count: int, honest: int, processes: bool) -> Iterator[Callable]:
+    """A function that fits the default model across so many sites."""
+    names = [f"site {number}" for number in range(count)]
+    with tempfile.TemporaryDirectory() as temporary, ExitStack() as stack:
+        folder, backend, sites = Path(temporary), {"use": "flower", "sites": names, "patience": 900}, []
+        peers = {name: public_key(folder / f"{name}.ledger") for name in names}
+        terms = {"data": data, "privacy": {"epsilon": 10.0}, "honest_sites": honest, "peers": peers}
+        rehearsal = stack.enter_context(Rehearsal(folder)) if processes else None
+        for number, name in enumerate(names):
+            train.gather_every(count, number).write_csv(table := folder / f"{name}.csv")
+            if rehearsal:
+                rehearsal.start_site(name, table, terms)
+                backend["address"] = rehearsal.address
+            else:
+                own = {"name": name, "table": str(table), "ledger": f"{name}.ledger"}
+                (folder / "terms.json").write_text(json.dumps(terms | own))
+                sites.append(stack.enter_context(Site.open(folder / "terms.json")))
+        spec = {"data": data, "privacy": PRIVACY, "backend": backend}
+        yield lambda seed=0, **options: hedgerow.build(spec | {"seed": seed}).fit(sites or None, **options)
+
+
+def split(table: pl.DataFrame, seed: int) -> list[pl.DataFrame]:
+    order = np.random.default_rng(seed).permutation(len(table))
+    return [table[part] for part in np.split(order, [int(0.8 * len(table))])]
+
+
+def accuracy(table: pl.DataFrame, data: dict, options: argparse.Namespace) -> None:
+    results: dict[str, list[float]] = {}
+    for seed in range(options.seeds):
+        train, test = split(table, seed)
+        models = {"pooled": hedgerow.build({"data": data, "privacy": PRIVACY, "seed": seed}).fit(train)}
+        for count in options.sites:
+            for noise, honest in (("shared", count), ("local", 1)):
+                with federation(train, data, count, honest, options.processes) as fit:
+                    models[f"{count} sites, {noise} noise"] = fit(seed)
+        for name, model in models.items():
+            results.setdefault(name, []).append(model.evaluate(test)["auc"])
+        print(f"seed {seed}:", *(f"{each[-1]:.4f}" for each in results.values()), flush=True)
+    for name, aucs in results.items():
+        print(f"{name:24} AUC {np.mean(aucs):.4f}, from {min(aucs):.4f} to {max(aucs):.4f}")
+
+
+def trips(table: pl.DataFrame, data: dict, options: argparse.Namespace) -> None:
+    ask, read = connections.Connections.ask, connections._read
+    for count in options.sites:
+        seconds, requests, replies = [], [], []
+
+        def timed(self, request, resolver, seconds=seconds, requests=requests):
+            started, answer = time.perf_counter(), ask(self, request, resolver)
+            seconds.append(time.perf_counter() - started)
+            requests.append(len(request))
+            return answer
+
+        def measured(text, resolver, replies=replies):
+            replies.append(len(text))
+            return read(text, resolver)
+
+        with (
+            federation(split(table, 0)[0], data, count, count, options.processes) as fit,
+            patch.object(connections.Connections, "ask", timed),
+            patch.object(connections, "_read", measured),
+        ):
+            fit()
+        # The greeting waits for the sites to start.
+        print(
+            f"{count} sites: {len(seconds)} round trips; median {np.median(seconds[1:]):.3f} s, mean "
+            f"{np.mean(seconds[1:]):.3f} s. To each site {np.mean(requests) / 1e3:.1f} kB a trip (most "
+            f"{max(requests) / 1e3:.0f}), and back {np.mean(replies) / 1e3:.1f} kB (most {max(replies) / 1e3:.0f})"
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("measure", choices=["accuracy", "trips"])
     parser.add_argument("--data", type=Path, required=True, help="a folder with adult.csv.gz and adult.toml")
+    parser.add_argument("--sites", type=int, nargs="+")
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--rounds", type=int, default=30)
+    parser.add_argument("--processes", action="store_true")
     options = parser.parse_args()
-    table = pl.read_csv(options.data / "adult.csv.gz")
+    options.sites = options.sites or ([10, 25] if options.measure == "accuracy" else [3])
     data = tomllib.loads((options.data / "adult.toml").read_text())["data"]
-    auc, coverage = np.mean([trial(table, data, seed, options.rounds) for seed in range(options.seeds)], axis=0)
-    print(f"mean: AUC {auc:.4f}, coverage {coverage:.4f}")
+    {"accuracy": accuracy, "trips": trips}[options.measure](pl.read_csv(options.data / "adult.csv.gz"), data, options)
 
 
 if __name__ == "__main__":

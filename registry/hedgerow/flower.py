@@ -24,7 +24,7 @@ def answer(message: Message, context: Context) -> Message:
     try:
         with Site.open(str(context.node_config["site"])) as site:
             backend: Any = site.terms.backend
-            reply: Message = backend.client_app(site)(message, context)
+            reply: Message = backend.reply_to(message, site)
             return reply
     except Exception as error:  # Flower sends the text of the last error, and logs the whole chain
         raise HedgerowError("the site cannot open its terms, table or ledger; its log says why") from error

@@ -76,7 +76,7 @@ class Gate(Population):
                 raise BudgetError(f"{query.release.name} came back without noise")
             layout, unit = query.layout, query.layout.unit
             sigma = query.release.noise_multiplier * layout.sensitivity * math.sqrt(sum_.draws) * unit
-            answers.append(Answer(sum_.steps, unit, sigma))
+            answers.append(Answer(sum_.steps, unit, sigma, sum_.pooled))
             if query.private and sum_.steps.size <= _CHECKED_SIZE:
                 # Each user adds at most the sensitivity to the length of a sum.
                 length = np.linalg.norm(sum_.steps) - (math.sqrt(sum_.steps.size) + 5) * sigma / unit

@@ -43,6 +43,15 @@ class Release:
 
 
 @attrs.frozen
+class Federation:
+    """The `sites` of a fit. Each added 1 / `honest` of the noise, unless it `trusts_coordinator` to add all of it."""
+
+    sites: tuple[str, ...]
+    honest: int = 1
+    trusts_coordinator: bool = False
+
+
+@attrs.frozen
 class Job:
     """One fit, calibration or evaluation, and its own cost. Each of its stages reads different users."""
 
@@ -53,6 +62,7 @@ class Job:
     delta: float
     aside: float = 0.0  # the part of delta that went to labels and cohorts, and so not to the noise
     new_users: bool = False  # no earlier job of the history read any of its users
+    federation: Federation | None = None
 
 
 @attrs.frozen

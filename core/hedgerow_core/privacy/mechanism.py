@@ -1,7 +1,7 @@
 """The contract of a noise mechanism."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from hedgerow_core.arrays import Ints
 
@@ -26,3 +26,11 @@ class Mechanism(Protocol):
 
     def noise(self, shape: tuple[int, ...], scale: float, key: bytes) -> Ints:
         """Whole numbers of noise at this `scale`, from a cryptographic generator under the secret `key`."""
+
+
+@runtime_checkable
+class DivisibleMechanism(Protocol):
+    """A mechanism whose noise several sites can add in parts, for secure aggregation."""
+
+    def noise_part(self, scale: float, parts: int) -> float:
+        """The share of the variance that each site must add, so that any so many `parts` are as good as one draw."""

@@ -7,7 +7,7 @@ import attrs
 
 from hedgerow_core.arrays import Array, Ints
 from hedgerow_core.privacy.history import Stage
-from hedgerow_core.privacy.mechanism import Mechanism
+from hedgerow_core.privacy.mechanism import DivisibleMechanism, Mechanism
 from hedgerow_core.privacy.store import LabelCounts, LabelQuery, Query, Secret, Store, Sum
 from hedgerow_core.statistic import Statistic
 
@@ -16,11 +16,15 @@ _TOTAL_WEIGHT = 0.1
 
 @attrs.frozen
 class Curator:
-    """A store whose private sums are all noisy: it adds the noise to each that has none yet."""
+    """A store whose private sums are all noisy: it adds the noise to each that has none yet.
+
+    At a site that masks its sums, it adds one of so many `parts` of their noise. Labels always get all of theirs.
+    """
 
     store: Store
     mechanism: Mechanism
     noise_key: Secret
+    parts: int = 1
 
     @property
     def rounds(self) -> int | None:
@@ -46,7 +50,10 @@ class Curator:
             return Sum(steps)
         key = self.noise_key.derive("noise", query.release.stage, query.index)
         scale = query.release.noise_multiplier * layout.sensitivity
-        return Sum(steps + self.mechanism.noise(steps.shape, scale, key), draws=1)
+        mechanism, part = self.mechanism, 1.0
+        if self.parts > 1 and isinstance(mechanism, DivisibleMechanism):
+            part = mechanism.noise_part(scale, self.parts)
+        return Sum(steps + self.mechanism.noise(steps.shape, scale * math.sqrt(part), key), draws=part)
 
     def _drop_rare(self, query: LabelQuery, counted: LabelCounts) -> LabelCounts:
         """Keep the labels whose noisy count is out of reach of any one user, and of every lone user at once.

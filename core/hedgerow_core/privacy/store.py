@@ -62,6 +62,8 @@ class Sum:
 
     steps: Ints
     draws: float = 0
+    pooled: bool = True  # false if several sites each added noise
+    check: int = 0  # a masked zero, in a site's masked sum
 
 
 @attrs.frozen
@@ -150,26 +152,3 @@ class HoldingBackend(Protocol):
 
     def hold(self, table: Any) -> AbstractContextManager[Any]:
         """A context that lasts the fit. It gets `table` unread, and yields what `open` gets."""
-
-
-class Site(Protocol):
-    """Rows behind their holder's own noise and ledger. The text of each HedgerowError that it raises may leave it."""
-
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def resolver(self) -> Resolver: ...
-
-    def admit(self, fit: str, holdouts: Holdouts, spec: dict[str, Any]) -> None:
-        """Refuse a fit that could not be seen through."""
-
-    def store(self, fit: str, schema: Schema, holdouts: Holdouts, exact: bool) -> Store: ...
-
-
-@runtime_checkable
-class ServingBackend(Protocol):
-    """A backend that can carry requests to a site, for `hedgerow site`."""
-
-    def serve(self, site: Site) -> None:
-        """Answer for the `site` until stopped."""

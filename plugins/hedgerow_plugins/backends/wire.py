@@ -30,6 +30,11 @@ class Sender:
         self._referring = resolver.by_reference((Forest, Grid), self._refer, lambda data, kind: None)
         self._numbers: dict[Tree | Grid, int] = {}
         self._parts: list[str] = []
+        self._text = functools.cache(lambda part: to_json(resolver.dump(part, type(part))))
+
+    def start_over(self) -> None:
+        """Number from 0 again, so that the next parcel holds what it needs and no more."""
+        self._numbers, self._parts = {}, []
 
     def pack(self, value: Any, kind: Any, whole: bool = False) -> Parcel:
         """A parcel for whoever got all the earlier ones or, if it is `whole`, for anyone."""
@@ -50,7 +55,7 @@ class Sender:
     def _number(self, part: Tree | Grid) -> int:
         if part not in self._numbers:
             self._numbers[part] = len(self._parts)
-            self._parts.append(to_json(self._resolver.dump(part, type(part))))
+            self._parts.append(self._text(part))
         return self._numbers[part]
 
 

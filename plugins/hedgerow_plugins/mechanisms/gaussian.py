@@ -14,6 +14,7 @@ from hedgerow_core import Floats, HedgerowError, Ints
 from hedgerow_plugins.mechanisms.profiles import gaussian_delta, last_true, sampled_excess
 
 _SMOOTH, _WIDEST = 2.0**28, 2.0**58
+_NARROWEST = 8.0  # steps, for one site's part of the noise
 _FAR = 6.0  # standard deviations
 
 
@@ -56,6 +57,10 @@ class Gaussian:
 
     def tail(self, delta: float) -> float:
         return -NormalDist().inv_cdf(delta)
+
+    def noise_part(self, scale: float, parts: int) -> float:
+        """Rounded Gaussians add up like unrounded ones, unless they are narrow: docs/flower.md has the argument."""
+        return min(max(1 / parts, (_NARROWEST / scale) ** 2), 1.0)
 
     def noise(self, shape: tuple[int, ...], scale: float, key: bytes) -> Ints:
         if not scale < _WIDEST:

@@ -19,7 +19,8 @@ def site(terms: Path, /) -> None:
     from hedgerow.site import Site
 
     log = logging.getLogger("hedgerow")
-    log.addHandler(logging.StreamHandler())
+    log.addHandler(handler := logging.StreamHandler())
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%dT%H:%M:%S%z"))
     log.setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with Site.open(terms) as opened:

@@ -22,6 +22,7 @@ from hedgerow_core import (
     BackendContext,
     Curator,
     Decision,
+    FederatedStore,
     Gate,
     HoldingBackend,
     Population,
@@ -116,6 +117,8 @@ class Fit:
             parquet_files,
         )
         with self.spec.backend.open(self.table, context) as store:
+            if isinstance(store, FederatedStore):
+                self.account.job = attrs.evolve(self.account.job, federation=store.federation)
             curator = Curator(store, self.spec.privacy.mechanism, self.noise_key)
             yield self.checkpoint.replaying(curator, self.job) if self.checkpoint else curator
 

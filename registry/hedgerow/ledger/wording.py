@@ -2,7 +2,7 @@
 
 import math
 
-from hedgerow_core import Privacy
+from hedgerow_core import Federation, Privacy
 
 
 def unit_name(unit: str | None) -> str:
@@ -30,7 +30,25 @@ def promise(privacy: Privacy) -> str:
         sentences.append("Its parts were made with different units of privacy, so anyone else is protected less.")
     if any(job.new_users for job in privacy.jobs[1:]):
         sentences.append("That rests on the word, given with new_users, that nobody was in both tables.")
+    sentences += map(_trust, dict.fromkeys(job.federation for job in privacy.jobs if job.federation))
     return " ".join(sentences)
+
+
+def sites(privacy: Privacy) -> list[str]:
+    """Of all the jobs."""
+    return sorted({site for job in privacy.jobs if job.federation for site in job.federation.sites})
+
+
+def _trust(federation: Federation) -> str:
+    count, honest = len(federation.sites), federation.honest
+    across = f"Across {count} site{'s' * (count > 1)}"
+    if federation.trusts_coordinator:
+        return f"{across}, the coordinator saw exact sums and added the noise, so it has to be honest."
+    if honest == 1:
+        return f"{across}, each added the whole noise, so only a person's own site has to be honest."
+    enough = f"all {count}" if honest == count else f"at least {honest} of them, a person's own included,"
+    shared = f"{across}, secure aggregation shared the noise"
+    return f"{shared}: {enough} have to be honest, and not collude with the coordinator."
 
 
 def rounded_down(epsilon: float) -> float:

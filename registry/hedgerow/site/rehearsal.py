@@ -6,21 +6,22 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
 from hedgerow.files.documents import PathLike
+from hedgerow.site.keys import public_key
 from hedgerow_core import HedgerowError
 
 _LINK = "superlink"
 _QUIET = {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1"}
-# A command, made to end with this process however that ends.
+# A command, made to end with this process however that ends: its standard input is a pipe from here.
 _COMMAND = """
-from flwr.supercore.app_utils import start_parent_process_monitor
+import os, signal, threading
+threading.Thread(target=lambda: (os.read(0, 1), os.kill(os.getpid(), signal.SIGTERM)), daemon=True).start()
 from {module} import {function} as main
-start_parent_process_monitor({parent})
 raise SystemExit(main())
 """
 
@@ -55,6 +56,10 @@ class Rehearsal:
         self.stop(*self.processes.keys() - {_LINK})
         self.stop(*self.processes)
 
+    def peers(self, names: Iterable[str]) -> dict[str, str]:
+        """The public keys of the sites with these `names`, for `peers` in the terms of each."""
+        return {name: public_key(self.folder / f"{name}.ledger") for name in names}
+
     def start_site(self, name: str, table: PathLike, terms: Mapping[str, Any]) -> None:
         """Run `hedgerow site`. `terms` needs `data` and `privacy`. A site that starts again finds its ledger."""
         path = self.folder / f"{name}.json"
@@ -65,14 +70,15 @@ class Rehearsal:
 
     def run(self, name: str, entry_point: str, arguments: Sequence[str]) -> "subprocess.Popen[bytes]":
         module, function = entry_point.split(":")
-        script = _COMMAND.format(module=module, function=function, parent=os.getpid())
+        script = _COMMAND.format(module=module, function=function)
         # Flower starts its own commands by name.
         path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")])
         environment = os.environ | _QUIET | {"FLWR_HOME": str(self.folder / "flwr"), "PATH": path}
+        environment["no_proxy"] = environment["NO_PROXY"] = "*"  # all of it is on loopback
         with (self.folder / f"{name}.log").open("ab") as log:
             self.processes[name] = subprocess.Popen(
                 [sys.executable, "-c", script, *arguments],
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
                 env=environment,
@@ -85,10 +91,10 @@ class Rehearsal:
             process.terminate()
         for process in processes:
             try:
-                process.wait(20)
+                process.communicate(timeout=20)
             except subprocess.TimeoutExpired:
                 process.kill()
-                process.wait()
+                process.communicate()
 
     def log(self, name: str) -> str:
         return (self.folder / f"{name}.log").read_text(errors="replace")

@@ -15,6 +15,7 @@ from hedgerow.discovery.registry import Registry, installed
 from hedgerow.files.documents import PathLike
 from hedgerow.ledger import Ledger
 from hedgerow.site.budget import Budget
+from hedgerow.site.keys import secret_of
 from hedgerow.site.terms import Terms
 from hedgerow.spec import Spec
 from hedgerow.tables import open_table, read_rows
@@ -28,8 +29,11 @@ from hedgerow_core import (
     LabelCounts,
     LabelQuery,
     Query,
+    Release,
     Schema,
     Secret,
+    SiteFit,
+    SiteOffer,
     Stage,
     Statistic,
     Store,
@@ -52,11 +56,14 @@ class Site:
     def __init__(self, terms: Terms, ledger: Ledger, registry: Registry, stack: ExitStack) -> None:
         self.terms, self.name, self.resolver = terms, terms.name, registry
         ledger.set_limit(terms.privacy, terms.data.user)
-        self.budget, self._journal = Budget(ledger, terms.privacy), (journal := ledger.journal)
-        with journal.transaction():
-            if journal.noted("secret") is None:
-                journal.note("secret", Secret().key.hex())
-        self._splits = Secret(bytes.fromhex(journal.noted("secret")))
+        self.budget, self._journal, self._secret = Budget(ledger, terms.privacy), ledger.journal, secret_of(ledger)
+        if terms.honest_sites > len({terms.name, *terms.peers}):
+            raise HedgerowError(f"honest_sites: {terms.honest_sites} is more than this site and those under [peers]")
+        self._masks = None
+        if terms.peers:
+            from hedgerow.site.masks import Masks
+
+            self._masks = Masks(terms.name, self._secret, terms.peers)
         # A secret that dies with the process and a count that never goes back: no noise is ever drawn twice.
         self._noise_key, self._serials = Secret(), itertools.count()
         self._table = open_table(terms.table, **terms.reading)
@@ -75,60 +82,78 @@ class Site:
         with Ledger.open(terms.ledger, registry, create=True) as ledger, ExitStack() as stack:
             yield cls(terms, ledger, registry, stack)
 
-    def admit(self, fit: str, holdouts: Holdouts, spec: dict[str, Any]) -> None:
+    def admit(self, fit: SiteFit, spec: dict[str, Any]) -> SiteOffer:
         planned: Spec = self.resolver.load(spec, Spec)
-        self.budget.admit(_split(fit, holdouts), planned.privacy, planned.first_schema())
+        self.budget.admit(_split(fit), planned.privacy, planned.first_schema())
+        return SiteOffer(self.terms.honest_among(fit.federation.sites), self._keys(fit))
 
-    def store(self, fit: str, schema: Schema, holdouts: Holdouts, exact: bool) -> Store:
-        """With `exact`, sums are clipped and charged, but the noise is left to the coordinator."""
+    def store(self, fit: SiteFit) -> Store:
+        federation, shares = fit.federation, fit.holdouts.values()
         if self._halted:
             raise HedgerowError(_HALTED)
-        if exact and self.terms.privacy.on and not self.terms.trust_coordinator:
+        if self.name not in federation.sites or len(set(federation.sites)) < len(federation.sites):
+            raise HedgerowError("a fit must list each of its sites once, this one included")
+        if federation.trusts_coordinator and self.terms.privacy.on and not self.terms.trust_coordinator:
             raise HedgerowError("it adds its own noise, unless its operator sets trust_coordinator = true")
-        if not (all(share >= 0 for share in holdouts.values()) and sum(holdouts.values()) <= 1):
+        if federation.honest not in range(1, (most := self.terms.honest_among(federation.sites)) + 1):
+            raise HedgerowError(f"its terms count on at most {most} of these sites to be honest")
+        if not (all(share >= 0 for share in shares) and sum(shares) <= 1):
             raise HedgerowError("each holdout, and their sum, must be from 0 to 1")
-        self.terms.allow(schema)
-        split = _split(fit, holdouts)
-        if self._journal.noted(split) not in (None, self._fingerprint):
+        self.terms.allow(fit.schema)
+        if self._journal.noted(_split(fit)) not in (None, self._fingerprint):
             raise HedgerowError("its table has changed since this fit began")
-        return _FitStore(self, split, schema, holdouts, exact)
+        return _FitStore(self, fit)
 
-    def _settle(self, fit: "_FitStore", questions: Sequence[Question], kind: Any) -> Any:
+    def _settle(self, fit: SiteFit, questions: Sequence[Question], kind: Any) -> Any:
         """Charge, record, compute, store, and only then answer. The same request again gets the stored answer."""
         if len({question.release.stage for question in questions}) > 1:
-            raise HedgerowError("one request cannot read both stages")
-        request = self._journal.name(questions, [fit.split, self.resolver.dump(fit.schema, Schema), fit.exact])
+            raise HedgerowError("one request cannot read two stages")
+        # One digest keys the stored answer and the masks, so no mask is ever put on two different answers.
+        described = self.resolver.dump(attrs.evolve(fit, run=""), SiteFit)
+        keys = self._keys(fit) if fit.federation.honest > 1 else None
+        request = self._journal.name(questions, [described, keys, self.budget.ledger.limit.mechanism])
         with self._journal.transaction():
-            questions = [self._priced(question) for question in questions]
-            releases = [question.release for question in questions]
+            priced = [self._priced(question) for question in questions]
             if not self._journal.has(request):
-                self.budget.charge(fit.split, f"fit for {fit.schema.target.name!r}", releases)
-                self._journal.note(fit.split, self._fingerprint)
-                self._journal.record(request, fit.split, releases)
-                _log.info("Charged for %r; epsilon %.4g is spent.", releases[0].name, self.budget.epsilon)
+                self._charge(fit, request, [question.release for question in priced])
+        return self._journal.answer(request, kind, lambda: self._compute(fit, request, priced))
 
-        def compute() -> Any:
-            of_labels = isinstance(questions[0], LabelQuery)
-            with self._reading(fit) as rows:
-                store = rows if fit.exact or not releases[0].noise_multiplier else self._curator(rows)
-                numbered: Any = [attrs.evolve(question, index=next(self._serials)) for question in questions]
-                return store.count_labels(numbered) if of_labels else store.total(numbered)
+    def _charge(self, fit: SiteFit, request: str, releases: list[Release]) -> None:
+        split, title = _split(fit), f"fit {fit.name[:8]!r} for {fit.schema.target.name!r}"
+        title += f" in run {fit.run}" * bool(fit.run)
+        self.budget.charge(split, title, releases)
+        self._journal.note(split, self._fingerprint)
+        self._journal.record(request, split, releases)
+        _log.info("Charged for %r, in the %s; epsilon %.4g is spent.", releases[0].name, title, self.budget.epsilon)
 
-        return self._journal.answer(request, kind, compute)
+    def _compute(self, fit: SiteFit, request: str, questions: list[Any]) -> list[Sum] | list[LabelCounts]:
+        federation, mechanism = fit.federation, self.terms.privacy.mechanism
+        noisy = questions[0].release.noise_multiplier and not federation.trusts_coordinator
+        numbered = [attrs.evolve(question, index=next(self._serials)) for question in questions]
+        with self._reading(fit) as rows:
+            store = Curator(rows, mechanism, self._noise_key, federation.honest) if noisy else rows
+            if isinstance(questions[0], LabelQuery):
+                return store.count_labels(numbered)
+            sums = store.total(numbered)
+        if noisy and federation.honest > 1:
+            assert self._masks  # or it would count on no other site
+            return self._masks.apply(sums, federation.sites, request)
+        return sums
+
+    def _keys(self, fit: SiteFit) -> dict[str, str]:
+        pinned = self._masks.keys if self._masks else {}
+        return {site: pinned[site] for site in fit.federation.sites if site in pinned}
 
     def _priced(self, question: Any) -> Any:
         if isinstance(question, LabelQuery):
             return self.budget.price_labels(question)
         return attrs.evolve(question, release=self.budget.price(question.release))
 
-    def _curator(self, rows: Store) -> Curator:
-        return Curator(rows, self.terms.privacy.mechanism, self._noise_key)
-
     @contextmanager
-    def _reading(self, fit: "_FitStore") -> Iterator[Store]:
+    def _reading(self, fit: SiteFit) -> Iterator[Store]:
         """Whether a request fails may hang on one row. Halting keeps that from being asked again and again."""
         try:
-            yield self._rows(fit.split, fit.schema, fit.holdouts)
+            yield self._rows(_split(fit), fit.schema, fit.holdouts)
         except Exception:
             self._halted = True
             _log.exception("Halted: a request failed on the rows.")
@@ -139,7 +164,7 @@ class Site:
             self._held = None, None
             self._opened.close()
             context = BackendContext(
-                schema, holdouts, Secret(self._splits.derive(split)), self._noise_key, read_rows, self.resolver
+                schema, holdouts, Secret(self._secret.derive(split)), self._noise_key, read_rows, self.resolver
             )
             local: Backend = self.resolver.load(defaults.BACKEND, Backend)
             self._held = wanted, self._opened.enter_context(local.open(self._table, context))
@@ -153,10 +178,7 @@ class _FitStore:
     """The site as one fit's store."""
 
     site: Site
-    split: str
-    schema: Schema
-    holdouts: Holdouts
-    exact: bool
+    fit: SiteFit
     rounds: int | None = None
 
     def total(self, queries: Sequence[Query]) -> list[Sum]:
@@ -170,30 +192,34 @@ class _FitStore:
             _check_noise(query.release.noise_multiplier * query.layout.sensitivity)
             if query.private and query.layout.exact_only:
                 raise HedgerowError("that statistic cannot be made private")
-        return list(self.site._settle(self, queries, list[Sum]))
+        return list(self.site._settle(self.fit, queries, list[Sum]))
 
     def count_labels(self, queries: Sequence[LabelQuery]) -> list[LabelCounts]:
         if not queries:
             return []
-        columns = [*self.schema.features, self.schema.target, *itertools.chain(*self.schema.context.values())]
+        schema = self.fit.schema
+        columns = [*schema.features, schema.target, *itertools.chain(*schema.context.values())]
         for query in queries:
             _check_noise(query.release.noise_multiplier)
             if not any(
                 column.name == query.column and column.kind == "category" and not column.declared for column in columns
             ):
                 raise HedgerowError("only an undeclared category has labels to count")
-        return list(self.site._settle(self, queries, list[LabelCounts]))
+        if len({bool(query.release.noise_multiplier) for query in queries}) > 1:
+            raise HedgerowError("one request cannot mix counts with and without noise")
+        return list(self.site._settle(self.fit, queries, list[LabelCounts]))
 
     def reveal(self, statistic: Statistic, stage: Stage) -> Array:
         self.site.budget.allow_exact()
-        with self.site._reading(self) as rows:
+        with self.site._reading(self.fit) as rows:
             return rows.reveal(statistic, stage)
 
 
-def _split(fit: str, holdouts: Holdouts) -> str:
+def _split(fit: SiteFit) -> str:
     """The name of one way to split the users."""
+    holdouts = fit.holdouts
     others = "".join(f", {stage} {share!r}" for stage, share in sorted(holdouts.items()) if stage != "calibrate")
-    return f"fit {fit[:64]!r} with holdout {holdouts.get('calibrate', 0.0)!r}{others}"
+    return f"fit {fit.name[:64]!r} with holdout {holdouts.get('calibrate', 0.0)!r}{others}"
 
 
 def _stamp(table: Path) -> list[tuple[int, int]]:

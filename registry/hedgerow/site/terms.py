@@ -1,17 +1,19 @@
 """What a site's operator has agreed to."""
 
 import re
+from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
 import attrs
+from attrs.validators import ge
 
 from hedgerow.discovery import defaults
 from hedgerow.discovery.registry import Registry
 from hedgerow.files.documents import PathLike, read_document
 from hedgerow.spec import DataSpec, PrivacySpec
-from hedgerow_core import TRAINING_ROLES, Backend, Column, HedgerowError, Schema, ServingBackend
+from hedgerow_core import TRAINING_ROLES, Backend, Column, DivisibleMechanism, HedgerowError, Schema, ServingBackend
 
 
 @attrs.frozen
@@ -25,6 +27,8 @@ class Terms:
     privacy: PrivacySpec
     backend: Backend = attrs.field(metadata={"default": defaults.SITE_BACKEND})
     trust_coordinator: bool = False  # with exact sums, to which it promises to add the noise
+    honest_sites: int = attrs.field(default=1, validator=ge(1))  # of its peers and itself, how many do not collude
+    peers: dict[str, str] = attrs.Factory(dict)  # the other sites' public keys, by name
     reading: dict[str, Any] = attrs.Factory(dict)  # the table's file options
 
     def __attrs_post_init__(self) -> None:
@@ -34,6 +38,8 @@ class Terms:
             raise HedgerowError("privacy.noise_seed: a site's noise cannot be seeded")
         if self.privacy.ledger is not None:
             raise HedgerowError("privacy.ledger: a site names its ledger at the top, and `privacy` is its limit")
+        if self.honest_sites > 1 and not isinstance(self.privacy.mechanism, DivisibleMechanism):
+            raise HedgerowError("honest_sites: the noise of this mechanism cannot be shared")
         if not self.data.typed:
             raise HedgerowError("data: a site must give classes, target_range or target_type")
         if not isinstance(self.backend, ServingBackend):
@@ -47,6 +53,11 @@ class Terms:
             str(Path(path).resolve().parent / Path(name).expanduser()) for name in (terms.table, terms.ledger)
         )
         return attrs.evolve(terms, table=table, ledger=ledger)
+
+    def honest_among(self, sites: Sequence[str]) -> int:
+        """How many of a fit's `sites` this one counts on. Each peer that is left out may have been an honest one."""
+        known = {self.name, *self.peers}
+        return max(self.honest_sites - len(known - set(sites)), 1) if known.issuperset(sites) else 1
 
     def allow(self, schema: Schema) -> None:
         """Refuse, without a look at the rows, a schema that asks for more than `data`, or that they may fail to fit."""

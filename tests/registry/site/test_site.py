@@ -2,7 +2,6 @@
 
 import json
 import math
-from contextlib import nullcontext
 
 import attrs
 import numpy as np
@@ -11,8 +10,7 @@ import pytest
 
 import hedgerow
 from hedgerow.site import Site
-from hedgerow_core import BudgetError, Column, HedgerowError, LabelQuery, Query, Release, Schema
-from hedgerow_plugins.backends.flower import Flower
+from hedgerow_core import BudgetError, Column, Federation, HedgerowError, LabelQuery, Query, Release, Schema, SiteFit
 from hedgerow_plugins.mechanisms.gaussian import Gaussian
 from hedgerow_plugins.statistics.counts import BinCounts, Count
 from hedgerow_plugins.trees.grid import Grid
@@ -47,15 +45,23 @@ def release(share, stage="train", **claims):
     return Release("counts", stage, 1 / math.sqrt(share * CAPACITY), **claims)
 
 
+def fit_of(name, schema, holdouts, exact=False):
+    return SiteFit(name, schema, holdouts, Federation(("north",), trusts_coordinator=exact))
+
+
+def store_of(site, *fit):
+    return site.store(fit_of(*fit))
+
+
 def ask(site, share, index=0, stage="train", fit="first", holdout=0.2, statistic=COUNTS, exact=False, **claims):
     query = Query(statistic, release(share, stage, **claims), index)
-    return site.store(fit, SCHEMA, {"calibrate": holdout}, exact).total([query])[0]
+    return store_of(site, fit, SCHEMA, {"calibrate": holdout}, exact).total([query])[0]
 
 
 def test_a_site_adds_its_own_noise_and_never_the_same_twice(site):
     with site() as north:
         queries = [Query(COUNTS, release(0.001), 0)] * 400
-        sums = north.store("first", SCHEMA, {}, False).total(queries)
+        sums = store_of(north, "first", SCHEMA, {}, False).total(queries)
     assert {each.draws for each in sums} == {1}
     errors = np.array([each.steps.ravel() * COUNTS.layout().unit - ROWS / 2 for each in sums])
     assert len(np.unique(errors, axis=0)) == len(sums)
@@ -90,9 +96,9 @@ def test_only_the_stages_of_one_split_share_the_budget(site):
         for other in ({"fit": "second"}, {"holdout": 0.5}):
             with pytest.raises(BudgetError):
                 ask(north, 0.2, stage="calibrate", **other)
-        with pytest.raises(HedgerowError, match="both stages"):
+        with pytest.raises(HedgerowError, match="two stages"):
             mixed = [Query(COUNTS, release(0.01, stage), 1) for stage in ("train", "calibrate")]
-            north.store("first", SCHEMA, {"calibrate": 0.2}, False).total(mixed)
+            store_of(north, "first", SCHEMA, {"calibrate": 0.2}, False).total(mixed)
 
 
 def test_a_split_outlives_a_restart_but_not_a_change_of_table(site, tmp_path):
@@ -125,7 +131,7 @@ def test_noise_that_would_hide_nothing_is_refused(site, multiplier):
     with site(trust_coordinator=True) as north:
         for exact in (False, True):
             with pytest.raises(HedgerowError, match=r"without noise|out of range|s limit"):
-                north.store("first", SCHEMA, {}, exact).total([Query(COUNTS, Release("", "train", multiplier), 0)])
+                store_of(north, "first", SCHEMA, {}, exact).total([Query(COUNTS, Release("", "train", multiplier), 0)])
         assert north.budget.epsilon == 0
 
 
@@ -134,14 +140,14 @@ def test_exact_answers_need_the_operators_word(site):
         with pytest.raises(HedgerowError, match="trust_coordinator"):
             ask(north, 0.1, exact=True)
         with pytest.raises(BudgetError, match="without noise"):
-            north.store("first", SCHEMA, {}, False).reveal(COUNTS, "train")
+            store_of(north, "first", SCHEMA, {}, False).reveal(COUNTS, "train")
     with site(trust_coordinator=True) as north:
         answer = ask(north, 0.6, holdout=0.0, exact=True)
         assert (answer.draws, answer.steps.sum()) == (0, ROWS * 2**16)
         with pytest.raises(BudgetError):
             ask(north, 0.6, index=1, holdout=0.0, exact=True)
     with site(privacy={"epsilon": "inf"}) as north:
-        assert len(north.store("third", SCHEMA, {}, False).reveal(COUNTS, "train")) == ROWS
+        assert len(store_of(north, "third", SCHEMA, {}, False).reveal(COUNTS, "train")) == ROWS
 
 
 @pytest.mark.parametrize(
@@ -157,12 +163,12 @@ def test_exact_answers_need_the_operators_word(site):
 )
 def test_a_schema_must_keep_to_the_sites_own(site, change, refusal):
     with site() as north, pytest.raises(HedgerowError, match=refusal):
-        north.store("first", attrs.evolve(SCHEMA, **change), {}, False)
+        store_of(north, "first", attrs.evolve(SCHEMA, **change), {}, False)
 
 
 def test_a_rare_label_never_leaves(site):
     with site() as north:
-        store = north.store("first", attrs.evolve(SCHEMA, features=(X, JOB)), {}, False)
+        store = store_of(north, "first", attrs.evolve(SCHEMA, features=(X, JOB)), {}, False)
         (counted,) = store.count_labels([LabelQuery("job", release(0.1, delta=1e-8), 0)])
         assert (counted.labels, counted.noisy) == (("nurse",), True)
         with pytest.raises(HedgerowError, match="undeclared category"):
@@ -171,7 +177,7 @@ def test_a_rare_label_never_leaves(site):
 
 def test_sums_cannot_see_the_codes_that_one_rare_label_would_shift(site):
     with site(trust_coordinator=True) as north:
-        store = north.store("first", attrs.evolve(SCHEMA, features=(X, JOB)), {}, True)
+        store = store_of(north, "first", attrs.evolve(SCHEMA, features=(X, JOB)), {}, True)
         (counts,) = store.total([Query(BinCounts((1,), Grid.of([np.array([0.5])])), release(0.1), 0)])
     assert (counts.steps.ravel() / 2**16).tolist() == [0, 0, ROWS]
 
@@ -194,15 +200,15 @@ def test_a_fit_that_could_not_finish_is_refused_at_its_start(site):
 
     with site() as north:
         ask(north, 0.5)
-        north.admit("first", {"calibrate": 0.2}, planned(1.0))
-        north.admit("second", {"calibrate": 0.2}, planned(0.5))
+        north.admit(fit_of("first", SCHEMA, {"calibrate": 0.2}), planned(1.0))
+        north.admit(fit_of("second", SCHEMA, {"calibrate": 0.2}), planned(0.5))
         for spec, refusal in [
             (planned(1.0), "a fit at epsilon 1 would pass"),
             (planned(math.inf), "without noise"),
             (planned(0.5, conformal={"score": "tempered"}), "no installed package offers the score 'tempered'"),
         ]:
             with pytest.raises(HedgerowError, match=refusal):
-                north.admit("second", {"calibrate": 0.2}, spec)
+                north.admit(fit_of("second", SCHEMA, {"calibrate": 0.2}), spec)
 
 
 def test_bad_terms_and_rows_are_shown_to_the_operator(site):
@@ -228,7 +234,7 @@ def test_a_coordinator_cannot_trade_delta_against_noise(site):
     most = Gaussian().capacity(1.0, 0.99e-5) / CAPACITY
     for name, delta in [("none", None), ("little", 1e-12), ("much", 0.4)]:
         with site(ledger=name) as north:
-            store = north.store("first", attrs.evolve(SCHEMA, features=(X, JOB)), {}, False)
+            store = store_of(north, "first", attrs.evolve(SCHEMA, features=(X, JOB)), {}, False)
             store.total([Query(COUNTS, release(0.3 if delta else 0.5), 0)])
             if delta:
                 store.count_labels([LabelQuery("job", release(0.2, delta=delta), 0, risk=0.5)])
@@ -239,17 +245,13 @@ def test_a_coordinator_cannot_trade_delta_against_noise(site):
 
 
 @pytest.mark.filterwarnings("ignore::hedgerow_core.HedgerowWarning")
-def test_a_fit_that_finds_labels_and_calibrates_just_fits_a_limit_of_its_own_epsilon(site, monkeypatch):
-    def directly(backend, table, context):
-        north.admit("first", context.holdouts, context.spec)
-        return nullcontext(north.store("first", context.schema, context.holdouts, False))
-
+@pytest.mark.parametrize("features", [DATA["features"], {"x": {"min": 0, "max": 1}}])
+def test_a_fit_with_or_without_labels_to_find_just_fits_a_limit_of_its_own_epsilon(site, features):
+    spec = {"data": DATA | {"features": features}, "privacy": {"epsilon": 1.0}, "conformal": {}, "evaluation": {}}
+    spec |= {"model": {"grower": "greedy", "trees": 2}, "backend": {"use": "flower", "sites": ["north"]}}
     with site() as north:
-        monkeypatch.setattr(Flower, "hold", lambda self, table: nullcontext())
-        monkeypatch.setattr(Flower, "open", directly)
-        spec = {"data": DATA, "privacy": {"epsilon": 1.0}, "conformal": {}, "backend": "flower"}
-        model = hedgerow.build(spec | {"model": {"grower": "greedy", "trees": 2}}).fit()
-        assert any(release.delta for release in model.privacy.releases)
+        model = hedgerow.build(spec).fit([north])
+        assert any(release.delta for release in model.privacy.releases) == ("job" in features)
         assert north.budget.epsilon == pytest.approx(model.privacy.epsilon, abs=1e-5)
 
 

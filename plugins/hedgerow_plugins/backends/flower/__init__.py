@@ -1,32 +1,37 @@
 """Rows at sites that keep them, reached through Flower."""
 
 import ipaddress
-from collections.abc import Iterator
+import ssl
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
-from attrs.validators import ge, gt
+from attrs.validators import ge, gt, optional
 
 from hedgerow_core import BackendContext, HedgerowError, Site, Store
 from hedgerow_plugins.backends.extras import require
 
 if TYPE_CHECKING:
+    import httpx
+
     from hedgerow_plugins.backends.flower.connections import Connections
 
 
 @attrs.frozen
 class Flower:
-    """Ask the named `sites` through the SuperLink at `address`. Each reads its own file and adds its own noise.
+    """Ask the named `sites` through the SuperLink at `address`. Each reads its own file and adds noise itself.
 
-    A fit makes at most `rounds` round trips, and waits `patience` seconds for each. With `noise = "coordinator"`, sites
-    that allow it send exact sums, for one draw of noise here. Every address but loopback takes TLS, checked against
-    `root_certificates`. `secret_file` is the SuperLink's SuperExec secret, and `node_key` a site's private key.
+    Sites whose terms allow it share the noise, by secure aggregation. With `noise = "coordinator"`, sites that allow it
+    send exact sums, for one draw of noise here. `rounds` caps a fit's round trips, and it waits `patience` seconds for
+    each. Every address but loopback takes TLS, checked against `root_certificates` or else the system's. `secret_file`
+    is the SuperLink's SuperExec secret, and `node_key` a site's private key.
     """
 
     address: str = "127.0.0.1:8000"
     sites: tuple[str, ...] = ()
-    rounds: int = attrs.field(default=30, validator=ge(2))
+    rounds: int | None = attrs.field(default=None, validator=optional(ge(2)))
     noise: Literal["sites", "coordinator"] = "sites"
     patience: float = attrs.field(default=300.0, validator=gt(0))
     root_certificates: str | None = None
@@ -42,28 +47,57 @@ class Flower:
             raise HedgerowError("sites must be listed once each")
 
     @property
-    def encrypted(self) -> bool:
+    def loopback(self) -> bool:
         host = self.address.rpartition(":")[0].strip("[]")
         try:
-            loopback = ipaddress.ip_address(host).is_loopback
+            return ipaddress.ip_address(host).is_loopback
         except ValueError:
-            loopback = host == "localhost"
-        return self.root_certificates is not None or not loopback
+            return host == "localhost"
+
+    @property
+    def encrypted(self) -> bool:
+        return self.root_certificates is not None or not self.loopback
+
+    @property
+    def url(self) -> str:
+        return f"{'https' if self.encrypted else 'http'}://{self.address}"
+
+    def http_client(self) -> "httpx.Client":
+        """Calls to loopback never go to a proxy that the environment names."""
+        import httpx
+
+        own = None if self.root_certificates is None else self.read(self.root_certificates).decode("ascii", "ignore")
+        try:
+            trusted = self.encrypted and ssl.create_default_context(cadata=own if own is None else own + "\n")
+        except ssl.SSLError:
+            raise HedgerowError(f"{self.root_certificates} holds no certificate in PEM") from None
+        # The SuperLink closes a connection that has been idle for five seconds.
+        limits = httpx.Limits(keepalive_expiry=2)
+        return httpx.Client(verify=trusted, trust_env=not self.loopback, timeout=60, limits=limits)
+
+    @staticmethod
+    def read(path: str) -> bytes:
+        try:
+            return Path(path).expanduser().read_bytes()
+        except OSError as error:
+            raise HedgerowError(f"cannot read {path}: {error.strerror}") from None
 
     @contextmanager
     def hold(self, table: Any) -> Iterator["Connections"]:
-        """One Flower run serves the whole fit. Inside a ServerApp, `table` is its grid."""
+        """One Flower run serves the whole fit. `table` may be a ServerApp's grid, or a list of open sites."""
         from flwr.serverapp import Grid
 
-        from hedgerow_plugins.backends.flower.connections import Connections
-        from hedgerow_plugins.backends.flower.run import running
+        from hedgerow_plugins.backends.flower.connections import DirectConnections, GridConnections, running
 
         if not self.sites:
             raise HedgerowError('backend.sites: name the sites that take part, such as ["north", "south"]')
-        if table is not None and not isinstance(table, Grid):
-            raise HedgerowError("with the flower backend the rows are at the sites, so fit takes no table")
         with ExitStack() as stack:
-            yield Connections(table or stack.enter_context(running(self)), self.sites, self.patience)
+            if table is None or isinstance(table, Grid):
+                yield GridConnections(self, table or stack.enter_context(running(self)))
+            elif isinstance(table, Sequence) and table and all(isinstance(each, Site) for each in table):
+                yield DirectConnections(self, table)
+            else:
+                raise HedgerowError("with the flower backend the rows are at the sites, so fit takes no table")
 
     @contextmanager
     def open(self, table: Any, context: BackendContext) -> Iterator[Store]:
@@ -73,16 +107,24 @@ class Flower:
         with ExitStack() as stack:
             connections = table if isinstance(table, Connections) else stack.enter_context(self.hold(table))
             # One round trip greets the sites.
-            yield FlowerStore(connections, context, self.noise == "coordinator", self.rounds - 1)
+            yield FlowerStore(connections, context, self.noise == "coordinator", self.rounds and self.rounds - 1)
 
-    def client_app(self, site: Site) -> Any:
-        """Flower's ClientApp for a site."""
-        from hedgerow_plugins.backends.flower.client_app import client_app
+    def reply_to(self, message: Any, site: Site) -> Any:
+        """A site's reply to one of Flower's messages, for a ClientApp."""
+        from hedgerow_plugins.backends.flower.messages import Responder
+        from hedgerow_plugins.backends.flower.node import reply_to
 
-        return client_app(site)
+        return reply_to(message, Responder(site))
 
     def serve(self, site: Site) -> None:
-        """Run a SuperNode, and answer for the site until stopped."""
+        from hedgerow_plugins.backends.flower.messages import Responder
         from hedgerow_plugins.backends.flower.node import serve
 
-        serve(self, self.client_app(site))
+        serve(self, Responder(site))
+
+    def make_keys(self) -> str:
+        from hedgerow_plugins.backends.flower.node import make_key
+
+        if self.node_key is None:
+            return ""
+        return f"Give {make_key(Path(self.node_key).expanduser())} to the coordinator, for `flwr supernode register`."

@@ -1,89 +1,111 @@
-"""A site's SuperNode, and the loop that hands its messages to one ClientApp, which lasts and so keeps its rows."""
+"""A site as a node of a SuperLink. It connects outward, and opens no port."""
 
+import logging
 import os
-import secrets
-import socket
-import subprocess
-import sys
 import time
-from contextlib import ExitStack, closing, suppress
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import httpx
-from flwr.app import Error, Message
-from flwr.clientapp import ClientApp
-from flwr.common.constant import ErrorCode
-from flwr.supercore.constant import TaskType
-from flwr.supercore.runtime import RuntimeHttpClient
-from flwr.supernode.runtime.run_clientapp import pull_task_input, push_message
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from flwr.app import Message
 
 from hedgerow_core import HedgerowError
-from hedgerow_plugins.backends.flower.tasks import TaskClient
+from hedgerow_plugins.backends.flower.connections import pause_after, text_of, to_content
+from hedgerow_plugins.backends.flower.internals import FleetNode, TransferError, joined_node
+from hedgerow_plugins.backends.flower.messages import Responder
 
 if TYPE_CHECKING:
     from hedgerow_plugins.backends.flower import Flower
 
-_PAUSE = 0.25  # seconds between looks for a task
-_QUIET = {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1"}
-# `flower-supernode`, made to end with this process however that ends.
-_SUPERNODE = """
-from flwr.supercore.app_utils import start_parent_process_monitor
-from flwr.supernode.cli import flower_supernode
-start_parent_process_monitor({parent})
-flower_supernode()
-"""
+_log = logging.getLogger("hedgerow")
+_RETRY = 2.0  # seconds between tries to join
+_STILL_ONLINE = 30.0  # seconds for which a SuperLink may refuse a node that was killed, since it seems to be online
 
 
-def serve(flower: "Flower", app: ClientApp) -> None:
-    with ExitStack() as stack:
-        # Without the secret, any user of this machine could take the site's messages.
-        secret = Path(stack.enter_context(TemporaryDirectory()), "secret")
-        secret.write_bytes(secrets.token_bytes(32))
-        port = _free_port()
-        node = subprocess.Popen(
-            [sys.executable, "-c", _SUPERNODE.format(parent=os.getpid()), *_options(flower, port, secret)],
-            env={"FLWR_LOG_LEVEL": "WARNING"} | os.environ | _QUIET,
-            stdin=subprocess.DEVNULL,
-        )
-        stack.callback(node.wait)
-        stack.callback(node.terminate)
-        task_client = stack.enter_context(closing(TaskClient(f"127.0.0.1:{port}", False, None, secret.read_bytes())))
-        while node.poll() is None:
-            time.sleep(_PAUSE)
-            offer = None
-            with suppress(httpx.TransportError):  # it is starting, or ending
-                offer = task_client.next_task(TaskType.CLIENT_APP)
-            if offer:
-                with task_client.working_on(offer.token) as client:
-                    _answer(client, app)
-    raise HedgerowError("the site's SuperNode has stopped; its messages are above")
+def serve(flower: "Flower", responder: Responder) -> None:
+    """Answer until stopped. A SuperLink that is lost is waited for; one that keeps refusing this node is an error."""
+    key, link = _read_key(flower) if flower.node_key else None, f"the SuperLink at {flower.address}"
+    refused_since, problem = None, ""
+    while True:
+        joined = False
+        try:
+            with joined_node(flower, key or _new_key(), register=key is None) as node:
+                joined, refused_since, problem = True, None, ""
+                _log.info("Joined %s.", link)
+                _answer_all(node, responder)
+        except httpx.HTTPError as error:
+            status = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else None
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise HedgerowError(f"cannot trust {link}; check backend.root_certificates: {error}") from None
+            if not joined and status and status not in (502, 503, 504):  # those are a proxy's, while it waits too
+                refused_since = refused_since or time.monotonic()
+                if (
+                    key is None
+                    or status == httpx.codes.UNAUTHORIZED
+                    or time.monotonic() - refused_since > _STILL_ONLINE
+                ):
+                    hint = "its coordinator must register the key in backend.node_key, which no other site may use"
+                    raise HedgerowError(f"{link} does not let this site join ({status}); {hint}") from None
+            if problem != (problem := f"it answers {status}" if status else str(error)):
+                _log.warning("Waiting for %s: %s", link, problem)
+        time.sleep(_RETRY)
 
 
-def _options(flower: "Flower", port: int, secret: Path) -> list[str]:
-    options = {
-        "--superlink": flower.address,
-        "--isolation": "process",
-        "--host": "127.0.0.1",
-        "--port": port,
-        "--superexec-auth-secret-file": secret,
-        "--root-certificates": flower.root_certificates,
-        "--auth-supernode-private-key": flower.node_key,
-    }
-    given = [f"{name}={value}" for name, value in options.items() if value is not None]
-    return given if flower.encrypted else [*given, "--insecure"]
+def reply_to(message: Message, responder: Responder) -> Message:
+    if message.has_content() and "json" in message.content.get("hedgerow", ()):
+        return Message(to_content(responder.respond(text_of(message), str(message.metadata.run_id))), reply_to=message)
+    return Message(to_content(responder.refuse("this node is a hedgerow site")), reply_to=message)
 
 
-def _answer(client: RuntimeHttpClient, app: ClientApp) -> None:
-    message, context, _, _ = pull_task_input(client)
-    if message.metadata.message_type == "query":
-        reply = app(message, context)
-    else:  # the SuperNode waits for a reply to every message
-        reply = Message(Error(ErrorCode.UNKNOWN, "this node is a hedgerow site"), reply_to=message)
-    push_message(client, reply, context)
+def make_key(path: Path) -> Path:
+    """Write a key for node authentication, unless there is one. Returns the file of its public half."""
+    public = path.with_name(f"{path.name}.pub")
+    if not path.exists():
+        key, form = _new_key(), (serialization.Encoding.PEM, serialization.PrivateFormat.OpenSSH)
+        with open(public, "xb") as file:
+            file.write(
+                key.public_key().public_bytes(serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH)
+            )
+        with open(path, "xb", opener=partial(os.open, mode=0o600)) as file:
+            file.write(key.private_bytes(*form, serialization.NoEncryption()))
+    return public
 
 
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
+def _answer_all(node: FleetNode, responder: Responder) -> None:
+    idle_since = time.monotonic()
+    while True:
+        try:
+            if (message := node.receive()) is None:
+                time.sleep(pause_after(time.monotonic() - idle_since))
+                continue
+            if not node.send(reply := reply_to(message, responder)):
+                reason = f"its reply of {len(text_of(reply)):,} bytes is too large for the SuperLink, or its proxy"
+                node.send(Message(to_content(responder.refuse(reason)), reply_to=message))
+        except (httpx.HTTPStatusError, *TransferError, ValueError) as error:
+            # Those say that its run has ended, or that it is no message at all. Any other status is about this node.
+            if isinstance(error, httpx.HTTPStatusError) and error.response.status_code != httpx.codes.FORBIDDEN:
+                raise
+            _log.warning("A message was lost: %s", type(error).__name__)
+            time.sleep(pause_after(_RETRY))
+        idle_since = time.monotonic()
+
+
+def _new_key() -> ec.EllipticCurvePrivateKey:
+    return ec.generate_private_key(ec.SECP384R1())
+
+
+def _read_key(flower: "Flower") -> Any:
+    if not flower.encrypted:
+        raise HedgerowError("backend.node_key needs TLS; give backend.root_certificates")
+    content = flower.read(flower.node_key or "")
+    try:
+        key = serialization.load_ssh_private_key(content, None)
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        key = None
+    if not isinstance(key, ec.EllipticCurvePrivateKey):
+        raise HedgerowError(f"{flower.node_key} is not an ECDSA key without a password; `hedgerow keys` makes one")
+    return key

@@ -1,26 +1,47 @@
 """The coordinator's side: the sites' answers, added up."""
 
 import hashlib
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
-from hedgerow_core import Array, BackendContext, HedgerowError, LabelCounts, LabelQuery, Query, Stage, Statistic, Sum
+from hedgerow_core import (
+    Array,
+    BackendContext,
+    Federation,
+    HedgerowError,
+    HedgerowWarning,
+    LabelCounts,
+    LabelQuery,
+    Query,
+    SiteFit,
+    SiteOffer,
+    Stage,
+    Statistic,
+    Sum,
+)
 from hedgerow_plugins.backends.flower.connections import Connections
 from hedgerow_plugins.backends.flower.messages import Reply, Request
 from hedgerow_plugins.backends.labels import join_label_counts
-from hedgerow_plugins.backends.wire import Parcel, Sender
+from hedgerow_plugins.backends.wire import Parcel, Sender, to_json
 
 
 class FlowerStore:
-    def __init__(self, connections: Connections, context: BackendContext, exact: bool, rounds: int) -> None:
+    def __init__(self, connections: Connections, context: BackendContext, exact: bool, rounds: int | None) -> None:
         self.rounds, self._connections, self._resolver = rounds, connections, context.resolver
+        self.federation = connections.federation or Federation(connections.sites, trusts_coordinator=exact)
+        self._sender = Sender(context.resolver)
         # Each site splits its users with a secret of its own. This one only names the fit.
-        self._blank = Request(context.split.derive("fit").hex()[:32], context.schema, context.holdouts, exact)
-        if not connections.nodes:
-            connections.greet(self._pack(attrs.evolve(self._blank, spec=context.spec or None)), self._resolver)
+        self._fit = context.split.derive("fit").hex()[:32], context.schema, context.holdouts
+        if connections.federation is None:
+            # The coordinator's own ledger is no business of the sites.
+            spec = context.spec | {"privacy": context.spec["privacy"] | {"ledger": None}} if context.spec else None
+            offers = {reply.site: reply.offer or SiteOffer() for reply in self._ask(spec=spec)}
+            honest = 1 if exact else _agree(offers)
+            self.federation = connections.federation = attrs.evolve(self.federation, honest=honest)
 
     def total(self, queries: Sequence[Query]) -> list[Sum]:
         if not queries:
@@ -29,7 +50,8 @@ class FlowerStore:
         return [_add(sums) for sums in by_query]
 
     def count_labels(self, queries: Sequence[LabelQuery]) -> list[LabelCounts]:
-        by_query = zip(*(reply.label_counts for reply in self._ask(label_queries=tuple(queries))), strict=True)
+        shared = tuple(attrs.evolve(query, risk=query.risk / len(self.federation.sites)) for query in queries)
+        by_query = zip(*(reply.label_counts for reply in self._ask(label_queries=shared)), strict=True)
         return [join_label_counts(label_counts) for label_counts in by_query]
 
     def reveal(self, statistic: Statistic, stage: Stage) -> Array:
@@ -37,22 +59,40 @@ class FlowerStore:
 
     def fingerprint(self) -> int:
         """Of who takes part, and how. Each site checks its own rows."""
-        return int.from_bytes(hashlib.sha256(repr((self._connections.sites, self._blank.exact)).encode()).digest()[:8])
+        return int.from_bytes(hashlib.sha256(repr(self.federation).encode()).digest()[:8])
 
-    def _ask(self, **questions: Any) -> list[Reply]:
-        request = attrs.evolve(self._blank, **questions)
-        replies = self._connections.ask(self._pack(request), self._resolver)
+    def _ask(self, **fields: Any) -> list[Reply]:
+        request = Request(SiteFit(*self._fit, self.federation), **fields)
+        self._sender.start_over()
+        parcel = self._sender.pack(request, Request)
+        replies = self._connections.ask(to_json(self._resolver.dump(parcel, Parcel)), self._resolver)
         asked = len(request.queries), len(request.label_queries), len(request.reveals)
-        for site, reply in zip(self._connections.sites, replies, strict=True):
+        for reply in replies:
             if (len(reply.sums), len(reply.label_counts), len(reply.revealed)) != asked:
-                raise HedgerowError(f"the site {site!r} did not answer what was asked")
+                raise HedgerowError(f"the site {reply.site!r} did not answer what was asked")
         return replies
 
-    def _pack(self, request: Request) -> Any:
-        return self._resolver.dump(Sender(self._resolver).pack(request, Request), Parcel)
+
+def _agree(offers: dict[str, SiteOffer]) -> int:
+    """The most honest sites that every site accepts. Keys that do not match are found before anything is spent."""
+    honest = min(offer.honest for offer in offers.values())
+    if honest == 1 and (wary := [site for site, offer in offers.items() if offer.honest == 1]) != list(offers):
+        reason = f"the terms of {', '.join(map(repr, wary))} trust no other site, or lack the key of one"
+        warnings.warn(f"each site adds the whole noise, since {reason}", HedgerowWarning, stacklevel=2)
+    for site, offer in offers.items() if honest > 1 else ():
+        for peer in offers:
+            if offer.keys.get(peer) != offers[peer].keys.get(peer):
+                raise HedgerowError(
+                    f"the site {site!r} has a key for {peer!r} that is not its own; run `hedgerow keys`"
+                )
+    return honest
 
 
 def _add(sums: Sequence[Sum]) -> Sum:
+    """Modulo 2^64, in which the sites' masks cancel."""
     if len({(each.steps.shape, each.draws) for each in sums}) > 1:
         raise HedgerowError("the sites' sums do not fit each other; they may run different versions of a plugin")
-    return Sum(np.sum([each.steps for each in sums], axis=0), sum(each.draws for each in sums))
+    if sum(each.check for each in sums) % 2**64:
+        raise HedgerowError("the sites' masks do not cancel; their keys, or their versions of a plugin, may differ")
+    draws = sum(each.draws for each in sums)
+    return Sum(np.sum([each.steps for each in sums], axis=0), draws, pooled=len(sums) == 1 or not draws)

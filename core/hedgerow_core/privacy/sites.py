@@ -1,0 +1,72 @@
+"""The contract between a site, which holds rows behind its own noise and ledger, and the backend that reaches it."""
+
+from typing import Any, Protocol, runtime_checkable
+
+import attrs
+
+from hedgerow_core.privacy.history import Federation, Holdouts
+from hedgerow_core.privacy.store import Resolver, Store
+from hedgerow_core.schema import Schema
+
+
+@attrs.frozen
+class SiteFit:
+    """A fit, as its coordinator describes it to a site."""
+
+    name: str  # the same when the fit is resumed
+    schema: Schema
+    holdouts: Holdouts
+    federation: Federation
+    run: str = ""  # what the transport calls it, for the site's log
+
+
+@attrs.frozen
+class SiteOffer:
+    """How many of a fit's sites a site counts on to be `honest`, and the public `keys` that it has pinned for them."""
+
+    honest: int = 1
+    keys: dict[str, str] = attrs.Factory(dict)
+
+
+@runtime_checkable
+class Site(Protocol):
+    """Rows behind their holder's own noise and ledger. The text of each HedgerowError that it raises may leave it."""
+
+    @property
+    def name(self) -> str:
+        """What a coordinator's spec calls it."""
+
+    @property
+    def resolver(self) -> Resolver:
+        """Finds the plugins that are installed at the site."""
+
+    def admit(self, fit: SiteFit, spec: dict[str, Any]) -> SiteOffer:
+        """Refuse a `fit` of this `spec` that could not be seen through."""
+
+    def store(self, fit: SiteFit) -> Store:
+        """The site's rows for this `fit`. If it counts on several honest sites, noisy sums come masked."""
+
+
+@runtime_checkable
+class ServingBackend(Protocol):
+    """A backend that can carry requests to a site, for `hedgerow site`."""
+
+    def serve(self, site: Site) -> None:
+        """Answer for the `site` until stopped."""
+
+
+@runtime_checkable
+class KeyedBackend(Protocol):
+    """A serving backend that needs keys of its own, for `hedgerow keys`."""
+
+    def make_keys(self) -> str:
+        """Make those that are missing, and say in a sentence what to do with them, if anything."""
+
+
+@runtime_checkable
+class FederatedStore(Protocol):
+    """A store whose rows are at sites."""
+
+    @property
+    def federation(self) -> Federation:
+        """Which sites they are, and who must be honest. The model's history keeps it."""

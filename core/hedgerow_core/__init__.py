@@ -100,10 +100,11 @@ from hedgerow_core.onnx import NotExportable, OnnxCases, OnnxExportable, Tensor,
 from hedgerow_core.privacy.accountant import compose, history_of, total_cost
 from hedgerow_core.privacy.budget import RESERVE, Account, Budget
 from hedgerow_core.privacy.gate import Gate
-from hedgerow_core.privacy.history import NOT_PRIVATE, Holdouts, Job, Privacy, Purpose, Release, Stage
-from hedgerow_core.privacy.mechanism import Mechanism
+from hedgerow_core.privacy.history import NOT_PRIVATE, Federation, Holdouts, Job, Privacy, Purpose, Release, Stage
+from hedgerow_core.privacy.mechanism import DivisibleMechanism, Mechanism
 from hedgerow_core.privacy.noise import Curator
 from hedgerow_core.privacy.population import Population, Ticket
+from hedgerow_core.privacy.sites import FederatedStore, KeyedBackend, ServingBackend, Site, SiteFit, SiteOffer
 from hedgerow_core.privacy.split import siphash, split_users
 from hedgerow_core.privacy.store import (
     LABEL_RISK,
@@ -116,8 +117,6 @@ from hedgerow_core.privacy.store import (
     Query,
     Resolver,
     Secret,
-    ServingBackend,
-    Site,
     Store,
     Sum,
 )
@@ -162,10 +161,13 @@ __all__ = [
     "DecisionCalibrator",
     "DescribedPredictor",
     "DevianceLoss",
+    "DivisibleMechanism",
     "DrawlessScore",
     "ExplainablePredictor",
     "Explanation",
     "FeatureDistribution",
+    "FederatedStore",
+    "Federation",
     "Finder",
     "FingerprintedStore",
     "FittedScore",
@@ -188,6 +190,7 @@ __all__ = [
     "IntervalScore",
     "Ints",
     "Job",
+    "KeyedBackend",
     "Label",
     "LabelCounts",
     "LabelQuery",
@@ -232,6 +235,8 @@ __all__ = [
     "SetScore",
     "Singles",
     "Site",
+    "SiteFit",
+    "SiteOffer",
     "SizedFittedScore",
     "Stage",
     "Statistic",

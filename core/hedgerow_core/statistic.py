@@ -78,6 +78,7 @@ class Answer:
     steps: Ints
     unit: float
     sigma: float
+    pooled: bool = True  # false across sites that each hide their own rare labels
 
     @property
     def total(self) -> Floats:

@@ -42,8 +42,7 @@ class UserEstimate:
     @classmethod
     def ask(cls, population: Population, share: float) -> Self:
         answer = population.ask(Count(), share, "user count", Purpose.USERS)
-        pooled = answer.sigma <= 1.2 * population.noise_multiplier(share)
-        return cls(max(float(answer.total.sum()), answer.sigma, 1.0), answer.sigma, pooled)
+        return cls(max(float(answer.total.sum()), answer.sigma, 1.0), answer.sigma, answer.pooled)
 
     def outside(self, counts: Counts) -> float:
         """The users who hold none of these labels."""

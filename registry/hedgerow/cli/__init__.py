@@ -27,6 +27,7 @@ COMMANDS = {
     "audit": "Attack a spec's privacy, and give a lower bound on its epsilon.",
     "export": "Write a model for ONNX runtimes or XGBoost.",
     "site": "Answer a federation's queries from this site's rows.",
+    "keys": "Make a site's keys, and print the line that the other sites paste.",
     "plugins": "List the plugins, or show the options of one.",
     "new": "Start a plugin package.",
     "schema": "Print the JSON Schema of specs, for editors.",

@@ -6,17 +6,18 @@ from importlib import metadata
 
 import htpy as h
 
+from hedgerow.ledger import wording
 from hedgerow.model import Model
 from hedgerow.report.markup import listed
 from hedgerow_core import HedgerowError
 
 
 def provenance(model: Model) -> h.Element:
-    sites: list[str] = []
+    sites = wording.sites(model.privacy)
     facts: dict[str, h.Node] = {
         "Written": f"{datetime.now(UTC):%Y-%m-%d}",
         "hedgerow": metadata.version("hedgerow"),
-        "Sites": listed(sites, len(sites)) if sites else "none; one table",
+        "Sites": listed(sites, len(sites)) if sites else "none; one table" if model.privacy.jobs else "not kept",
     }
     with contextlib.suppress(HedgerowError):  # a predictor whose class no plugin offers has no file
         facts["Model SHA-256"] = h.code[model.sha256]

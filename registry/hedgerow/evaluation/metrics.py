@@ -11,14 +11,15 @@ _LEAST_CHANCE = 1e-15  # keeps the log loss finite
 
 
 def class_losses(prob: Floats, target: Floats) -> dict[str, Floats]:
-    """Each row's part in the metrics that are plain means. A class that the model does not know has chance 0.
+    """Each row's part in the metrics that are plain means.
 
-    Brier's score is the squared error of the chances, summed over the classes, and halved if there are two.
+    A class that the model does not know has chance 0, but adds nothing to the log loss, which it would swamp. Brier's
+    score is the squared error of the chances, summed over the classes, and halved if there are two.
     """
     chance = np.where(np.isnan(target), 0, prob[np.arange(len(prob)), np.nan_to_num(target).astype(np.intp)])
     return {
         "accuracy": (prob.argmax(axis=1) == target).astype(np.float64),
-        "log_loss": -np.log(np.maximum(chance, _LEAST_CHANCE)),
+        "log_loss": np.where(np.isnan(target), 0, -np.log(np.maximum(chance, _LEAST_CHANCE))),
         "brier": _brier_scale(prob) * (np.square(prob).sum(axis=1) - 2 * chance + 1),
     }
 

@@ -105,6 +105,12 @@ def test_deviance_is_that_of_the_models_loss_and_the_constant_is_a_rate():
     assert all(0.15 < part["predicted"] < 1.5 for part in ours["by_decile"].values())
 
 
+def test_a_class_that_the_model_does_not_know_costs_it_and_the_constant_alike():
+    ours = figures([[0.5, 0.25]] * 4, [0, 0, 1, math.nan], ("no", "yes"))
+    for name in ("accuracy", "log_loss", "brier"):
+        assert ours[name] == pytest.approx(ours["constant"][name])
+
+
 def test_what_the_rows_leave_undefined_is_left_out():
     nobody = figures([[0.9, 0.1], [0.8, 0.2]], [0, 0], ("no", "yes"))
     assert not {"auc", "average_precision"} & set(nobody)

@@ -63,14 +63,16 @@ def mapie(_):
         for each in (None, 0.9)
     ]
     for name, labels, ours, theirs, goal, level in cases:
-        test, truth = outcomes(100_000, labels, 99)
-        for rows in 2000, 50_000:
+        test, truth = outcomes(400_000, labels, 99)
+        for rows in (2000, 50_000) if labels == 1 else (500,):  # MAPIE takes milliseconds for each row of labels
             results = []
             for prob, y in (outcomes(rows, labels, seed) for seed in range(5)):
                 runs = [partial(work, goal, level, prob, y) for work in (ours, theirs)]
-                flags = [run(test[: 20_000 if labels > 1 else None]) for run in runs]
+                flags = [run(test[: 2000 if labels > 1 else None]) for run in runs]
                 results.append([*(reached(goal, each, truth[: len(each)] > 0) for each in flags), *map(np.mean, flags)])
-            ours_time, their_time = (min(timeit.repeat(partial(run, prob), number=1, repeat=3)) for run in runs)
+            ours_time, their_time = (
+                min(timeit.repeat(partial(run, prob), number=1, repeat=3 if labels == 1 else 1)) for run in runs
+            )
             line(name, f"{rows:,}", *np.nanmean(results, axis=0), f"{their_time / ours_time:.0f}")
 
 

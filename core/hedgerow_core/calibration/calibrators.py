@@ -6,6 +6,7 @@ from typing import Protocol, runtime_checkable
 import attrs
 
 from hedgerow_core.arrays import Array, Floats
+from hedgerow_core.calibration.ability import Ability
 from hedgerow_core.calibration.guarantee import Promise
 from hedgerow_core.calibration.risk import Decision, SetLoss
 from hedgerow_core.calibration.scores import Score
@@ -64,12 +65,12 @@ class CalibrationSample(Protocol):
     def risk(self, loss: SetLoss) -> Thresholds:
         """The lowest threshold at which the mean loss is within alpha, for all the budget that is left."""
 
-    def reveal(self) -> Scored:
-        """The scores themselves. Refused under privacy."""
+    def reveal(self, outputs: bool = True) -> Scored:
+        """The scores themselves, and the model's `outputs` unless they are not wanted. Refused under privacy."""
 
 
 @runtime_checkable
-class UpdatingThresholds(Protocol):
+class UpdatingThresholds(Protocol, metaclass=Ability):
     """Thresholds that go on learning from new labels."""
 
     def update(self, sample: CalibrationSample) -> Thresholds:
@@ -77,7 +78,7 @@ class UpdatingThresholds(Protocol):
 
 
 @runtime_checkable
-class FittedScore(Protocol):
+class FittedScore(Protocol, metaclass=Ability):
     """A score that learns from calibration users who are set aside, and so set no threshold."""
 
     def fit(self, sample: CalibrationSample) -> Score:
@@ -85,7 +86,7 @@ class FittedScore(Protocol):
 
 
 @runtime_checkable
-class SizedFittedScore(FittedScore, Protocol):
+class SizedFittedScore(FittedScore, Protocol, metaclass=Ability):
     """A fitted score that says how many users it needs."""
 
     @property
@@ -99,7 +100,7 @@ def share_aside(score: Score | None) -> float:
 
 
 @runtime_checkable
-class Calibrator(Protocol):
+class Calibrator(Protocol, metaclass=Ability):
     """Which scores set a row's threshold.
 
     It may also be `NeedsContext`, or a `SupportingCalibrator`, `CheckedCalibrator` or `GroupedCalibrator`.
@@ -109,7 +110,7 @@ class Calibrator(Protocol):
 
 
 @runtime_checkable
-class DecisionCalibrator(Protocol):
+class DecisionCalibrator(Protocol, metaclass=Ability):
     """What sets the cut-off of a decision. Register it with `hedgerow_calibrators`."""
 
     def decide(self, sample: CalibrationSample) -> Decision:
@@ -117,7 +118,7 @@ class DecisionCalibrator(Protocol):
 
 
 @runtime_checkable
-class NeedsContext(Protocol):
+class NeedsContext(Protocol, metaclass=Ability):
     """A calibrator that reads more of a row than the model's outputs."""
 
     @property
@@ -129,7 +130,7 @@ class NeedsContext(Protocol):
 
 
 @runtime_checkable
-class SupportingCalibrator(Protocol):
+class SupportingCalibrator(Protocol, metaclass=Ability):
     """A calibrator that can keep more than one alpha on average. What it does not list is refused."""
 
     @property
@@ -142,7 +143,7 @@ class SupportingCalibrator(Protocol):
 
 
 @runtime_checkable
-class CheckedCalibrator(Protocol):
+class CheckedCalibrator(Protocol, metaclass=Ability):
     """A calibrator that works with only some specs."""
 
     def check(self, schema: Schema, private: bool, promise: Promise) -> None:
@@ -150,7 +151,7 @@ class CheckedCalibrator(Protocol):
 
 
 @runtime_checkable
-class GroupedCalibrator(Protocol):
+class GroupedCalibrator(Protocol, metaclass=Ability):
     """A calibrator with an option that declares the labels of the role "group"."""
 
     @property

@@ -5,6 +5,7 @@ from typing import Literal, Protocol, TypeAlias, runtime_checkable
 import numpy as np
 
 from hedgerow_core.arrays import Array, Bools, Floats, Ints
+from hedgerow_core.calibration.ability import Ability
 
 Head: TypeAlias = float | Literal["point", "spread"]
 
@@ -26,7 +27,7 @@ class ClassScore(Score, Protocol):
 
 
 @runtime_checkable
-class IntervalScore(Score, Protocol):
+class IntervalScore(Score, Protocol, metaclass=Ability):
     """A score that gives intervals."""
 
     def nonconformity(self, prediction: Floats, y: Floats, /) -> Floats:
@@ -37,7 +38,7 @@ class IntervalScore(Score, Protocol):
 
 
 @runtime_checkable
-class HeadedScore(Protocol):
+class HeadedScore(Protocol, metaclass=Ability):
     """An interval score that reads more than the point prediction. A spec trains what it asks for."""
 
     def heads(self, alpha: float) -> tuple[Head, ...]:
@@ -45,7 +46,7 @@ class HeadedScore(Protocol):
 
 
 @runtime_checkable
-class ValidatingScore(Protocol):
+class ValidatingScore(Protocol, metaclass=Ability):
     """A score with its own demands on the outputs. For classes, they replace the check that rows are probabilities."""
 
     def validate(self, outputs: Floats, /) -> None:
@@ -53,7 +54,7 @@ class ValidatingScore(Protocol):
 
 
 @runtime_checkable
-class LogitScore(Protocol):
+class LogitScore(Protocol, metaclass=Ability):
     """A class score that may read logits."""
 
     @property
@@ -62,7 +63,7 @@ class LogitScore(Protocol):
 
 
 @runtime_checkable
-class RangedScore(Protocol):
+class RangedScore(Protocol, metaclass=Ability):
     """A score with known bounds. Private thresholds then start from a finer grid."""
 
     @property
@@ -70,7 +71,7 @@ class RangedScore(Protocol):
 
 
 @runtime_checkable
-class DrawlessScore(Protocol):
+class DrawlessScore(Protocol, metaclass=Ability):
     """A class score that may do without draws."""
 
     @property
@@ -79,7 +80,7 @@ class DrawlessScore(Protocol):
 
 
 @runtime_checkable
-class TrueClassScore(Protocol):
+class TrueClassScore(Protocol, metaclass=Ability):
     """A class score with a faster way to the score of one class."""
 
     def true_class(self, prob: Floats, labels: Ints, u: Floats, /) -> Floats:
@@ -87,7 +88,7 @@ class TrueClassScore(Protocol):
 
 
 @runtime_checkable
-class SetScore(Protocol):
+class SetScore(Protocol, metaclass=Ability):
     """A class score with a faster way to its sets."""
 
     def sets(self, prob: Floats, u: Floats, thresholds: Floats, /) -> Bools:

@@ -5,6 +5,7 @@ from typing import Protocol, runtime_checkable
 import attrs
 
 from hedgerow_core.arrays import Array, Floats, Ints
+from hedgerow_core.calibration.ability import Ability
 from hedgerow_core.calibration.guarantee import Guarantee, Promise
 from hedgerow_core.calibration.risk import SetLoss
 
@@ -49,14 +50,14 @@ class Thresholds(Protocol):
 
 
 @runtime_checkable
-class GuaranteedThresholds(Protocol):
+class GuaranteedThresholds(Protocol, metaclass=Ability):
     """Thresholds that state what they guarantee. For others, no guarantee is printed."""
 
     def guarantee(self, promise: Promise) -> Guarantee: ...
 
 
 @runtime_checkable
-class BoundedThresholds(Protocol):
+class BoundedThresholds(Protocol, metaclass=Ability):
     """Thresholds that know whether there were enough calibration users."""
 
     def bounded(self, promise: Promise) -> bool:
@@ -64,7 +65,7 @@ class BoundedThresholds(Protocol):
 
 
 @runtime_checkable
-class CountedThresholds(Protocol):
+class CountedThresholds(Protocol, metaclass=Ability):
     """Thresholds that know how many users they rest on."""
 
     def counts(self) -> list[tuple[float, float]]:
@@ -72,7 +73,7 @@ class CountedThresholds(Protocol):
 
 
 @runtime_checkable
-class RiskThresholds(Protocol):
+class RiskThresholds(Protocol, metaclass=Ability):
     """Thresholds that bound another loss than a miss."""
 
     @property
@@ -95,7 +96,7 @@ class Grouping(Protocol):
 
 
 @runtime_checkable
-class NamedGrouping(Protocol):
+class NamedGrouping(Protocol, metaclass=Ability):
     """A grouping with its own word for a group."""
 
     @property

@@ -48,9 +48,9 @@ def allowed_misses(users: float, promise: Promise, weighting: Weighting = "whole
 def p_value(users: Floats, misses: Floats, alpha: float, weighting: Weighting, sigma: float) -> Floats:
     """For each pair of counts, a p-value for the claim that the true share of misses is above alpha."""
     if weighting == "whole" and not sigma:
-        from scipy.stats import binom
+        from scipy.special import bdtr
 
-        return np.asarray(binom.cdf(np.round(misses), np.round(users), alpha))
+        return np.asarray(bdtr(np.abs(misses).round(), users.round().astype(np.int64), alpha))
     return np.exp(-np.maximum(_log_evidence(users, misses, alpha, weighting, sigma), 0))
 
 

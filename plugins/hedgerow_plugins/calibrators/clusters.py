@@ -36,7 +36,7 @@ class Cluster:
     def calibrate(self, sample: CalibrationSample) -> Thresholds:
         if self.reference is not None:
             return sample.by(Nearest(_k_means(self.reference.reshape(len(self.reference), -1), self.clusters)[0]))
-        rows = sample.reveal()
+        rows = sample.reveal(outputs=False)
         points = rows.context["embedding"][rows.coins < self.aside]
         points = points[np.isfinite(points).all(axis=1)]
         return sample.by(Nearest(_k_means(points, self.clusters)[0]), self.aside)
@@ -59,7 +59,7 @@ class ClassCluster:
             raise HedgerowError("the calibrator 'class_cluster' needs classes")
 
     def calibrate(self, sample: CalibrationSample) -> Thresholds:
-        rows, classes = sample.reveal(), len(sample.population.schema.classes or ())
+        rows, classes = sample.reveal(outputs=False), len(sample.population.schema.classes or ())
         rows = rows.take((rows.coins < self.aside) & np.isfinite(rows.scores))
         members = split(rows.labels, classes)
         placed = np.array([len(each) + 1 >= 1 / sample.promise.alpha and len(each) > 0 for each in members])

@@ -1,5 +1,6 @@
 """Cut-offs on the probability of the positive class, with a guaranteed recall, specificity or precision."""
 
+import functools
 from collections.abc import Callable
 
 import attrs
@@ -62,6 +63,7 @@ class Precision:
         negative, positive = np.column_stack([users, above])
         weighting: Weighting = "whole" if population.schema.user is None else "partial"
 
+        @functools.cache
         def lowest(alpha: float) -> float:
             return _lowest_passing(p_value(negative + positive, negative, alpha, weighting, sigma), 1 - confidence)
 

@@ -38,7 +38,7 @@ class Neighborhood:
         refuse_privacy("neighborhood", private)
 
     def calibrate(self, sample: CalibrationSample) -> Thresholds:
-        rows, bandwidth = sample.reveal(), self.bandwidth
+        rows, bandwidth = sample.reveal(outputs=False), self.bandwidth
         if bandwidth is None:
             aside = rows.coins < min(_ASIDE, _MOST_ASIDE / max(len(rows.coins), 1))
             bandwidth = _choose_bandwidth(rows.context["embedding"][aside], int((~aside).sum()))

@@ -67,7 +67,7 @@ class Waiting:
         if sample.population.private:
             start = sample.by(Everyone())
         else:
-            start = Ranking.of(scores := np.append(scores, sample.reveal().scores))
+            start = Ranking.of(scores := np.append(scores, sample.reveal(outputs=False).scores))
         threshold, least = (start.thresholds(anyone, each).item() for each in (sample.promise, Promise(0.9)))
         if threshold == np.inf:
             return Waiting(scores)

@@ -75,18 +75,18 @@ class Sample:
         scores, weights = np.hsplit(self.gate.reveal(steps), 2)
         return Controlled(Everyone(), (Ranking.of(scores.ravel(), weights.ravel()),), loss)
 
-    def reveal(self) -> Scored:
+    def reveal(self, outputs: bool = True) -> Scored:
         schema = self.gate.schema
         widths = {role: len(columns) for role, columns in schema.context.items()}
-        outputs = len(score_heads(self.score, 0.1) or [0]) if schema.classes is None else max(len(schema.classes), 2)
-        values = self.gate.reveal(OpenScores(self.source, widths, outputs))
+        columns = len(score_heads(self.score, 0.1) or [0]) if schema.classes is None else max(len(schema.classes), 2)
+        values = self.gate.reveal(OpenScores(self.source, widths, columns if outputs else 0))
         values = values[~np.isnan(values[:, 2])] if schema.user is not None else values
-        *parts, outputs_ = np.hsplit(values[:, 3:], np.cumsum([*widths.values()], dtype=np.int64))
+        *parts, read = np.hsplit(values[:, 3:], np.cumsum([*widths.values()], dtype=np.int64))
         context = {
             role: part if role == "embedding" or widths[role] > 1 else part[:, 0]
             for role, part in zip(widths, parts, strict=True)
         }
-        return Scored(values[:, 0], values[:, 1], values[:, 2], context, outputs_)
+        return Scored(values[:, 0], values[:, 1], values[:, 2], context, read)
 
     def _rank(self, statistic: GroupedScores, weighting: Weighting) -> tuple[Thresholds, ...]:
         values = self.gate.reveal(statistic)

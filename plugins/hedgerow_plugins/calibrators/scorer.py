@@ -65,7 +65,6 @@ class BlockScorer:
         """What a prediction's columns hold. Alpha moves the quantiles' levels but not their places, so any will do."""
         return score_heads(self.score, 0.1)
 
-    # Asking whether a score follows a protocol takes microseconds, so each answer is kept.
     @functools.cached_property
     def _validate(self) -> Callable[[Floats], None] | None:
         return self.score.validate if isinstance(self.score, ValidatingScore) else None

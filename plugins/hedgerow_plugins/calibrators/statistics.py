@@ -118,7 +118,7 @@ class OpenScores:
             place, size = _places(rows, np.zeros(len(rows), np.int64), scores)
             coins[place != (_user_draws(rows, cases.key, _PICK) * size).astype(np.int64)] = np.nan
         context = (rows.context[role] for role in self.widths)
-        return Contribution(np.column_stack([scores, target, coins, *context, cases.outputs]))
+        return Contribution(np.column_stack([scores, target, coins, *context, *[cases.outputs] * bool(self.outputs)]))
 
 
 def _user_draws(rows: Rows, key: int, stream: int) -> Floats:

@@ -34,7 +34,7 @@ class Weighted:
         check_reference(self.reference, schema)
 
     def calibrate(self, sample: CalibrationSample) -> Thresholds:
-        rows, ratio = sample.reveal(), None
+        rows, ratio = sample.reveal(outputs=False), None
         if self.reference is not None:
             source = rows.context["embedding"][rows.coins < self.aside]
             ratio = Ratio.between(source, self.reference.reshape(len(self.reference), -1))

@@ -1,5 +1,6 @@
 """From the calibration users to their thresholds and cut-off."""
 
+import functools
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TypeAlias, cast
@@ -73,6 +74,12 @@ def make_scorer(score: Score | None, seed: int | None, registry: Registry) -> Sc
     return scorer
 
 
+@functools.lru_cache(1)
+def decision_scorer(registry: Registry) -> Scorer:
+    """What reads the probabilities of every decision. It needs no draws."""
+    return make_scorer(registry.load(defaults.DECISION_SCORE, Score), 0, registry)
+
+
 def _fitted_score(
     spec: ConformalSpec, population: Population, predictor: Predictor | None, seed: int | None, registry: Registry
 ) -> Score:
@@ -107,7 +114,6 @@ def _set_thresholds(
 
 def _decide(spec: DecisionSpec, population: Population, predictor: Predictor | None, registry: Registry) -> Decision:
     positive = spec.position(population.schema.classes or ())
-    scorer = make_scorer(registry.load(defaults.DECISION_SCORE, Score), 0, registry)
     calibrator: DecisionCalibrator = spec.calibrator or registry.load(spec.goal, DecisionCalibrator)
-    decision = calibrator.decide(scorer.sample(population, predictor, spec.promise, positive))
+    decision = calibrator.decide(decision_scorer(registry).sample(population, predictor, spec.promise, positive))
     return attrs.evolve(decision, positive=positive)

@@ -10,15 +10,14 @@ from hedgerow.calibration import wording
 from hedgerow.calibration.context import Context
 from hedgerow.calibration.held import HeldRows, read_budget
 from hedgerow.calibration.outputs import counted, output_rows, read_outputs, read_target
-from hedgerow.calibration.running import make_scorer
-from hedgerow.discovery import defaults
+from hedgerow.calibration.running import decision_scorer
 from hedgerow.discovery.registry import Registry, installed
 from hedgerow.files.documents import PathLike
 from hedgerow.spec.calibration import CalibrationPlan
 from hedgerow.spec.decision import DecisionSpec
 from hedgerow.storage.contents import CutoffContents
 from hedgerow.storage.model_file import write_model
-from hedgerow_core import Bools, Column, Decision, Floats, HedgerowError, Label, Schema, Score
+from hedgerow_core import Bools, Column, Decision, Floats, HedgerowError, Label, Schema
 
 
 def decision(
@@ -108,5 +107,5 @@ class Cutoff(CutoffContents):
 
     def _outputs(self, values: Any, target: Column) -> Floats:
         outputs = read_outputs(values, target)
-        make_scorer(self._registry.load(defaults.DECISION_SCORE, Score), 0, self._registry).check(outputs)
+        decision_scorer(self._registry).check(outputs)
         return outputs

@@ -61,8 +61,8 @@ def conformal(
     given = {"alpha": alpha, "confidence": confidence, "cover": cover, "non_empty": non_empty}
     spec: ConformalSpec = registry.load({"score": score, "calibrator": calibrator, **given}, ConformalSpec)
     target = read_target(classes, registry, isinstance(spec.score, IntervalScore) and classes is None)
-    # The default calibrator waits for the number of classes.
-    spec = attrs.evolve(spec.with_defaults(Schema((), target), registry), calibrator=spec.calibrator)
+    if spec.score is None:  # the default calibrator waits for the number of classes
+        spec = attrs.evolve(spec.with_defaults(Schema((), target), registry), calibrator=spec.calibrator)
     spec, budget = _with_options(spec, plugin_options, registry), read_budget(privacy, registry)
     spec.check(Schema((), target), budget.on)
     result = Conformal(spec, target, budget.as_kept(registry), registry.load(seed, int | None, "seed"))

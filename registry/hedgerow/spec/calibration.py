@@ -8,7 +8,7 @@ from hedgerow.spec.conformal import ConformalSpec
 from hedgerow.spec.decision import DecisionSpec
 from hedgerow_core import FIT_ROUNDS, Column, Holdouts, Mechanism, Schema, require_gaussian, share_aside
 
-_DECISION_HOLDOUT = 0.6  # under privacy, a rare class needs this many to be counted above the noise
+_DECISION_HOLDOUT = 0.7  # under privacy, a rare class needs this many to be counted above the noise
 _HOLDOUT = 0.2
 _SCORE_SHARE = 0.04
 _THRESHOLD_ROUNDS = 2

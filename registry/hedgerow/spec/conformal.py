@@ -77,6 +77,8 @@ class ConformalSpec:
 
     def with_defaults(self, schema: Schema, registry: Registry) -> Self:
         """The spec with a score and a calibrator. If it leaves the score to us, no set is empty unless it says so."""
+        if None not in (self.score, self.calibrator, self.non_empty):
+            return self
         classes, score, calibrator = schema.target.kind == "category", self.score, self.calibrator
         if score is None:
             score = registry.load(defaults.CLASS_SCORE if classes else defaults.INTERVAL_SCORE, Score)

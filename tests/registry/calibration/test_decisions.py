@@ -154,7 +154,7 @@ def test_a_recalibration_keeps_or_changes_the_decision():
 
 
 def test_the_holdout_of_a_decision():
-    assert hedgerow.build(spec(conformal={})).spec.holdouts == {"calibrate": 0.6}
+    assert hedgerow.build(spec(conformal={})).spec.holdouts == {"calibrate": 0.7}
     assert hedgerow.build(spec(math.inf)).spec.holdouts == {"calibrate": 0.2}
     assert hedgerow.build(spec(decision={"positive": "dead", "recall": 0.9, "holdout": 0.3})).spec.holdouts == {
         "calibrate": 0.3

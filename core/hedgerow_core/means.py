@@ -45,6 +45,15 @@ def deviance(predictor: Predictor, predictions: Floats, target: Floats) -> Float
     return loss.deviance(predictions, target) if isinstance(loss, DevianceLoss) else np.square(predictions - target)
 
 
+@runtime_checkable
+class TruncatedPredictor(Protocol):
+    """A predictor of a mean that knows how much of the target's tail it could not see. The fit then says so."""
+
+    @property
+    def cut_off(self) -> float:
+        """About the part of the mean that its predictions lack; 1 if they may lack nearly all of it."""
+
+
 def has_log_link(loss: Loss) -> bool:
     """Whether the loss's `link` is exp, so that effects multiply, and exposure can too."""
     margins = np.array([[-1.0], [0.0], [1.0]])

@@ -2,6 +2,7 @@
 
 import math
 
+import attrs
 import numpy as np
 
 from hedgerow_core import Boosting, Floats, Forest, least_clip
@@ -17,7 +18,7 @@ def layer_gradients(boosting: Boosting, forest: Forest, layer: Layer, clip: floa
     """What the layer sums, and the bound on one user's part. `clip` is the default, from 0.25 to 1."""
     loss, summary, options = boosting.loss, boosting.summary, boosting.options
     second_order = bool(layer.value(options.second_order, True))
-    gradient_unit, hessian_unit = loss.scales(summary)
+    gradient_unit, hessian_unit = loss.scales(attrs.evolve(summary, spread=summary.spread * summary.tail))
     if not second_order:
         hessian_unit = math.sqrt(len(forest.base))
     longest = longest_step(boosting)

@@ -10,15 +10,24 @@ from hedgerow_plugins.learners.weights import mean_exposure
 from hedgerow_plugins.losses.classes import Logistic, Softmax
 from hedgerow_plugins.losses.means import Poisson, Tweedie
 from hedgerow_plugins.losses.values import Squared
-from hedgerow_plugins.statistics.counts import SIZES, Count, TargetKinds, TargetSums, UserSizes, sure_sizes
+from hedgerow_plugins.statistics.counts import (
+    LARGEST_COUNT,
+    SIZES,
+    Count,
+    TargetKinds,
+    TargetSums,
+    UserSizes,
+    sure_sizes,
+)
 
 _COVERED = 0.9  # the share of users whose rows all count in full
 _TAIL_SHARES = 0.02, 0.25  # the least and the most of the budget
-_TAIL_SIGNAL = 20  # users away from the median per deviation of noise, at which their sizes show
+_TAIL_SIGNAL = 30  # users away from the median per deviation of noise, at which their sizes show
 _SPARE_ROUNDS = 12  # with no more round trips left, none goes to a second look at the tail
 _BELL = 2.0  # `tail_length` in mean absolute deviations: 1.5 for normal values, 1.7 for Laplace's
+_STRAY = 0.05  # other values beside the whole ones of a count
 _UNSEEN = 64  # amounts that are too rare to be seen are taken to be the top of their range over this
-_SKEWED, _SKEWED_COUNT = 0.85, 0.6  # spread over mean: 0.74 for exponential values and Poisson(1), 2 for rare ones
+_SKEWED = 0.65  # spread over mean: 0.5 for uniform values, 0.74 for exponential values and Poisson(1), 2 for rare ones
 _ROOM = 4  # a target that cannot reach this many times its mean has no long tail
 
 
@@ -47,7 +56,9 @@ def buy_summary(population: Population, share: float) -> TargetSummary:
     zeros, whole, other = answer.total.ravel().tolist()
     rows = max(sum(count for count in (zeros, whole, other) if count > 2 * answer.sigma), 2 * answer.sigma, 1.0)
     summary = counted(answer, share / 2, rows, np.zeros(1))
-    is_count = whole > max(4 * other, 0) if population.private else other < 0.01 * whole
+    is_count = other < min(whole, _STRAY * whole + 2.5 * answer.sigma)
+    if answer.sigma and max(whole, other) < 3 * answer.sigma:  # too few to tell, so the range decides
+        is_count = schema.target.bounds[1] <= LARGEST_COUNT
     summary = attrs.evolve(
         summary,
         zeros=min(zeros / rows, 1) * (zeros > 4 * answer.sigma),
@@ -66,8 +77,7 @@ def default_loss(schema: Schema, summary: TargetSummary) -> Loss:
     if schema.classes is not None:
         return Softmax() if len(schema.classes) > 2 else Logistic()
     (low, high), mean = schema.target.bounds, float(summary.mean[0])
-    skewed = summary.spread > mean * (_SKEWED_COUNT if summary.is_count else _SKEWED)
-    if EXPOSURE in schema.context or (low >= 0 and skewed and 0 < _ROOM * mean < high):
+    if EXPOSURE in schema.context or (low >= 0 and summary.spread > _SKEWED * mean and 0 < _ROOM * mean < high):
         return Poisson() if summary.is_count else Tweedie()
     return Squared()
 

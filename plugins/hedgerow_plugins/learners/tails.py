@@ -10,11 +10,12 @@ from hedgerow_plugins.statistics.magnitudes import Magnitudes
 
 _OCTAVES = 32  # below the farthest total that the target's range allows
 _SURE = 5.0  # noise reaches this many times its deviation in some bin of one fit in 30,000
-_SURE_ALONE = 3.0  # for a single count
+_HINT, _SURE_ALONE = 1.3, 3.0  # likewise, for a single count
+_SECOND_LOOK = 4  # in shares of the first
 _MODEL_ERROR = 0.15  # how far a count may lie from the log-normal curve, as a part of itself
-_PEAKS = np.linspace(-4, 1.5, 23)[:, None, None]  # of the curves, in octaves from the last sure bin
-_WIDTHS = np.geomspace(0.3, 2.5, 9)[:, None]  # in octaves
-_BIAS_WEIGHT = 2.0  # what is cut off always errs the same way, so it counts for more than noise
+_PEAKS = np.linspace(-6, 1.5, 31)[:, None, None]  # of the curves, in octaves from the last sure bin
+_WIDTHS = np.geomspace(0.3, 3.2, 14)[:, None]  # in octaves
+_BIAS_WEIGHT = 1.5  # what is cut off always errs the same way, so it counts for more than noise
 
 
 def measure_totals(population: Population, share: float, median: float, bulk: float, row_cap: float) -> Floats:
@@ -27,12 +28,11 @@ def measure_totals(population: Population, share: float, median: float, bulk: fl
         bulk: Users are known to lie up to this far out, so these counts are believed however noisy they are.
         row_cap: How many of a user's rows count.
     """
-    edges = 2.0 ** (np.ceil(np.log2(_farthest(population, median, row_cap))) + np.arange(-_OCTAVES, 1))
+    reach = _reach(population, median, row_cap)
+    edges = 2.0 ** (np.ceil(np.log2(reach.max() or 1)) + np.arange(-_OCTAVES, 1))
     question = Magnitudes(edges, centre=median, row_cap=row_cap)
     answer = population.ask(question, share, "target counts", Purpose.TARGET)
     sizes, counts = question.read(answer)
-    low, high = population.schema.target.bounds
-    reach = row_cap * np.array([[high - median], [median - low]])
     known = int(np.searchsorted(edges[1:], bulk, "right"))
     counts = np.array([denoise(side, answer.sigma, known) for side in counts]) * (edges[:-1] < reach)
     return np.column_stack([(np.minimum(sizes, reach) * [[1], [-1]])[counts > 0], counts[counts > 0]])
@@ -43,19 +43,24 @@ def look_beyond(population: Population, share: float, median: float, row_cap: fl
     above = np.cumsum(totals[np.argsort(-np.abs(totals[:, 0])), 1])
     faint = int(np.searchsorted(above, population.noise_multiplier(share)))
     nearest = 2 * np.sort(np.abs(totals[:, 0]))[::-1][min(faint, len(totals) - 1)]
-    if (farthest := _farthest(population, median, row_cap)) < 4 * nearest:
+    if (reach := _reach(population, median, row_cap)).max() < 4 * nearest:
         return totals
-    question = Magnitudes(np.array([nearest, farthest]), centre=median, row_cap=row_cap)
-    answer = population.ask(question, share, "target counts", Purpose.TARGET)
-    sizes, counts = question.read(answer)
-    counts -= [[totals[side * totals[:, 0] > nearest, 1].sum()] for side in (1, -1)]
-    return np.vstack([totals, np.stack([sizes * [[1], [-1]], counts], axis=-1)[counts > _SURE_ALONE * answer.sigma]])
+    question = Magnitudes(np.array([nearest, reach.max()]), centre=median, row_cap=row_cap)
+    expected = np.array([[totals[side * totals[:, 0] > nearest, 1].sum()] for side in (1, -1)])
+    # A hint from the first count is put to a more precise one, which must confirm it on its own.
+    for times, needed in ((1, _HINT), (_SECOND_LOOK, _SURE_ALONE)):
+        answer = population.ask(question, share * times, "target counts", Purpose.TARGET)
+        sizes, counts = question.read(answer)
+        found = (counts - expected > needed * answer.sigma) & (reach > nearest)
+        if not found.any():
+            return totals
+    return np.vstack([totals, np.column_stack([(sizes * [[1], [-1]])[found], (counts - expected)[found]])])
 
 
 def denoise(counts: Floats, sigma: float, known: int = 0) -> Floats:
     """Counts by octave, of which the first `known` are believed, and so are all up to the last that is sure.
 
-    Beyond that they are the posterior mean of log-normal curves through the last three.
+    Beyond that they are the posterior mean of log-normal curves through the last four, from the highest on.
     """
     sure = counts > _SURE * sigma
     threes = np.convolve(counts * ~sure, np.ones(3), "same")
@@ -65,7 +70,9 @@ def denoise(counts: Floats, sigma: float, known: int = 0) -> Floats:
         return np.zeros_like(counts)
     octaves = np.arange(len(counts)) - np.flatnonzero(sure)[-1]
     curves = np.exp(-0.5 * ((octaves - _PEAKS) / _WIDTHS) ** 2).reshape(-1, len(counts))
-    precisions = (octaves >= -2) / (sigma**2 + (_MODEL_ERROR * counts) ** 2 + 1e-6)
+    # Counts start at 1 with no rise before it, which says nothing of how they fall.
+    first = max(min(int(octaves[np.argmax(counts * sure)]), 0), -3)
+    precisions = (octaves >= first) / (sigma**2 + (_MODEL_ERROR * counts) ** 2 + 1e-6)
     curves *= (np.maximum(curves @ (precisions * counts), 0) / (curves**2 @ precisions + 1e-300))[:, None]
     errors = (curves - counts) ** 2 @ precisions
     beyond = np.average(curves, axis=0, weights=np.exp((errors.min() - errors) / 2))
@@ -90,6 +97,7 @@ def tail_length(totals: Floats) -> float:
     return float(np.interp(masses.sum() / 2, np.cumsum(masses) - masses / 2, sizes)) if len(totals) else 0.0
 
 
-def _farthest(population: Population, median: float, row_cap: float) -> float:
+def _reach(population: Population, median: float, row_cap: float) -> Floats:
+    """(2, 1): the largest totals above and below the median that the target's range allows."""
     low, high = population.schema.target.bounds
-    return row_cap * max(high - median, median - low) or 1.0
+    return row_cap * np.array([[high - median], [median - low]])

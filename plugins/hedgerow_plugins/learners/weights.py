@@ -1,5 +1,6 @@
 """Sample weights and exposure. Neither has declared bounds, so their sizes are bought."""
 
+import warnings
 from functools import partial
 
 import attrs
@@ -11,6 +12,7 @@ from hedgerow_core import (
     Contribution,
     Floats,
     HedgerowError,
+    HedgerowWarning,
     Layout,
     Loss,
     Population,
@@ -20,7 +22,7 @@ from hedgerow_core import (
     Statistic,
     has_log_link,
 )
-from hedgerow_plugins.learners.tails import denoise
+from hedgerow_plugins.learners.tails import best_clip, cut_off, denoise
 from hedgerow_plugins.losses.means import Tweedie
 from hedgerow_plugins.statistics.counts import RELATIVE_WEIGHT
 from hedgerow_plugins.statistics.magnitudes import Magnitudes
@@ -28,8 +30,9 @@ from hedgerow_plugins.statistics.magnitudes import Magnitudes
 _EDGES = 2.0 ** np.arange(-40, 51)
 _SHARES = (0.01, 0.1, 0.3)  # a count is repeated with the next of these while it is too noisy
 _CLEAR = {SAMPLE_WEIGHT: 150, EXPOSURE: 20}  # users per deviation of noise; a few heavy weights matter
-_CUT_WEIGHT = 0.01  # the part of all weight that the cap may take away
-_HEADROOM = 1.15  # above the typical weight in the heaviest bin
+_TRAINING_NOISE = 15  # training's many sums are as noisy as one with this many times the whole budget's noise
+_NOTABLE = 0.1  # the part of all weight that the cap must take away for a warning
+_HEADROOM = 1.15  # the weights of a bin lie to both sides of its typical one
 _MOST_REPEATS = 1000.0
 
 
@@ -64,8 +67,12 @@ def with_weights(population: Population) -> Population:
         return population
     sizes, counts = _measure(population, SAMPLE_WEIGHT)
     if population.private:
-        cut = np.maximum(sizes - sizes[:, None], 0) @ counts
-        through = partial(Weighted, unit=_HEADROOM * float(sizes[cut <= _CUT_WEIGHT * (sizes @ counts)][0]))
+        noise = _TRAINING_NOISE * population.noise_multiplier(population.remaining)
+        cap = best_clip(totals := np.column_stack([sizes, counts]), noise, float(sizes[0]))
+        if (part := cut_off(totals, cap) / float(sizes @ counts)) > _NOTABLE:
+            message = f"sample weights above {cap:.3g} count as that, which takes about {part:.0%} off their sum"
+            warnings.warn(f"{message}; so few users hold them that they would drown in noise", HedgerowWarning, 2)
+        through = partial(Weighted, unit=_HEADROOM * cap)
     else:
         mean = float(np.average(sizes, weights=counts))
         unit = mean / float(np.clip(mean, 1, _MOST_REPEATS))

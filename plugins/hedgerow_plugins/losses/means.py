@@ -11,7 +11,7 @@ from hedgerow_core import Array, Floats, HedgerowError, Schema, TargetSummary, T
 _POSITIVE: list[Any] = [gt(0), lt(np.inf)]
 _FARTHEST = 80.0  # margins beyond this would overflow float32
 _STRAY_ZEROS = 0.05  # more would pull the margins of 'gamma' down without end
-_WIDEST_SCALE = 4.0  # of the margins: the ratio of the gradients' scale to the Hessians', as for 'logistic'
+_WIDEST_SCALE = 2.0  # of the margins, however skewed the target: the gradients' scale over the Hessians'
 
 
 class _LogLink:

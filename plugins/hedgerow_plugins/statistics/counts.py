@@ -10,7 +10,7 @@ from hedgerow_plugins.trees.grid import Grid
 
 RELATIVE_WEIGHT = "relative_weight"  # the context role in which `Weighted` puts the scaled sample weights
 SIZES = np.array([1, 2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 45, 64, 128, 256, 512, 1024])
-_LARGEST_COUNT = 64
+LARGEST_COUNT = 64
 
 
 def row_weights(rows: Rows, cap: float) -> Floats:
@@ -74,7 +74,7 @@ class TargetKinds:
         return Layout(self.row_cap, nodes=3)
 
     def contribute(self, rows: Rows) -> Contribution:
-        counted = (rows.target == np.rint(rows.target)) & (rows.target > 0) & (rows.target <= _LARGEST_COUNT)
+        counted = (rows.target == np.rint(rows.target)) & (rows.target > 0) & (rows.target <= LARGEST_COUNT)
         return Contribution(row_weights(rows, self.row_cap)[:, None], (rows.target != 0) * (2 - counted))
 
 

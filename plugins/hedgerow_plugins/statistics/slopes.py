@@ -24,6 +24,7 @@ from hedgerow_plugins.statistics import progress
 from hedgerow_plugins.statistics.counts import weigh
 
 CURVATURE_WEIGHT = 0.42  # the length of a user's curvatures beside their slopes; they need less precision
+_MOST_CURVATURE = 2.0  # in its unit; more would have the gate shorten the slopes beside it
 _NUDGE = 0.2  # of the stretch, to measure its curvature
 
 
@@ -88,7 +89,8 @@ class ShiftSums:
             curvatures = (above - below) / self.delta
         else:
             slopes, curvatures = model.loss.gradients(margins, rows.target)
-        lanes = [slopes / self.unit, curvatures * (CURVATURE_WEIGHT / self.curvature_unit / self.row_cap)]
+        curvatures = np.minimum(curvatures / self.curvature_unit, _MOST_CURVATURE)
+        lanes = [slopes / self.unit, curvatures * (CURVATURE_WEIGHT / self.row_cap)]
         return Contribution(weigh(np.hstack(lanes), rows, self.row_cap))
 
 

@@ -1,0 +1,110 @@
+"""Private predictions add up to the targets, whatever made them."""
+
+import math
+import warnings
+
+import numpy as np
+import pytest
+
+import claims
+import hedgerow
+from hedgerow import HedgerowWarning
+from hedgerow_core import Curator
+from hedgerow_plugins.learners.correction import Corrector
+
+pytestmark = pytest.mark.filterwarnings("ignore:The far tail")
+MODELS = [{"grower": "smooth"}, {"grower": "greedy"}, {"grower": "random"}, {"use": "hybrid"}]
+
+
+def ratio(kind, **model):
+    rows = claims.table(kind, 8000)
+    return claims.means(claims.fit(rows, claims.TARGETS[kind], 6.0, **model), rows).mean() / rows["y"].mean()
+
+
+@pytest.mark.parametrize("kind", claims.TARGETS)
+@pytest.mark.parametrize("model", MODELS, ids=str)
+def test_the_mean_is_right(model, kind):
+    assert ratio(kind, **model) == pytest.approx(1, abs=0.1)
+
+
+def test_it_is_the_correction_that_makes_it_so(monkeypatch):
+    assert ratio("costs", clip=0.3) == pytest.approx(1, abs=0.1)
+    monkeypatch.setattr(Corrector, "of", Corrector)
+    assert ratio("costs", clip=0.3) < 0.8
+
+
+@pytest.mark.parametrize("kind", ["counts", "costs"])
+def test_the_squared_loss_is_unbiased_within_the_range(kind):
+    assert ratio(kind, loss="squared") == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize("rounds", [7, 14, 30])
+def test_the_mean_is_right_under_a_cap_on_round_trips(rounds, monkeypatch):
+    monkeypatch.setattr(Curator, "rounds", rounds)
+    assert ratio("costs") == pytest.approx(1, abs=0.12)
+
+
+def test_a_warm_start_is_corrected_and_keeps_the_earlier_trees():
+    rows, data = claims.table("counts"), claims.TARGETS["counts"]
+    earlier = claims.fit(claims.table("counts", seed=1, rate=0.02), data)
+    later = hedgerow.build(claims.spec(data)).fit(rows, warm_start=earlier)
+    kept = earlier.predictor.forest.trees
+    assert later.predictor.forest.trees[: len(kept)] == kept
+    assert later.predict(rows).mean() == pytest.approx(rows["y"].mean(), rel=0.1)
+
+
+def test_trees_that_are_mostly_noise_shrink_towards_the_constant():
+    rng = np.random.default_rng(0)
+    rows = {"x": rng.random(5000), "noise": rng.random(5000), "y": rng.normal(size=5000)}
+    model = claims.fit(rows, {"target_range": [-5, 5]}, grower="random", depth=6, trees=100, learning_rate=1.0)
+    assert np.mean((model.predict(rows) - rows["y"]) ** 2) < 1.05 * rows["y"].var()
+
+
+@pytest.mark.parametrize("usual", [0.0, 20.0], ids=["mostly zero", "mostly small"])
+def test_a_few_large_targets_are_learnt_and_count_in_the_mean(usual):
+    rows = claims.table("counts", 10_000)
+    rows["y"] = np.where(rows["x"] > 0.95, 3000, usual) * np.random.default_rng(1).lognormal(0, 0.3, 10_000)
+    predictions = claims.fit(rows, {"target_range": [0, 10_000]}).predict(rows)
+    assert np.sqrt(np.mean((predictions - rows["y"]) ** 2)) < 0.6 * rows["y"].std()
+    assert predictions.mean() == pytest.approx(rows["y"].mean(), rel=0.15)
+
+
+def test_a_small_group_far_past_the_rest_counts_in_the_mean():
+    rows, rng = claims.table("counts"), np.random.default_rng(1)
+    rows["y"] = rng.gamma(2, 50, 20_000) + 20_000 * (np.arange(20_000) < 100)
+    fits = [claims.fit(rows, {"target_range": [0, 100_000]}, seed=seed) for seed in range(3)]
+    assert np.median([each.predict(rows).mean() for each in fits]) == pytest.approx(rows["y"].mean(), rel=0.2)
+
+
+def test_a_tail_that_is_cut_off_is_reported_with_about_its_size():
+    rows = claims.table("counts", 5000)
+    rows["y"] = np.random.default_rng(1).lognormal(0, 2, 5000).clip(0, 1e5)
+    with pytest.warns(HedgerowWarning, match=r"far tail of 'y' is cut off, so predictions are about \d+% too low"):
+        fits = [claims.fit(rows, {"target_range": [0, 1e5]}, 0.5, seed) for seed in range(7)]
+    said, lacking = np.median(
+        [(each.predictor.cut_off, 1 - each.predict(rows).mean() / rows["y"].mean()) for each in fits], 0
+    )
+    assert lacking / 2.5 < said < lacking * 2.5
+    assert any("is cut off" in " ".join(repr(each).split()) for each in fits)
+
+
+def test_amounts_too_rare_to_be_seen_are_reported():
+    with pytest.warns(HedgerowWarning, match="most of its mean may be cut off"):
+        claims.fit(claims.table("costs", 2000, rate=0.005), claims.TARGETS["costs"])
+
+
+def test_a_tail_that_is_seen_gives_no_warning():
+    with warnings.catch_warnings(action="error"):
+        assert claims.fit(claims.table("costs"), claims.TARGETS["costs"], 5).predictor.cut_off < 0.05
+
+
+@pytest.mark.parametrize("epsilon", [1, math.inf])
+def test_predictions_stay_within_a_declared_range_but_not_a_found_one(epsilon):
+    rows = claims.table("counts", 5000)
+    rows["y"] = ((rows["x"] > 0.5) & (rows["noise"] > 0.5)) + 0.0
+    model = claims.fit(rows, {"target_range": [0, 1]}, epsilon, loss="squared", depth=1, trees=30)
+    unclipped = model.predictor.predict(np.column_stack([rows["x"], rows["noise"]]).astype(np.float32))[:, 0]
+    assert unclipped.min() < 0 and (model.predict(rows) == unclipped.clip(0, 1)).all()
+    assert (
+        claims.fit(rows, {"target_type": "number"}, epsilon, loss="squared", depth=1, trees=30).predict(rows).min() < 0
+    )

@@ -1,0 +1,133 @@
+"""Exposure and sample weights."""
+
+import math
+
+import attrs
+import numpy as np
+import pytest
+
+import claims
+import hedgerow
+from hedgerow import HedgerowError, HedgerowWarning
+from hedgerow.cli import main
+
+POLICIES = {"target_range": [0, 9], "exposure": "years"}
+MODELS = [{"grower": "smooth"}, {"grower": "greedy"}, {"grower": "random"}, {"use": "hybrid"}]
+
+
+def policies(rows=20_000, seed=0):
+    """Risky policies run for less time, so a model that ignores exposure finds no risk."""
+    table, rng = claims.table("counts", rows, seed, rate=0.5), np.random.default_rng(seed + 1)
+    years = np.exp(-2 * table["x"]) * rng.uniform(0.5, 1.5, rows)
+    return table | {"years": years, "y": rng.poisson(table["mean"] * years)}
+
+
+def disagreeing(unit):
+    """Two groups whose outcomes are opposite. One weighs nine times the other."""
+    table = claims.table("rare")
+    heavy = np.arange(20_000) % 2 == 0
+    return table | {"y": 1 * (heavy == (table["x"] > 0.5)), "w": unit * np.where(heavy, 9, 1)}
+
+
+@pytest.mark.parametrize(("model", "epsilon"), [*((each, 3) for each in MODELS), ({}, math.inf)], ids=str)
+def test_the_rate_is_learnt_and_exposure_multiplies_it(model, epsilon):
+    rows = policies()
+    fitted = claims.fit(rows, POLICIES, epsilon, **model)
+    rate = fitted.predict(rows | {"years": np.ones(20_000)})
+    assert np.mean(np.abs(rate / rows["mean"] - 1)) < 0.2
+    np.testing.assert_allclose(fitted.predict(rows), np.minimum(rate * rows["years"], 9))
+
+
+@pytest.mark.parametrize("unit", [1e-6, 365])
+def test_the_unit_of_exposure_does_not_matter(unit):
+    rows = policies()
+    rows["years"] *= unit
+    predictions = claims.fit(rows, POLICIES).predict(rows)
+    assert np.mean(np.abs(predictions / (rows["mean"] * rows["years"] / unit) - 1)) < 0.12
+
+
+def test_a_saved_model_reads_exposure_from_a_file_and_needs_no_weights(tmp_path):
+    model = claims.fit(policies() | {"w": np.ones(20_000)}, POLICIES | {"sample_weight": "w"})
+    model.save(tmp_path / "model.json")
+    (tmp_path / "new.csv").write_text("x,noise,years\n0.5,0.5,1\n0.5,0.5,2\n0.5,0.5,0\n")
+    assert (
+        main(["predict", *(str(tmp_path / name) for name in ("model.json", "new.csv")), "-o", f"{tmp_path}/out.csv"])
+        == 0
+    )
+    one, two, none = np.loadtxt(tmp_path / "out.csv", skiprows=1)
+    assert two == pytest.approx(2 * one) and one > 0 == none
+    with pytest.raises(HedgerowError, match="years"):
+        model.predict({"x": [0.5], "noise": [0.5]})
+
+
+@pytest.mark.parametrize(
+    ("model", "epsilon", "unit"),
+    [*((each, 3, 1e-4) for each in MODELS), ({}, 3, 1e6), *(({"trees": 20}, math.inf, unit) for unit in (1e-4, 1e6))],
+    ids=str,
+)
+def test_rows_count_in_proportion_to_their_weights(model, epsilon, unit):
+    rows = disagreeing(unit)
+    chances = claims.means(claims.fit(rows, {"classes": [0, 1], "sample_weight": "w"}, epsilon, **model), rows)
+    assert [chances[rows["x"] < 0.4].mean(), chances[rows["x"] > 0.6].mean()] == pytest.approx([0.1, 0.9], abs=0.05)
+
+
+def test_without_privacy_a_whole_weight_is_that_many_copies():
+    rows = claims.table("counts", 2000, rate=1) | {"w": np.arange(2000) % 3 + 1}
+    copies = {name: np.repeat(values, rows["w"]) for name, values in rows.items()}
+    options = {"trees": 5, "depth": 2, "questions": "uniform"}
+    weighted = claims.fit(rows, claims.TARGETS["counts"] | {"sample_weight": "w"}, math.inf, **options)
+    repeated = claims.fit(copies, claims.TARGETS["counts"], math.inf, **options)
+    np.testing.assert_allclose(weighted.predict(rows), repeated.predict(rows), rtol=1e-3)
+
+
+@pytest.mark.parametrize("role", ["exposure", "sample_weight"])
+def test_one_user_with_a_huge_value_moves_little(role):
+    rows = claims.table("counts") | {"huge": np.ones(20_000)}
+    usual = claims.fit(rows, claims.TARGETS["counts"] | {role: "huge"}).predict(rows)
+    changed = rows | {"huge": np.r_[1e12, rows["huge"][1:]], "y": np.r_[9, rows["y"][1:]]}
+    np.testing.assert_allclose(
+        claims.fit(changed, claims.TARGETS["counts"] | {role: "huge"}).predict(rows), usual, rtol=0.2
+    )
+
+
+def test_weights_that_are_capped_by_much_are_reported():
+    rows = claims.table("rare", 5000) | {"w": np.random.default_rng(0).lognormal(0, 2, 5000)}
+    with pytest.warns(HedgerowWarning, match="sample weights above .* count as that"):
+        claims.fit(rows, {"classes": [0, 1], "sample_weight": "w"})
+
+
+@pytest.mark.parametrize("role", ["exposure", "sample_weight"])
+@pytest.mark.parametrize(("value", "fault"), [(np.nan, "is missing"), (-1, "not negative"), (np.inf, "must be finite")])
+def test_a_value_that_cannot_serve_is_refused(role, value, fault):
+    rows = claims.table("counts", 100) | {"v": np.r_[np.ones(99), value]}
+    with pytest.raises(HedgerowError, match=f"the {role} .*{fault}"):
+        claims.fit(rows, claims.TARGETS["counts"] | {role: "v"})
+
+
+def test_a_claim_without_exposure_and_weights_that_are_all_zero_are_refused():
+    rows = claims.table("counts", 1000) | {"years": np.zeros(1000)}
+    with pytest.raises(HedgerowError, match="the exposure is 0, but the target is not"):
+        claims.fit(rows, POLICIES)
+    with pytest.raises(HedgerowError, match="too few users have 'years' above zero"):
+        claims.fit(rows, {"target_range": [0, 9], "sample_weight": "years"})
+
+
+@attrs.frozen
+class Unweighted:
+    def fit(self, population, task):
+        raise AssertionError
+
+
+@pytest.mark.parametrize(
+    ("data", "model", "fault"),
+    [
+        (POLICIES, {"loss": "squared"}, "a loss with a log link"),
+        ({"classes": [0, 1], "exposure": "years"}, {}, "classes or an exposure"),
+        ({"target_range": [-1, 9], "exposure": "years"}, {}, "from 0 up"),
+        ({"exposure": "y"}, {}, "other than the target"),
+        (POLICIES, Unweighted(), "data.exposure: this learner does not read it"),
+    ],
+)
+def test_a_spec_that_cannot_work_is_refused_when_built(data, model, fault):
+    with pytest.raises(HedgerowError, match=fault):
+        hedgerow.build(claims.spec(data) | {"model": model})

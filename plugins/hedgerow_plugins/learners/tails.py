@@ -100,4 +100,4 @@ def tail_length(totals: Floats) -> float:
 def _reach(population: Population, median: float, row_cap: float) -> Floats:
     """(2, 1): the largest totals above and below the median that the target's range allows."""
     low, high = population.schema.target.bounds
-    return row_cap * np.array([[high - median], [median - low]])
+    return np.array([[row_cap * (high - median)], [row_cap * (median - low)]])

@@ -32,10 +32,12 @@ from hedgerow_core import (
     scaled_loss,
 )
 from hedgerow_plugins.growers import default_grower
+from hedgerow_plugins.growers.greedy import Greedy
 from hedgerow_plugins.growers.smooth import Smooth
 from hedgerow_plugins.learners.correction import Corrector
 from hedgerow_plugins.learners.heads import Head, HeadedTrees, anchor_of, head_loss
 from hedgerow_plugins.learners.residuals import on_residuals
+from hedgerow_plugins.learners.stopping import grow_until_overfitted
 from hedgerow_plugins.learners.summary import buy_summary, default_loss
 from hedgerow_plugins.learners.validation import validate
 from hedgerow_plugins.learners.weights import check_exposure, with_weights
@@ -155,7 +157,9 @@ class GradientBoosting(Hyperparameters):
         forest, monotone, corrector = boosting.start, Monotone.of(boosting), Corrector.of(boosting)
         if any(monotone.enforce(tree) is not tree for tree in forest.trees):
             raise HedgerowError("a warm start cannot make a feature monotone in which the earlier trees are not")
-        for tree in self._grower(boosting.population.private).grow(corrector.training()):
+        grower, training = self._grower(boosting.population.private), corrector.training()
+        exact = isinstance(grower, Greedy) and not boosting.population.private and not observers(self)
+        for tree in grow_until_overfitted(grower, training) if exact else grower.grow(training):
             forest = Forest(forest.base, (*forest.trees, monotone.enforce(tree)))
             boosting.show(forest_gradients(boosting, forest))
         distributions = tuple(map(coarsened, boosting.distributions, boosting.schema.features))

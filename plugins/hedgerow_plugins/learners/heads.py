@@ -80,6 +80,10 @@ class HeadedTrees:
         return self.point.loss
 
     @property
+    def cut_off(self) -> float:
+        return self.point.cut_off
+
+    @property
     def validation(self) -> tuple[float, ...]:
         return self.point.validation
 

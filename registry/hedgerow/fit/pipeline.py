@@ -1,5 +1,6 @@
 """From a spec to a model."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -12,9 +13,10 @@ from hedgerow.files.documents import PathLike, as_path, read_document
 from hedgerow.fit.stages import Fit, Progress
 from hedgerow.fit.warm_start import WarmStart
 from hedgerow.model import Model
+from hedgerow.model.summary import cut_off
 from hedgerow.spec import Spec
 from hedgerow.tables import Labelled, open_table
-from hedgerow_core import Task, compose
+from hedgerow_core import HedgerowWarning, Task, compose
 
 
 def build(spec: Mapping[str, Any] | PathLike, registry: Registry | None = None) -> "Pipeline":
@@ -79,7 +81,10 @@ class Pipeline:
         privacy = (
             compose([warm.model.privacy, fit.account.spent], self.registry, new_users) if warm else fit.account.spent
         )
-        return Model(schema, privacy, filled, *parts).using(self.registry)
+        model = Model(schema, privacy, filled, *parts).using(self.registry)
+        if lacking := cut_off(model):
+            warnings.warn(lacking, HedgerowWarning, stacklevel=2)
+        return model
 
     def _filled_spec(self) -> dict[str, Any]:
         """The spec as the model keeps it: without the noise seed, and without where the rows were."""

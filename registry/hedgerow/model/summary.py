@@ -10,14 +10,16 @@ from hedgerow.calibration import wording
 from hedgerow.ledger.wording import promise
 from hedgerow.storage.contents import ModelContents
 from hedgerow.tables.names import listed
-from hedgerow_core import as_trees
+from hedgerow_core import EXPOSURE, TruncatedPredictor, as_trees
 
+_NOTABLE_CUT = 0.08
 _NOISY_CALIBRATION = " Only its calibration added noise."
 
 
 def facts(model: ModelContents) -> dict[str, str]:
     """Plain text under a heading each. Nothing here comes from rows, only from the model."""
     lines = {"Model": trained(model), "Budget": spent(model), "Privacy": privacy(model), "Coverage": coverage(model)}
+    lines["Mean"] = cut_off(model)
     if model.decision:
         lines["Decision"] = wording.decision_statement(model.decision, model.schema)
     return {heading: text for heading, text in lines.items() if text}
@@ -47,7 +49,19 @@ def trained(model: ModelContents) -> str:
     schema, trees = model.schema, as_trees(model.predictor)
     what = type(model.predictor).__name__ if trees is None else _counted(len(trees.forest.trees), "boosted tree")
     outcome = "a number" if schema.classes is None else f"one of {listed(schema.classes, 6)}"
+    outcome += "".join(f", in proportion to {column.name!r}" for column in schema.context.get(EXPOSURE, ()))
     return f"{what} on {_counted(len(schema.features), 'feature')}, to predict {schema.target.name!r}: {outcome}."
+
+
+def cut_off(model: ModelContents) -> str:
+    """What the predictions lack of the target's mean, if that is notable."""
+    part = model.predictor.cut_off if isinstance(model.predictor, TruncatedPredictor) else 0.0
+    name, advice = repr(model.schema.target.name), "More users or a larger epsilon would show more of it."
+    if part >= 1:
+        return f"Too few users have {name} above zero to see its size, so most of its mean may be cut off. {advice}"
+    if part > _NOTABLE_CUT:
+        return f"The far tail of {name} is cut off, so predictions are about {part:.0%} too low. {advice}"
+    return ""
 
 
 def spent(model: ModelContents) -> str:

@@ -64,7 +64,8 @@ class LeafPrior:
 
     def _sum_variance(self, hessians: Floats, noise: Floats | float) -> Floats:
         """The variance of a sum of clipped gradients: from the noise, and from sampling."""
-        return noise + self._estimator.gradient_variance * (hessians * _CLIPPED_VARIANCE + self._estimator.hessian)
+        kept = 1.0 if self._estimator.log_link else _CLIPPED_VARIANCE  # a log link's clip is loose
+        return noise + self._estimator.gradient_variance * (hessians * kept + self._estimator.hessian)
 
     def _unpack(self, sums: LeafSums, totals: Floats, sigma: float) -> tuple[Floats, Floats]:
         """Gradients and Hessians, in the loss's own units."""

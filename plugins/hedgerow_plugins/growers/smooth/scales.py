@@ -6,7 +6,7 @@ from statistics import NormalDist
 import attrs
 import numpy as np
 
-from hedgerow_core import Answer, Boosting, Floats, TargetSummary, least_clip
+from hedgerow_core import Answer, Boosting, Floats, TargetSummary, has_log_link, least_clip
 from hedgerow_plugins.growers.newton import longest_step
 from hedgerow_plugins.growers.smooth.model import BinnedModel
 from hedgerow_plugins.growers.smooth.statistics import Level, Residuals, RowGradients
@@ -15,6 +15,8 @@ from hedgerow_plugins.schedules.layers import Layer
 
 # Normal quantiles, in mean absolute deviations.
 _DEVIATES = 1.25 * np.array([NormalDist().inv_cdf((i + 0.5) / 200) for i in range(200)])
+_NOISE_BESIDE_SAMPLING, _LOOSEST = 0.1, 1.5  # a log link's clip is loosened until noise is this part of sampling error
+_LONG_TAIL = 1.3
 _DRIFT = 0.1  # how much the level may change in one step, as a part of itself
 
 
@@ -27,18 +29,21 @@ class ScaleEstimator:
         self.boosting, self.summary, self.users, self._noise = boosting, summary, users, noise
         self._tail = summary.tail if least_clip(boosting.loss) < 1 else 1.0
         self._clip, self._longest = max(clip, least_clip(boosting.loss)), longest_step(boosting)
-        self._numeric = boosting.schema.classes is None
+        self._numeric, self.log_link = boosting.schema.classes is None, has_log_link(boosting.loss)
         self._first_hessian = self._hessian(boosting.loss.start(summary))
         self._most_hessian = max(self._first_hessian, self._hessian(np.zeros_like(boosting.start.base)))
         self._level = summary.spread if self._numeric else 0.7 * self._first_hessian
         self._level_variance = (self._level / 2) ** 2
+        if self.log_link:  # a clip falls on rare large targets alone, and flattens the curves where they are rarest
+            sampling = math.sqrt(summary.rows * self.gradient_variance) / (noise * users.size * self.scales[0])
+            self._clip = max(self._clip, min(_NOISE_BESIDE_SAMPLING * sampling, _LOOSEST))
 
     @property
     def scales(self) -> tuple[float, float]:
         """The sizes of a row's gradients and Hessians."""
         summary = attrs.evolve(self.summary, spread=self._level * self._tail if self._numeric else 1.0)
         gradient, hessian = self.boosting.loss.scales(summary)
-        return gradient, max(hessian, gradient / self._longest / 2)
+        return gradient, max(hessian, gradient / self._longest)
 
     @property
     def margin_scale(self) -> float:
@@ -77,7 +82,8 @@ class ScaleEstimator:
     @property
     def gradient_variance(self) -> float:
         """The variance of a sum of gradients that comes from the users being a sample, per unit of Hessian."""
-        return self.scales[0] * self.margin_scale / 4 * math.sqrt(self.summary.rows / self.summary.users)
+        scale = min(self.scales[0] / self._first_hessian, 4) if self.log_link else self.margin_scale
+        return self.scales[0] * scale / 4 * math.sqrt(self.summary.rows / self.summary.users)
 
     @property
     def sampling_variance(self) -> float:
@@ -99,6 +105,8 @@ class ScaleEstimator:
 
     def update(self, answer: Answer) -> None:
         """Take in the answer to `question`."""
+        if self.log_link and self._tail > _LONG_TAIL:
+            return  # no fit makes such residuals smaller; they only seem to shrink as clipping lowers the predictions
         measured = self._cap * (0.5 + float(answer.total.sum()) / self.summary.rows)
         self._level_variance += (_DRIFT * self._level) ** 2
         gain = self._level_variance / (self._level_variance + (self._cap * answer.sigma / self.summary.rows) ** 2)

@@ -49,6 +49,10 @@ class HybridModel:
     def distributions(self) -> tuple[FeatureDistribution, ...]:
         return self.trees.distributions
 
+    @property
+    def cut_off(self) -> float:
+        return self.trees.cut_off
+
     def margins(self, features: Singles) -> Floats:
         margins = self.trees.margins(features)
         for network in self.networks:

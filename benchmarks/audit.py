@@ -19,16 +19,17 @@ SPECS = {
         {"calibrator": "per_class"},
     ),
     "`random`, `per_group`": ({"grower": "random", **TREES}, {"calibrator": "per_group", "group": "ward"}),
+    "`hybrid`, `marginal`": ({"use": "hybrid"}, {"calibrator": "marginal"}),
     "`greedy`, `cluster`": ({"grower": "greedy", **TREES}, CLUSTER),
 }
 
 
 def main(runs: int = 400, epsilon: float = 4.0) -> int:
-    print("| Grower, calibrator | Claimed | Training | Calibration | Faults |\n|---|---|---|---|---|")
+    print("| Grower, calibrator | Claimed | Training | Calibration | Evaluation | Faults |\n|---|---|---|---|---|---|")
     passed = True
     for name, (model, conformal) in SPECS.items():
-        spec = {"data": DATA, "privacy": {"epsilon": epsilon}, "model": model, "conformal": conformal}
-        result = audit(spec, runs, users=1000)
+        spec = {"data": DATA, "privacy": {"epsilon": epsilon}, "model": model, "conformal": conformal, "evaluation": {}}
+        result = audit(spec, runs, users=3000)
         bounds = " | ".join(f"{each.lower_bound:.2f}" for each in result.guesses)
         print(f"| {name} | {epsilon:g} | {bounds} | {'; '.join(result.faults) or 'none'} |", flush=True)
         passed &= result.passed

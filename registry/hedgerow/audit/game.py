@@ -27,7 +27,7 @@ _LEAST_STAGE = 0.005  # below this share of the users, it takes too long to find
 def audit(
     spec: Mapping[str, Any] | PathLike,
     runs: int = 100,
-    users: int = 2000,
+    users: int = 10_000,
     confidence: float = 0.95,
     seed: int = 0,
     registry: Registry | None = None,
@@ -49,9 +49,8 @@ def audit(
         pipeline = attrs.evolve(pipeline, spec=attrs.evolve(pipeline.spec, backend=local(pipeline)))
     game = _Game(pipeline, options, progress)
     guesses = tuple(map(game.play, game.stages))
-    return Audit(
-        budget.epsilon, budget.delta, options.confidence, guesses, tuple(game.faults), game.bound(options.runs, 0)
-    )
+    faults, ceiling = tuple(game.faults), game.bound(options.runs, 0)
+    return Audit(budget.epsilon, budget.delta, options.confidence, guesses, faults, ceiling, tuple(game.asked))
 
 
 @attrs.frozen
@@ -67,8 +66,11 @@ class _Game:
         self.pipeline, self.options, self.progress = pipeline, options, progress
         self.stages: tuple[Stage, ...] = ("train", *pipeline.spec.holdouts)
         self.faults: dict[str, None] = {}  # a set that keeps its order
+        self.asked: dict[str, None] = {}
         self._noise = np.zeros(2)
         self._pairs = list(neighbours(pipeline.spec, options.users, options.seed))
+        if not self._pairs:
+            raise HedgerowError("the audit cannot make up a table that this spec accepts")
         self._seeds = itertools.count(options.seed << 64)
 
     def play(self, stage: Stage) -> Guesses:
@@ -108,6 +110,7 @@ class _Game:
         watcher = Watcher(self.pipeline.spec.backend, pair, present)
         result = trial(self.pipeline, pair.tables[present], seed, watcher.tap)
         self.faults |= dict.fromkeys(watcher.faults(result.privacy if isinstance(result, Model) else None))
+        self.asked |= dict.fromkeys(watcher.asked)
         self._noise += watcher.noise
         if too_little_noise(*self._noise):
             self.faults["the noise is smaller than the ledger says"] = None

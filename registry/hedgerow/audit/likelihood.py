@@ -38,6 +38,7 @@ class Watcher:
     evidence: float = 0.0
     reach: dict[Stage, float] = attrs.Factory(dict)  # the canary's squared shift, in units of the noise
     noise: Array = attrs.Factory(lambda: np.zeros(2))  # how many draws, and their squares over their variance
+    asked: list[str] = attrs.Factory(list)
     _faults: list[str] = attrs.Factory(list)
     _seen: Counter[tuple[Stage, float, float]] = attrs.Factory(Counter)
     _curator: Curator = attrs.field(init=False)
@@ -91,6 +92,7 @@ class Watcher:
 
     def _weigh(self, release: Release, sensitivity: float, noisy: Array, without: Array, including: Array) -> None:
         self._seen[_kind(release)] += 1
+        self.asked.append(release.name)
         shift, sigma = (including - without).astype(np.float64), max(release.noise_multiplier * sensitivity, 0.3)
         if np.linalg.norm(shift) > sensitivity:
             self._faults.append(f"one user moved {release.name!r} by more than the bound that its noise is scaled to")

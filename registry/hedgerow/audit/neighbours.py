@@ -1,5 +1,6 @@
 """Pairs of made-up tables that differ in one user, the canary."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any, Literal, get_args
 
@@ -7,7 +8,8 @@ import attrs
 import numpy as np
 
 from hedgerow.spec import Spec
-from hedgerow_core import Array, Column, HedgerowError
+from hedgerow.tables import read_rows
+from hedgerow_core import TRAINING_ROLES, Array, Column, HedgerowError, Schema
 
 Table = dict[str, Array]
 Look = Literal["highest", "lowest", "missing", "scattered"]
@@ -15,6 +17,7 @@ Look = Literal["highest", "lowest", "missing", "scattered"]
 _LABELS = ("a", "b", "c")  # of a category that the spec does not list
 _RANGE = 0.0, 100.0  # likewise, of a number
 _FAR = 1e6  # how far outside its range a canary's value lies, in ranges
+_FAR_DAYS = 500_000  # from 1970, and still a date
 _HEAVY = 300  # rows of a canary who tests the clipping
 
 
@@ -31,6 +34,8 @@ def neighbours(spec: Spec, users: int, seed: int) -> Iterator[Neighbours]:
     """The same crowd with each of several canaries, whose targets go against their features."""
     rng, user = np.random.default_rng(seed), spec.data.user
     *inputs, target = _columns(spec)
+    schema = spec.first_schema()
+    positive = [column.name for role in TRAINING_ROLES for column in schema.context.get(role, ())]
     sizes = np.ones(users, np.int64) if user is None else rng.integers(1, 4, users)
     places = rng.random((len(inputs), sizes.sum()))
     outcome = np.clip(places[0] + rng.normal(0, 0.1, sizes.sum()), 0, 1)
@@ -42,10 +47,22 @@ def neighbours(spec: Spec, users: int, seed: int) -> Iterator[Neighbours]:
             canary = {column.name: _extreme(column, look, rng.random(rows)) for column in inputs}
             opposite: Look = "lowest" if look == "highest" else "scattered" if look == "scattered" else "highest"
             canary[target.name] = _extreme(target, opposite, rng.random(rows), unheard=False)
+            for name in positive:
+                canary[name] = np.fmax(canary[name], 1 / _FAR)
             if user is not None:
                 canary[user] = np.full(rows, users)
             both = {name: np.concatenate([values, canary[name]]) for name, values in crowd.items()}
-            yield Neighbours(f"{rows} row{'s' * (rows > 1)} of {look} values", users, (crowd, both))
+            if _accepted(canary, schema):  # the guarantee is between tables that are both accepted
+                yield Neighbours(f"{rows} row{'s' * (rows > 1)} of {look} values", users, (crowd, both))
+
+
+def _accepted(table: Table, schema: Schema) -> bool:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            read_rows(table, schema)
+    except HedgerowError:
+        return False
+    return True
 
 
 def _columns(spec: Spec) -> list[Column]:
@@ -69,6 +86,7 @@ def _values(column: Column, places: Array) -> Array:
     width = _RANGE[1] - _RANGE[0]
     low = column.min if column.min is not None else _RANGE[0] if column.max is None else column.max - width
     values: Array = low + places * (width if column.max is None else column.max - low)
+    values = values.clip(-_FAR_DAYS, _FAR_DAYS) if column.date else values
     return values.round() if column.integer else values
 
 

@@ -31,6 +31,7 @@ class Audit:
     guesses: tuple[Guesses, ...]
     faults: tuple[str, ...]
     ceiling: float  # the bound if every guess were right. Unless it is above `claimed`, only a fault can fail
+    releases: tuple[str, ...]  # the names of those that the fits made. Others were not audited
 
     @property
     def lower_bound(self) -> float:

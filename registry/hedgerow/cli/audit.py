@@ -14,7 +14,7 @@ def audit(
     /,
     *,
     runs: int = 100,
-    users: int = 2000,
+    users: int = 10_000,
     confidence: float = 0.95,
     seed: int = 0,
     as_json: Annotated[bool, Parameter(name="--json")] = False,
@@ -52,6 +52,7 @@ def audit(
         (g.stage, g.canary, g.attack, f"{g.hits}/{g.runs}", f"{g.false_alarms}/{g.runs}", f"{g.lower_bound:.3f}")
         for g in result.guesses
     ]
+    print(printable(f"Releases audited: {', '.join(result.releases)}."))
     print(columns([header, *rows]), *(printable(f"Fault: {fault}.") for fault in result.faults), sep="\n")
     print(
         f"{'Passed' if result.passed else 'FAILED'}: the spec claims epsilon {result.claimed:g}, and with "

@@ -16,7 +16,7 @@ from hedgerow.audit.verdict import lower_bound
 from hedgerow.cli import main
 from hedgerow.fit.stages import Fit
 from hedgerow_core import Budget, Contribution, Layout, hookimpl
-from hedgerow_plugins.backends import local
+from hedgerow_plugins.backends import block, local
 from hedgerow_plugins.mechanisms.gaussian import Gaussian
 
 STUMP = {"grower": "greedy", "trees": 1, "depth": 1}
@@ -47,20 +47,39 @@ def test_perfect_guesses_give_the_clopper_pearson_limit():
     assert lower_bound(50, 50, 100, 1e-5, 0.05) == lower_bound(0, 100, 100, 1e-5, 0.05) == 0
 
 
+def test_a_sound_fit_passes_in_every_stage_with_runs_enough_to_fail():
+    stages = {"conformal": {"score": {"use": "raps", "tune": True}, "holdout": 0.6}, "evaluation": {"holdout": 0.2}}
+    result = audit(spec(1.0, STUMP | {"grower": "random"}, **stages), runs=11, users=100)
+    assert result.passed and result.ceiling > result.claimed
+    assert {each.stage for each in result.guesses} == {"train", "calibrate", "tune", "evaluate"}
+
+
+COUNTS = {"target": "n", "target_range": [0, 9], "exposure": "years", "sample_weight": "w", "features": {"day": "date"}}
+CLUSTER = {"calibrator": {"use": "cluster", "reference": [[10.0], [80.0]]}, "embedding": "age"}
+FOUND = {"age": "number", "job": "category"}
+
+
 @pytest.mark.parametrize(
-    ("model", "conformal"),
+    ("audited", "release"),
     [
-        ({"grower": "smooth", "trees": 2}, {"calibrator": "marginal"}),
-        (STUMP | {"validation_cohort": 1e6}, {"calibrator": "per_class"}),
-        (STUMP | {"grower": "random"}, {"calibrator": "per_group", "group": "job"}),
-        (STUMP, {"calibrator": {"use": "cluster", "reference": [[10.0], [80.0]]}, "embedding": "age"}),
+        (spec(8.0, {"trees": 2}, FOUND, conformal={}, decision={"positive": "yes", "recall": 0.9}), "curves"),
+        (spec(8.0, STUMP | {"validation_cohort": 1e6}, FOUND, conformal=CLUSTER), "validation"),
+        (spec(8.0, STUMP, FOUND, conformal={"calibrator": "per_group", "group": "job"}), "labels of job"),
+        (spec(8.0, {"trees": 2, "loss": "poisson"}, conformal={}, evaluation={}) | {"data": COUNTS}, "metrics"),
+        (spec(20.0, "hybrid"), "network"),
     ],
-    ids=["smooth-marginal", "greedy-per_class", "random-per_group", "greedy-cluster"],
+    ids=["smooth", "greedy", "per_group", "exposure", "hybrid"],
 )
-def test_each_grower_and_private_calibrator_passes(model, conformal):
-    result = audit(spec(2.0, model, {"age": "number", "job": "category"}, conformal=conformal), runs=12, users=300)
-    assert result.ceiling > result.claimed
-    assert result.passed and [each.stage for each in result.guesses] == ["train", "calibrate"]
+def test_each_learner_and_private_calibrator_shows_no_fault(audited, release):
+    """One run bounds nothing, but every canary is fitted, weighed and replayed in search of a fault."""
+    result = audit(audited, runs=1, users=600)
+    assert not result.faults and release in result.releases
+
+
+def test_a_network_whose_gradients_pass_their_bound_is_caught(monkeypatch):
+    summed = block.sum_products
+    monkeypatch.setattr(block, "sum_products", lambda *given: 3 * summed(*given))
+    assert found(audit(spec(20.0, "hybrid"), runs=1, users=600), "moved 'network' by more than the bound")
 
 
 def test_the_attack_has_power_against_a_sound_fit():
@@ -91,14 +110,15 @@ def test_bounds_read_from_the_data_are_caught(monkeypatch):
     assert result.lower_bound > 1 and found(result, "other than through the noisy answers")
 
 
-def test_a_calibration_user_who_also_trains_is_caught(monkeypatch):
+@pytest.mark.parametrize(("section", "stage"), [("conformal", "calibrate"), ("evaluation", "evaluate")])
+def test_a_held_out_user_who_also_trains_is_caught(monkeypatch, section, stage):
     split = local.split_stages
 
     def overlapping(rows, context):
         return split(rows, context) | {"train": split(rows, attrs.evolve(context, holdouts={}))["train"]}
 
     monkeypatch.setattr(local, "split_stages", overlapping)
-    assert found(audit(spec(conformal={}), runs=1, users=100), "more than one stage: train and calibrate")
+    assert found(audit(spec(**{section: {}}), runs=1, users=100), f"more than one stage: train and {stage}")
 
 
 def test_a_release_left_out_of_the_ledger_is_caught(monkeypatch):

@@ -1,5 +1,6 @@
 """Cut-offs on the probability of the positive class, with a guaranteed recall, specificity or precision."""
 
+import bisect
 import functools
 from collections.abc import Callable
 
@@ -90,6 +91,7 @@ def _threshold_of_class(sample: CalibrationSample, label: int) -> tuple[float, f
     fitted = sample.by(OfClass(np.where(np.arange(2) == label, 0, -1)))
     anyone = Cases(np.full((1, 2), 0.5), np.zeros((1, 1)), 0)
 
+    @functools.cache
     def threshold(alpha: float) -> float:
         promise = attrs.evolve(sample.promise, alpha=alpha)
         found = float(fitted.thresholds(anyone, promise)[0, label])
@@ -112,4 +114,4 @@ def _attainable(met: Callable[[float], bool], alpha: float) -> float | None:
     """None if the goal is met. Otherwise the highest level in hundredths that is, or 0."""
     if met(alpha):
         return None
-    return next(((100 - step) / 100 for step in range(int(100 * alpha) + 1, 100) if met(step / 100)), 0.0)
+    return (100 - bisect.bisect_left(range(100), True, int(100 * alpha) + 1, key=lambda step: met(step / 100))) / 100

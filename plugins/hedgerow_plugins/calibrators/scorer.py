@@ -30,17 +30,15 @@ from hedgerow_core import (
     score_heads,
     uses_draws,
 )
+from hedgerow_plugins.calibrators.probabilities import check_probabilities
 from hedgerow_plugins.calibrators.sample import Sample
 from hedgerow_plugins.calibrators.source import Source
 from hedgerow_plugins.calibrators.target_range import choose_ends
-from hedgerow_plugins.kernels import ranks
 from hedgerow_plugins.kernels.draws import row_draws
 from hedgerow_plugins.kernels.intervals import reaching
-from hedgerow_plugins.kernels.probabilities import first_fault
 from hedgerow_plugins.kernels.threads import each, slices
 
 _BLOCK = 2**17  # values at a time: they stay in the cache, and a score's temporaries stay small
-_TOLERANCE = 8e-3  # of a row's sum; outputs that were cut to bfloat16 need this much
 _OPEN = (-np.inf, np.inf)
 
 
@@ -110,7 +108,7 @@ class BlockScorer:
     def check(self, outputs: Floats, exclusive: bool = True) -> None:
         if not self.for_numbers:
             if not self._validate:
-                _check_probabilities(outputs, exclusive)
+                check_probabilities(outputs, exclusive)
         elif not np.isfinite(outputs).all():
             raise HedgerowError(f"predictions hold {'NaN' if np.isnan(outputs).any() else 'an infinite value'}")
         elif (heads := self._heads) and outputs.shape[1] != len(heads):
@@ -213,21 +211,3 @@ def _in_blocks(
 
     each(fill, slices(len(cases), 2 * step))
     return out
-
-
-def _check_probabilities(prob: Floats, exclusive: bool) -> None:
-    sums = (1 - _TOLERANCE, 1 + _TOLERANCE) if exclusive else (0.0, ranks.LARGEST_SUM)
-    parts = slices(len(prob), 4 * _BLOCK // prob.shape[1])
-    for part, row in zip(parts, each(lambda part: first_fault(prob[part], 1 + _TOLERANCE, *sums), parts), strict=True):
-        if row >= 0:
-            raise HedgerowError(_fault(prob[part][row], part.start + row, exclusive))
-
-
-def _fault(row: Floats, index: int, exclusive: bool) -> str:
-    if np.isnan(row).any():
-        return f"probabilities hold NaN, first in row {index}"
-    if row.min() < 0 or row.max() > 1 + _TOLERANCE:
-        found = f"row {index} runs from {row.min():g} to {row.max():g}"
-        return f"probabilities must be between 0 and 1, but {found}; if these are logits, apply softmax first"
-    total = 1 if exclusive else f"at most {ranks.LARGEST_SUM:g}"
-    return f"each row of probabilities must sum to {total}, but row {index} sums to {row.sum():g}"

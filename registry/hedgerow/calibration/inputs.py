@@ -34,10 +34,11 @@ def matrix(values: Any, name: str) -> Floats:
 
 def probabilities(values: Any, classes: Sequence[Label] | None = None, name: str = "probabilities") -> Floats:
     """(N, K) in the order of the classes, by default 0..K-1. A single column is the second of two, unless named."""
-    prob, header = matrix(values, name), _header(values)
+    prob, header = matrix(values, name), column_names(values)
     classes = range(max(prob.shape[1], 2)) if classes is None else classes
     if prob.shape[1] == 1 and len(classes) == 2:
-        first = header is not None and header != [0] and _place(header[0], classes) == 0
+        # A lone "output_0" or 0 is only a number, so here no other prefix names a class.
+        first = header in ([str(classes[0])], [f"probability_{classes[0]}"])
         return np.hstack([prob, 1 - prob] if first else [1 - prob, prob])
     if len(classes) != prob.shape[1]:
         count = len(classes)
@@ -96,7 +97,7 @@ def labels(values: Any, classes: Sequence[Label], rows: int) -> Floats:
     return marks
 
 
-def _header(values: Any) -> list[Any] | None:
+def column_names(values: Any) -> list[Any] | None:
     """A data frame's column names."""
     if isinstance(values, np.ndarray | list | tuple):
         return None

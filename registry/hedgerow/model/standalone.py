@@ -12,7 +12,14 @@ from hedgerow.calibration import inputs, wording
 from hedgerow.calibration.context import Context
 from hedgerow.calibration.fitted import Alpha, Calibration, Smooth
 from hedgerow.calibration.held import HeldRows, read_budget
-from hedgerow.calibration.outputs import counted, output_rows, read_outputs, read_target
+from hedgerow.calibration.outputs import (
+    counted,
+    label_figures,
+    named_by_columns,
+    output_rows,
+    read_outputs,
+    read_target,
+)
 from hedgerow.calibration.running import make_scorer
 from hedgerow.discovery.codec import options
 from hedgerow.discovery.registry import Registry, installed
@@ -101,7 +108,8 @@ class Conformal(ConformalContents):
         spec = _with_options(self.spec, {key: context.pop(key) for key in own if key in context}, registry)
         if (several := self.declared.kind == "category" and inputs.is_matrix(y)) and "labels" not in spec.supports:
             raise HedgerowError("y has several labels for each row; use the calibrator 'risk' for those")
-        outputs, budget = read_outputs(prob, self.declared), self._own_budget()
+        target = named_by_columns(self.declared, prob) if several else self.declared
+        outputs, budget = read_outputs(prob, target), self._own_budget()
         make_scorer(spec.score, 0, registry).check(outputs, exclusive=not several)
         given = Context.of(context, len(outputs), spec.needs)
         if budget.on and "group" in spec.needs and spec.groups is None:
@@ -109,7 +117,7 @@ class Conformal(ConformalContents):
         if "weight" in given.given and "weight" not in spec.needs:
             raise HedgerowError("this calibrator would ignore weight; 'weighted', without a reference, reads it")
         roles = {role: given.columns(role, spec.groups) for role in spec.needs}
-        schema = Schema((), counted(self.declared, outputs), given.user_column, roles)
+        schema = Schema((), counted(target, outputs), given.user_column, roles)
         spec.check(schema, budget.on)
         held = HeldRows(output_rows(outputs, y, given, schema, several), schema, budget, registry)
         self.calibration, _, self.privacy = held.calibrate(CalibrationPlan(spec), None, self.seed)
@@ -123,10 +131,8 @@ class Conformal(ConformalContents):
         gave when those rows were predicted. Under privacy, each batch must be of new users.
         """
         calibration, schema = self._fitted()
-        if schema.classes is None and np.ndim(y) == 0:
-            prob, y = [prob], [y]
-        elif np.ndim(y) == 0:
-            prob, y = np.reshape(prob, (1, -1)), [y]
+        if np.ndim(y) == 0:
+            prob, y = inputs.numbers(prob, "prob").reshape(1, -1), [y]
         outputs = self._outputs(prob)
         given = Context.of(context, len(outputs), calibration.needs)
         if given.user_column != schema.user:
@@ -165,19 +171,7 @@ class Conformal(ConformalContents):
         calibration, schema = self._fitted()
         given = Context.of(context, len(self._outputs(prob)), calibration.needs)
         if self.several_labels:
-            cases, labels = self._cases(prob, context, schema), inputs.labels(y, schema.classes or (), given.rows)
-            _, user, rows = np.unique(given.users(), return_inverse=True, return_counts=True)
-            if not given.rows:
-                raise HedgerowError("there are no rows to evaluate")
-            sets = calibration.sets(cases)
-            losses = calibration.losses(sets, labels > 0, schema.classes or ())
-            risk, size = np.average(losses, weights=1 / rows[user]), sets.sum(axis=1).mean()
-            return {
-                "rows": given.rows,
-                "alpha": calibration.promise.alpha,
-                "risk": float(risk),
-                "set_size": float(size),
-            }
+            return label_figures(calibration, self._cases(prob, context, schema), y, given.users(), schema)
         groups = {"group": given.columns("group")} if "group" in given.given else {}
         schema = attrs.evolve(schema, user=given.user_column, context=groups | schema.context)
         cases = self._cases(prob, context, schema)

@@ -181,6 +181,13 @@ def test_columns_that_could_be_read_two_ways_are_refused(columns, classes):
         conformal(classes=classes).calibrate(pd.DataFrame([[0.2, 0.8]], columns=columns), classes[:1])
 
 
+@pytest.mark.parametrize("name", ["column_0", "output_0", 0])
+def test_a_lone_numbered_column_is_the_second_class(name):
+    _, prob, y = rare(2000, 0)
+    fitted = conformal().calibrate(prob, y)
+    assert (fitted.predict_set(pd.DataFrame({name: prob})) == fitted.predict_set(prob)).all()
+
+
 def test_a_recalibration_keeps_what_it_does_not_change():
     rows = table(3000) | {"w": np.ones(3000)}
     model = hedgerow.build(spec({"alpha": 0.3, "score": "rank", "calibrator": "weighted", "weight": "w"})).fit(rows)

@@ -4,6 +4,7 @@ import math
 
 import attrs
 import numpy as np
+import pandas as pd
 import pytest
 
 import hedgerow
@@ -87,6 +88,14 @@ def test_sets_of_many_labels_survive_a_file(score, tmp_path):
     loaded = hedgerow.load(tmp_path / "sets.json")
     assert loaded.evaluate(prob, labels)["risk"] == pytest.approx(0.099, abs=0.001)
     assert "share of its true labels that a row's set misses is at most 0.1" in loaded.guarantee
+
+
+def test_frames_of_chances_and_labels_are_matched_by_name():
+    prob, y, _ = sample("missed_labels", 500, 0)
+    chances, labels = (pd.DataFrame(each, columns=list("abcde")) for each in (prob, y))
+    fitted = conformal("threshold", "risk").calibrate(chances, labels[list("edcba")])
+    assert fitted.thresholds(prob) == conformal("threshold", "risk").calibrate(prob, y).thresholds(prob)
+    assert (fitted.predict_set(chances[list("baced")]) == fitted.predict_set(prob)).all()
 
 
 def test_too_few_rows_give_full_sets():

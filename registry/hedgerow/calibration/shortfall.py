@@ -67,7 +67,9 @@ def _class_advice(calibration: Calibration, schema: Schema, short: dict[int, flo
     if holdout is not None and holdout * ratio <= _MOST_HOLDOUT:
         remedy = f"conformal.holdout = {math.ceil(holdout * ratio * 20) / 20:g} would do"
     else:
-        remedy = f"that takes about {ratio:.2g} times the users{', more than any holdout' * (holdout is not None)}"
+        remedy = (
+            f"that takes about {math.ceil(ratio):,} times the users{', more than any holdout' * (holdout is not None)}"
+        )
     other = "a larger epsilon or alpha" if calibration.noisy else "a larger alpha"
     return (
         f"too few calibration rows, of different users, for {len(short)} of the classes, which every set therefore "

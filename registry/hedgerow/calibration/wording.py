@@ -83,4 +83,4 @@ def _in_full(claim: str, guarantee: Guarantee, schema: Schema) -> str:
 
 
 def _percent(share: float) -> str:
-    return f"{100 * share:g}%"
+    return f"{100 * share:.12g}%"

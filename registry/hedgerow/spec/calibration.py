@@ -11,6 +11,7 @@ from hedgerow_core import FIT_ROUNDS, Column, Holdouts, Mechanism, Schema, requi
 _DECISION_HOLDOUT = 0.7  # under privacy, a rare class needs this many to be counted above the noise
 _HOLDOUT = 0.2
 _SCORE_SHARE = 0.04
+_LEAST_CAP = 20
 _THRESHOLD_ROUNDS = 2
 
 
@@ -19,7 +20,7 @@ class CalibrationPlan:
     """The two sections, either of which may be missing. They share the calibration users."""
 
     conformal: ConformalSpec | None = None
-    decision: DecisionSpec | None = attrs.field(default=None, metadata={"sparse": True})
+    decision: DecisionSpec | None = None
 
     def holdout(self, private: bool) -> float:
         """The share of a fit's users who do not train: the larger of what the sections ask for."""
@@ -34,17 +35,20 @@ class CalibrationPlan:
         shares: Holdouts = {"calibrate": holdout * (1 - aside), "tune": holdout * aside}
         return {stage: share for stage, share in shares.items() if share}
 
-    def training_share(self, schema: Schema) -> float:
-        """The share of training's budget that fits the default score for numbers, once the model is trained."""
-        return _SCORE_SHARE if self.conformal and self.conformal.score is None and schema.classes is None else 0.0
+    def training_share(self, schema: Schema, cap: int | None = None) -> float:
+        """The share of training's budget that fits the default score for numbers, once the model is trained.
 
-    def rounds(self, schema: Schema) -> int:
-        """The round trips that calibration may make."""
+        Under a low `cap` on round trips the model needs them more, and the score is not fitted.
+        """
+        unnamed = self.conformal and self.conformal.score is None and schema.classes is None
+        return _SCORE_SHARE if unnamed and (cap is None or cap >= _LEAST_CAP) else 0.0
+
+    def rounds(self, schema: Schema, cap: int | None = None) -> int:
+        """The round trips that calibration may make, of `cap` in all."""
         rounds = _THRESHOLD_ROUNDS * (bool(self.conformal) + bool(self.decision))
         if self.conformal:
-            rounds += bool(interval_limits(schema.target)) + FIT_ROUNDS * bool(
-                share_aside(self.conformal.score) or self.training_share(schema)
-            )
+            fitted = share_aside(self.conformal.score) or self.training_share(schema, cap)
+            rounds += bool(interval_limits(schema.target)) + FIT_ROUNDS * bool(fitted)
         return rounds
 
     def extend(self, schema: Schema, private: bool, mechanism: Mechanism) -> Schema:

@@ -9,6 +9,7 @@ from hedgerow.tables.names import listed
 from hedgerow_core import DecisionCalibrator, HedgerowError, Label, Promise, Schema
 
 _SHARE: Any = optional([gt(0), lt(1)])
+_DIGITS = 15  # so that a goal of 0.9 is an alpha of exactly 0.1
 
 
 @attrs.frozen
@@ -26,6 +27,8 @@ class DecisionSpec:
     def __attrs_post_init__(self) -> None:
         if len(self._goals) != 1:
             raise HedgerowError("give exactly one of recall, specificity and precision")
+        if not 0 < round(1 - self._goals[self.goal], _DIGITS) < 1:
+            raise HedgerowError(f"{self.goal}: this is too close to 0 or 1")
         if self.calibrator is not None and not isinstance(self.calibrator, DecisionCalibrator):
             raise HedgerowError("calibrator: this one gives sets or intervals, not a cut-off")
 
@@ -36,7 +39,7 @@ class DecisionSpec:
 
     @property
     def promise(self) -> Promise:
-        return Promise(round(1 - self._goals[self.goal], 15), self.confidence)
+        return Promise(round(1 - self._goals[self.goal], _DIGITS), self.confidence)
 
     def check(self, schema: Schema) -> None:
         if schema.target.kind != "category":

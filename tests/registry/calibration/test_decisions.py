@@ -109,6 +109,7 @@ def test_any_of_several_classes_can_be_the_positive_one():
     [
         ({}, [0.5], [1], "exactly one"),
         ({"recall": 0.9, "precision": 0.9}, [0.5], [1], "exactly one"),
+        ({"recall": 1e-20}, [0.5], [1], "too close"),
         ({"recall": 90}, [0.5], [1], "recall"),
         ({"recall": 0.9}, [1.5], [1], "between 0 and 1"),
         ({"recall": 0.9}, [math.nan], [1], "NaN"),
@@ -150,6 +151,7 @@ def test_a_model_decides_within_its_budget(sections, tmp_path):
 def test_a_recalibration_keeps_or_changes_the_decision():
     model, fresh = hedgerow.build(spec(math.inf, model={"trees": 10})).fit(table(3000, 0)), table(3000, 1)
     same, other = model.calibrate(fresh), model.calibrate(fresh, decision={"positive": "dead", "specificity": 0.9})
+    assert model.calibrate(fresh, decision=None).calibrate(fresh).decision is None
     assert same.calibration is None and 0 < same.cutoff < 0.45 < other.cutoff
 
 

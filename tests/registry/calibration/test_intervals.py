@@ -7,6 +7,7 @@ import pytest
 
 import hedgerow
 from hedgerow import HedgerowWarning
+from hedgerow_core import Curator
 
 
 def table(rows, seed, skewed=True, unit=1.0):
@@ -98,3 +99,10 @@ def test_private_widths_do_not_depend_on_the_unit(score):
         for unit in (1.0, 1e-12, 1e25)
     ]
     assert widths[1:] == pytest.approx([widths[0]] * 2, rel=0.15)
+
+
+@pytest.mark.parametrize(("rounds", "score"), [(8, "absolute"), (20, "scaled")])
+def test_a_cap_on_round_trips_leaves_room_for_calibration(rounds, score, monkeypatch):
+    monkeypatch.setattr(Curator, "rounds", rounds)
+    model = fit(table(6000, 0))
+    assert model.calibration.score == score and model.evaluate(table(3000, 1))["coverage"] > 0.88

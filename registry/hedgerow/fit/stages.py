@@ -81,8 +81,8 @@ class Fit:
         conformal, plan, evaluation = self.spec.conformal, self.spec.calibration, None
         last_trips = round_trips(schema) if self.spec.evaluation else 0
         with self.open(schema) as store:
-            with self.population("train", schema, store, last_trips + plan.rounds(schema)) as users:
-                kept = plan.training_share(schema)
+            with self.population("train", schema, store, last_trips + plan.rounds(schema, store.rounds)) as users:
+                kept = plan.training_share(schema, store.rounds)
                 learning = users.portion((1 - kept) * users.remaining) if kept else users
                 predictor = self.train(learning, conformal.task(task) if conformal else task)
             if conformal and kept:

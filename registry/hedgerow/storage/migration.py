@@ -21,14 +21,16 @@ def _add_job(document: Document) -> None:
         privacy["jobs"] = [job | {"unit": unit} for unit in dict.fromkeys(units)]
 
 
-def _name_scorer(document: Document) -> None:
-    """Version 1 listed the one scorer among the fitted plugins."""
+def _update_calibration(document: Document) -> None:
+    """Version 1 listed the one scorer among the fitted plugins, and did not note that classes had been found."""
     if document["calibration"] is not None:
         document["calibration"]["scorer"]["use"] = "blocks"
+        target = document["schema"]["target"]
+        document["calibration"]["open_classes"] = target["found"] and target["kind"] == "category"
 
 
 # For each earlier version, the steps that turn its documents, in place, into those of the next.
-_STEPS: dict[int, tuple[Callable[[Document], None], ...]] = {1: (_add_job, _name_scorer)}
+_STEPS: dict[int, tuple[Callable[[Document], None], ...]] = {1: (_add_job, _update_calibration)}
 
 VERSION = len(_STEPS) + 1
 

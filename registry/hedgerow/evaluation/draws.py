@@ -97,3 +97,11 @@ def visible(weights: Floats, floor: float) -> slice:
     sums = np.r_[0, np.cumsum(weights - max(floor, 1e-3))]
     stop = int(np.argmax(sums[1:] - np.minimum.accumulate(sums[:-1]))) + 1
     return slice(int(np.argmin(sums[:stop])), stop)
+
+
+def non_negative(weights: Floats) -> Floats:
+    """Positive weights with nearly the same running sums. Raising each negative one to 0 would add weight."""
+    sums = np.cumsum(weights)
+    rising = (np.maximum.accumulate(sums) + np.minimum.accumulate(sums[::-1])[::-1]) / 2
+    steps: Floats = np.maximum(np.diff(np.clip(rising, 0, max(sums[-1], 0)), prepend=0), 1e-9)
+    return steps

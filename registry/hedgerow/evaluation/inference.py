@@ -16,6 +16,7 @@ from hedgerow_core import EXPOSURE, Answer, Floats, Schema
 STEP = 1.6  # between the knots of an error or a width
 
 _MOST_BANDS = 10
+_CLEAR_BAND = 8  # standard deviations of the noise
 _SHARES = "auc", "average_precision", "accuracy", "coverage", "positive_coverage", "risk", *OF_DECISIONS
 
 
@@ -148,8 +149,12 @@ class Inference:
         return mean
 
     def _bands(self, sums: Floats) -> tuple[Band, ...]:
-        starts = [part[0] for part in np.array_split(np.arange(sums.shape[1]), min(sums.shape[1], _MOST_BANDS))]
-        known = np.maximum(self._weights[0], 1e-9)
+        """Neighbouring bands are joined until they are few, and each is clearly more than noise."""
+        known, least = np.maximum(self._weights[0], 1e-9), _CLEAR_BAND * self._tables["outcomes"].answer.sigma
+        starts = [0]
+        for part in np.array_split(np.arange(len(known)), min(len(known), _MOST_BANDS))[1:]:
+            if min(known[starts[-1] : part[0]].sum(), known[part[0] :].sum()) > least:
+                starts.append(part[0])
         weights, sums = (np.add.reduceat(each, starts, axis=1) for each in (self._weights, sums))
         predicted = np.add.reduceat(known * self._predicted[0], starts) / np.add.reduceat(known, starts)
         return tuple(

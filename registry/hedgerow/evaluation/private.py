@@ -10,7 +10,7 @@ from collections.abc import Mapping
 import attrs
 import numpy as np
 
-from hedgerow.evaluation.draws import tail_starts, visible
+from hedgerow.evaluation.draws import non_negative, tail_starts, visible
 from hedgerow.evaluation.estimates import Evaluation
 from hedgerow.evaluation.inference import STEP, Inference, Table
 from hedgerow.evaluation.outcomes import ModelParts
@@ -71,7 +71,7 @@ def _ask(population: Population, questions: Questions, share: float) -> dict[str
 
 
 def _weight_cap(population: Population) -> float | None:
-    """A power of two that hardly any user's mean sample weight exceeds."""
+    """A power of two above the mean sample weight of all users but those whom the noise hides."""
     if SAMPLE_WEIGHT not in population.schema.context:
         return None
     edges = 2.0 ** np.arange(-30, 41)
@@ -119,7 +119,7 @@ def _band_questions(source: Source, tables: Mapping[str, Table]) -> tuple[Source
     table, classes = tables["predictions"], source.model.target.categories
     # Chances may well lie in several clusters, and their outer bands end at 0 and 1 whatever is seen.
     seen = visible(table.weights[:, 0], table.answer.sigma * (0.2 if classes else 0.7))
-    grid, mass = table.statistic.edges[seen.start : seen.stop + 1], np.maximum(table.weights[seen, 0], 1e-9)
+    grid, mass = table.statistic.edges[seen.start : seen.stop + 1], non_negative(table.weights[seen, 0])
     if classes:
         chances = (grid[1:] + grid[:-1]) / 2
         mean = float(np.average(chances, weights=mass))

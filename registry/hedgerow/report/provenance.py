@@ -17,7 +17,7 @@ def provenance(model: Model) -> h.Element:
     facts: dict[str, h.Node] = {
         "Written": f"{datetime.now(UTC):%Y-%m-%d}",
         "hedgerow": metadata.version("hedgerow"),
-        "Sites": listed(sites, len(sites)) if sites else "none; one table" if model.privacy.jobs else "not kept",
+        "Sites": listed(sites, len(sites)) if sites else "none recorded",
     }
     with contextlib.suppress(HedgerowError):  # a predictor whose class no plugin offers has no file
         facts["Model SHA-256"] = h.code[model.sha256]

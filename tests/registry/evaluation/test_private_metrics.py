@@ -1,5 +1,6 @@
 """Private metrics come from their own users, cost nothing more, and have intervals that hold."""
 
+import json
 import math
 
 import attrs
@@ -13,8 +14,8 @@ from hedgerow.evaluation.exact import exact_figures
 from hedgerow.evaluation.outcomes import ModelParts, Outcomes
 from hedgerow.evaluation.private import measure
 from hedgerow.spec import PrivacySpec
-from hedgerow_core import BackendContext, Column, Curator, Gate, Rows, Schema, Secret
-from hedgerow_plugins.backends.local import Local
+from hedgerow_core import BackendContext, Column, Curator, Gate, Rows, Schema, Secret, Statistic
+from hedgerow_plugins.backends.local import Local, LocalStore
 
 SPEC = demo_spec() | {
     "model": {"grower": "greedy", "trees": 5, "depth": 3},
@@ -114,6 +115,13 @@ def test_bands_show_where_a_model_is_off():
     assert [band.predicted / band.observed.value for band in bands[2:]] == pytest.approx([0.8] * 8, abs=0.06)
 
 
+def test_no_band_is_mere_noise():
+    rng = np.random.default_rng(0)
+    bands = [band for seed in range(40) for band in measured(*rows_of(rare_first(rng, 3000)), seed).bands]
+    assert min(band.share for band in bands) > 0.01
+    assert max(band.observed.high - band.observed.low for band in bands) < 0.9
+
+
 def test_too_few_users_give_no_figures_and_a_warning():
     with pytest.warns(hedgerow.HedgerowWarning, match="too few users were evaluated"):
         assert not measured(*rows_of(chances(np.random.default_rng(0), 20)), 0).metrics
@@ -151,6 +159,17 @@ def test_a_model_that_has_learnt_its_rows_by_heart_is_measured_on_others():
     fitted = hedgerow.build(spec).fit(table)
     assert fitted.evaluate(table)["auc"] > 0.75
     assert fitted.metrics["auc"]["value"] == pytest.approx(0.5, abs=0.08)
+
+
+def test_the_questions_give_the_same_answers_once_they_have_travelled(model, monkeypatch):
+    total, registry = LocalStore.total, installed()
+
+    def sent(query):
+        text = json.dumps(registry.dump(query.statistic, Statistic))
+        return attrs.evolve(query, statistic=registry.load(json.loads(text), Statistic))
+
+    monkeypatch.setattr(LocalStore, "total", lambda store, queries: total(store, list(map(sent, queries))))
+    assert hedgerow.build(SPEC).fit(TABLE).metrics == model.metrics
 
 
 def test_recalibration_keeps_the_metrics_that_still_hold(model):

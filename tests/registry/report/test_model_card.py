@@ -74,7 +74,7 @@ def test_every_page_says_when_it_was_written_and_of_which_file(model, table, tmp
     (tmp_path / "test.csv").write_text("age,ward,outcome\n90,a,dead\n20,b,alive\n")
     assert main(["report", "model.json", *table, "-o", "page.html"]) == 0
     digest = hashlib.sha256((tmp_path / "model.json").read_bytes()).hexdigest()
-    expected = f"Written {datetime.now(UTC):%Y-%m-%d} hedgerow {metadata.version('hedgerow')} Sites none; one table"
+    expected = f"Written {datetime.now(UTC):%Y-%m-%d} hedgerow {metadata.version('hedgerow')} Sites none recorded"
     assert f"{expected} Model SHA-256 {digest}" in words((tmp_path / "page.html").read_text("utf-8"))
 
 
@@ -135,6 +135,13 @@ def test_a_card_lists_the_jobs_that_made_its_model(model):
     text = words(report(later))
     assert "1. Fit 2 2. Evaluation 0.5 new, as was declared 3. Calibration 2 may be the same" in text
     assert "each may spend all of it" not in text and "each may spend all of it" in report(model)
+
+
+def test_the_rare_class_has_its_own_private_coverage(model):
+    overall, table = model.calibrate(patients(9000, 2), calibrator="marginal"), patients(20_000, 1)
+    exact, private = overall.evaluate(table), overall.measure(table, privacy={"noise_seed": 0}).metrics
+    assert private["positive_coverage"]["value"] == pytest.approx(exact["by_class"]["dead"]["coverage"], abs=0.05)
+    assert private["positive_coverage"]["value"] < private["coverage"]["value"] - 0.3
 
 
 def test_a_card_claims_nothing_that_the_model_lacks(model):

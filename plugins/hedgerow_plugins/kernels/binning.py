@@ -11,16 +11,19 @@ _Index = np.uint64
 
 
 @kernel
-def find_bins(features: Singles, edges: Singles, starts: Ints, bins: Array) -> None:
+def find_bins(features: Singles, edges: Singles, starts: Ints, bins: Array, every: bool) -> None:
     """bins[j, i] counts feature j's edges below the value. Missing values get the bin after the last.
 
     Up to 64 evenly picked edges are compared with a whole block at once; a search without branches finds the rest.
+    Unless `every` is true, a feature without edges is skipped.
     """
     values, below, picked = np.zeros(_BLOCK, np.float32), np.empty(_BLOCK, np.int32), np.empty(_PICKED + 8, np.float32)
     for begin in range(_Index(0), _Index(len(features)), _Index(_BLOCK)):
         rows = min(_Index(_BLOCK), _Index(len(features)) - begin)
         for j in range(features.shape[1]):
             first, count, shift = _Index(starts[j]), np.int32(starts[j + 1] - starts[j]), 0
+            if not (count or every):
+                continue
             while count >> shift > _PICKED:
                 shift += 1
             for at in range((count >> shift) + 8):

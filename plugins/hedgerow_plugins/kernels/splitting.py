@@ -73,8 +73,11 @@ def best_splits(
                     below[k, at], below[other, at] = slope, curvature
                 below[k, cuts], below[other, cuts] = slope, curvature
             if feature == 0:
-                for lane in range(lanes):
-                    sides[node, 0, lane] = below[lane, cuts]
+                weight = 0
+                for lane in range(width, lanes):
+                    weight += below[lane, cuts]
+                if rules.noise == 0 and weight < 2 * rules.least:  # most nodes of a deep tree on few rows
+                    break
             if cuts == 0:
                 continue
             missing = below[width, cuts] - below[width, cuts - 1]

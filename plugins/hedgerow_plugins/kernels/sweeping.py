@@ -106,7 +106,7 @@ def sweep_forest(
     numbers = np.empty(bins.shape[1], np.uint8)
     for begin in range(0, len(features), len(numbers)):
         block = features[begin : begin + len(numbers)]
-        find_bins(block, edges, starts, bins)
+        find_bins(block, edges, starts, bins, bool(np.bool_(False)))
         for tree in range(len(trees)):
             for i in range(len(numbers)):
                 numbers[i] = 0

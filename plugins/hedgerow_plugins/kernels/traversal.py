@@ -5,6 +5,9 @@ import numpy as np
 from hedgerow_core import Bools, Floats, Indices, Ints, Singles
 from hedgerow_plugins.kernels.jit import kernel
 
+_BLOCK = 128
+_Index = np.uint32
+
 
 @kernel
 def add_leaves(
@@ -19,21 +22,35 @@ def add_leaves(
     values: Floats,
     margins: Floats,
 ) -> None:
-    """Adds to (K, N) margins. A row of `roots` is: first node and value, width, output, first member, categories."""
-    for begin in range(0, len(features), 256):
+    """Adds to (K, N) margins. A row of `roots` is: first node and value, width, output, first member, categories.
+
+    A block of rows goes down a layer at a time, with no branch on the side taken, so that their loads overlap.
+    """
+    nodes, moving = np.empty(_BLOCK, _Index), np.empty(_BLOCK, _Index)
+    for begin in range(0, len(features), _BLOCK):
+        block = features[begin : begin + _BLOCK]
         for tree in range(len(roots)):
             root, first_value, width, output, first_member, categories = roots[tree]
-            for i in range(begin, min(begin + 256, len(features))):
-                node = root
-                while feature[node] >= 0:
-                    value = features[i, feature[node]]
-                    if np.isnan(value):
-                        goes_left = missing_left[node]
-                    elif subset[node] < 0:
-                        goes_left = value <= threshold[node]
-                    else:
+            asks, cuts, lefts = feature[root:], threshold[root:], left[root:]
+            sides, subsets = missing_left[root:], subset[root:]
+            for i in range(len(block)):
+                nodes[i], moving[i] = 0, i
+            count = len(block) if asks[0] >= 0 else 0
+            while count:
+                kept = np.uint64(0)
+                for at in range(count):
+                    i = moving[at]
+                    node = nodes[i]
+                    value = block[i, _Index(asks[node])]
+                    goes_left = value <= cuts[node]
+                    if categories and subsets[node] >= 0:
                         known = 0 <= value < categories
-                        goes_left = known and members[first_member + subset[node] * categories + int(value)]
-                    node = root + left[node] + (not goes_left)
-                for k in range(width):
-                    margins[output + k, i] += values[first_value + (node - root) * width + k]
+                        goes_left = known and members[first_member + subsets[node] * categories + int(value)]
+                    node = _Index(lefts[node] + 1 - (goes_left | (np.isnan(value) & sides[node])))
+                    nodes[i], moving[kept] = node, i
+                    kept += np.uint64(asks[node] >= 0)
+                count = int(np.int64(kept))
+            for k in range(width):
+                leaves, sums = values[first_value + k :], margins[output + k, begin:]
+                for i in range(len(block)):
+                    sums[i] += leaves[np.uint64(nodes[i] * width)]

@@ -49,7 +49,7 @@ def forest_gradients(boosting: Boosting, forest: Forest) -> Statistic:
 def observers(options: Hyperparameters) -> dict[str, ObservingSchedule]:
     """The options that observe training, by name."""
     given = attrs.asdict(options, recurse=False)
-    found = {name: value for name, value in given.items() if isinstance(value, ObservingSchedule)}
+    found = {name: value for name, value in given.items() if value and isinstance(value, ObservingSchedule)}
     if unknown := [name for name in found if name not in ("learning_rate", "clip", "second_order")]:
         raise HedgerowError(f"model.{unknown[0]} cannot observe training, since cohorts are paid for in advance")
     if not (all(each.share > 0 for each in found.values()) and sum(each.share for each in found.values()) < 1):

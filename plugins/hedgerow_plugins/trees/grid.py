@@ -56,5 +56,5 @@ class Grid:
         if features.shape[1] != len(self.cells):
             raise HedgerowError(f"a grid of {len(self.cells)} features cannot bin {features.shape[1]}")
         bins: Array = np.empty(features.shape[::-1], self.dtype)
-        find_bins(np.ascontiguousarray(features), self.edges, self.starts, bins)
+        find_bins(np.ascontiguousarray(features), self.edges, self.starts, bins, True)
         return bins

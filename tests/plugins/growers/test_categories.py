@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import hedgerow
-from samples import OFF
+from samples import OFF, private
 
 pytestmark = pytest.mark.filterwarnings("ignore::hedgerow.HedgerowWarning")
 
@@ -54,3 +54,14 @@ def test_many_small_categories_that_matter_are_learnt():
 def test_a_number_that_was_never_missing_counts_as_a_typical_one():
     table = shops(1500, 1, np.zeros(1))
     assert fit(table).predict(table.assign(x=np.nan)).mean() == pytest.approx(table.y.mean(), abs=0.4)
+
+
+def test_splits_on_thousands_of_categories_make_a_small_file(tmp_path):
+    table = shops(20_000, 5000, np.zeros(5000))
+    features = {"x": {"min": 0, "max": 1}, "shop": {"categories": list(range(5000))}}
+    data = {"target": "y", "target_range": [-1, 3], "features": features}
+    model = hedgerow.build({"data": data, "privacy": private(3)}).fit(table)
+    model.save(tmp_path / "model.json")
+    splits = sum((tree.subset >= 0).sum() for tree in model.predictor.forest.trees)
+    assert splits > 50 and (tmp_path / "model.json").stat().st_size < 600_000
+    assert (hedgerow.load(tmp_path / "model.json").predict(table) == model.predict(table)).all()

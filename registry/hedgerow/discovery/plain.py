@@ -1,5 +1,6 @@
 """Strict readers and writers of the values that JSON and TOML hold. Nothing is coerced with loss."""
 
+import base64
 import contextlib
 import math
 from collections.abc import Mapping
@@ -23,6 +24,7 @@ ARRAYS: dict[Any, Any] = {
     np.ndarray: None,
 }
 _DTYPES = {np.dtype(code).name for code in "?bhiqBHIQefd"}
+_LISTED_BOOLEANS = 4096  # more are written as bits, as a split on many categories needs
 _WORDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text", type(None): "nothing"}
 SCALARS = frozenset(_WORDS)
 
@@ -70,6 +72,9 @@ def read_array(data: Any, kind: Any) -> Array:
     # An empty array could claim any length for its other sides.
     if not isinstance(shape, list | tuple) or not all(type(n) is int and 0 <= n <= limits.SUM_VALUES for n in shape):
         raise expected("the lengths of an array's sides", shape)
+    if dtype.kind == "b" and isinstance(values, str):
+        bits = np.unpackbits(np.frombuffer(base64.b64decode(values, validate=True), np.uint8))
+        return bits[: math.prod(shape)].view(np.bool_).reshape(shape)
     if dtype.kind != "f" and not (isinstance(values, list) and {int, bool}.issuperset(map(type, values))):
         raise HedgerowError("expected an array of whole numbers")
     with np.errstate(over="ignore"):
@@ -77,6 +82,12 @@ def read_array(data: Any, kind: Any) -> Array:
 
 
 def write_array(array: Array) -> dict[str, Any]:
+    if array.dtype.kind == "b" and array.size > _LISTED_BOOLEANS:
+        return {
+            "dtype": "bool",
+            "shape": list(array.shape),
+            "values": base64.b64encode(np.packbits(array).data).decode(),
+        }
     values = array.ravel().tolist()
     if array.dtype.kind == "f" and not np.isfinite(array).all():
         values = [write_scalar(value) for value in values]

@@ -77,6 +77,9 @@ def expand(oblivious: ObliviousTree, grid: Grid, categorical: Bools) -> Tree:
         splits = np.tile(np.array([feature, last_left]), (len(leaves), 1))
         goes_left = np.tile(goes_right == flipped, (len(leaves), 1))
         size, tree = len(tree.feature), branch(tree, leaves, splits, goes_left, grid, categorical)
+        if categorical[feature]:  # the nodes of a layer share one subset
+            tree.subset[leaves] = row = tree.subset[leaves[0]]
+            tree = attrs.evolve(tree, subsets=tree.subsets[: row + 1].copy())
         leaves, paths = np.arange(size, len(tree.feature), dtype=np.int32), np.stack([paths, paths ^ 1], axis=1).ravel()
     value = np.zeros_like(tree.value)
     value[leaves] = oblivious.values[paths]

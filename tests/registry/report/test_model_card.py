@@ -91,7 +91,7 @@ def test_with_replayed_answers_neighbouring_tables_give_the_same_card():
 
 def test_a_decision_has_its_promise_and_its_figures_on_both_pages():
     decision = {"positive": "dead", "recall": 0.8}
-    model = hedgerow.build(SPEC | {"conformal": None, "decision": decision}).fit(patients(20_000))
+    model = hedgerow.build(SPEC | {"conformal": None, "decision": decision | {"holdout": 0.3}}).fit(patients(20_000))
     table = patients(20_000, 1)
     flagged, dead, exact = model.decide(table), table["outcome"] == "dead", model.evaluate(table)
     assert (exact["recall"], exact["precision"]) == pytest.approx((flagged[dead].mean(), dead[flagged].mean()))

@@ -11,7 +11,7 @@ _SCALES = np.geomspace(0.004, 0.5, 8)  # in margin scales
 _MEMORY = 0.8  # the part of the evidence that outlasts a tree
 _PRIOR_WIDENING = 1.5  # later trees average a leaf's noise away, so its step may be larger than if it were the last
 _CLIPPED_VARIANCE = 0.25  # what clipping leaves of a gradient's variance
-_SAMPLING = 0.7  # the same when a gain is judged, where too little would pass overfitting for a finding
+_SAMPLING = 1.5  # the same when a gain is judged, where too little would pass overfitting for a finding
 _LARGEST_STEP = 0.75  # in margin scales
 
 

@@ -11,7 +11,7 @@ from hedgerow_plugins.questions.grid import distinct_edges
 _EVEN_BINS = 8
 _FINE_EDGES = 3.0 ** -np.arange(1, 5) / _EVEN_BINS  # as parts of the range, to each side of zero
 _FEW_VALUES = 20  # an integer with no more gets a bin for each
-_NEW_BINS = 40
+_NEW_BINS = 48
 _MISSING = 0.02
 _PRIOR_WIDTH = 1.8  # the standard deviation of a mass's logarithm about its prior
 _DEVIATES = np.linspace(-3.5, 3.5, 29)

@@ -14,10 +14,10 @@ from hedgerow_core import Boosting
 SIGNALS = (1e2, 1e4, 1e6)
 SETTINGS = {
     "survey_share": (0.16, 0.05, 0.01),
-    "survey_passes": (1, 3, 3),
+    "survey_passes": (1, 4, 4),
     "target_share": (0.045, 0.012, 0.004),
     "gram_part": (0.055, 0.028, 0.01),
-    "clip": (0.27, 0.6, 1.2),
+    "clip": (0.27, 0.7, 1.2),
     "step_length": (0.07, 0.1, 0.13),
     "steps": (20, 30, 32),
     "interaction_part": (0.04, 0.42, 0.8),

@@ -77,5 +77,5 @@ def _tries_network(plan: Plan, curves: CurveFit, spare_rounds: float) -> bool:
 def _part_for_trees(tree_gain: float, network_gain: float) -> float:
     """In proportion to the squares of the pilots' gains, so that the better one gets most of it."""
     trees, network = max(tree_gain, 0.0) ** 2, max(network_gain, 0.0) ** 2
-    part = trees / (trees + network) if network else 1.0
+    part = trees / (trees + network) if trees else 0.0
     return 0.0 if part < _LEAST_TURN else 1.0 if part > 1 - _LEAST_TURN else part

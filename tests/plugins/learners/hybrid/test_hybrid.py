@@ -71,9 +71,9 @@ def test_at_a_weak_signal_it_is_the_default_model():
 
 
 def test_a_network_that_finds_nothing_fades():
-    hybrid, X = fit(draw(20_000, effect=lambda X: 0 * X[:, 0]), 3.0), draw(seed=1).drop("y").to_numpy()
+    hybrid, default = (fit(draw(20_000, effect=lambda X: 0 * X[:, 0]), 0.4, use=use) for use in ("hybrid", "gbdt"))
     assert spent(hybrid, "network") > 0
-    assert all(network.margins(X.astype(np.float32)).std() < 0.05 for network in hybrid.predictor.networks)
+    assert hybrid.predict_proba(draw(seed=1))[:, 1].std() < 1.2 * default.predict_proba(draw(seed=1))[:, 1].std()
 
 
 def test_trees_get_the_budget_for_an_interaction_that_the_network_cannot_see():

@@ -8,7 +8,7 @@ import argparse
 import functools
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,7 @@ from tables import CONTESTED, UNSEEN, Table, load, show
 EPSILONS = (0.1, 0.3, 1.0, 3.0)
 LINEAR = "private linear model"
 PEERS = pd.read_csv(Path(__file__).with_name("peers.csv"))
-PARTS = ("peers", "unseen", "users", "sizes")
+PARTS = ("peers", "unseen", "users", "variants", "sizes")
 
 
 @functools.cache
@@ -70,6 +70,22 @@ def side_by_side(tables: list[Table]) -> None:
         return [f"{table.name} ({table.metric})", shape, *(f"{a:.4g} / {marked(table, b, a)}" for a, b in pairs)]
 
     show(["default / `hybrid`", "rows x features", *(f"epsilon {each:g}" for each in EPSILONS)], map(line, tables))
+
+
+def variants() -> Iterator[list[object]]:
+    """At epsilon 1."""
+    adult, randhie, seeds = load("adult", options.data), load("randhie", options.data), range(options.seeds)
+    for table in (adult, randhie):
+        fits = table.fits(1.0, seeds, model={"grower": "greedy"})
+        yield [f"{table.name}, `greedy` with its defaults: auc", np.mean([table.score(*fit) for fit in fits])]
+    kinds = {name: "category" if "categories" in each else "number" for name, each in adult.data["features"].items()}
+    undeclared = Table("adult", adult.rows, adult.data | {"features": kinds})
+    yield ["adult, the default with no bounds or categories declared: auc", measure(undeclared, 1.0, "gbdt")]
+    mean = np.mean([model.predict_proba(test)[:, 1].mean() for model, test in randhie.fits(1.0, seeds)])
+    yield [
+        "randhie, the default: mean prediction less the table's rate",
+        mean - randhie.rows[randhie.data["target"]].mean(),
+    ]
 
 
 def plot(tables: list[Table], path: Path) -> None:
@@ -126,7 +142,7 @@ if unknown := set(parts) - set(PARTS):
 warnings.filterwarnings("ignore", ".*noise_seed")  # seeded noise is not private, and makes the figures repeatable
 
 
-def loaded(names: object) -> list[Table]:
+def loaded(names: Iterable[str]) -> list[Table]:
     return [load(name, options.data) for name in names]
 
 
@@ -137,6 +153,8 @@ if "unseen" in parts:
     side_by_side(loaded(UNSEEN))
 if "users" in parts:
     side_by_side(loaded(["randhie", "spending", "admissions"]))
+if "variants" in parts:
+    show(["at epsilon 1", "measured"], variants())
 if "sizes" in parts:
     header = ["table", "LightGBM with MAPIE: coverage, size", "default: coverage, size", "ratio", "`hybrid`: ratio"]
     show(header, (size_ratios(table, range(options.seeds)) for table in loaded(options.tables)))

@@ -1,10 +1,11 @@
-"""Refit the table of settings in growers/smooth/plan.py, or measure what each constant of `smooth` and `hybrid` is worth.
+"""Refit the table in growers/smooth/plan.py, or measure what each constant of `smooth` and `hybrid` is worth.
 
 Both compare pairs of fits that share a split and a noise seed, on the development tables and on seeds that the
 benchmark does not use. Single fits are noisy, so it takes hours to settle the table, and minutes to see a large effect.
 """
 
 import argparse
+import functools
 import importlib
 import itertools
 import math
@@ -51,7 +52,7 @@ def settings_of(logarithms: np.ndarray) -> dict[str, tuple[float, ...]]:
 
 
 def refit() -> None:
-    """Simultaneous perturbation (Spall 1992), averaged over its second half. A fit moves the columns near its signal."""
+    """Simultaneous perturbation (Spall 1992), averaged over its second half. A fit moves the nearest columns."""
     path, end = [np.log(list(plan.SETTINGS.values()))], time.monotonic() + 60 * options.minutes
     for table, epsilon, seed in itertools.takewhile(lambda _: time.monotonic() < end, cases()):
         signs = rng.choice([-1.0, 1.0], (len(plan.SETTINGS), 1))
@@ -66,13 +67,15 @@ def refit() -> None:
     print("}")
 
 
+def with_row_times(name: str, factor: float) -> Change:
+    steps = [[math.log(factor) * (each == name)] for each in plan.SETTINGS]
+    return mock.patch.dict(plan.SETTINGS, settings_of(np.log(list(plan.SETTINGS.values())) + steps))
+
+
 def knobs() -> Iterator[tuple[str, Callable[[float], Change]]]:
     """Each row of the table and each constant that is a float, with a way to multiply it."""
-    for name, row in plan.SETTINGS.items():
-        scaled = lambda factor, name=name, row=row: {
-            name: tuple(min(each * factor, MOST.get(name, math.inf)) for each in row)
-        }  # noqa: E731
-        yield name, lambda factor, scaled=scaled: mock.patch.dict(plan.SETTINGS, scaled(factor))
+    for name in plan.SETTINGS:
+        yield name, functools.partial(with_row_times, name)
     for package in (smooth, hybrid) if options.learner == "hybrid" else (smooth,):
         for found in pkgutil.iter_modules(package.__path__):
             module = importlib.import_module(f"{package.__name__}.{found.name}")

@@ -15,7 +15,6 @@ from hedgerow_plugins.growers.smooth.survey import Survey
 from hedgerow_plugins.schedules.layers import Layer
 
 _SEARCH_PART = 0.4  # of a tree's share, if its questions are chosen
-_LOOSER = 1.4  # these gradients are not multiplied by shapes, and can take a looser clip
 _RATE = 0.75
 
 
@@ -32,7 +31,7 @@ class TreeFit:
         for _ in range(trees):
             layer = Layer(plan.steps + len(model.trees), plan.depth, plan.depth)
             residuals, tree = (
-                estimator.residuals(model, layer, _LOOSER),
+                estimator.residuals(model, layer),
                 ObliviousTree.root(model.grid, len(model.shift)),
             )
             for _ in range(plan.depth):

@@ -8,7 +8,6 @@ from hedgerow_plugins.growers.smooth.scales import ScaleEstimator
 from hedgerow_plugins.growers.smooth.statistics import HESSIAN_WEIGHT, LeafSums
 
 _SCALES = np.geomspace(0.004, 0.5, 8)  # in margin scales
-_MEMORY = 0.8  # the part of the evidence that outlasts a tree
 _PRIOR_WIDENING = 1.5  # later trees average a leaf's noise away, so its step may be larger than if it were the last
 _CLIPPED_VARIANCE = 0.25  # what clipping leaves of a gradient's variance
 _SAMPLING = 1.5  # the same when a gain is judged, where too little would pass overfitting for a finding
@@ -16,7 +15,7 @@ _LARGEST_STEP = 0.75  # in margin scales
 
 
 class LeafPrior:
-    """Leaf values are normal, at a scale inferred from the recent trees. With nothing left to find, it shrinks."""
+    """Leaf values are normal, at a scale inferred from the trees so far. With nothing to find, it shrinks."""
 
     def __init__(self, estimator: ScaleEstimator) -> None:
         self._estimator, self._scales, self._evidence = (
@@ -31,7 +30,7 @@ class LeafPrior:
         hessians += answer.sigma * sums.hessian_cap / HESSIAN_WEIGHT / 2 / np.sqrt(hessians.shape[1])
         noise = (answer.sigma * sums.residuals.unit) ** 2
         spreads = (hessians * self._scales[:, None, None]) ** 2 + self._sum_variance(hessians, noise)
-        self._evidence = _MEMORY * self._evidence - 0.5 * (gradients**2 / spreads + np.log(spreads)).sum(axis=(1, 2))
+        self._evidence -= 0.5 * (gradients**2 / spreads + np.log(spreads)).sum(axis=(1, 2))
         largest = _LARGEST_STEP * self._estimator.margin_scale
         values = rate * np.clip(self._steps(gradients, hessians, noise), -largest, largest)
         # Stein's unbiased estimate: noise and sampling flatter each step in proportion to its shrinkage.

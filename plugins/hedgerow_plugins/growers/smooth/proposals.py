@@ -10,7 +10,6 @@ from hedgerow_plugins.growers.smooth.model import BinnedModel, ObliviousTree
 from hedgerow_plugins.growers.smooth.statistics import Candidates
 
 _EVEN = 0.4  # the part of the draws that ignores importance, since a feature may matter only beside another
-_REPEAT = 0.4  # the odds of a feature that the tree has already
 _MEMORY = 0.7  # the part of their importance that candidates keep after a search
 _MASS_POWER = 0.75  # a power of the masses, below 1 so that tails get questions too
 
@@ -26,7 +25,7 @@ class Proposals:
 
     def draw(self, tree: ObliviousTree, count: int, cuts: int) -> Candidates:
         total, size = len(self._importance), cuts + 1
-        odds = ((1 - _EVEN) * self._importance + _EVEN / total) * _REPEAT ** np.bincount(tree.features, minlength=total)
+        odds = (1 - _EVEN) * self._importance + _EVEN / total
         features = np.argsort(self._rng.exponential(size=total) / odds)[:count]
         groups = np.zeros((len(features), tree.goes_right.shape[1]), np.int64)
         for row, feature in zip(groups, features, strict=True):

@@ -94,8 +94,8 @@ class ScaleEstimator:
         """The noise on a sum to which each user adds at most 1."""
         return self._noise / math.sqrt(share)
 
-    def residuals(self, model: BinnedModel, layer: Layer, looser: float = 1.0) -> Residuals:
-        clip = layer.positive("clip", self.boosting.options.clip, self._clip * looser)
+    def residuals(self, model: BinnedModel, layer: Layer) -> Residuals:
+        clip = layer.positive("clip", self.boosting.options.clip, self._clip)
         residuals = Residuals(model, self.boosting.loss, clip * self.scales[0], self.summary.row_cap)
         self.boosting.show(RowGradients(residuals, clip))
         return residuals

@@ -10,7 +10,7 @@ from hedgerow_plugins.growers.smooth.conversion import to_trees
 from hedgerow_plugins.learners.correction import Corrector
 from hedgerow_plugins.learners.gbdt import GradientBoosting
 from hedgerow_plugins.learners.hybrid.predictor import HybridModel
-from hedgerow_plugins.learners.hybrid.stages import fit_stages
+from hedgerow_plugins.learners.hybrid.stages import Stages
 from hedgerow_plugins.learners.weights import with_weights
 from hedgerow_plugins.questions.distributions import coarsened
 from hedgerow_plugins.trees.network import Network
@@ -51,7 +51,7 @@ class Hybrid:
 
 def _train(boosting: Boosting, earlier: tuple[Network, ...]) -> HybridModel:
     start, corrector = boosting.start, Corrector.of(boosting)
-    model = fit_stages(corrector.training(), earlier)
+    model = Stages(corrector.training()).fit(earlier)
     added = tuple(to_trees(model, boosting.schema.features, None))
     uncorrected = BoostedTrees(Forest(start.base, (*start.trees, *added)), boosting.loss)
     correction = corrector.correct(HybridModel(uncorrected, model.networks))

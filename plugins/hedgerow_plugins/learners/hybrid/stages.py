@@ -10,68 +10,81 @@ from hedgerow_plugins.growers.smooth.curves import CurveFit
 from hedgerow_plugins.growers.smooth.grower import prepare
 from hedgerow_plugins.growers.smooth.interactions import TreeFit
 from hedgerow_plugins.growers.smooth.model import BinnedModel
-from hedgerow_plugins.growers.smooth.plan import Plan
 from hedgerow_plugins.learners.hybrid.inputs import GRAM_PASSES, choose_inputs
-from hedgerow_plugins.learners.hybrid.training import FEWEST_STEPS, NetworkFit
+from hedgerow_plugins.learners.hybrid.training import FEWEST_STEPS, Evidence, NetworkFit
 from hedgerow_plugins.trees.network import Network
 
-_FIRST_STEPS = 0.4  # the part of the curves' steps that comes before the network is tried
-_LEAST_SIGNAL, _LEAST_SIGNAL_TO_NOISE = 650.0, 21.0  # with less, the curves have better use for the budget
+_FIRST_STEPS = 0.25  # the part of the curves' steps after which it is decided whether to try a network
+_LEAST_SIGNAL, _LEAST_SIGNAL_TO_NOISE = 600.0, 20.0  # with less, the curves have better use for the budget
 # Parts of the budget that the survey leaves.
+_FINISHING_PART = 0.07  # for the curves' other steps. They get back what was withheld, unless the network does better
 _GRAM_PART, _PILOT_PART, _EVIDENCE_PART, _TREE_PILOT_PART = 0.03, 0.1, 0.01, 0.05
-_FINISHING_PART = 0.05  # for the curves' other steps, if the network's gain is clear
-_LEAST_LAST_PART = 0.2  # for the network and the trees, if it is not
-_CLEAR_GAIN = 0.4  # a clear gain, less three deviations, is this part of the error that is left in the curves
+_LEAST_LAST_PART = 0.2  # for the network and the trees, after the pilots
+_CLEAR_GAIN = 0.22  # the network does better if its gain, less three deviations, is this part of the curves' error
 _LEAST_TURN = 0.2  # of the last part: with less, the network or the trees leave it all to the other
 _LEAST_ROUNDS = GRAM_PASSES + 2 * (FEWEST_STEPS + 1)
 
 
-def fit_stages(boosting: Boosting, earlier: tuple[Network, ...]) -> BinnedModel:
-    """Spend all of the budget. Where no network is tried, this asks exactly what `smooth` does."""
-    population = boosting.population
-    kept_rounds = (population.rounds_left or 0) - (boosting.rounds or 0)
+class Stages:
+    """Spends all of the budget. Where no network is tried, it asks exactly what `smooth` does."""
 
-    def rounds_left() -> float:
-        return math.inf if population.rounds_left is None else population.rounds_left - kept_rounds
+    def __init__(self, boosting: Boosting) -> None:
+        self._boosting, self._population = boosting, boosting.population
+        self._kept_rounds = (self._population.rounds_left or 0) - (boosting.rounds or 0)
+        self._plan, self._survey, self._estimator = prepare(boosting)
+        self._share = self._population.remaining
 
-    plan, survey, estimator = prepare(boosting)
-    share, start = population.remaining, attrs.evolve(BinnedModel.after(boosting.start, survey.grid), networks=earlier)
-    curves = CurveFit(start, survey, estimator, plan, share * (1 - plan.interaction_part))
-    model = curves.descend(math.ceil(_FIRST_STEPS * plan.steps))
-    spare_rounds = rounds_left() - curves.steps_left - plan.gram_passes
-    if not _tries_network(plan, curves, spare_rounds):
+    @property
+    def _rounds(self) -> float:
+        rounds = self._population.rounds_left
+        return math.inf if rounds is None else rounds - self._kept_rounds
+
+    def fit(self, earlier: tuple[Network, ...]) -> BinnedModel:
+        plan, survey, estimator, share = self._plan, self._survey, self._estimator, self._share
+        start = attrs.evolve(BinnedModel.after(self._boosting.start, survey.grid), networks=earlier)
+        curves = CurveFit(start, survey, estimator, plan, share * (1 - plan.interaction_part))
+        curves.descend(math.ceil(_FIRST_STEPS * plan.steps))
+        if not self._tries_network(curves):
+            model = curves.descend(curves.steps_left)
+            return TreeFit(model, survey, estimator, plan).grow(model, plan.trees, share * plan.interaction_part)
+
+        withheld = max(curves.share_left - _FINISHING_PART * share, 0.0)
+        curves.share_left -= withheld
         model = curves.descend(curves.steps_left)
-        return TreeFit(model, survey, estimator, plan).grow(model, plan.trees, share * plan.interaction_part)
+        network = NetworkFit(choose_inputs(model, survey, estimator, _GRAM_PART * share), estimator, share)
+        network.descend(model, _PILOT_PART * share, self._rounds / 4)
+        pilot = network.evidence(model, _EVIDENCE_PART * share)
+        clear = pilot.gain - 3 * pilot.deviation > _CLEAR_GAIN * curves.error
+        returned = min(withheld, self._population.remaining - _LEAST_LAST_PART * share)
+        if not clear and returned > _EVIDENCE_PART * share:
+            curves.steps_left, curves.share_left = math.ceil(min(plan.steps / 2, self._rounds / 3)), returned
+            model = curves.descend(curves.steps_left)
+        # Trees with random questions are no match for a network whose gain is clear.
+        return self._finish(model, network, pilot, with_trees=bool(plan.candidates) or not clear)
 
-    network = NetworkFit(choose_inputs(model, survey, estimator, _GRAM_PART * share), estimator, share)
-    network.descend(model, _PILOT_PART * share, spare_rounds / 4)
-    pilot = network.evidence(model, _EVIDENCE_PART * share)
-    clear = pilot.gain - 3 * pilot.deviation > _CLEAR_GAIN * curves.error
-    most = _FINISHING_PART * share if clear else population.remaining - _LEAST_LAST_PART * share
-    curves.share_left = min(curves.share_left, most)
-    model = curves.descend(curves.steps_left)
+    def _tries_network(self, curves: CurveFit) -> bool:
+        if self._plan.signal < _LEAST_SIGNAL or curves.signal_to_noise < _LEAST_SIGNAL_TO_NOISE:
+            return False
+        if too_few := self._rounds - curves.steps_left - self._plan.gram_passes < _LEAST_ROUNDS:
+            message = "the backend's `rounds` leaves no round trips for the network of 'hybrid'; give it about 100"
+            warnings.warn(message, HedgerowWarning, stacklevel=2)
+        return not too_few
 
-    # A few trees show what the network misses. They stay, and the network goes on from what they leave.
-    trees, part = TreeFit(model, survey, estimator, plan), 0.0
-    if count := plan.trees_for(_TREE_PILOT_PART, rounds_left() / 4) * (bool(plan.candidates) or not clear):
-        grown = trees.grow(network.added_to(model, pilot.scale), count, _TREE_PILOT_PART * share)
-        model, part = attrs.evolve(model, trees=grown.trees), _part_for_trees(trees.gain, pilot.gain + pilot.deviation)
-    for_trees, scale = part * population.remaining, pilot.scale
-    if part < 1:
-        for_network = population.remaining - for_trees - _EVIDENCE_PART * share
-        network.descend(model, for_network, (1 - part) * rounds_left() - 1)
-        scale = network.evidence(model, _EVIDENCE_PART * share).scale
-    model = network.added_to(model, scale)
-    return trees.grow(model, plan.trees_for(for_trees / share, rounds_left()), population.remaining)
-
-
-def _tries_network(plan: Plan, curves: CurveFit, spare_rounds: float) -> bool:
-    if plan.signal < _LEAST_SIGNAL or curves.signal_to_noise < _LEAST_SIGNAL_TO_NOISE:
-        return False
-    if spare_rounds < _LEAST_ROUNDS:
-        message = "the backend's `rounds` leaves no round trips for the network of 'hybrid'; give it about 100"
-        warnings.warn(message, HedgerowWarning, stacklevel=2)
-    return spare_rounds >= _LEAST_ROUNDS
+    def _finish(self, model: BinnedModel, network: NetworkFit, pilot: Evidence, with_trees: bool) -> BinnedModel:
+        """A few trees show what the network misses, and the two share the rest of the budget by their gains."""
+        plan, population, share = self._plan, self._population, self._share
+        trees, part, scale = TreeFit(model, self._survey, self._estimator, plan), 0.0, pilot.scale
+        if with_trees and (count := plan.trees_for(_TREE_PILOT_PART, self._rounds / 4)):
+            grown = trees.grow(network.added_to(model, scale), count, _TREE_PILOT_PART * share)
+            model = attrs.evolve(model, trees=grown.trees)
+            part = _part_for_trees(trees.gain, pilot.gain + pilot.deviation)
+        for_trees = part * population.remaining
+        count = plan.trees_for(for_trees / share, part * self._rounds if part else 0)
+        if part < 1 or not count:
+            for_network = population.remaining - for_trees * bool(count) - _EVIDENCE_PART * share
+            network.descend(model, for_network, (1 - part * bool(count)) * self._rounds - 1)
+            scale = network.evidence(model, _EVIDENCE_PART * share).scale
+        return trees.grow(network.added_to(model, scale), count, population.remaining)
 
 
 def _part_for_trees(tree_gain: float, network_gain: float) -> float:

@@ -11,18 +11,18 @@ from hedgerow_plugins.growers.smooth.scales import ScaleEstimator
 from hedgerow_plugins.learners.hybrid.statistics import NetworkGradients, NetworkSlopes, Weights, WhiteInputs
 from hedgerow_plugins.schedules.layers import Layer
 
-_UNITS, _UNITS_POWER = 32, 0.22  # for one margin, and how they grow with the number of margins
+_UNITS, _UNITS_POWER = 24, 0.3  # for one margin, and how they grow with the number of margins
 _FIRST_WEIGHTS, _FIRST_BIAS = 0.46, 0.11  # standard deviations of a unit's input at the start
-_RATE, _RATE_POWER = 0.038, 0.14  # the root mean square of a step for one margin, and its growth likewise
+_RATE, _RATE_POWER = 0.027, 0.23  # the root mean square of a step for one margin, and its growth likewise
 _STEPS_PER_ROOT, FEWEST_STEPS, _MOST_STEPS = 1.2, 8, 240  # for the whole share, against the root of its signal
 _SLOPE_BOUND = 1.5
 _FREEDOM = 1.5  # about how many degrees of freedom the network has in effect, for each input
 _LIKELY_SCALE, _SCALE_DEVIATION = 0.7, 0.3  # the prior of the network's best multiple
 _LAYER = Layer(0, 0, 1)
-_MOMENTUM = 0.66
+_MOMENTUM = 0.4
 _DECAY = 0.1  # of the weights, beside the steps
 _AVERAGING = 3.7  # an iterate's weight in the average is its step's number to about this power
-_BOUND = 2.6  # on a row's gradient in the weights, if its gradient in the margins is at the clip
+_BOUND = 3.0  # on a row's gradient in the weights, if its gradient in the margins is at the clip
 _CLASS_SCALE, _NUMBER_SCALE = 0.25, 0.65  # of the network's output, in margin scales
 
 

@@ -38,6 +38,8 @@ def _within_depth(curve: Floats, depth: int | None, categorical: bool) -> Iterat
     """Curves that add up to this one, each with no more values than a tree of this depth has leaves."""
     order, changes = _order(curve, categorical)
     places, most = np.argsort(order), 2 ** (depth or 16) - 1
+    if not len(changes) and curve.any():
+        yield curve
     for first in range(0, len(changes), most):
         low, high = changes[first] - 1, changes[first : first + most][-1]
         yield curve[order[np.clip(places, low, high)]] - (curve[order[low]] if first else 0)

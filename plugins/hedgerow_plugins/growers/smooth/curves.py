@@ -23,7 +23,7 @@ _PRIOR = 0.5  # the standard deviation of all curves together, in margin scales
 _MOMENTUM = 0.45
 _WARM_UP = 3  # the first steps' answers are taken far from the optimum, and tell the prior less
 _GRAM_NOISE = 0.65  # as many shapes are decorrelated as leaves their Gram matrix about this spectral noise
-_FEWEST_JOINT, _MOST_JOINT = 4, 40  # with fewer the matrix is not worth buying, and more would be slow
+_FEWEST_JOINT, _MOST_JOINT = 4, 32  # with fewer the matrix is not worth buying, and more would be slow
 _LEARNED = 0.3  # how far the choice of those shapes follows the answers so far, on a log scale
 _LEAST_COVERED = 0.6  # of the measured shapes' prior variance
 _WEAK_DIRECTION = 0.3  # the Gram matrix is measured again if a direction turned out to have this part of its variance
@@ -42,7 +42,7 @@ class CurveFit:
         self._basis = Basis.of(self._prior.variances, np.array([self._shapes.constant]), np.eye(1))
         self._marginals = survey.marginals
         self._first_variances = self._basis.variances
-        self._step, self._spent, self._weight = 0, 0.0, 0.0
+        self._step, self._spent, self._budget, self._weight = 0, 0.0, 0.0, 0.0
         self.steps_left, self.share_left, self._step_length = plan.steps, share, plan.step_length
 
         self._gram_share = share * plan.gram_part
@@ -55,9 +55,11 @@ class CurveFit:
         for _ in range(steps):
             layer = Layer(self._step, 0, 1)
             residuals = self._estimator.residuals(self._iterate, layer)
-            # A new basis costs a pass over the rows, so it is taken only at steps 0, 2, 4, 8 and so on.
-            if not self._step or (self._step > 1 and self._step.bit_count() == 1):
+            # A new basis costs a pass over the rows, so it is taken only for a new budget and at steps 2, 4, 8...
+            rebudgeted = not math.isclose(self._budget, self._spent + self.share_left)
+            if rebudgeted or (self._step > 1 and self._step.bit_count() == 1):
                 self._change_basis(residuals)
+                self._budget = self._spent + self.share_left
             share = self.share_left / self.steps_left
             rate = layer.positive("learning_rate", self._estimator.boosting.options.learning_rate, 1.0)
             self._move(self._newton_step(residuals, share), rate)

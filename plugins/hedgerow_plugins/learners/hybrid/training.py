@@ -13,12 +13,13 @@ from hedgerow_plugins.schedules.layers import Layer
 
 _UNITS, _UNITS_POWER = 24, 0.3  # for one margin, and how they grow with the number of margins
 _FIRST_WEIGHTS, _FIRST_BIAS = 0.46, 0.11  # standard deviations of a unit's input at the start
-_RATE, _RATE_POWER = 0.027, 0.23  # the root mean square of a step for one margin, and its growth likewise
+_RATE, _RATE_POWER = 0.034, 0.17  # the root mean square of a step for one margin, and its growth likewise
 _STEPS_PER_ROOT, FEWEST_STEPS, _MOST_STEPS = 1.2, 8, 240  # for the whole share, against the root of its signal
-_SLOPE_BOUND = 1.5
+_MOST_CHANGE = 2.0  # of the rate, by one look at the evidence
+_SLOPE_BOUND = 1.5  # on a row's two slopes, in clips
 _FREEDOM = 1.5  # about how many degrees of freedom the network has in effect, for each input
 _LIKELY_SCALE, _SCALE_DEVIATION = 0.7, 0.3  # the prior of the network's best multiple
-_LAYER = Layer(0, 0, 1)
+_LAYER = Layer(0, 0, 1)  # no schedule is read, since the learner has none
 _MOMENTUM = 0.4
 _DECAY = 0.1  # of the weights, beside the steps
 _AVERAGING = 3.7  # an iterate's weight in the average is its step's number to about this power
@@ -77,7 +78,10 @@ class NetworkFit:
         return np.asarray(weights - self._rate * (direction + _DECAY * weights))
 
     def evidence(self, model: BinnedModel, share: float) -> Evidence:
-        """From the loss's slope at both ends of the network's step, as if the loss were a parabola between them."""
+        """From the loss's slope at both ends of the network's step, as if the loss were a parabola between them.
+
+        It also sets the rate of later steps.
+        """
         estimator, weights = self._estimator, self.weights
         # Whitened inputs are about standard normal, so made-up ones show how large the network's output is.
         white = estimator.boosting.rng.normal(size=(len(weights.first), 512)).astype(np.float32)
@@ -94,6 +98,8 @@ class NetworkFit:
         curvature = max(after - before, sigma, 1e-300)
         precision = (curvature * _SCALE_DEVIATION / (sigma or 1e-300)) ** -2
         scale = (-before / curvature + precision * _LIKELY_SCALE) / (1 + precision)
+        # A network that should be larger has moved too slowly, and one that should be smaller has followed noise.
+        self._rate *= min(max(scale, 1 / _MOST_CHANGE), _MOST_CHANGE)
         return Evidence(-(before + after), math.sqrt(2) * sigma, min(max(scale, 0.0), 1.0))
 
     def added_to(self, model: BinnedModel, scale: float) -> BinnedModel:

@@ -70,9 +70,9 @@ def test_it_follows_a_small_difference_between_correlated_features(monkeypatch):
         X, y = draw(20_000, lambda X: 2 * X[:, 1], seed=seed)
         return np.column_stack([X[:, 0], X[:, 0] + 0.15 * X[:, 1], X[:, :1] + 0.15 * X[:, 2:]]), y
 
-    assert auc(fit(*correlated(0), depth=1), *correlated(1)) > 0.815  # the truth itself gives 0.86
+    decorrelated = auc(fit(*correlated(0), depth=1), *correlated(1))
     monkeypatch.setattr(plan, "_GRAM_PASSES", 0)
-    assert auc(fit(*correlated(0), depth=1), *correlated(1)) < 0.8
+    assert decorrelated > max(auc(fit(*correlated(0), depth=1), *correlated(1)) + 0.015, 0.82)  # the truth gives 0.86
 
 
 def test_probabilities_stay_calibrated_although_gradients_are_clipped():

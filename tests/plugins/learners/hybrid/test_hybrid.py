@@ -54,7 +54,7 @@ def model():
 
 @pytest.fixture(autouse=True)
 def few_steps(monkeypatch):
-    monkeypatch.setattr(training, "_MOST_STEPS", 50)
+    monkeypatch.setattr(training, "_MOST_STEPS", 70)
 
 
 def test_the_network_follows_an_oblique_interaction_that_trees_miss(model):
@@ -70,10 +70,14 @@ def test_at_a_weak_signal_it_is_the_default_model():
     assert np.array_equal(hybrid.predict_proba(draw(50)), default.predict_proba(draw(50)))
 
 
-def test_a_network_that_finds_nothing_fades():
-    hybrid, default = (fit(draw(20_000, effect=lambda X: 0 * X[:, 0]), 0.4, use=use) for use in ("hybrid", "gbdt"))
-    assert spent(hybrid, "network") > 0
-    assert hybrid.predict_proba(draw(seed=1))[:, 1].std() < 1.2 * default.predict_proba(draw(seed=1))[:, 1].std()
+def test_a_network_that_finds_nothing_fades(monkeypatch):
+    rng = np.random.default_rng(0)
+    monkeypatch.setattr(training.NetworkFit, "_moved", lambda _, layer, weights, g: rng.normal(weights, 0.15))
+    table, test = (draw(12_000, seed, effect=lambda X: X[:, 0]) for seed in (0, 1))
+    faded = fit(table)
+    monkeypatch.setattr(training.NetworkFit, "evidence", lambda *_: training.Evidence(1.0, 0.0, 1.0))
+    assert spent(faded, "network") > 0
+    assert auc(faded, test) > auc(fit(table, use="gbdt"), test) - 0.005 > auc(fit(table), test)
 
 
 def test_trees_get_the_budget_for_an_interaction_that_the_network_cannot_see():

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import attrs
 
@@ -12,27 +12,13 @@ from hedgerow.discovery.registry import Registry, installed
 from hedgerow.ledger.ledger import Ledger
 from hedgerow.ledger.wording import unit_name
 from hedgerow.spec import PrivacySpec
-from hedgerow.tables import read_rows
 from hedgerow_core import (
     Account,
-    Backend,
-    BackendContext,
     BudgetError,
-    Curator,
-    Gate,
     HedgerowError,
-    Holdouts,
-    Population,
     Privacy,
-    Rows,
     Schema,
-    Secret,
-    Stage,
 )
-
-Result = TypeVar("Result")
-
-_KINDS = {"calibrate": "calibration", "evaluate": "evaluation"}
 
 
 @attrs.frozen
@@ -51,7 +37,8 @@ class Spending:
                 what = f"this {self.account.job.kind}, at epsilon {self.account.job.epsilon:g},"
                 self.ledger.admit({self.name: self.account.planned}, what)
                 self.ledger.write(self.name, self.title, self.account.planned)
-                self.account.reserve *= self.ledger.limit.reserve > 0
+                if not self.ledger.limit.reserve:  # the ledger gave it up to fit this job in
+                    self.account.reserve = 0.0
 
     def settle(self) -> None:
         """Charge what the job has spent in place of what it planned, unless it may be resumed to spend the rest."""
@@ -89,10 +76,8 @@ def spending(
     """
     with ExitStack() as stack:
         ledger = stack.enter_context(_ledger(budget, schema.user, registry)) if budget.ledger else None
-        title = f"{kind} for {schema.target.name!r}"
-        job = Spending(
-            _account(budget, kind, schema, registry, ledger, name := resumable or _name()), ledger, name, title
-        )
+        name, title = resumable or _name(), f"{kind} for {schema.target.name!r}"
+        job = Spending(_account(budget, kind, schema, registry, ledger, name), ledger, name, title)
         job.hold()
         try:
             yield job
@@ -114,40 +99,6 @@ def require_room(jobs: Sequence[tuple[PrivacySpec, Schema]], registry: Registry)
                 own = plans.setdefault(budget.ledger.file, {})
                 own[_name()] = planned(budget, schema, ledger)
                 ledger.admit(own, f"{len(own):,} of these {len(jobs):,} runs")
-
-
-def ask_table(
-    table: Any,
-    schema: Schema,
-    stage: Stage,
-    budget: PrivacySpec,
-    registry: Registry,
-    work: Callable[[Population], Result],
-) -> tuple[Result, Privacy]:
-    """What `work` makes of all the users of a `table`, or of `Rows`, as one `stage`; and what that cost."""
-    with open_stages(table, schema, _KINDS.get(stage, stage), {stage: 1.0}, budget, registry) as (population, account):
-        result = work(population(stage))
-    return result, account.spent
-
-
-@contextmanager
-def open_stages(
-    table: Any,
-    schema: Schema,
-    kind: str,
-    stages: Holdouts,
-    budget: PrivacySpec,
-    registry: Registry,
-    split: Secret | None = None,
-) -> Iterator[tuple[Callable[[Stage], Population], Account]]:
-    """One job of this `kind`: the population of each of its `stages`, and its account. `split` is secret by default."""
-    read = (lambda rows, schema: rows) if isinstance(table, Rows) else read_rows
-    with spending(budget, kind, schema, registry) as job:
-        key = Secret.from_seed(budget.noise_seed)
-        context = BackendContext(schema, stages, split or key, key, read, registry)
-        with registry.load({}, Backend).open(table, context) as store:
-            curator = Curator(store, budget.mechanism, key)
-            yield lambda stage: Gate(schema, curator, job.account.budget(stage)), job.account
 
 
 def model_budget(

@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -15,6 +14,7 @@ from hedgerow.discovery.registry import Registry, installed
 from hedgerow.files.documents import PathLike
 from hedgerow.ledger import Ledger
 from hedgerow.site.budget import Budget
+from hedgerow.site.checks import check_label_counts, check_sums
 from hedgerow.site.keys import secret_of
 from hedgerow.site.terms import Terms
 from hedgerow.spec import Spec
@@ -43,8 +43,6 @@ from hedgerow_core import (
 Question = TypeVar("Question", Query, LabelQuery)
 
 _log = logging.getLogger("hedgerow")
-_MOST_NOISE = 2.0**46  # steps; far more would leave the low bits of a sum bare, or overflow
-_MOST_ENTRIES = 2**25  # in the sums of one request
 _HALTED = (
     "a request failed on its rows, and it answers nothing more until its operator has read the log and restarted it"
 )
@@ -106,8 +104,8 @@ class Site:
 
     def _settle(self, fit: SiteFit, questions: Sequence[Question], kind: Any) -> Any:
         """Charge, record, compute, store, and only then answer. The same request again gets the stored answer."""
-        if len({question.release.stage for question in questions}) > 1:
-            raise HedgerowError("one request cannot read two stages")
+        if not questions:
+            return []
         # One digest keys the stored answer and the masks, so no mask is ever put on two different answers.
         described = self.resolver.dump(attrs.evolve(fit, run=""), SiteFit)
         keys = self._keys(fit) if fit.federation.honest > 1 else None
@@ -182,31 +180,11 @@ class _FitStore:
     rounds: int | None = None
 
     def total(self, queries: Sequence[Query]) -> list[Sum]:
-        if not queries:
-            return []
-        if sum(math.prod(query.layout.shape) for query in queries) > _MOST_ENTRIES:
-            raise HedgerowError(f"one request may ask for at most {_MOST_ENTRIES:,} sums")
-        if len({query.private for query in queries}) > 1:
-            raise HedgerowError("one request cannot mix sums with and without noise")
-        for query in queries:
-            _check_noise(query.release.noise_multiplier * query.layout.sensitivity)
-            if query.private and query.layout.exact_only:
-                raise HedgerowError("that statistic cannot be made private")
+        check_sums(queries)
         return list(self.site._settle(self.fit, queries, list[Sum]))
 
     def count_labels(self, queries: Sequence[LabelQuery]) -> list[LabelCounts]:
-        if not queries:
-            return []
-        schema = self.fit.schema
-        columns = [*schema.features, schema.target, *itertools.chain(*schema.context.values())]
-        for query in queries:
-            _check_noise(query.release.noise_multiplier)
-            if not any(
-                column.name == query.column and column.kind == "category" and not column.declared for column in columns
-            ):
-                raise HedgerowError("only an undeclared category has labels to count")
-        if len({bool(query.release.noise_multiplier) for query in queries}) > 1:
-            raise HedgerowError("one request cannot mix counts with and without noise")
+        check_label_counts(queries, self.fit.schema)
         return list(self.site._settle(self.fit, queries, list[LabelCounts]))
 
     def reveal(self, statistic: Statistic, stage: Stage) -> Array:
@@ -226,8 +204,3 @@ def _stamp(table: Path) -> list[tuple[int, int]]:
     """A file may be read again for another schema, and must then hold the same rows in the same places."""
     files = [file for file in (table, *sorted(table.rglob("*.parquet"))) if file.is_file()]
     return [(file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-
-
-def _check_noise(scale: float) -> None:
-    if not 0 <= scale <= _MOST_NOISE:
-        raise HedgerowError("a release's noise is out of range")

@@ -255,6 +255,15 @@ def test_a_fit_with_or_without_labels_to_find_just_fits_a_limit_of_its_own_epsil
         assert north.budget.epsilon == pytest.approx(model.privacy.epsilon, abs=1e-5)
 
 
+def test_a_site_that_once_answered_without_noise_has_no_budget_left(site):
+    spec = {"data": DATA, "privacy": {"epsilon": "inf"}, "model": {"trees": 1}, "conformal": {}}
+    with site(privacy={"epsilon": "inf"}) as north:
+        model = hedgerow.build(spec | {"backend": {"use": "flower", "sites": ["north"]}}).fit([north])
+        assert model.privacy.epsilon == north.budget.epsilon == math.inf
+    with site() as north, pytest.raises(BudgetError, match="inf is spent"):
+        ask(north, 0.1)
+
+
 def test_a_checkpoint_is_not_taken_for_a_ledger(site, tmp_path):
     spec = {"data": DATA, "privacy": {"epsilon": 5.0}, "model": {"grower": "greedy", "trees": 1}}
     with pytest.warns(hedgerow.HedgerowWarning):

@@ -1,0 +1,42 @@
+"""What a site refuses in a request, without a look at its rows or its ledger."""
+
+import math
+from collections.abc import Sequence
+from itertools import chain
+
+from hedgerow_core import HedgerowError, LabelQuery, Query, Schema
+
+_MOST_NOISE = 2.0**46  # steps; far more would leave the low bits of a sum bare, or overflow
+_MOST_ENTRIES = 2**25  # in the sums of one request
+
+
+def check_sums(queries: Sequence[Query]) -> None:
+    _check_alike(queries)
+    if sum(math.prod(query.layout.shape) for query in queries) > _MOST_ENTRIES:
+        raise HedgerowError(f"one request may ask for at most {_MOST_ENTRIES:,} sums")
+    for query in queries:
+        _check_noise(query.release.noise_multiplier * query.layout.sensitivity)
+        if query.private and query.layout.exact_only:
+            raise HedgerowError("that statistic cannot be made private")
+
+
+def check_label_counts(queries: Sequence[LabelQuery], schema: Schema) -> None:
+    _check_alike(queries)
+    columns = *schema.features, schema.target, *chain(*schema.context.values())
+    undeclared = {column.name for column in columns if column.kind == "category" and not column.declared}
+    for query in queries:
+        _check_noise(query.release.noise_multiplier)
+        if query.column not in undeclared:
+            raise HedgerowError("only an undeclared category has labels to count")
+
+
+def _check_alike(questions: Sequence[Query | LabelQuery]) -> None:
+    if len({question.release.stage for question in questions}) > 1:
+        raise HedgerowError("one request cannot read two stages")
+    if len({question.release.noise_multiplier > 0 for question in questions}) > 1:
+        raise HedgerowError("one request cannot mix answers with and without noise")
+
+
+def _check_noise(scale: float) -> None:
+    if not 0 <= scale <= _MOST_NOISE:
+        raise HedgerowError("a release's noise is out of range")

@@ -11,7 +11,7 @@ from hedgerow.calibration import inputs
 from hedgerow.calibration.fitted import Calibration
 from hedgerow.calibration.running import calibrate
 from hedgerow.discovery.registry import Registry
-from hedgerow.ledger.spending import open_stages
+from hedgerow.ledger import open_stages
 from hedgerow.spec import PrivacySpec
 from hedgerow.spec.calibration import CalibrationPlan
 from hedgerow_core import (

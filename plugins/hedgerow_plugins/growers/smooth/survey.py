@@ -56,7 +56,7 @@ def survey_target(population: Population, users: float, most: float) -> tuple[fl
     """A numeric target's median and mean absolute deviation, however loose its bounds, for up to 1.5 x `most`."""
 
     def count(grid: Grid, share: float) -> Answer:
-        return population.ask(ColumnCounts(grid, origin), share, "target counts")
+        return population.ask(ColumnCounts(grid, origin), share, "target counts", Purpose.TARGET)
 
     low, high = population.schema.target.bounds
     signal = users / population.noise_multiplier(population.remaining)

@@ -3,7 +3,7 @@
 import attrs
 import numpy as np
 
-from hedgerow_core import Boosting, Contribution, Forest, Layout, Loss, Rows
+from hedgerow_core import Boosting, Contribution, Forest, Layout, Loss, Purpose, Rows
 from hedgerow_plugins.statistics import progress
 from hedgerow_plugins.statistics.counts import row_weights
 
@@ -22,7 +22,7 @@ def measure_users(boosting: Boosting) -> Users:
     agreement = Agreement(
         boosting.start, boosting.loss, boosting.loss.scales(summary)[0] * summary.tail, summary.row_cap
     )
-    lengths = boosting.population.ask(agreement, share, "rows per user")
+    lengths = boosting.population.ask(agreement, share, "rows per user", Purpose.USERS)
     together, single = np.maximum(lengths.total.ravel(), max(lengths.sigma, 1e-9))
     size = np.clip(summary.row_cap * together / single, np.sqrt(summary.row_cap) * 0.7, summary.row_cap)
     return Users(float(max(size, 1)))

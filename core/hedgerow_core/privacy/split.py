@@ -1,6 +1,6 @@
 """Splitting users by a keyed hash of their ids, so that a user's part does not depend on who else is there."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -12,12 +12,25 @@ from hedgerow_core.privacy.store import Secret
 _BLOCK = 8192  # ids hashed at a time, so that the intermediate arrays stay in the cache
 
 
-def split_users(users: Array, shares: Sequence[float], secret: Secret) -> Array:
-    """Each row's part: k with chance `shares[k]`, and otherwise `len(shares)`. A user's rows stay together."""
-    first, second = np.frombuffer(secret.derive("split")[:16], "<u8")[:, None]
-    ends = np.array([min(int(end * 2**64), 2**64 - 1) for end in accumulate(shares)], np.uint64)
-    blocks = np.array_split(users.astype(np.uint64), len(users) // _BLOCK + 1)
-    return np.concatenate([ends.searchsorted(siphash(block, first, second), "right") for block in blocks])
+def split_users(
+    users: Array, shares: Sequence[float], secret: Secret, hashes: Callable[[Array, Any, Any], Array] | None = None
+) -> Array:
+    """Each row's part: k with chance `shares[k]`, and otherwise `len(shares)`. A user's rows stay together.
+
+    `hashes` may be a compiled form of `siphash`, for speed.
+    """
+    first, second = np.frombuffer(secret.derive("split")[:16], "<u8")
+    drawn = (hashes or _hashes)(np.ascontiguousarray(users, np.uint64), first, second)
+    parts = np.zeros(len(users), np.min_scalar_type(len(shares)))
+    for end in accumulate(shares):
+        parts += drawn >= np.uint64(min(int(end * 2**64), 2**64 - 1))
+    return parts
+
+
+def _hashes(users: Array, first: Any, second: Any) -> Array:
+    blocks = np.array_split(users, len(users) // _BLOCK + 1)
+    # numpy warns when a lone integer wraps around, but not when an array's do.
+    return np.concatenate([siphash(block, np.array([first]), np.array([second])) for block in blocks])
 
 
 def siphash(word: Any, first: Any, second: Any) -> Any:

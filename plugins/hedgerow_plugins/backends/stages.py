@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 from hedgerow_core import BackendContext, Column, Rows, Stage, split_users
+from hedgerow_plugins.kernels.coins import keyed_hashes
 from hedgerow_plugins.kernels.threads import slices
 
 _STAGES: tuple[Stage, ...] = get_args(Stage)
@@ -21,7 +22,7 @@ def split_stages(rows: Rows, context: BackendContext) -> dict[Stage, Rows]:
         parts[held[0] if held else "train"] = rows if order is None else rows.take(order)
     else:
         order = np.arange(len(rows)) if order is None else order
-        drawn = split_users(rows.user[order], shares, context.split)
+        drawn = split_users(rows.user[order], shares, context.split, keyed_hashes)
         parts |= {stage: rows.take(order[drawn == place]) for place, stage in enumerate([*held, _STAGES[0]])}
     return parts | {"train": _trainable(parts["train"], context.schema.target)}
 

@@ -5,7 +5,7 @@ from scipy.optimize import isotonic_regression
 
 import hedgerow
 from hedgerow.tree import Node
-from hedgerow_core import Forest, hookimpl
+from hedgerow_core import Column, Forest, hookimpl
 from hedgerow_plugins.growers.greedy import Greedy
 from hedgerow_plugins.learners.gbdt import GradientBoosting
 from hedgerow_plugins.losses.values import Squared
@@ -53,7 +53,17 @@ class Unaware:
         return Greedy().grow(attrs.evolve(boosting, population=population, share=1.0))
 
 
+@attrs.frozen
+class Guessing:
+    """A finder that knows nothing of them either."""
+
+    def find(self, population, typed):
+        features = (c if c.declared else Column(c.name, min=0, max=1) for c in population.schema.features)
+        return attrs.evolve(population.schema, features=tuple(features))
+
+
 class Hooks:
+    hedgerow_finders = hookimpl(lambda self: {"guessing": Guessing})
     hedgerow_growers = hookimpl(lambda self: {"unaware": Unaware})
 
 
@@ -74,6 +84,11 @@ def test_a_monotone_feature_never_goes_the_wrong_way(loss, grower, privacy):
 def test_without_the_constraint_this_table_goes_the_wrong_way(grower):
     features = FEATURES | {"up": {"min": 0, "max": 1}}
     assert slopes(hedgerow.build(spec(features=features, grower=grower)).fit(*table()).predict, 0).min() < -0.01
+
+
+def test_no_finder_can_drop_the_constraint():
+    model = hedgerow.build(spec(NUMBER | {"finder": "guessing"}, trees=10), hedgerow.Registry({"test": Hooks()}))
+    assert slopes(model.fit(*table()).predict, 1).max() <= 0
 
 
 def test_a_monotone_feature_still_interacts():

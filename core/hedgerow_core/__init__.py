@@ -1,6 +1,20 @@
 """hedgerow's contracts: hooks, protocols, value types and the privacy gate. A plugin needs nothing else."""
 
 from hedgerow_core.arrays import Array, Bools, Floats, Indices, Ints, Singles
+from hedgerow_core.boosting import (
+    Boosting,
+    CountedQuestions,
+    CountingGrower,
+    Grower,
+    Hyperparameters,
+    ObservingSchedule,
+    OptionChecked,
+    ProposedQuestions,
+    Questions,
+    Schedule,
+    SelfSizingGrower,
+    TrainingPosition,
+)
 from hedgerow_core.calibration.calibrators import (
     FIT_ROUNDS,
     CalibrationSample,
@@ -54,37 +68,20 @@ from hedgerow_core.explanation import ExplainablePredictor, Explanation, left_sh
 from hedgerow_core.hooks import Plugins, hookimpl
 from hedgerow_core.labels import are_quantities, distinct_labels
 from hedgerow_core.learning import (
-    Boosting,
     Checked,
-    ClipLimitedLoss,
-    CountedQuestions,
-    CountingGrower,
     Finder,
-    Grower,
     HeadedPredictor,
-    Hyperparameters,
     Learner,
-    Loss,
     MonotoneLearner,
-    ObservingSchedule,
-    OptionChecked,
     Predictor,
-    ProposedQuestions,
-    Questions,
-    ScaledLoss,
-    Schedule,
-    SelfSizingGrower,
-    TargetSummary,
     Task,
-    TrainingPosition,
     TreePredictor,
     as_trees,
     check_learner,
     check_part,
     heads_of,
-    least_clip,
-    scaled_loss,
 )
+from hedgerow_core.losses import ClipLimitedLoss, Loss, ScaledLoss, TargetSummary, least_clip, scaled_loss
 from hedgerow_core.means import (
     EXPOSURE,
     SAMPLE_WEIGHT,

@@ -6,7 +6,8 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from hedgerow_core.arrays import Array, Floats, Singles
-from hedgerow_core.learning import Loss, Predictor
+from hedgerow_core.learning import Predictor
+from hedgerow_core.losses import Loss
 from hedgerow_core.schema import Column
 
 EXPOSURE = "exposure"  # the context role of what multiplies a row's mean, such as the years that a policy ran

@@ -72,7 +72,10 @@ class Fit:
         typed = self.spec.data.typed or schema.target.declared
         while not (schema := self.spec.extend(schema) if typed else schema).declared:
             with self.open(schema) as store, self.population("train", schema, store) as population:
-                schema, typed = self.spec.data.finder.find(population, typed), True
+                found, typed = self.spec.data.finder.find(population, typed), True
+            # A finder that builds its columns anew would drop the constraint.
+            features = zip(found.features, schema.features, strict=True)
+            schema = attrs.evolve(found, features=tuple(attrs.evolve(f, monotone=c.monotone) for f, c in features))
         return schema
 
     def run(

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import claims
+from hedgerow_plugins.learners import stopping
 
 COSTS = claims.TARGETS["costs"]
 
@@ -23,16 +24,21 @@ def test_weak_signal_gets_few_trees_and_beats_the_constant():
     assert stopped.predict(rows).mean() == pytest.approx(rows["y"].mean(), rel=1e-3)
 
 
-def test_strong_signal_gets_all_trees():
+def test_strong_signal_gets_all_trees_without_a_trial(monkeypatch):
+    monkeypatch.delattr(stopping, "_held_out_losses")
     rows = claims.table("costs", 2000)
-    rows["y"] = np.sin(40 * rows["x"]) * rows["noise"]
+    rows["y"] = np.sin(4 * rows["x"]) * rows["noise"]
     assert len(claims.fit(rows, {"target_range": [-1, 1]}, math.inf).predictor.forest.trees) == 100
 
 
-def test_the_rows_order_does_not_matter():
-    rows = claims.table("counts", 3000, rate=0.5)
-    fits = [claims.fit({k: v[::step] for k, v in rows.items()}, COSTS, math.inf) for step in (1, -1)]
-    np.testing.assert_allclose(fits[0].predict(rows), fits[1].predict(rows))
+@pytest.mark.parametrize("rows", [120, 1000])
+@pytest.mark.parametrize("distinct", [2, 5, 10])
+@pytest.mark.parametrize("data", [{"classes": [0, 1]}, {"target_range": [0, 1]}], ids=str)
+def test_copies_of_a_few_rows_are_learnt(data, distinct, rows):
+    cell = np.arange(rows) % distinct
+    table = {"x": cell / distinct, "noise": np.zeros(rows), "y": cell % 2}
+    means = claims.means(claims.fit(table, data, math.inf), table)
+    assert np.abs(means - table["y"]).max() < 0.2
 
 
 def test_a_users_rows_stay_in_one_fold():

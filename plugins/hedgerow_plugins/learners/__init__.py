@@ -7,7 +7,7 @@ from hedgerow_plugins.learners.hybrid.learner import Hybrid
 from hedgerow_plugins.learners.hybrid.predictor import HybridModel
 from hedgerow_plugins.learners.hybrid.statistics import InputProducts, NetworkGradients, NetworkSlopes
 from hedgerow_plugins.learners.residuals import OnResiduals
-from hedgerow_plugins.learners.stopping import HeldOutChange, WithoutFold
+from hedgerow_plugins.learners.stopping import LossChange, WithoutFold
 from hedgerow_plugins.learners.weights import Weighted
 from hedgerow_plugins.trees.predictor import BoostedTrees
 
@@ -31,5 +31,5 @@ def hedgerow_statistics() -> Plugins:
         "network_gradients": NetworkGradients,
         "network_slopes": NetworkSlopes,
         "without_fold": WithoutFold,
-        "held_out_change": HeldOutChange,
+        "loss_change": LossChange,
     }

@@ -18,7 +18,6 @@ from hedgerow.discovery.registry import installed
 from hedgerow_core import BackendContext, HedgerowError, Query, Release, Rows, Secret
 from hedgerow_plugins.backends.local import Local, LocalStore
 from hedgerow_plugins.calibrators.source import OnOutputs
-from hedgerow_plugins.learners.stopping import HeldOutChange, WithoutFold
 from hedgerow_plugins.schedules.adaptive import Unclipped
 
 BUNDLED = {p.name: p.cls for p in installed().plugins if (p.kind, p.package) == ("statistic", "hedgerow")}
@@ -47,8 +46,6 @@ def asked():
     seen, total, reveal = defaultdict(list), LocalStore.total, LocalStore.reveal
 
     def note(store, statistic, stage):
-        if isinstance(statistic, WithoutFold) and isinstance(statistic.statistic, HeldOutChange):
-            seen[HeldOutChange].append((statistic, stage, store.schema, store.blocks[stage][0].take(slice(30))))
         if isinstance(statistic, Unclipped):
             note(store, statistic.gradients, stage)
         for kind in {type(statistic), type(statistic.statistic if isinstance(statistic, OnOutputs) else statistic)}:

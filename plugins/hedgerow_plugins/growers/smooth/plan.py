@@ -20,7 +20,7 @@ SETTINGS = {
     "clip": (0.27, 0.7, 1.2),
     "step_length": (0.07, 0.1, 0.13),
     "steps": (20, 28, 32),
-    "interaction_part": (0.04, 0.42, 0.8),
+    "interaction_part": (0.02, 0.42, 0.8),
     "trees": (8, 18, 72),
     "depth": (3, 5, 6.4),
     "candidates": (0.3, 5, 14),

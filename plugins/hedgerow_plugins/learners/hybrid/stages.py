@@ -17,7 +17,8 @@ from hedgerow_plugins.trees.network import Network
 _FIRST_STEPS = 0.25  # the part of the curves' steps after which it is decided whether to try a network
 _LEAST_SIGNAL, _LEAST_SIGNAL_TO_NOISE = 600.0, 20.0  # with less, the curves have better use for the budget
 # Parts of the budget that the survey leaves.
-_FINISHING_PART = 0.07  # for the curves' other steps. They get back what was withheld, unless the network does better
+# The curves' other steps get less with many classes, by the root of their number, since one network serves them all.
+_FINISHING_PART = 0.19  # what is withheld comes back to them, unless the network does better
 _GRAM_PART, _PILOT_PART, _EVIDENCE_PART, _TREE_PILOT_PART = 0.03, 0.1, 0.01, 0.05
 _LEAST_LAST_PART = 0.2  # for the network and the trees, after the pilots
 _CLEAR_GAIN = 0.22  # the network does better if its gain, less three deviations, is this part of the curves' error
@@ -48,7 +49,7 @@ class Stages:
             model = curves.descend(curves.steps_left)
             return TreeFit(model, survey, estimator, plan).grow(model, plan.trees, share * plan.interaction_part)
 
-        withheld = max(curves.share_left - _FINISHING_PART * share, 0.0)
+        withheld = max(curves.share_left - _FINISHING_PART * share / math.sqrt(len(start.shift)), 0.0)
         curves.share_left -= withheld
         model = curves.descend(curves.steps_left)
         network = NetworkFit(choose_inputs(model, survey, estimator, _GRAM_PART * share), estimator, share)

@@ -47,7 +47,8 @@ class WithoutFold:
     fold: int
 
     def layout(self) -> Layout:
-        return self.statistic.layout()
+        # Without a user column a fold follows positions, which one row more would all change.
+        return attrs.evolve(self.statistic.layout(), exact_only=True)
 
     def contribute(self, rows: Rows) -> Contribution:
         kept, changed = rows.cache.get(WithoutFold, (None, rows))

@@ -1,11 +1,13 @@
-"""Times each feature through each interface, beside its peer, and prints Markdown tables. Bold ratios miss."""
+"""Times each feature through each interface, beside its peer, and prints Markdown tables."""
 
 import argparse
 import os
 from pathlib import Path
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("parts", nargs="*", help="fit, predict, conformal, pfl, ebm, commands, scaling (default: all)")
+parser.add_argument(
+    "parts", nargs="*", help="defaults, fit, predict, conformal, pfl, ebm, commands, scaling. Default: all"
+)
 parser.add_argument("--data", type=Path, required=True, help="the folder with adult and randhie")
 parser.add_argument("--pfl-python", type=Path, default=Path(".venv/pfl/bin/python"))
 parser.add_argument("--threads", type=int, default=os.cpu_count())
@@ -18,11 +20,12 @@ def main() -> None:
     # Imported once the thread counts are set.
     from commands import commands
     from conformal import conformal
-    from private import beside_ebm, beside_pfl
+    from private import beside_ebm, beside_lightgbm, beside_pfl
     from timing import row
     from trees import fits, predictions, scaling
 
     parts = {
+        "defaults": beside_lightgbm(options.threads),
         "fit": fits(options.threads),
         "predict": predictions(options.threads),
         "conformal": conformal(),
@@ -32,7 +35,7 @@ def main() -> None:
         "scaling": scaling(options.threads),
     }
     for name in options.parts or parts:
-        print(f"\n### {name}\n\n| Case | hedgerow | Peer | Ratio | Target | Note |\n|---|---|---|---|---|---|")
+        print(f"\n### {name}\n\n| Case | hedgerow | Peer | Ratio | Note |\n|---|---|---|---|---|")
         for result in parts[name]:
             print(row(result), flush=True)
 

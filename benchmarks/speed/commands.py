@@ -30,8 +30,8 @@ def commands(threads: int) -> Iterator[Result]:
     python = sys.executable, "-c"
     starts = process(HEDGEROW, "--help"), process(*python, "import hedgerow"), process(*python, "import xgboost")
     helping, importing, theirs = race(*starts)
-    yield Result("`hedgerow --help`", helping, "`import xgboost`", theirs, 2)
-    yield Result("`import hedgerow`", importing, "`import xgboost`", theirs, 2)
+    yield Result("`hedgerow --help`", helping, "`import xgboost`", theirs)
+    yield Result("`import hedgerow`", importing, "`import xgboost`", theirs)
     for rows in (1000, 1_000_000):
         shape = Shape(rows, 28, 6, 64, 2)
         X, y = shape.arrays()
@@ -46,9 +46,9 @@ def commands(threads: int) -> Iterator[Result]:
             ours, theirs = race(
                 fit, process(*python, FIT, data, json.dumps(shape.xgboost(threads)), booster), patience=3
             )
-            yield Result(f"`hedgerow fit`, CSV, {shape}", ours, "pandas and XGBoost", theirs, 2)
+            yield Result(f"`hedgerow fit`, CSV, {shape}", ours, "pandas and XGBoost", theirs)
             hedgerow.load(model).to_xgboost(booster)
             predict = process(HEDGEROW, "predict", model, data, "-o", out)
             predict()
             ours, theirs = race(predict, process(*python, PREDICT, booster, data, out), patience=3)
-            yield Result(f"`hedgerow predict`, CSV, {shape}", ours, "pandas and XGBoost", theirs, 2)
+            yield Result(f"`hedgerow predict`, CSV, {shape}", ours, "pandas and XGBoost", theirs)

@@ -14,7 +14,6 @@ from timing import Result, race
 
 import hedgerow
 
-TARGET = 5
 # Classes, calibration rows, test rows.
 SHAPES = [
     (10, 1000, 1),
@@ -69,7 +68,7 @@ def values(rows, seed):
 def timed(case, ours, peer, theirs):
     ours()  # loads the kernels
     mine, other = race(ours, theirs, patience=0.5)
-    return Result(case, mine, peer, other, TARGET)
+    return Result(case, mine, peer, other)
 
 
 def our_sets(score, calibrator, prob, y, test, context=({}, {})):

@@ -1,4 +1,4 @@
-"""Private fits beside pfl and InterpretML's DP-EBM."""
+"""Private fits beside LightGBM's default fit, pfl and InterpretML's DP-EBM."""
 
 import json
 import subprocess
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from interpret.privacy import DPExplainableBoostingClassifier
+from lightgbm import LGBMClassifier
 from synthetic import Shape
 from timing import Result, race
 
@@ -27,9 +28,34 @@ def load(folder: Path, name: str) -> tuple[dict[str, Any], pd.DataFrame]:
     return tomllib.loads((folder / f"{name}.toml").read_text())["data"], pd.read_csv(folder / f"{name}.csv.gz")
 
 
+def beside_lightgbm(threads: int) -> Iterator[Result]:
+    """Default private fits with [conformal], from a data frame, beside `LGBMClassifier()`, which is not private."""
+    for rows in (30_000, 300_000, 1_000_000):
+        shape = Shape(rows, 20, 0, 0, 2)
+        X, y = shape.arrays()
+        features = pd.DataFrame(X, columns=shape.names)
+        table = features.assign(y=y, person=np.random.default_rng(0).integers(rows // 4, size=rows))
+        declared = shape.spec(threads)["data"]
+        cases = {
+            "declared": (declared, "gbdt"),
+            "undeclared": ({"target": "y", "features": dict.fromkeys(shape.names, "number")}, "gbdt"),
+            "four rows a user": (declared | {"user": "person"}, "gbdt"),
+            "`hybrid`": (declared, "hybrid"),
+        }
+        rest = {"privacy": BUDGET, "conformal": {}, "backend": {"threads": threads}}
+        pipelines = [hedgerow.build({"data": data, "model": model, **rest}) for data, model in cases.values()]
+        peer = partial(LGBMClassifier(n_jobs=threads, verbose=-1).fit, features, y)
+        with warnings.catch_warnings(action="ignore"):
+            for pipeline in pipelines:
+                pipeline.fit(table[:30_000])
+            *ours, theirs = race(*(partial(pipeline.fit, table) for pipeline in pipelines), peer)
+        for name, seconds in zip(cases, ours, strict=True):
+            yield Result(f"{rows:,} x 20, {name}", seconds, "LightGBM", theirs)
+
+
 def beside_pfl(threads: int, folder: Path, pfl_python: Path) -> Iterator[Result]:
     """pfl pins an old attrs, so it runs in an environment of its own, on a thousand of the users."""
-    for name, target in (("adult", 20_000), ("randhie", 5_000)):
+    for name in ("adult", "randhie"):
         data, table = load(folder, name)
         model = {
             "grower": "greedy",
@@ -49,7 +75,7 @@ def beside_pfl(threads: int, folder: Path, pfl_python: Path) -> Iterator[Result]
             arguments = [pfl_python, script, f"{scratch}/rows.npz", DEPTH, QUESTIONS, PFL_USERS]
             output = subprocess.run(list(map(str, arguments)), check=True, stdout=subprocess.PIPE, text=True).stdout
         theirs = json.loads(output.splitlines()[-1]) / PFL_USERS
-        yield Result(f"`greedy` on {name}, depth {DEPTH}, per user and tree", ours, "pfl", theirs, target)
+        yield Result(f"`greedy` on {name}, depth {DEPTH}, per user and tree", ours, "pfl", theirs)
 
 
 def beside_ebm(threads: int, folder: Path) -> Iterator[Result]:
@@ -70,4 +96,4 @@ def beside_ebm(threads: int, folder: Path) -> Iterator[Result]:
         with warnings.catch_warnings(action="ignore"):
             fits = partial(pipeline.fit, table), partial(ebm.fit, complete, table[data["target"]])
             ours, theirs = race(*fits, patience=2)
-        yield Result(f"defaults on {name}", ours, "DP-EBM", theirs, 2)
+        yield Result(f"defaults on {name}", ours, "DP-EBM", theirs)

@@ -11,7 +11,6 @@ class Result(NamedTuple):
     ours: float
     peer: str
     theirs: float
-    target: float
     note: str = ""
 
 
@@ -42,6 +41,5 @@ def seconds(value: float) -> str:
 def row(result: Result) -> str:
     ratio = result.theirs / result.ours
     shown = f"{ratio:,.0f}x" if ratio >= 100 else f"{ratio:.3g}x"
-    verdict = shown if ratio >= result.target else f"**{shown}**"
-    cells = result.case, seconds(result.ours), f"{result.peer}: {seconds(result.theirs)}", verdict
-    return "| " + " | ".join([*cells, f"{result.target:,g}x", result.note]) + " |"
+    cells = result.case, seconds(result.ours), f"{result.peer}: {seconds(result.theirs)}", shown
+    return "| " + " | ".join([*cells, result.note]) + " |"

@@ -1,5 +1,7 @@
 """A guarantee in plain words. The summary and the report say nothing else about coverage, risk or decisions."""
 
+import math
+
 from hedgerow.calibration.fitted import Calibration
 from hedgerow_core import MISCOVERAGE, Decision, Guarantee, Schema, is_bounded
 
@@ -32,6 +34,8 @@ def headline(guarantee: Guarantee, schema: Schema) -> str:
 def statement(guarantee: Guarantee, schema: Schema) -> str:
     """The guarantee of sets or intervals in full."""
     within = f" within each {guarantee.within}" if guarantee.within else ""
+    if guarantee.within == "class" and schema.target.found:  # a class that was not found may always be missed
+        within = " overall and within each listed class"
     if guarantee.loss != MISCOVERAGE:
         return _in_full(f"The mean of {guarantee.loss} is at most {guarantee.alpha:g}{within}", guarantee, schema)
     holds = "An interval holds the true value" if schema.classes is None else "A set holds the true class"
@@ -60,7 +64,7 @@ def decision_statement(decision: Decision, schema: Schema) -> str:
         return unmet(decision)
     guarantee, positive = decision.guarantee, repr((schema.classes or ())[decision.positive])
     claim = _GOALS[guarantee.loss].format(level=_percent(1 - guarantee.alpha), positive=positive)
-    rule = f"A row is flagged if its probability of {positive} is {decision.cutoff:.3g} or more."
+    rule = f"A row is flagged if its probability of {positive} is {_probability(decision.cutoff)} or more."
     return f"{rule} {_in_full(claim, guarantee, schema)}"
 
 
@@ -78,8 +82,17 @@ def _in_full(claim: str, guarantee: Guarantee, schema: Schema) -> str:
     elif guarantee.confidence is None:
         sure = "That is an average over calibrations."
     else:
-        sure = f"That is true of at least {_percent(guarantee.confidence)} of calibrations."
+        apart = f", for each {guarantee.within} on its own" if guarantee.within else ""
+        sure = f"That is true of at least {_percent(guarantee.confidence)} of calibrations{apart}."
+    if schema.user is not None and guarantee.cover == "row":
+        sure += " Each user weighs the same in that rate, however many rows they have."
     return f"{claim}, {_OVER[guarantee.over].format('rows' if schema.user is None else 'users')}. {sure}"
+
+
+def _probability(value: float) -> str:
+    """To three digits past any leading nines, so that one near 1 is not printed as 1."""
+    text = f"{value:.{3 + int(-math.log10(max(1 - value, 1e-12)))}g}"
+    return text if float(text) == value else f"about {text}"
 
 
 def _percent(share: float) -> str:

@@ -50,9 +50,12 @@ class HeldRows:
         return *fitted, account.spent
 
     def update(
-        self, calibration: Calibration, predictor: Predictor | None, spent: Privacy, issued: Any = None
+        self, calibration: Calibration, predictor: Predictor | None, spent: Privacy, issued: Any, new_users: bool
     ) -> tuple[Calibration, Privacy]:
-        """The calibration once it has seen these rows, and all that is then `spent`. Their users must be new."""
+        """The calibration once it has seen these rows, and all that is then `spent`.
+
+        The cost adds, unless these are `new_users`. Without a user column each row is a user, so they always are.
+        """
         rows, schema, budget = self.rows, self.schema, self.budget
         if not isinstance(calibration.thresholds, UpdatingThresholds):
             raise HedgerowError(f"the calibrator {calibration.calibrator!r} cannot be updated; 'online' can")
@@ -68,9 +71,11 @@ class HeldRows:
             sample = calibration.scorer.sample(users("calibrate"), predictor, calibration.promise)
             thresholds = calibration.thresholds.update(sample)
         # New users pay only for their own batch, so one that is like the last adds nothing to the history.
+        new_users = new_users or schema.user is None
         jobs = tuple(attrs.evolve(job, new_users=True) for job in account.spent.jobs)
-        if budget.on and (spent.jobs[-1:] != jobs or (spent.private and not account.spent.private)):
-            spent = compose([spent, account.spent], self.registry, new_users=True)
+        like_last = spent.jobs[-1:] == jobs and (account.spent.private or not spent.private)
+        if budget.on and not (new_users and like_last):
+            spent = compose([spent, account.spent], self.registry, new_users)
         return attrs.evolve(calibration, thresholds=thresholds, updates=calibration.updates + 1), spent
 
 

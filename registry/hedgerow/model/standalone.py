@@ -124,11 +124,12 @@ class Conformal(ConformalContents):
         self.schema, self.several_labels = schema, several
         return copy.copy(self)
 
-    def update(self, prob: Any, y: Any, issued: Any = None, **context: Any) -> Self:
+    def update(self, prob: Any, y: Any, issued: Any = None, *, new_users: bool = False, **context: Any) -> Self:
         """A copy that has seen one more row or batch, for the calibrator `online`.
 
         `prob`, `y` and `context` are as for `calibrate`. For labels that come late, `issued` is what `thresholds`
-        gave when those rows were predicted. Under privacy, each batch must be of new users.
+        gave when those rows were predicted. Under privacy with a `user`, each batch adds to the cost, unless nobody
+        in it was seen before: these are `new_users`.
         """
         calibration, schema = self._fitted()
         if np.ndim(y) == 0:
@@ -139,7 +140,8 @@ class Conformal(ConformalContents):
             raise HedgerowError("give `user` with every batch if it was given to calibrate, and otherwise with none")
         rows = output_rows(outputs, y, given, schema, self.several_labels)
         updated, held = copy.copy(self), HeldRows(rows, schema, self._own_budget(), self._registry)
-        updated.calibration, updated.privacy = held.update(calibration, None, self.privacy or NOT_PRIVATE, issued)
+        spent = self.privacy or NOT_PRIVATE
+        updated.calibration, updated.privacy = held.update(calibration, None, spent, issued, new_users)
         return updated
 
     def predict_set(self, prob: Any, alpha: Alpha = None, **context: Any) -> Bools:

@@ -103,6 +103,23 @@ def test_each_batch_of_new_users_pays_once():
     assert predictor.calibration.thresholds.rows != 1500
 
 
+@pytest.mark.parametrize("new_users", [False, True])
+@quiet
+def test_users_who_may_come_back_pay_for_each_batch(new_users):
+    user, values = np.arange(900), jumping(900)
+    standalone = conformal("absolute", "online", privacy={"epsilon": 1}).calibrate(0 * values, values, user=user)
+    table = {"id": user, "x": 0 * values, "y": values}
+    data = {"target": "y", "target_range": [-50, 50], "features": {"x": {"min": 0, "max": 1}}, "user": "id"}
+    spec = {"data": data, "privacy": {"epsilon": 1}, "conformal": {"calibrator": "online", "holdout": 0.8}}
+    model = hedgerow.build(spec).fit(table)
+    for _ in range(3):
+        standalone = standalone.update(0 * values, values, user=user, new_users=new_users)
+        model = model.update(table, new_users=new_users)
+    four_times = 2.155  # Gaussian costs add in squares
+    for each in (standalone, model):
+        assert each.privacy.epsilon == pytest.approx(1 if new_users else four_times, abs=0.01)
+
+
 def test_a_model_follows_its_rows():
     def table(rows, noise, seed=0):
         rng = np.random.default_rng(seed)

@@ -29,7 +29,7 @@ def promise(privacy: Privacy) -> str:
     if len({job.unit for job in privacy.jobs}) > 1:
         sentences.append("Its parts were made with different units of privacy, so anyone else is protected less.")
     if any(job.new_users for job in privacy.jobs[1:]):
-        sentences.append("That rests on the word, given with new_users, that nobody was in both tables.")
+        sentences.append("That rests on the word, given with new_users or `update`, that nobody was in both tables.")
     sentences += map(_trust, dict.fromkeys(job.federation for job in privacy.jobs if job.federation))
     return " ".join(sentences)
 

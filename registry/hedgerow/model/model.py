@@ -180,16 +180,22 @@ class Model(ModelContents):
         return Model(schema, spent, filled, self.predictor, calibration, evaluation, decision).using(self._registry)
 
     def update(
-        self, table: Any, y: Any = None, issued: Any = None, *, privacy: Mapping[str, Any] | None = None
+        self,
+        table: Any,
+        y: Any = None,
+        issued: Any = None,
+        *,
+        privacy: Mapping[str, Any] | None = None,
+        new_users: bool = False,
     ) -> "Model":
-        """A copy whose `online` calibrator has seen one more labelled `table`. Under privacy its users must be new.
+        """A copy whose `online` calibrator has seen one more labelled `table`.
 
-        For labels that come late, `issued` is what `thresholds` gave when those rows were predicted. `y` and `privacy`
-        are as for `calibrate`.
+        For labels that come late, `issued` is what `thresholds` gave when those rows were predicted. `y`, `privacy`
+        and `new_users` are as for `calibrate`. Without a user column, each row counts as a new user.
         """
         rows = read_rows(table if y is None else Labelled(table, y), self.schema)
         held = HeldRows(rows, self.schema, model_budget(self.spec, privacy, self._registry), self._registry)
-        calibration, spent = held.update(self._calibrated(), self.predictor, self.privacy, issued)
+        calibration, spent = held.update(self._calibrated(), self.predictor, self.privacy, issued, new_users)
         evaluation = self.evaluation and self.evaluation.uncalibrated()
         return attrs.evolve(self, calibration=calibration, privacy=spent, evaluation=evaluation).using(self._registry)
 

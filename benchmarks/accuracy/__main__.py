@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from sizes import size_ratios
-from tables import CONTESTED, UNSEEN, Table, load, show
+from tables import CONTESTED, UNSEEN, Table, figure, load, show
 
 EPSILONS = (0.1, 0.3, 1.0, 3.0)
 LINEAR = "private linear model"
@@ -30,7 +30,7 @@ def measure(table: Table, epsilon: float, learner: str) -> float:
 
 def marked(table: Table, value: float, other: float) -> str:
     """In italics if it falls short of the other."""
-    return f"{value:.4g}" if table.matches(value, other) else f"*{value:.4g}*"
+    return figure(value) if table.matches(value, other) else f"*{figure(value)}*"
 
 
 def beside_peers(tables: list[Table]) -> bool:
@@ -54,7 +54,7 @@ def beside_peers(tables: list[Table]) -> bool:
                 for claim, value, other in contests[epsilon < 0.3 :]:
                     matched.setdefault(claim, []).append(table.matches(value, other))
                 ours = [marked(table, value, cell[peer]) for value in (default, hybrid, half)]
-                yield [f"{table.name} ({table.metric})", epsilon, cell[LINEAR], f"{cell[peer]:.4g} {peer}", *ours]
+                yield [f"{table.name} ({table.metric})", epsilon, cell[LINEAR], f"{figure(cell[peer])} {peer}", *ours]
 
     show(
         ["table", "epsilon", "linear model", "best peer", "default", "`hybrid`", "`hybrid`, half the epsilon"], lines()
@@ -67,7 +67,7 @@ def side_by_side(tables: list[Table]) -> None:
     def line(table: Table) -> list[str]:
         pairs = [(measure(table, epsilon, "gbdt"), measure(table, epsilon, "hybrid")) for epsilon in EPSILONS]
         shape = f"{len(table.rows):,} x {len(table.data['features'])}"
-        return [f"{table.name} ({table.metric})", shape, *(f"{a:.4g} / {marked(table, b, a)}" for a, b in pairs)]
+        return [f"{table.name} ({table.metric})", shape, *(f"{figure(a)} / {marked(table, b, a)}" for a, b in pairs)]
 
     show(["default / `hybrid`", "rows x features", *(f"epsilon {each:g}" for each in EPSILONS)], map(line, tables))
 
@@ -91,14 +91,14 @@ def variants() -> Iterator[list[object]]:
 def plot(tables: list[Table], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(11, 9), layout="constrained")
+    canvas = Figure(figsize=(11, 9), layout="constrained")
     styles = dict(
         zip(
             sorted(PEERS.peer.unique()), ("#e69f00", "#555555", "#56b4e9", "#cc79a7", "#d55e00", "#0072b2"), strict=True
         )
     )
     lines = {}
-    for table, panel in zip(tables, figure.subplots(3, 3).flat, strict=False):
+    for table, panel in zip(tables, canvas.subplots(3, 3).flat, strict=False):
         for learner, label, style in (("hybrid", "hedgerow, hybrid", "o-"), ("gbdt", "hedgerow, default", "s--")):
             results = [measure(table, epsilon, learner) for epsilon in EPSILONS]
             (lines[label],) = panel.plot(EPSILONS, results, style, color="#00704a", linewidth=2, zorder=3)
@@ -123,8 +123,8 @@ def plot(tables: list[Table], path: Path) -> None:
         )
         panel.set_xticks(EPSILONS, [f"{epsilon:g}" for epsilon in EPSILONS])
         panel.spines[["top", "right"]].set_visible(False)
-    figure.legend(lines.values(), lines, loc="outside lower center", ncols=4, frameon=False)
-    figure.savefig(path, dpi=80)
+    canvas.legend(lines.values(), lines, loc="outside lower center", ncols=4, frameon=False)
+    canvas.savefig(path, dpi=80)
 
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

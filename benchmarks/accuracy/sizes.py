@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from tables import Table
+from tables import Table, figure
 
 _CALIBRATION = 0.2  # of the training rows, for MAPIE
 
@@ -10,7 +10,7 @@ _CALIBRATION = 0.2  # of the training rows, for MAPIE
 def size_ratios(table: Table, seeds: range) -> list[object]:
     exact = np.mean([_mapie(table, seed) for seed in seeds], axis=0)
     default, hybrid = (_ours(table, seeds, learner) for learner in ("gbdt", "hybrid"))
-    pairs = [f"{coverage:.3f}, {size:.4g}" for coverage, size in (exact, default)]
+    pairs = [f"{coverage:.3f}, {figure(size)}" for coverage, size in (exact, default)]
     return [table.name, *pairs, f"{default[1] / exact[1]:.2f}", f"{hybrid[1] / exact[1]:.2f}"]
 
 

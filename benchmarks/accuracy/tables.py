@@ -162,13 +162,15 @@ def _declare(column: pd.Series) -> dict[str, Any]:
     return {"min": float(present.min()), "max": float(present.max()), "integer": bool((present % 1 == 0).all())}
 
 
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3f}" if abs(value) >= 1 else f"{value:.4f}"
+
+
 def show(header: list[str], lines: Any) -> None:
     """Print a Markdown table, line by line as it is measured."""
 
     def put(line: Any) -> None:
-        print(
-            "|", " | ".join(f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in line), "|", flush=True
-        )
+        print("|", " | ".join(figure(cell) if isinstance(cell, float) else str(cell) for cell in line), "|", flush=True)
 
     print()
     for line in (header, ["---"] * len(header)):

@@ -64,7 +64,10 @@ class Stages:
         return self._finish(model, network, pilot, with_trees=bool(plan.candidates) or not clear)
 
     def _tries_network(self, curves: CurveFit) -> bool:
-        if self._plan.signal < _LEAST_SIGNAL or curves.signal_to_noise < _LEAST_SIGNAL_TO_NOISE:
+        # If nearly all rows are of one class, only the others teach.
+        commonest = max(float(self._boosting.summary.mean.max()), 0.5) if self._boosting.schema.classes else 0.5
+        signal = self._plan.signal * 4 * commonest * (1 - commonest)
+        if signal < _LEAST_SIGNAL or curves.signal_to_noise < _LEAST_SIGNAL_TO_NOISE:
             return False
         if too_few := self._rounds - curves.steps_left - self._plan.gram_passes < _LEAST_ROUNDS:
             message = "the backend's `rounds` leaves no round trips for the network of 'hybrid'; give it about 100"

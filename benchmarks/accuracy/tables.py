@@ -122,7 +122,10 @@ def load(name: str, folder: Path | None = None) -> Table:
     """From NAME.csv.gz and NAME.toml if the folder has them, and otherwise from the table's source."""
     if folder and (path := folder / f"{name}.toml").exists():
         return Table(name, pd.read_csv(folder / f"{name}.csv.gz"), tomllib.loads(path.read_text())["data"])
-    source = SOURCES[name]
+    return from_source(name, SOURCES[name])
+
+
+def from_source(name: str, source: Source) -> Table:
     rows, target = _fetch(source)
     rows = rows.dropna(subset=[target]).reset_index(drop=True)
     others = [column for column in rows if column not in (target, "rownames", *source.without.split())]

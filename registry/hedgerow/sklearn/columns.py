@@ -59,7 +59,7 @@ def find_column(key: Any, names: Sequence[str], parameter: str) -> str:
 
 def check_label_types(y: Array) -> None:
     """Refuse labels that are text only because of a few rows."""
-    kind, share, row = _commonest_kind(y, ())
+    kind, share, row = _commonest_kind(_cell_kinds(y, ()))
     if kind in ("number", "boolean") and _NEARLY_ALL <= share < 1:
         raise HedgerowError(f"y holds {kind}s, except in row {row:,}; remove such rows, or list the `classes`")
 
@@ -78,13 +78,17 @@ def _kind(table: Any, at: int, name: str, private: bool) -> str:
     if column.dtype in (nw.Categorical, nw.Enum):
         return "category"
     if column.dtype in (nw.String, nw.Object):
-        return _kind_of_text(column, name)
+        return _kind_of_text(column, name, private)
     raise HedgerowError(f"the column {name!r} holds no numbers, dates or categories; convert it, or drop it")
 
 
-def _kind_of_text(column: nw.Series[Any], name: str) -> str:
+def _kind_of_text(column: nw.Series[Any], name: str, private: bool) -> str:
     """Text and objects are categories, unless all their cells are of another kind."""
-    kind, share, row = _commonest_kind(as_column(column.to_native(), name), NO_NUMBER)
+    kinds = _cell_kinds(as_column(column.to_native(), name), NO_NUMBER)
+    kind, share, row = _commonest_kind(kinds)
+    if private and _hangs_on_one_row(kinds) and not _NEARLY_ALL <= share < 1:
+        advice = f"drop it, or declare it, as with features={{{name!r}: 'category'}}"
+        raise HedgerowError(f"one row decides the type of the column {name!r}, which the model would show; {advice}")
     if kind == "category":
         return kind
     advice = f"say which it is with features={{{name!r}: {kind!r}}} or features={{{name!r}: 'category'}}"
@@ -100,10 +104,20 @@ def _kind_of_text(column: nw.Series[Any], name: str) -> str:
     return kind
 
 
-def _commonest_kind(column: Any, missing: Sequence[str]) -> tuple[str, float, int]:
-    """The kind of most cells that are not `missing`, their share, and the first row of another kind, from 1."""
+def _hangs_on_one_row(kinds: Array) -> bool:
+    """Whether the column has at most one value, or only one that keeps it from being all numbers, booleans or dates."""
+    counts = np.bincount(kinds[kinds >= 0], minlength=len(_KINDS))
+    return bool(counts.sum() <= 1 or counts.sum() - counts[1:].max() == 1)
+
+
+def _cell_kinds(column: Any, missing: Sequence[str]) -> Array:
     cells, codes = distinct(column)
-    kinds = np.array([_kind_of_cell(cell, missing) for cell in cells], np.intp)[codes]
+    kinds: Array = np.array([_kind_of_cell(cell, missing) for cell in cells], np.intp)[codes]
+    return kinds
+
+
+def _commonest_kind(kinds: Array) -> tuple[str, float, int]:
+    """The kind of most cells that are not missing, their share, and the first row of another kind, from 1."""
     counts = np.bincount(kinds[kinds >= 0], minlength=len(_KINDS))
     commonest = int(counts.argmax())
     others = (kinds >= 0) & (kinds != commonest)

@@ -57,7 +57,7 @@ def test_one_row_of_a_parsed_file_decides_no_type(row):
 def test_objects_are_typed_by_what_they_hold():
     assert kind(pd.Series([1.5, None, Decimal("2.25"), 7], dtype=object)) == "number"
     assert kind([True, None, False]) == "boolean"
-    assert kind(["york", "ely", "7"]) == kind(["007", "012"]) == kind([None, None]) == "category"
+    assert kind(["york", "ely", "7"]) == kind(["007", "012"]) == kind([None, None], private=False) == "category"
     assert kind(pd.Categorical([1, 2])) == "category"
     assert (kind([1, 2]), kind([1, 2], private=False)) == ("number", "integer")
 
@@ -67,11 +67,18 @@ def test_a_doubtful_column_of_text_is_named(frame):
     with pytest.warns(HedgerowWarning, match="'x' is text, but is read as numbers"):
         assert kind(["1.50", "?", "3"], frame=frame) == "number"
     with pytest.warns(HedgerowWarning, match="'x' is read as categories.*row 4"):
-        assert kind(["0", "1", "2", "3+"], frame=frame) == "category"
+        assert kind(["0", "1", "2", "3+", "3+"], frame=frame) == "category"
     with pytest.raises(HedgerowError, match="'x' holds numbers, except in row 31"):
         kind([*map(str, range(30)), "n.k."], frame=frame)
     with warnings.catch_warnings(action="error"):
         assert kind(["1", "2"], frame=frame, features={"x": "category"}) == "category"
+
+
+@pytest.mark.parametrize("cells", [[None, None], [True, None], ["ely", None], [1.5, "low"], [*[1.5] * 10, "<0.1"]])
+def test_one_row_cannot_decide_the_type_of_a_sparse_column(cells):
+    with pytest.raises(HedgerowError, match="one row decides the type of the column 'x'"):
+        kind(cells)
+    assert kind(cells, features={"x": "category"}) == "category"
 
 
 def test_an_entry_without_a_type_adds_to_the_columns_own():

@@ -11,6 +11,7 @@ from hedgerow_plugins.learners.tails import best_clip, cut_off
 from hedgerow_plugins.statistics.slopes import fits_mean
 
 _TOLERANCE = 0.005  # a clip is at least so loose that it leaves this much noise, in the target's spreads
+_EXACT_UNIT = 1e4  # in spreads. Without privacy nothing is clipped, and this only keeps the sums' steps fine
 _DIFFERENCE = 0.3  # how far the outcomes of users with many rows may lie from the rest's, in units of a gradient
 
 
@@ -31,7 +32,7 @@ class MeanBounds:
         row_cap = float(sizes[errors.argmin()]) if users.any() else summary.row_cap
         if boosting.schema.classes is not None:
             return cls(boosting, row_cap, row_cap)
-        (low, high), clip = boosting.schema.target.bounds, math.inf
+        (low, high), clip = boosting.schema.target.bounds, _EXACT_UNIT * summary.spread
         if noise:
             least = summary.spread * summary.rows * max(3 * summary.tail / summary.users, _TOLERANCE / noise)
             clip = best_clip(summary.totals, noise, least) * max(row_cap / summary.row_cap, 1)

@@ -28,6 +28,7 @@ _BELL = 2.0  # `tail_length` in mean absolute deviations: 1.5 for normal values,
 _STRAY = 0.05  # other values beside the whole ones of a count
 _UNSEEN = 64  # amounts that are too rare to be seen are taken to be the top of their range over this
 _SKEWED = 0.65  # spread over mean: 0.5 for uniform values, 0.74 for exponential values and Poisson(1), 2 for rare ones
+_EXACT_PASSES, _PRECISE = 6, 1000  # without privacy, passes go on until the spread is this many steps of the sum
 _ROOM = 4  # a target that cannot reach this many times its mean has no long tail
 
 
@@ -85,13 +86,17 @@ def default_loss(schema: Schema, summary: TargetSummary) -> Loss:
 def _with_exact_target(population: Population, summary: TargetSummary) -> TargetSummary:
     low, high = population.schema.target.bounds
     mean, reach = (low + high) / 2, (high - low) / 2 or 1.0
-    # The second pass measures from the first one's mean, which makes its distances the spread.
-    for _ in range(2):
+    # Each later pass measures from the last one's mean, which makes its distances the spread.
+    for done in range(_EXACT_PASSES):
         answer = population.ask(TargetSums(mean, reach, summary.row_cap), 0.0, "target mean")
         above, below, _ = answer.total.ravel()
         rows = max(float(answer.total.sum()), answer.unit)
         spread = reach * max(float(above + below), answer.unit * rows) / rows
-        mean, reach = float(np.clip(mean + reach * (above - below) / rows, low, high)), 2 * reach
+        mean = float(np.clip(mean + reach * (above - below) / rows, low, high))
+        if done and spread > _PRECISE * answer.unit * reach:
+            break
+        # Sums are in fixed point, so a loose range is narrowed: no row lies further out than all do together.
+        reach = 2 * min(reach, rows * (spread + answer.unit * reach))
     return attrs.evolve(summary, mean=np.array([mean]), spread=spread)
 
 

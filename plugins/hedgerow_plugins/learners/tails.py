@@ -9,6 +9,7 @@ from hedgerow_core import Floats, Population, Purpose
 from hedgerow_plugins.statistics.magnitudes import Magnitudes
 
 _OCTAVES = 32  # below the farthest total that the target's range allows
+_SMALL_OCTAVE = -8  # under a very loose range the bins still reach down to here
 _SURE = 5.0  # noise reaches this many times its deviation in some bin of one fit in 30,000
 _HINT, _SURE_ALONE = 1.3, 3.0  # likewise, for a single count
 _SECOND_LOOK = 4  # in shares of the first
@@ -29,7 +30,8 @@ def measure_totals(population: Population, share: float, median: float, bulk: fl
         row_cap: How many of a user's rows count.
     """
     reach = _reach(population, median, row_cap)
-    edges = 2.0 ** (np.ceil(np.log2(reach.max() or 1)) + np.arange(-_OCTAVES, 1))
+    top = np.ceil(np.log2(reach.max() or 1))
+    edges = 2.0 ** np.arange(min(top - _OCTAVES, _SMALL_OCTAVE), top + 1)
     question = Magnitudes(edges, centre=median, row_cap=row_cap)
     answer = population.ask(question, share, "target counts", Purpose.TARGET)
     sizes, counts = question.read(answer)

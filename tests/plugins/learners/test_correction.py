@@ -108,3 +108,12 @@ def test_predictions_stay_within_a_declared_range_but_not_a_found_one(epsilon):
     assert (
         claims.fit(rows, {"target_type": "number"}, epsilon, loss="squared", depth=1, trees=30).predict(rows).min() < 0
     )
+
+
+@pytest.mark.parametrize("epsilon", [3, math.inf])
+@pytest.mark.parametrize("top", [1e6, 1e12])
+def test_a_very_loose_range_does_not_move_the_mean(top, epsilon):
+    rows = claims.table("counts", 8000)
+    rows["y"] = rows["y"] * 2.5
+    predictions = claims.fit(rows, {"target_range": [0, top]}, epsilon, loss="poisson", trees=10).predict(rows)
+    assert predictions.mean() == pytest.approx(rows["y"].mean(), rel=0.1 if epsilon < math.inf else 0.01)

@@ -3,7 +3,7 @@
     python benchmarks/evaluation.py --data DIR metrics [--fits 40] [TABLE ...]
     python benchmarks/evaluation.py --data DIR drift [--fits 20] [TABLE ...]
 
-DIR is as for accuracy.py. Each table stands for a population: training rows and new rows are drawn from its users
+DIR is as for the accuracy benchmark. Each table stands for a population: training rows and new rows are drawn from its users
 with replacement, so that the true value of a metric is known, and no two draws differ but by chance.
 """
 
@@ -16,7 +16,7 @@ from typing import Any
 import attrs
 import numpy as np
 import polars as pl
-from accuracy import Table, read_table
+from accuracy.tables import Table, load
 
 import hedgerow
 from hedgerow.evaluation.coverage import user_weights
@@ -99,7 +99,7 @@ def main() -> None:
     warnings.simplefilter("ignore", hedgerow.HedgerowWarning)
     for name in arguments.tables or TABLES:
         print(name, flush=True)
-        run(Population(read_table(arguments.data, name)), arguments.fits or fits)
+        run(Population(load(name, arguments.data)), arguments.fits or fits)
 
 
 if __name__ == "__main__":

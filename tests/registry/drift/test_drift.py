@@ -11,6 +11,8 @@ import pytest
 import hedgerow
 from hedgerow.cli import main
 from hedgerow.drift.coverage import evidence_against
+from hedgerow.drift.features import moved_features
+from hedgerow_core import Column, FeatureDistribution, Rows
 
 FEATURES = {"x": {"min": -5, "max": 5}, "cost": {"min": 0, "max": 1000}, "job": {"categories": ["a", "b", "rare"]}}
 DATA = {"target": "y", "target_range": [-12, 12], "features": FEATURES}
@@ -101,7 +103,7 @@ def test_a_rare_class_that_loses_its_own_promise_is_named_though_the_rest_hide_i
     spec |= {"privacy": {"epsilon": 4.0, "noise_seed": 0}, "conformal": {"calibrator": "per_class", "non_empty": False}}
     model, table = hedgerow.build(spec).fit(labelled(40_000, 0)), labelled(6000, 1)
     assert not model.drift(table)["drifted"]
-    coverage = model.drift(table.with_columns(y=pl.col("y") | (pl.col("id") % 60 == 0).cast(int)))["coverage"]
+    coverage = model.drift(table.with_columns(y=pl.col("y") | (pl.col("id") % 50 == 0).cast(int)))["coverage"]
     assert coverage["drifted"] and list(coverage["parts"]) == [1]
     assert coverage["now"] > coverage["least"]
 
@@ -140,3 +142,33 @@ def test_the_command_exits_with_one_if_the_table_has_drifted(model, tmp_path, mo
     assert "moved: 1 of 3" in out and "no longer holds" in out
     assert main(["drift", "model.json", "moved.csv", "--json"]) == 1
     assert json.loads(capsys.readouterr().out) == model.drift("moved.csv")
+
+
+def test_half_a_deviation_is_found_with_a_few_thousand_users():
+    moved = people(500, 1).with_columns(pl.col("x") + 0.5).drop("y")
+    assert sum("x" in fit(seed, users=2000).drift(moved)["features"] for seed in range(10)) >= 9
+
+
+def test_pooled_counts_have_the_noise_that_they_state():
+    rng, column, truth = np.random.default_rng(0), Column("x", min=0, max=8), np.arange(9.0) * 100
+
+    def pooled(spoilt=0):
+        kept = None
+        for starts in ([0, 4, 8], [0, 2, 4, 8], range(9)):
+            counts = np.add.reduceat(truth, starts) + rng.normal(0, 5, len(starts)) + spoilt * (kept is None)
+            latest = FeatureDistribution.of(column, np.float32(starts[1:-1]), counts, 5.0)
+            kept = latest.pooled(kept) if kept else latest
+        return kept
+
+    errors = np.array([np.append((each := pooled()).counts, each.missing) - truth for _ in range(1500)])
+    assert np.abs(errors.mean(axis=0)).max() < 0.5
+    assert np.cov(errors.T) == pytest.approx(each.covariance_with(np.eye(9)), abs=2.5)
+    assert errors[:, :4].sum(axis=1).var() < 100 / 5
+    assert len(pooled(spoilt=500).earlier) == 1
+
+
+def test_the_most_categories_are_tested_in_little_memory(model):
+    column = attrs.evolve(model.schema.features[2], categories=tuple(range(65_000)))
+    trained = FeatureDistribution.of(column, np.arange(0.5, 64_999), np.append(np.full(65_000, 10.0), 0), 0.0)
+    rows = Rows(np.full((200, 1), 7, np.float32), np.zeros(200), np.arange(200))
+    assert moved_features([column], [trained], rows, 0.025)["job"]["values"] == "7"

@@ -72,7 +72,7 @@ def _metric_lines(metrics: Mapping[str, Any]) -> str:
         [_name(key), _shown(each["value"]), _shown(each["interval"]), _shown(each.get("constant", {}).get("value", ""))]
         for key, each in metrics.items()
     ]
-    tables = [[["", "model", "95% range", "constant"], *overall]]
+    tables = [[["", "model", "95% range", "constant" * any(row[-1] for row in overall)], *overall]]
     if bands := metrics.get("observed", {}).get("bands"):
         tables.append([["share", "predicted", "observed", "95% range"], *([*map(_shown, b.values())] for b in bands)])
     return "\n\n".join(map(columns, tables))

@@ -17,6 +17,7 @@ STEP = 1.6  # between the knots of an error or a width
 
 _MOST_BANDS = 10
 _CLEAR_BAND = 8  # standard deviations of the noise
+_LOSS_PER_BRIER = 2.45  # -ln(p) is at least this times (1 - p) squared
 _SHARES = "auc", "average_precision", "accuracy", "coverage", "positive_coverage", "risk", *OF_DECISIONS
 
 
@@ -85,6 +86,9 @@ class Inference:
             ahead = (1 - tied) * self._draws.between(0.6, 1.2), 0.5
             figures["average_precision"] = metrics.average_precision(negatives, positives, ahead)
         figures |= {name: self._mean(name) for name in ("accuracy", "log_loss", "brier")}
+        # The log loss has a wide bound, so its noise is large. Brier's score, which is far surer, bounds it from below.
+        least = _LOSS_PER_BRIER * figures["brier"] / (1 if positive is not None else 2)
+        figures["log_loss"] = np.maximum(figures["log_loss"], least)
         total = self._weights.sum(axis=-1)
         predicted = (self._weights * self._predicted).sum(axis=-1) / total
         figures |= metrics.calibration_metrics(predicted, np.maximum(positives.sum(axis=-1), 0) / total)

@@ -108,6 +108,13 @@ def test_intervals_hold_the_true_values_and_say_something(world, options, epsilo
     assert {run.positive for run in runs} == {true.get("positive")}
 
 
+def test_a_noisy_log_loss_is_no_lower_than_the_brier_score_allows():
+    rng = np.random.default_rng(0)
+    for seed in range(20):
+        found = measured(*rows_of(chances(rng, 500)), seed).metrics
+        assert found["log_loss"].value >= 2.4 * found["brier"].value
+
+
 def test_bands_show_where_a_model_is_off():
     bands = measured(*rows_of(chances(np.random.default_rng(0), 50_000)), 0).bands
     assert len(bands) == 10

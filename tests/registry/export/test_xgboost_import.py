@@ -252,3 +252,16 @@ def test_categories_beyond_ascii_are_refused_until_they_are_given(towns):
 def test_the_booster_may_be_passed_under_its_name_in_the_contract():
     booster = xgboost.train({"base_score": 2.0}, xgboost.DMatrix(np.zeros((2, 1)), [2.0, 2.0]), 1)
     assert hedgerow.from_xgboost(booster_or_path=booster).predict(np.zeros((1, 1))).tolist() == [2.0]
+
+
+@pytest.mark.parametrize("objective", ["count:poisson", "reg:gamma", "reg:tweedie"])
+def test_a_warm_start_finishes_an_imported_model_with_a_log_link(objective):
+    rng = np.random.default_rng(0)
+    x, years = rng.random(3000), rng.uniform(0.2, 2, 3000)
+    mean = years * np.exp(2 * x)
+    rows = {"x": x, "years": years, "y": rng.gamma(8, mean / 8)}
+    matrix = xgboost.DMatrix(x[:, None], rows["y"], base_margin=np.log(years), feature_names=["x"])
+    start = hedgerow.from_xgboost(xgboost.train({"objective": objective}, matrix, 1), target="y", exposure="years")
+    data = {"target": "y", "exposure": "years", "features": {"x": {"min": 0, "max": 1}}}
+    model = hedgerow.build({"data": data, "privacy": {"epsilon": "inf"}}).fit(rows, warm_start=start)
+    assert np.abs(model.predict(rows) / mean - 1).mean() < 0.1 < np.abs(start.predict(rows) / mean - 1).mean()

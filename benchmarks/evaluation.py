@@ -3,8 +3,8 @@
     python benchmarks/evaluation.py --data DIR metrics [--fits 40] [TABLE ...]
     python benchmarks/evaluation.py --data DIR drift [--fits 20] [TABLE ...]
 
-DIR is as for the accuracy benchmark. Each table stands for a population: training rows and new rows are drawn from its users
-with replacement, so that the true value of a metric is known, and no two draws differ but by chance.
+DIR is as for the accuracy benchmark. Each table stands for a population: training rows and new rows are drawn
+from its users with replacement, so that the true value of a metric is known, and draws differ only by chance.
 """
 
 import argparse

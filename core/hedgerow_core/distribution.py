@@ -11,6 +11,9 @@ from hedgerow_core.arrays import Floats, Ints, Singles
 from hedgerow_core.errors import HedgerowError
 from hedgerow_core.schema import Column
 
+_MOST_POOLED = 2000  # bins times earlier releases, since their covariance is a dense matrix
+_AGREEMENT = 6  # standard deviations
+
 
 @attrs.frozen(eq=False)
 class FeatureDistribution:
@@ -22,8 +25,10 @@ class FeatureDistribution:
         counts: The users in each bin, as released: unbiased, and so possibly negative. With privacy off, a large
             table's numbers are counted on a sample of its users.
         missing: The same, for a missing value or a category that is not listed.
-        noise: The standard deviation of each count's noise. It is 0 with privacy off.
+        noise: The standard deviation of each released count's noise. It is 0 with privacy off.
         discrete: Whether the values are whole numbers. The edges then lie halfway between them.
+        earlier: For each earlier release that is pooled into the counts, the position of its first bin among these
+            bins, then of its second, and so on. It had the same noise, on bins that were cut finer later.
     """
 
     edges: Singles
@@ -31,12 +36,15 @@ class FeatureDistribution:
     missing: float
     noise: float
     discrete: bool = False
+    earlier: tuple[tuple[int, ...], ...] = attrs.field(default=(), metadata={"sparse": True})
 
     def __attrs_post_init__(self) -> None:
         shaped = self.counts.ndim == 1 and len(self.counts) and self.edges.shape == (len(self.counts) + 1,)
         finite = shaped and np.isfinite(self.edges).all() and np.isfinite(self.counts.sum() + self.missing + self.noise)
         if not (finite and self.noise >= 0 and (self.edges[1:] >= self.edges[:-1]).all()):
             raise HedgerowError("a feature's distribution needs increasing edges, and a finite count for each bin")
+        if len(self.earlier) * len(self.counts) > _MOST_POOLED:
+            raise HedgerowError("a feature's distribution pools too many earlier counts")
 
     @classmethod
     def of(cls, column: Column, cuts: Singles, counts: Floats, noise: float) -> Self:
@@ -44,6 +52,38 @@ class FeatureDistribution:
         (low, high), discrete = column.bounds, column.kind == "category" or column.integer
         edges = np.concatenate([[low - discrete / 2], cuts, [high + discrete / 2]]).astype(np.float32)
         return cls(edges, counts[:-1], float(counts[-1]), noise, discrete)
+
+    def pooled(self, earlier: Self) -> Self:
+        """The least-squares counts from this release and an `earlier` one of the same users.
+
+        That has the same bins, or the same noise on runs of these bins. If the two disagree, this one is kept.
+        """
+        inner = np.floor(self.edges[1:-1]) if self.discrete else self.edges[1:-1]
+        owner = np.append(earlier.bins(inner), [len(earlier.counts) - 1, len(earlier.counts)])
+        counts, before = np.append(self.counts, self.missing), np.append(earlier.counts, earlier.missing)
+        gaps, sizes = before - np.bincount(owner, counts, len(before)), np.bincount(owner, minlength=len(before))
+        if not (np.abs(gaps) < _AGREEMENT * self.noise * np.sqrt(sizes + 1)).all():
+            return self
+        if (sizes == 1).all() and not earlier.earlier:
+            weight = self.noise**2 / (self.noise**2 + earlier.noise**2)
+            both, step = attrs.evolve(self, noise=earlier.noise * weight**0.5), weight * gaps
+        else:
+            starts = np.cumsum(sizes) - sizes
+            runs = (*(starts[list(each)] for each in earlier.earlier), starts)
+            both = attrs.evolve(self, earlier=tuple(tuple(each.tolist()) for each in runs))
+            step = both.covariance_with((earlier._precision() @ gaps)[owner]) / self.noise**2
+        counts += step
+        return attrs.evolve(both, counts=counts[:-1], missing=float(counts[-1]))
+
+    def covariance_with(self, weights: Floats) -> Floats:
+        """The covariance of each count's noise, `missing` last, with that of sums with these (..., bins) weights."""
+        return self.noise**2 * (np.linalg.solve(self._precision(), weights.T).T if self.earlier else weights)
+
+    def _precision(self) -> Floats:
+        """The inverse of the noise's covariance, times `noise` squared."""
+        bins = np.arange(len(self.counts) + 1)
+        owners = [np.searchsorted(starts, bins, "right") for starts in self.earlier]
+        return sum((owner[:, None] == owner for owner in owners), np.eye(len(bins)))
 
     @functools.cached_property
     def shares(self) -> Floats:

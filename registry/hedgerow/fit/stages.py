@@ -93,7 +93,7 @@ class Fit:
                     score = self.fit_score(conformal, users, predictor)
                 plan = attrs.evolve(plan, conformal=attrs.evolve(conformal, score=score))
             populations = partial(self.population, schema=schema, store=store, spare_trips=last_trips)
-            holdout = plan.holdout(self.spec.privacy.on)
+            holdout = self.spec.calibration_holdout
             calibration, decision = calibrate(plan, populations, predictor, task.seed, self.registry, holdout)
             if self.spec.evaluation:
                 with self.population("evaluate", schema, store) as users:

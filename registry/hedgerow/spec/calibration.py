@@ -22,9 +22,12 @@ class CalibrationPlan:
     conformal: ConformalSpec | None = None
     decision: DecisionSpec | None = None
 
-    def holdout(self, private: bool) -> float:
-        """The share of a fit's users who do not train: the larger of what the sections ask for."""
-        default = _DECISION_HOLDOUT if private else _HOLDOUT
+    def holdout(self, private: bool, evaluated: float) -> float:
+        """The share of a fit's users who calibrate: the larger of what the sections ask for.
+
+        A decision's default is a part of the users who are not `evaluated`, so that it always leaves some to train.
+        """
+        default = (_DECISION_HOLDOUT if private else _HOLDOUT) * (1 - evaluated)
         return max(
             self.conformal.holdout if self.conformal else 0, self.decision.holdout or default if self.decision else 0
         )

@@ -223,9 +223,13 @@ class Spec:
         return CalibrationPlan(self.conformal, self.decision)
 
     @property
+    def calibration_holdout(self) -> float:
+        return self.calibration.holdout(self.privacy.on, self.evaluation.holdout if self.evaluation else 0)
+
+    @property
     def holdouts(self) -> Holdouts:
         """Each user's chance of being in each stage but training."""
-        holdouts = self.calibration.stages(self.calibration.holdout(self.privacy.on))
+        holdouts = self.calibration.stages(self.calibration_holdout)
         return holdouts | {"evaluate": self.evaluation.holdout} if self.evaluation else holdouts
 
     def first_schema(self) -> Schema:

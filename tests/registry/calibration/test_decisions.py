@@ -163,6 +163,11 @@ def test_the_holdout_of_a_decision():
     }
 
 
+def test_the_default_holdout_gives_way_to_an_evaluation():
+    holdouts = hedgerow.build(spec(evaluation={"holdout": 0.3})).spec.holdouts
+    assert holdouts == pytest.approx({"calibrate": 0.49, "evaluate": 0.3})
+
+
 def test_what_cannot_decide_is_refused():
     with pytest.raises(HedgerowError, match="needs classes"):
         hedgerow.build(spec(data={"target": "y", "target_range": [0, 1], "features": {"x": "number"}}))

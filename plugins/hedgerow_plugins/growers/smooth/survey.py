@@ -38,11 +38,14 @@ class Survey:
 
 def survey_features(boosting: Boosting, plan: Plan) -> Survey:
     population, columns, share = boosting.population, boosting.schema.features, plan.survey_share
+    kept: list[FeatureDistribution] = []
 
     def count(grid: Grid, share: float) -> Answer:
         answer = population.ask(ColumnCounts(grid), share, "feature counts", Purpose.FEATURES)
         counted = enumerate(grid.by_feature(answer.total.ravel()))
-        boosting.distributions[:] = [FeatureDistribution.of(columns[j], grid[j], n, answer.sigma) for j, n in counted]
+        latest = [FeatureDistribution.of(columns[j], grid[j], n, answer.sigma) for j, n in counted]
+        kept[:] = map(FeatureDistribution.pooled, latest, kept) if kept else latest
+        boosting.distributions[:] = kept
         return answer
 
     if (questions := boosting.options.questions) is None:

@@ -54,7 +54,13 @@ def beside_peers(tables: list[Table]) -> bool:
                 for claim, value, other in contests[epsilon < 0.3 :]:
                     matched.setdefault(claim, []).append(table.matches(value, other))
                 ours = [marked(table, value, cell[peer]) for value in (default, hybrid, half)]
-                yield [f"{table.name} ({table.metric})", epsilon, cell[LINEAR], f"{figure(cell[peer])} {peer}", *ours]
+                yield [
+                    f"{table.name} ({table.metric})",
+                    f"{epsilon:g}",
+                    cell[LINEAR],
+                    f"{figure(cell[peer])} {peer}",
+                    *ours,
+                ]
 
     show(
         ["table", "epsilon", "linear model", "best peer", "default", "`hybrid`", "`hybrid`, half the epsilon"], lines()

@@ -10,7 +10,7 @@ import numpy as np
 
 from hedgerow_core import Boosting
 
-# Each setting at signals of 100, 10,000 and a million, and geometric in between.
+# Each setting at three signals, and geometric in between. benchmarks/accuracy/refit.py refits them.
 SIGNALS = (1e2, 1e4, 1e6)
 SETTINGS = {
     "survey_share": (0.16, 0.05, 0.01),

@@ -65,6 +65,8 @@ class ConformalSpec:
     def __attrs_post_init__(self) -> None:
         if self.calibrator is not None and not isinstance(self.calibrator, Calibrator):
             raise HedgerowError("calibrator: this one gives no sets or intervals; for a cut-off, see [decision]")
+        if self.alphas == {}:
+            raise HedgerowError("alpha: give a number, or one for each class")
 
     def promise(self, schema: Schema) -> Promise:
         if self.alphas is None:

@@ -71,10 +71,11 @@ def _try_model(model: ModelContents) -> None:
     outputs = model.predictor.predict(features)
     if trees := as_trees(model.predictor):
         limits.check(len(trees.forest.trees), limits.TREES, "trees")
-        if not np.isfinite(
-            [*trees.forest.base, *outputs.flat]
-        ).all():  # trees are finite everywhere, unlike some predictors
+        # Trees are finite everywhere, unlike some predictors.
+        if not np.isfinite([*trees.forest.base, *outputs.flat]).all():
             raise HedgerowError("its trees are damaged: their base or their predictions are not finite")
+        if classes is not None and not np.isclose(outputs.sum(), 1):
+            raise HedgerowError("its predictor does not fit its target: its probabilities do not add up to 1")
     if not features.size or outputs.shape != (1, outputs.size if classes is None else max(len(classes), 2)):
         raise HedgerowError("its predictor does not fit its features or its target")
     if len(distributions_of(model.predictor)) not in (0, features.size):

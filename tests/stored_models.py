@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import hedgerow
+from hedgerow.model import Cutoff
 from hedgerow.storage.migration import VERSION
 
 FOLDER = Path(__file__).parent / "stored"
@@ -25,6 +26,14 @@ MODELS = {
     "cluster": (PAY, OFF, SMALL, {"score": "normalized", "calibrator": "cluster", "embedding": ["age"]}),
     "neighborhood": (COLOUR, OFF, SMALL, {"score": "saps", "calibrator": "neighborhood", "embedding": ["age"]}),
     "weighted": (YES_NO, OFF, SMALL, {"score": "threshold", "calibrator": "weighted", "weight": "weight"}),
+}
+# What version 2 can hold besides: the target, and the spec's other sections.
+FURTHER = {
+    "hybrid": (YES_NO, {"model": "hybrid", "conformal": {}}),
+    "tweedie": (PAY | {"exposure": "weight"}, {"model": {"trees": 4, "loss": "tweedie"}, "conformal": {}}),
+    "decision": (YES_NO, {"decision": {"positive": "yes", "recall": 0.9}, "evaluation": {}}),
+    "risk": (COLOUR, {"conformal": {"calibrator": {"use": "risk", "loss": "class_cost"}}}),
+    "online": (PAY, {"conformal": {"calibrator": "online"}}),
 }
 
 
@@ -51,6 +60,8 @@ def spec(name):
 
 def answers(loaded, inputs):
     """All that a file's owner may rely on."""
+    if isinstance(loaded, Cutoff) or (isinstance(loaded, hedgerow.Model) and loaded.decision):
+        return [loaded.decide(inputs).tolist(), loaded.cutoff]
     if not isinstance(loaded, hedgerow.Model):
         sets = loaded.predict_set if loaded.classes else loaded.predict_interval
         return [sets(inputs).tolist()]
@@ -59,15 +70,20 @@ def answers(loaded, inputs):
 
 
 def examples():
+    inputs = {column: values.tolist() for column, values in table(12, seed=1).items()}
     for name in MODELS:
         model = hedgerow.build(spec(name)).fit(table(1500 if spec(name)["privacy"] is PRIVATE else 300))
-        yield name, model, {column: values.tolist() for column, values in table(12, seed=1).items()}
+        yield name, model, inputs
+    for name, (target, sections) in FURTHER.items():
+        whole = {"data": target | {"features": FEATURES}, "privacy": PRIVATE, "model": SMALL} | sections
+        yield name, hedgerow.build(whole).fit(table(3000)), inputs
     rng = np.random.default_rng(0)
     prob, values = rng.dirichlet([1, 1, 1], 412).round(6), rng.normal(size=(2, 42)).round(3)
     labels = (prob.cumsum(axis=1)[:, :2] < rng.random((412, 1))).sum(axis=1)
     sets = hedgerow.conformal("aps", privacy=PRIVATE, seed=0).calibrate(prob[12:], labels[12:])
     yield "conformal_sets", sets, prob[:12].tolist()
     yield "conformal_intervals", hedgerow.conformal("absolute", seed=0).calibrate(*values), values[0, :12].tolist()
+    yield "cutoff", hedgerow.decision(recall=0.9).calibrate(prob[12:, 1], labels[12:] == 1), prob[:12, 1].tolist()
 
 
 def stored(version="*"):

@@ -1,6 +1,7 @@
 """The examples in the docs run, page by page, in an empty folder."""
 
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -55,3 +56,9 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
     assert [page.name for page in PAGES[1:] if page.name not in readme] == []
+
+
+def test_the_api_reference_follows_the_docstrings():
+    script = runpy.run_path(ROOT / "docs" / "api.py")
+    for name, contents in script["PAGES"].items():
+        assert (ROOT / "docs" / name).read_text() == script["page"](*contents), "run python docs/api.py"

@@ -66,9 +66,11 @@ class Contribution:
 class Statistic(Protocol):
     """What each user contributes to a sum. A user's contribution may depend on that user's rows alone."""
 
-    def layout(self) -> Layout: ...
+    def layout(self) -> Layout:
+        """The public shape of the sum, and the bound on one user's part."""
 
-    def contribute(self, rows: Rows) -> Contribution: ...
+    def contribute(self, rows: Rows) -> Contribution:
+        """What each of these rows adds, and where."""
 
 
 @attrs.frozen(eq=False)

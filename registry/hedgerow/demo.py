@@ -29,6 +29,7 @@ alpha = 0.1
 
 
 def demo_spec() -> dict[str, Any]:
+    """A spec for `demo_table`, as a dict."""
     return tomllib.loads(SPEC_TEXT)
 
 

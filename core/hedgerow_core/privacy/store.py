@@ -29,9 +29,11 @@ class Secret:
 
     @classmethod
     def from_seed(cls, seed: int | None) -> Self:
+        """A key that follows from the seed or, without one, a random one."""
         return cls() if seed is None else cls(hashlib.sha256(str(seed).encode()).digest())
 
     def derive(self, *purpose: str | int) -> bytes:
+        """A key of its own for each purpose."""
         return hashlib.blake2b(repr(purpose).encode(), key=self.key, digest_size=32).digest()
 
 
@@ -113,9 +115,11 @@ class FingerprintedStore(Protocol):
 class Resolver(Protocol):
     """Turns plugins into plain data and back, so that they travel without pickles."""
 
-    def dump(self, value: Any, kind: Any) -> Any: ...
+    def dump(self, value: Any, kind: Any) -> Any:
+        """Plain data for a value of this type."""
 
-    def load(self, data: Any, kind: Any) -> Any: ...
+    def load(self, data: Any, kind: Any) -> Any:
+        """A value of this type from plain data."""
 
     def by_reference(
         self, kinds: Sequence[type], refer: Callable[[Any], Any], look_up: Callable[[Any, Any], Any]

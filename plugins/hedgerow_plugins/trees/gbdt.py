@@ -37,6 +37,7 @@ class GBDT(abc.ABC):
         return 0 if (tree := self._growing()) is None else tree.max_depth()
 
     def add_tree(self, root: Node) -> None:
+        """Append a tree, given by its root."""
         if not isinstance(root, Node):
             raise HedgerowError(f"a tree is added as its root Node, not as a {type(root).__name__}")
         if self._growing() is not None:
@@ -64,6 +65,7 @@ class GBDT(abc.ABC):
         return highest, lowest
 
     def to_serialized_xgboost(self) -> list[dict[str, Any]]:
+        """The trees in the form of XGBoost's JSON dump."""
         return [root.to_serialized_xgboost() for root in self._finished()]
 
     @abc.abstractmethod
@@ -95,6 +97,7 @@ class GBDTClassifier(GBDT):
         self.loss = Softmax() if np.size(base_value) > 1 else Logistic()
 
     def predict_classes(self, X: Any) -> Array:
+        """The likeliest class of each row."""
         prob = self.predict(X)
         classes: Array = prob.argmax(axis=1) if prob.ndim > 1 else (prob > 0.5).astype(np.int64)
         return classes

@@ -46,6 +46,7 @@ class Node:
                 waiting += [(node.right_child, layer + 1), (node.left_child, layer + 1)]
 
     def num_nodes(self) -> int:
+        """This node and all below it."""
         return sum(1 for _ in self.walk())
 
     def max_depth(self) -> int:
@@ -66,6 +67,7 @@ class Node:
         return not open_places
 
     def add_leaf_node(self, is_left: bool, value: Any) -> None:
+        """Add a leaf as the left or right child."""
         self._attach(is_left, Node(value=value))
 
     def add_branch_node(
@@ -77,6 +79,7 @@ class Node:
         missing_left: bool = False,
         categories: Collection[int] | None = None,
     ) -> "Node":
+        """Add a split, on a `threshold` or on the `categories` that go left, as the left or right child."""
         return self._attach(is_left, Node(feature, threshold, missing_left=missing_left, categories=categories))
 
     def predict(self, X: Any) -> Floats:

@@ -50,9 +50,11 @@ class Registry:
         return (Registry, (self._extra,)) if self._extra else (installed, ())
 
     def names(self, kind: str) -> list[str]:
+        """The names of the plugins of a kind, such as "score"."""
         return list(dict.fromkeys(plugin.name for plugin in self.plugins if plugin.kind == kind))
 
     def find(self, kind: str, name: object) -> type:
+        """The class that has this name. It is an error if no package, or more than one, offers it."""
         claims = self._claims.get((kind, name), {}) if isinstance(name, str) else {}
         if len(claims) > 1:
             packages = " and ".join(claims.values())
@@ -63,6 +65,7 @@ class Registry:
         return next(iter(claims))
 
     def name_of(self, kind: str, value: object) -> str:
+        """The name under which a plugin is saved."""
         if (kind, type(value)) in self._names:
             return self._names[kind, type(value)]
         if kind in ("schedule", "questions", "backend"):  # these never travel, and a saved spec is only a record
@@ -88,6 +91,7 @@ class Registry:
     def by_reference(
         self, kinds: Sequence[type], refer: Callable[[Any], Any], look_up: Callable[[Any, Any], Any]
     ) -> "Registry":
+        """A registry that writes values of these classes as `refer(value)`, and reads `look_up(data, kind)`."""
         other = object.__new__(Registry)
         vars(other).update(vars(self), codec=Codec(self.find, self.name_of))
         other.codec.override(kinds, refer, look_up)

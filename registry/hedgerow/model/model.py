@@ -47,6 +47,7 @@ class Model(ModelContents):
 
     @property
     def classes(self) -> list[Label] | None:
+        """The label of each column of probabilities or sets; None for a number."""
         return None if self.schema.classes is None else list(self.schema.classes)
 
     @property
@@ -204,6 +205,7 @@ class Model(ModelContents):
         return self._calibrated().limits(self._cases(table)[1], alpha)
 
     def save(self, path: PathLike) -> None:
+        """Write the model as JSON, which `hedgerow.load` opens."""
         write_model(self, path, self._registry)
 
     def to_xgboost(self, path: PathLike) -> None:

@@ -89,6 +89,7 @@ class Conformal(ConformalContents):
 
     @property
     def classes(self) -> list[Label] | None:
+        """The label of each column of probabilities or sets; None for a number."""
         classes = (self.schema.target if self.schema else self.declared).categories
         return None if classes is None else list(classes)
 
@@ -182,6 +183,7 @@ class Conformal(ConformalContents):
         return coverage_figures(schema, calibration, coverage, target, given.users(), cases.context.get("group"))
 
     def save(self, path: PathLike) -> None:
+        """Write the calibration as JSON, which `hedgerow.load` opens."""
         self._fitted()
         write_model(self, path, self._registry)
 

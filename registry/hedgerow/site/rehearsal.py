@@ -69,6 +69,7 @@ class Rehearsal:
         self.run(name, "hedgerow.cli:main", ["site", str(path)])
 
     def run(self, name: str, entry_point: str, arguments: Sequence[str]) -> "subprocess.Popen[bytes]":
+        """Start a command, given as module:function, whose output goes to the log of this name."""
         module, function = entry_point.split(":")
         script = _COMMAND.format(module=module, function=function)
         # Flower starts its own commands by name.
@@ -86,6 +87,7 @@ class Rehearsal:
         return self.processes[name]
 
     def stop(self, *names: str) -> None:
+        """End the processes that were started under these names."""
         processes = [self.processes.pop(name) for name in names]
         for process in processes:
             process.terminate()
@@ -97,4 +99,5 @@ class Rehearsal:
                 process.communicate()
 
     def log(self, name: str) -> str:
+        """What the process of this name has printed."""
         return (self.folder / f"{name}.log").read_text(errors="replace")

@@ -22,6 +22,7 @@ class Contents:
     _registry: Registry = attrs.field(init=False, factory=installed)
 
     def using(self, registry: Registry) -> Self:
+        """Look up plugins in this registry from now on."""
         self._registry = registry
         return self
 
@@ -42,6 +43,7 @@ class ModelContents(Contents):
 
     @property
     def predictive_parts(self) -> ModelParts:
+        """All that turns encoded rows into predictions, sets and decisions."""
         return ModelParts(self.schema.target, self.predictor, self.calibration, self.decision)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import attrs
 import numpy as np
 
+from hedgerow.calibration.fresh import unweighted
 from hedgerow.drift.coverage import coverage_shift
 from hedgerow.drift.features import moved_features
 from hedgerow.evaluation.outcomes import Outcomes
@@ -44,7 +45,7 @@ def drift(model: ModelContents, table: Any, y: Any = None) -> dict[str, Any]:
 
 def _read(model: ModelContents, table: Any, y: Any, want_labels: bool) -> tuple[Rows, bool]:
     """The rows, and whether they have the labels that are wanted."""
-    schema = model.schema
+    schema = unweighted(model.schema, model.calibration.needs if model.calibration else ())
     user = [] if schema.user is None else [Column(schema.user, "category")]
     if isinstance(table, TableFile):  # a pipe can be read only once
         table = table.read([*schema.features, *user], others=want_labels)

@@ -172,3 +172,11 @@ def test_the_most_categories_are_tested_in_little_memory(model):
     trained = FeatureDistribution.of(column, np.arange(0.5, 64_999), np.append(np.full(65_000, 10.0), 0), 0.0)
     rows = Rows(np.full((200, 1), 7, np.float32), np.zeros(200), np.arange(200))
     assert moved_features([column], [trained], rows, 0.025)["job"]["values"] == "7"
+
+
+def test_later_tables_need_no_sample_weights_to_be_tested_or_to_calibrate():
+    spec = {"data": DATA | {"sample_weight": "w"}, "privacy": {"epsilon": "inf"}, "model": {"trees": 3}}
+    spec["conformal"] = {"score": "absolute", "calibrator": "online"}
+    model = hedgerow.build(spec).fit(people(2000, 0).with_columns(w=2.0)).calibrate(people(500, 1))
+    assert model.update(people(50, 2)).drift(people(500, 3, noise=3))["coverage"]["drifted"]
+    assert "sample_weight" in model.schema.context

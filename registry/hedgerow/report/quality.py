@@ -62,9 +62,10 @@ def headline(results: Evaluation, schema: Schema) -> Iterator[h.Element]:
     yield h.dl(".figures")[[_tile(results, key) for key in shown]]
     rows = [_row(results, key) for key in _METRICS if key in results.metrics]
     caption = "The constant model gives every row the same, average answer. Red is clearly worse than that."
-    yield figure(
-        "All figures", caption, table(["", "This model", "95% interval", "Constant", ""], rows, "plain scores")
-    )
+    if not results.constant:
+        caption = "No constant model was measured to compare them with."
+    header = ["", "This model", "95% interval", "Constant" if results.constant else "", ""]
+    yield figure("All figures", caption, table(header, rows, "plain scores"))
 
 
 def reliability(results: Evaluation, schema: Schema) -> Iterator[h.Element]:

@@ -151,3 +151,11 @@ def test_a_card_claims_nothing_that_the_model_lacks(model):
     assert "The model holds no metrics" in bare and "does not hold how its features were distributed" in bare
     with pytest.raises(hedgerow.HedgerowError, match="needs a table"):
         report(model, by=["ward"])
+
+
+def test_a_card_names_the_learner_and_speaks_of_no_constant_that_it_lacks():
+    rows = patients(3000) | {"years": np.ones(3000), "visits": np.arange(3000) % 3}
+    data = {"target": "visits", "target_range": [0, 2], "exposure": "years", "features": DATA["features"]}
+    text = words(report(hedgerow.build(SPEC | {"data": data, "model": {"use": "hybrid"}}).fit(rows)))
+    assert "'hybrid', on 2 features" in text
+    assert "RMSE" in text and "The constant model" not in text

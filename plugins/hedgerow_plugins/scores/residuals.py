@@ -9,6 +9,8 @@ from hedgerow_core import Floats, HedgerowError, Tensor
 from hedgerow_plugins.kernels.intervals import widen
 from hedgerow_plugins.scores import onnx
 
+_LEAST_SPREAD = 1e-150  # a row without exposure has no spread and no error, and must score 0
+
 
 @attrs.frozen
 class Absolute:
@@ -43,7 +45,7 @@ class Normalized:
             raise HedgerowError("the score 'normalized' needs a positive spread in the second column of predictions")
 
     def nonconformity(self, prediction: Floats, y: Floats) -> Floats:
-        return np.abs(y - prediction[:, 0]) / prediction[:, 1]
+        return np.abs(y - prediction[:, 0]) / np.maximum(prediction[:, 1], _LEAST_SPREAD)
 
     def interval(self, prediction: Floats, threshold: Floats) -> Floats:
         return widen(prediction[:, 0], prediction[:, 0], threshold * prediction[:, 1])

@@ -1,6 +1,6 @@
 """Calibrating a trained model on a table that it has never seen."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -13,7 +13,7 @@ from hedgerow.spec.calibration import CalibrationPlan
 from hedgerow.spec.conformal import ROLES, ConformalSpec
 from hedgerow.spec.decision import DecisionSpec
 from hedgerow.tables import open_table, read_rows
-from hedgerow_core import Decision, HedgerowError, Predictor, Privacy, Schema, Score, compose
+from hedgerow_core import SAMPLE_WEIGHT, Decision, HedgerowError, Predictor, Privacy, Schema, Score, compose
 
 
 def inherited_plan(
@@ -66,8 +66,15 @@ def calibrate_afresh(
         elif budget.on:
             raise HedgerowError("under privacy, groups cannot be read off the rows; give the calibrator its `groups`")
         else:
-            group = (attrs.evolve(group[0], categories=tuple(read_rows(table, schema).labels[group[0].name])),)
+            labels = read_rows(table, unweighted(schema, ())).labels[group[0].name]
+            group = (attrs.evolve(group[0], categories=tuple(labels)),)
         schema = attrs.evolve(schema, context=schema.context | {"group": group})
-    held = HeldRows(table, schema, budget, registry)
+    held = HeldRows(table, unweighted(schema, plan.conformal.needs if plan.conformal else ()), budget, registry)
     calibration, decision, spent = held.calibrate(plan, predictor, seed)
     return schema, calibration, decision, compose([trained, spent], registry, new_users)
+
+
+def unweighted(schema: Schema, needs: Sequence[str]) -> Schema:
+    """Without training's sample weights, which a later table may lack, unless the calibrator `needs` them."""
+    context = {role: each for role, each in schema.context.items() if role != SAMPLE_WEIGHT or role in needs}
+    return attrs.evolve(schema, context=context)

@@ -10,7 +10,7 @@ import numpy as np
 
 from hedgerow.calibration import Calibration
 from hedgerow.calibration.fitted import Alpha, Smooth
-from hedgerow.calibration.fresh import calibrate_afresh, inherited_plan
+from hedgerow.calibration.fresh import calibrate_afresh, inherited_plan, unweighted
 from hedgerow.calibration.held import HeldRows
 from hedgerow.drift import drift
 from hedgerow.evaluation.exact import exact_figures
@@ -194,8 +194,9 @@ class Model(ModelContents):
         For labels that come late, `issued` is what `thresholds` gave when those rows were predicted. `y`, `privacy`
         and `new_users` are as for `calibrate`. Without a user column, each row counts as a new user.
         """
-        rows = read_rows(table if y is None else Labelled(table, y), self.schema)
-        held = HeldRows(rows, self.schema, model_budget(self.spec, privacy, self._registry), self._registry)
+        schema = unweighted(self.schema, self._calibrated().needs)
+        rows = read_rows(table if y is None else Labelled(table, y), schema)
+        held = HeldRows(rows, schema, model_budget(self.spec, privacy, self._registry), self._registry)
         calibration, spent = held.update(self._calibrated(), self.predictor, self.privacy, issued, new_users)
         evaluation = self.evaluation and self.evaluation.uncalibrated()
         return attrs.evolve(self, calibration=calibration, privacy=spent, evaluation=evaluation).using(self._registry)

@@ -195,9 +195,8 @@ class Conformal(ConformalContents):
             names = f"{self.calibration.score}, {self.calibration.calibrator}"
         epsilon = float(self.budget["epsilon"])
         budget = f"epsilon {epsilon:g}" if math.isfinite(epsilon) else "not private"
-        return (
-            f"<Conformal: {names}, alpha {self.spec.alpha:g}, {budget}{'' if self.calibration else ', not calibrated'}>"
-        )
+        alpha = self.spec.alphas or f"{self.spec.alpha:g}"
+        return f"<Conformal: {names}, alpha {alpha}, {budget}{'' if self.calibration else ', not calibrated'}>"
 
     def _fitted(self) -> tuple[Calibration, Schema]:
         if self.calibration is None or self.schema is None:

@@ -47,7 +47,10 @@ def aligned(lines: dict[str, str]) -> str:
 
 def trained(model: ModelContents) -> str:
     schema, trees = model.schema, as_trees(model.predictor)
-    what = type(model.predictor).__name__ if trees is None else _counted(len(trees.forest.trees), "boosted tree")
+    if trees is None:
+        what = f"A model of {model._registry.describe(model.predictor)},"
+    else:
+        what = _counted(len(trees.forest.trees), "boosted tree")
     outcome = "a number" if schema.classes is None else f"one of {listed(schema.classes, 6)}"
     outcome += "".join(f", in proportion to {column.name!r}" for column in schema.context.get(EXPOSURE, ()))
     return f"{what} on {_counted(len(schema.features), 'feature')}, to predict {schema.target.name!r}: {outcome}."
@@ -60,7 +63,7 @@ def cut_off(model: ModelContents) -> str:
     if part >= 1:
         return f"Too few users have {name} above zero to see its size, so most of its mean may be cut off. {advice}"
     if part > _NOTABLE_CUT:
-        return f"The far tail of {name} is cut off, so predictions are about {part:.0%} too low. {advice}"
+        return f"The far tail of {name} is cut off, which takes about {part:.0%} off the predictions. {advice}"
     return ""
 
 
@@ -70,7 +73,7 @@ def spent(model: ModelContents) -> str:
     counts: dict[str, int] = defaultdict(int)
     for release in model.privacy.releases:
         counts[release.stage] += release.count
-    stages = " and ".join(f"{_counted(count, 'noisy sum')} to {stage}" for stage, count in counts.items())
+    stages = ", ".join(f"{_counted(count, 'noisy sum')} to {stage}" for stage, count in counts.items())
     return f"Spent epsilon {model.privacy.epsilon:g} at delta {model.privacy.delta:g} on {stages or 'nothing'}."
 
 

@@ -79,7 +79,7 @@ def test_a_small_group_far_past_the_rest_counts_in_the_mean():
 def test_a_tail_that_is_cut_off_is_reported_with_about_its_size():
     rows = claims.table("counts", 5000)
     rows["y"] = np.random.default_rng(1).lognormal(0, 2, 5000).clip(0, 1e5)
-    with pytest.warns(HedgerowWarning, match=r"far tail of 'y' is cut off, so predictions are about \d+% too low"):
+    with pytest.warns(HedgerowWarning, match=r"far tail of 'y' is cut off, which takes about \d+% off"):
         fits = [claims.fit(rows, {"target_range": [0, 1e5]}, 0.5, seed) for seed in range(7)]
     said, lacking = np.median(
         [(each.predictor.cut_off, 1 - each.predict(rows).mean() / rows["y"].mean()) for each in fits], 0

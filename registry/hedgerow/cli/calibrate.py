@@ -55,8 +55,8 @@ def calibrate(
     user
         The column that names each row's user, in place of the model's.
     """
+    from hedgerow import summary
     from hedgerow.ledger import model_budget
-    from hedgerow.model import summary
 
     trained = open_model(model)
     privacy = _given(epsilon=epsilon, ledger=ledger and {"file": str(ledger)})

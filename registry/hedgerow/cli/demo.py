@@ -19,9 +19,9 @@ def demo(*, save: Path | None = None) -> None:
     save
         A folder for the demo's spec.toml, train.csv and test.csv, to go on with `hedgerow fit`.
     """
+    from hedgerow import summary
     from hedgerow.demo import demo_spec, demo_table
     from hedgerow.fit.pipeline import build
-    from hedgerow.model import summary
     from hedgerow.predictions import prediction_table
 
     table = demo_table(_TRAIN + _TEST)

@@ -37,10 +37,10 @@ def fit(
     checkpoint
         A file from which an interrupted fit resumes without spending more. Keep the .key file beside it secret.
     """
+    from hedgerow import summary
     from hedgerow.checkpoint import key_path
     from hedgerow.files.contents import JOURNAL
     from hedgerow.fit.pipeline import build
-    from hedgerow.model import summary
     from hedgerow_core import HedgerowError, HoldingBackend
 
     pipeline = build(spec)

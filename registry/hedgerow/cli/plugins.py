@@ -45,7 +45,7 @@ def plugins(name: str | None = None, /) -> None:
 
 
 def _listing(kind: str, registry: "Registry") -> str:
-    from hedgerow.model.summary import aligned
+    from hedgerow.summary import aligned
 
     lines = [kind]
     for plugin in registry.plugins:

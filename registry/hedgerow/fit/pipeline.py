@@ -13,8 +13,8 @@ from hedgerow.files.documents import PathLike, as_path, read_document
 from hedgerow.fit.stages import Fit, Progress
 from hedgerow.fit.warm_start import WarmStart
 from hedgerow.model import Model
-from hedgerow.model.summary import cut_off
 from hedgerow.spec import Spec
+from hedgerow.summary import cut_off
 from hedgerow.tables import Labelled, open_table
 from hedgerow_core import HedgerowWarning, Task, compose
 

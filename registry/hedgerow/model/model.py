@@ -8,6 +8,7 @@ from typing import Any
 import attrs
 import numpy as np
 
+from hedgerow import summary
 from hedgerow.calibration import Calibration
 from hedgerow.calibration.fitted import Alpha, Smooth
 from hedgerow.calibration.fresh import calibrate_afresh, inherited_plan, unweighted
@@ -20,7 +21,6 @@ from hedgerow.export.onnx import to_onnx
 from hedgerow.export.xgboost import to_xgboost
 from hedgerow.files.documents import PathLike
 from hedgerow.ledger import model_budget
-from hedgerow.model import summary
 from hedgerow.model.explanation import Explainer
 from hedgerow.storage.contents import ModelContents
 from hedgerow.storage.model_file import model_text, write_model

@@ -9,9 +9,10 @@ import htpy as h
 import numpy as np
 from markupsafe import Markup
 
+from hedgerow import summary
 from hedgerow.evaluation.estimates import Evaluation
 from hedgerow.files.documents import PathLike, replacing
-from hedgerow.model import Model, summary
+from hedgerow.model import Model
 from hedgerow.report.budget import budget
 from hedgerow.report.coverage import coverage
 from hedgerow.report.effects import effects

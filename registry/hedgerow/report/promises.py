@@ -8,8 +8,9 @@ from typing import Any
 
 import htpy as h
 
+from hedgerow import summary
 from hedgerow.calibration import wording
-from hedgerow.model import Model, summary
+from hedgerow.model import Model
 from hedgerow.report.markup import folded, listed, named, section, table
 from hedgerow_core import MISCOVERAGE, Column, Guarantee
 

@@ -15,11 +15,10 @@ import polars as pl
 import pytest
 
 import hedgerow
-from hedgerow import cli
+from hedgerow import cli, summary
 from hedgerow.demo import SPEC_TEXT, demo_spec, demo_table
 from hedgerow.discovery.registry import Registry
 from hedgerow.fit.pipeline import Pipeline
-from hedgerow.model import summary
 from hedgerow.tables import delimited
 from hedgerow_core import hookimpl
 

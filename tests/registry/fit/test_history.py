@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import hedgerow
-from hedgerow.model import summary
+from hedgerow import summary
 from hedgerow_plugins.mechanisms.gaussian import Gaussian
 
 pytestmark = pytest.mark.filterwarnings("ignore::hedgerow.HedgerowWarning")

@@ -10,8 +10,8 @@ import pytest
 from scipy.stats import chisquare, norm
 
 import hedgerow
+from hedgerow import summary
 from hedgerow.cli import main
-from hedgerow.model import summary
 from hedgerow.site import Site, public_key
 from hedgerow_core import Column, Federation, HedgerowError, LabelQuery, Query, Release, Schema, SiteFit
 from hedgerow_plugins.backends.flower.store import _add

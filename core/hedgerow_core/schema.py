@@ -59,6 +59,16 @@ class Schema:
     context: dict[str, tuple[Column, ...]] = attrs.Factory(dict)
 
     @property
+    def context_columns(self) -> tuple[Column, ...]:
+        """The columns of all roles."""
+        return tuple(column for each in self.context.values() for column in each)
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        """The features, then the target, then the columns of all roles."""
+        return *self.features, self.target, *self.context_columns
+
+    @property
     def classes(self) -> tuple[Label, ...] | None:
         return self.target.categories
 

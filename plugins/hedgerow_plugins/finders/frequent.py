@@ -44,7 +44,7 @@ class Frequent:
             needed = columns * (_USERS_PER_SIGMA * population.noise_multiplier(1) / users.count) ** 2
             return affordable(min(max(needed, 0.02), most))
 
-        columns = [*schema.features, target, *(column for each in schema.context.values() for column in each)]
+        columns = schema.columns
         named = {column.name: column for column in columns if column.kind == "category" and not column.declared}
         found: dict[Column, Column] = {}
         if named:

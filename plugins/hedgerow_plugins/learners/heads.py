@@ -37,6 +37,11 @@ class Head:
     trees: BoostedTrees
     level: float | None = None
 
+    @property
+    def kind(self) -> float | str:
+        """As a task names it: the level, or "spread"."""
+        return "spread" if self.level is None else self.level
+
     def predict(self, features: Singles, anchor: Floats) -> Floats:
         values = self.trees.predict(features)
         return (
@@ -69,7 +74,7 @@ class HeadedTrees:
 
     @property
     def heads(self) -> tuple[float | str, ...]:
-        return tuple("spread" if head.level is None else head.level for head in self.further)
+        return tuple(head.kind for head in self.further)
 
     @property
     def forest(self) -> Forest:

@@ -34,12 +34,12 @@ def predict(
     """
     from hedgerow.files.contents import TABLE
     from hedgerow.predictions import prediction_table
-    from hedgerow_core import EXPOSURE
+    from hedgerow.tables.rows import prediction_schema
 
     if output is not None:
         check_output(output, model, data, holds=TABLE)
     opened = open_model(model)
-    roles = (EXPOSURE, *(opened.calibration.needs if opened.calibration else ()))
-    columns = [*opened.schema.features, *(column for role in roles for column in opened.schema.context.get(role, ()))]
+    schema = prediction_schema(opened.schema, opened.calibration.needs if opened.calibration else ())
+    columns = [*schema.features, *schema.context_columns]
     work, width = functools.partial(prediction_table, opened), len(opened.classes or [0])
     write_batches(map_batches(work, open_data(data, reading), columns, ids, width), output, "Predicting")

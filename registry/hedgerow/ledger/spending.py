@@ -122,8 +122,7 @@ def _account(
         offered = ledger.reserve_for(budget.mechanism.capacity(budget.epsilon, budget.delta))
         kept = ledger.journal.noted(name)  # a resumed job must ask what it asked before, whatever the limit is now
         account.reserve = min(account.reserve, offered) if kept is None else kept
-    columns = schema.target, *schema.features, *(column for each in schema.context.values() for column in each)
-    if budget.on and any(column.kind == "category" and not column.declared for column in columns):
+    if budget.on and any(column.kind == "category" and not column.declared for column in schema.columns):
         account.job = attrs.evolve(account.job, aside=account.reserve)
     return account
 

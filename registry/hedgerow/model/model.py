@@ -25,9 +25,8 @@ from hedgerow.model.explanation import Explainer
 from hedgerow.storage.contents import ModelContents
 from hedgerow.storage.model_file import model_text, write_model
 from hedgerow.tables import Labelled, open_table, read_context, read_features, read_rows
-from hedgerow.tables.rows import context_columns, read_frame
+from hedgerow.tables.rows import prediction_schema, read_frame
 from hedgerow_core import (
-    EXPOSURE,
     Array,
     Bools,
     Cases,
@@ -246,9 +245,8 @@ class Model(ModelContents):
     def _outputs(self, table: Any, roles: tuple[str, ...] = ()) -> tuple[Floats, Singles, dict[str, Array]]:
         """The predictor's outputs, the features, and the context: any exposure, and these further roles."""
         context = {}
-        if wanted := {role: each for role, each in self.schema.context.items() if role in (EXPOSURE, *roles)}:
-            schema = attrs.evolve(self.schema, context=wanted)
-            table = read_frame(table, schema, [*schema.features, *context_columns(schema)])
+        if self.schema.context and (schema := prediction_schema(self.schema, roles)).context:
+            table = read_frame(table, schema, [*schema.features, *schema.context_columns])
             context = read_context(table, schema)
         features = read_features(table, self.schema)
         return predict_rows(self.predictor, features, context, self.schema.target), features, context

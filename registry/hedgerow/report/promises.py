@@ -23,7 +23,7 @@ def promises(model: Model) -> h.Element:
 
 def published(model: Model) -> list[h.Element]:
     schema = model.schema
-    columns = {column.name: column for each in schema.context.values() for column in each}
+    columns = {column.name: column for column in schema.context_columns}
     columns |= {column.name: column for column in schema.features}
     rows = [[named(column.name), _values(column), _origin(column)] for column in (schema.target, *columns.values())]
     note = (

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from itertools import chain
 
 from hedgerow_core import HedgerowError, LabelQuery, Query, Schema
 
@@ -22,7 +21,7 @@ def check_sums(queries: Sequence[Query]) -> None:
 
 def check_label_counts(queries: Sequence[LabelQuery], schema: Schema) -> None:
     _check_alike(queries)
-    columns = *schema.features, schema.target, *chain(*schema.context.values())
+    columns = schema.columns
     undeclared = {column.name for column in columns if column.kind == "category" and not column.declared}
     for query in queries:
         _check_noise(query.release.noise_multiplier)

@@ -71,7 +71,7 @@ class Terms:
             if role in schema.context and schema.context[role] != own.context.get(role):
                 raise HedgerowError(f"data.{role} must be the same in the spec and at the site")
         offered = {column.name: column for column in chain(own.features, *own.context.values())}
-        for column in (*schema.features, *(column for each in schema.context.values() for column in each)):
+        for column in (*schema.features, *schema.context_columns):
             if column.name not in offered:
                 raise HedgerowError(f"the column {column.name!r} is not offered here")
             _allow_kind(column, offered[column.name])

@@ -19,7 +19,7 @@ from hedgerow.sweep.sharing import SharedTraining, training_of
 from hedgerow.tables import open_table, read_rows
 from hedgerow.tables.cells import take
 from hedgerow.tables.frame import Frame
-from hedgerow.tables.rows import context_columns, read_frame
+from hedgerow.tables.rows import read_frame
 from hedgerow_core import Array, Column, HedgerowError, HedgerowWarning, Schema, Secret, compose, split_users
 
 SCORES = (
@@ -86,7 +86,7 @@ class _Users:
     @classmethod
     def of(cls, table: Any, schema: Schema) -> "_Users":
         user = [] if schema.user is None else [Column(schema.user, "category")]
-        frame = read_frame(table, schema, [*schema.features, *context_columns(schema), *user, schema.target])
+        frame = read_frame(table, schema, [*schema.features, *schema.context_columns, *user, schema.target])
         owners = read_rows(frame, schema).user
         if (owners == owners[:1]).all():
             raise HedgerowError("a sweep needs at least two users: one to train on, and one to score")

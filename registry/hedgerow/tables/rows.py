@@ -40,7 +40,7 @@ def read_features(table: Any, schema: Schema) -> Singles:
 
 def read_context(table: Any, schema: Schema) -> dict[str, Array]:
     """By role, what a calibrator needs of each row: (N, D) for the embedding, else (N,)."""
-    return _context(read_frame(table, schema, context_columns(schema)), schema) if schema.context else {}
+    return _context(read_frame(table, schema, schema.context_columns), schema) if schema.context else {}
 
 
 def read_rows(table: Any, schema: Schema) -> Rows:
@@ -59,7 +59,7 @@ def read_rows(table: Any, schema: Schema) -> Rows:
     features = _numeric_matrix(source, schema)
     labels: dict[str, Sequence[Label]] = {}
     codes = {}
-    for column in (*schema.features, *context_columns(schema), schema.target):
+    for column in (*schema.features, *schema.context_columns, schema.target):
         if column.kind == "category" and not column.declared:
             holder = target_frame if column is schema.target else frame
             codes[column.name], labels[column.name] = encoding.open_categories(holder, column.name)
@@ -95,11 +95,12 @@ def parquet_files(table: Any, schema: Schema) -> list[Path]:
 
 def _inputs(schema: Schema) -> list[Column]:
     user = [] if schema.user is None else [Column(schema.user, "category")]
-    return [*schema.features, *context_columns(schema), *user]
+    return [*schema.features, *schema.context_columns, *user]
 
 
-def context_columns(schema: Schema) -> list[Column]:
-    return [column for columns in schema.context.values() for column in columns]
+def prediction_schema(schema: Schema, roles: Sequence[str]) -> Schema:
+    """The schema with only the context that a prediction reads: any exposure, and these further roles."""
+    return attrs.evolve(schema, context={r: each for r, each in schema.context.items() if r in (EXPOSURE, *roles)})
 
 
 def _numeric_matrix(table: Any, schema: Schema) -> Singles | None:

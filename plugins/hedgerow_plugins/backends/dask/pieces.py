@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import accumulate, chain, cycle, pairwise
+from itertools import accumulate, cycle, pairwise
 from typing import Any
 
 import attrs
@@ -54,7 +54,7 @@ def _spread(load: Callable[..., Any], arguments: Sequence[tuple[Any, ...]], slot
 
 def _needed(schema: Schema, header: list[str]) -> list[str]:
     """If a name is not there as it is written, `read` gets every column, and says what is wrong."""
-    names = {column.name for column in (*schema.features, schema.target, *chain(*schema.context.values()))}
+    names = {column.name for column in schema.columns}
     names |= set() if schema.user is None else {schema.user}
     return [name for name in header if name in names] if names <= set(header) else header
 

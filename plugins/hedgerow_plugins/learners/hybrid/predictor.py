@@ -39,7 +39,7 @@ class HybridModel:
 
     @property
     def heads(self) -> tuple[float | str, ...]:
-        return tuple("spread" if head.level is None else head.level for head in self.further)
+        return tuple(head.kind for head in self.further)
 
     @property
     def loss(self) -> Loss:

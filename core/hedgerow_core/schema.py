@@ -1,6 +1,7 @@
 """What is public about a table, and the private rows that it describes."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, Self, TypeAlias
 
 import attrs
@@ -9,6 +10,8 @@ import numpy as np
 from hedgerow_core.arrays import Array, Floats, Ints, Singles
 
 Label: TypeAlias = str | int | float | bool
+
+_PART_CELLS, _PART_ROWS = 2**19, 2048  # about so many features stay in the cache, and are worth a call
 
 
 @attrs.frozen
@@ -79,10 +82,33 @@ class Schema:
 
 
 @attrs.frozen(eq=False)
+class _Selection:
+    """Some rows of a table's features, which are copied out only if they are wanted all at once."""
+
+    table: Singles
+    index: Array
+
+    def __getitem__(self, index: Array | slice) -> Self:
+        return type(self)(self.table, self.index[index])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The other rows must not travel with these."""
+        return np.asarray, (self.table.take(self.index, axis=0),)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.index), self.table.shape[1]
+
+    @functools.cached_property
+    def features(self) -> Singles:
+        return self.table.take(self.index, axis=0)
+
+
+@attrs.frozen(eq=False)
 class Rows:
     """A block of private rows, encoded under a schema. Only backends and statistics see one."""
 
-    features: Singles  # (N, F), NaN where missing
+    _features: Singles | _Selection
     target: Floats  # (N,) class positions or values. Calibration sees them unclipped, and NaN for a class not found
     user: Array  # (N,) uint64 ids; without a user column, each row's position in the whole table
     context: dict[str, Array] = attrs.Factory(dict)
@@ -96,10 +122,24 @@ class Rows:
     def __len__(self) -> int:
         return len(self.target)
 
-    def take(self, index: Array | slice) -> Self:
-        context = {role: values[index] for role, values in self.context.items()}
+    @property
+    def features(self) -> Singles:
+        """(N, F), NaN where missing."""
+        return self._features.features if isinstance(self._features, _Selection) else self._features
+
+    def map_features(self, function: Callable[[Singles], Array]) -> Array:
+        """A `function` that treats each row on its own, of `features`. It spares a copy of all of them."""
+        step = max(_PART_CELLS // max(self._features.shape[1], 1), _PART_ROWS)
+        parts = (self._features[start : start + step] for start in range(0, max(len(self), 1), step))
+        return np.concatenate([function(part.features if isinstance(part, _Selection) else part) for part in parts])
+
+    def take(self, index: Array | slice, copy: bool = True) -> Self:
+        """Some of the rows. Unless `copy` is true, their features stay where they are, and keep all others there."""
+        features, context = self._features, {role: values[index] for role, values in self.context.items()}
+        if not (copy or isinstance(features, _Selection)):
+            features = _Selection(features, np.arange(len(self), dtype=np.min_scalar_type(len(self))))
         codes = {name: values[index] for name, values in self.codes.items()}
-        return type(self)(self.features[index], self.target[index], self.user[index], context, self.labels, codes=codes)
+        return type(self)(features[index], self.target[index], self.user[index], context, self.labels, codes=codes)
 
     def user_sizes(self) -> Ints:
         """For each row, how many rows its user has."""

@@ -7,7 +7,8 @@ import attrs
 import numpy as np
 
 from hedgerow_core import Array, HedgerowError, Indices, Ints, Layout, Query, Rows, Secret
-from hedgerow_plugins.backends.clip import MOST_GAIN, clip_users, code_lengths
+from hedgerow_plugins.backends.clip import clip_users, unclipped
+from hedgerow_plugins.backends.coding import MOST_GAIN, Coding
 from hedgerow_plugins.backends.products import chunks, fits_products, sum_products
 from hedgerow_plugins.kernels import clipping, histogram, lookup
 from hedgerow_plugins.kernels.coins import toss
@@ -27,7 +28,7 @@ def clipped_sum(rows: Rows, query: Query, noise_key: Secret) -> Ints:
     if layout.products:
         return np.asarray(sum(_product_sum(chunk, query, noise_key) for chunk in chunks(rows)))
     contribution = query.statistic.contribute(rows)
-    cells = None if contribution.cells is None else np.ascontiguousarray(contribution.cells)
+    cells = contribution.cells
     node = np.zeros(len(rows), np.int32) if contribution.node is None else contribution.node
     node = np.ascontiguousarray(node, np.int32)
     if not _fits(layout, rows, contribution.values, node, cells):
@@ -35,31 +36,40 @@ def clipped_sum(rows: Rows, query: Query, noise_key: Secret) -> Ints:
     if query.release.sample_rate < 1:
         node = np.where(_cohort(rows, query, noise_key), node, np.int32(-1))
 
-    def to_fixed_point() -> tuple[Ints, int]:
-        if query.private:
-            gains = _code_lengths(rows, cells, layout) if cells is not None and layout.codes else None
-            words = clip_users(contribution.values, node, cells, layout, rows.starts, gains)
-            return words, layout.resolution * (MOST_GAIN if layout.codes else 1)
-        lanes = np.ascontiguousarray(contribution.values.T, np.result_type(contribution.values, np.float32))
-        return clipping.round_off(lanes, layout.resolution / layout.bound)
-
-    if query.private and (rows.starts is not None or layout.codes):
-        words, largest = to_fixed_point()
-    else:
-        words, largest = _reuse(
-            rows, contribution.values, ("words", layout.bound, layout.resolution, query.private), to_fixed_point
-        )
+    words, largest = _to_fixed_point(rows, query, contribution.values, node, cells)
     if cells is None:
         padded = np.zeros((layout.nodes + 1, 2 * len(words)), np.int64)
         summed, total = histogram.sum_by_node(words, node, padded), padded[1:, None, : layout.width].copy()
     else:
-        total = np.empty(layout.shape, np.int64)
-        summed = histogram.sum_by_cell(
-            words, node, cells, lookup.offsets(layout.cells), (2**31 - 1) // (largest + 1), total
-        )
+        total, run = np.empty(layout.shape, np.int64), (2**31 - 1) // (largest + 1)
+        if np.isfortran(cells) and layout.nodes * max(layout.cells) <= histogram.NEAR_CELLS:
+            summed = histogram.sum_by_column(words, node, cells.T, np.array(layout.cells), run, total)
+        else:
+            offsets = lookup.offsets(layout.cells)
+            summed = histogram.sum_by_cell(words, node, np.ascontiguousarray(cells), offsets, run, total)
     if not summed:
         raise _layout_error(query)
     return total
+
+
+def _to_fixed_point(rows: Rows, query: Query, values: Array, node: Indices, cells: Array | None) -> tuple[Ints, int]:
+    """The rows' packed steps, and a bound on their size."""
+    layout, starts, key = query.layout, rows.starts, ("words", query.layout.bound, query.layout.resolution)
+    if not query.private:
+        return _reuse(rows, values, (*key, "exact"), lambda: _round_off(values, layout))
+    if cells is not None and layout.codes:
+        return clip_users(values, node, layout, starts, _coding(rows, cells, layout)), layout.resolution * MOST_GAIN
+    words = None
+    if starts is None:
+        words = _reuse(rows, values, key, lambda: clip_users(values, node, layout, None, None))
+    elif cells is not None and not values.flags.writeable:
+        words = _reuse(rows, values, key, lambda: unclipped(values, layout, starts))
+    return clip_users(values, node, layout, starts, None) if words is None else words, layout.resolution
+
+
+def _round_off(values: Array, layout: Layout) -> tuple[Ints, int]:
+    lanes = np.ascontiguousarray(values.T, np.result_type(values, np.float32))
+    return clipping.round_off(lanes, layout.resolution / layout.bound)
 
 
 def _product_sum(rows: Rows, query: Query, noise_key: Secret) -> Ints:
@@ -74,9 +84,9 @@ def _cohort(rows: Rows, query: Query, noise_key: Secret) -> Array:
     return toss(rows.user, noise_key.derive("cohort", query.release.stage, query.index), query.release.sample_rate)
 
 
-def _code_lengths(rows: Rows, cells: Array, layout: Layout) -> Array:
+def _coding(rows: Rows, cells: Array, layout: Layout) -> Coding:
     codes = [(code.shape, code.tobytes()) for code in (*layout.codes, layout.joint_code) if code is not None]
-    return _reuse(rows, cells, ("code lengths", codes), lambda: code_lengths(cells, layout))
+    return _reuse(rows, cells, ("coding", codes), lambda: Coding(cells, layout))
 
 
 def _layout_error(query: Query) -> HedgerowError:

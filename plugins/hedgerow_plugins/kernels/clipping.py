@@ -56,6 +56,22 @@ def user_lengths(lengths: Floats, node: Indices, nodes: int, starts: Ints) -> No
 
 
 @kernel
+def cancelled_lengths(lengths: Floats, squares: Floats, rounding: Floats, starts: Ints) -> None:
+    """Replace each row's length by its user's, given the `squares` of the users' sums, in which rows have cancelled.
+
+    Rounding may undo some of that: it moves each row by up to its `rounding`, as a part of the bound.
+    """
+    for user in range(len(squares)):
+        longest, summed, room = 0.0, 0.0, 1.0
+        for i in range(starts[user], starts[user + 1]):
+            longest, summed, room = max(longest, lengths[i]), summed + lengths[i], room - rounding[i]
+        exact = np.sqrt(abs(squares[user])) / room
+        length = max(exact, longest) if room > 0 and exact < summed < np.inf else summed
+        for i in range(starts[user], starts[user + 1]):
+            lengths[i] = length
+
+
+@kernel
 def clip(values: Floats, lengths: Floats, bound: float, resolution: int) -> Ints:
     """Packed steps, with no user longer than `resolution`. A user who is not finite adds nothing."""
     words = np.zeros(((len(values) + 1) // 2, len(lengths)), np.int64)

@@ -7,33 +7,27 @@ import numpy as np
 
 from hedgerow_core import Singles
 from hedgerow_plugins.kernels.jit import kernel
+from hedgerow_plugins.kernels.vectors import SINGLES, four, outer_add, splat, store
 
-_TILE = 512  # rows whose lanes stay in the nearest cache
+TILE = 4 * SINGLES  # rows
 
 
 @kernel
 def multiply(weights: Singles, inputs: Singles, outputs: Singles) -> None:
-    """outputs = weights.T @ inputs, added up in a fixed order."""
-    lanes = len(inputs)
-    for start in range(0, inputs.shape[1], _TILE):
-        end = min(start + _TILE, inputs.shape[1])
-        for j in range(len(outputs)):
-            total = outputs[j, start:end]
-            total[:] = 0
-            for k in range(0, lanes - 3, 4):
-                a, b, c, d = (
-                    inputs[k, start:end],
-                    inputs[k + 1, start:end],
-                    inputs[k + 2, start:end],
-                    inputs[k + 3, start:end],
-                )
-                p, q, r, s = weights[k, j], weights[k + 1, j], weights[k + 2, j], weights[k + 3, j]
-                for i in range(len(total)):
-                    total[i] += (p * a[i] + q * b[i]) + (r * c[i] + s * d[i])
-            for k in range(lanes - lanes % 4, lanes):
-                a, p = inputs[k, start:end], weights[k, j]
-                for i in range(len(total)):
-                    total[i] += p * a[i]
+    """outputs = weights.T @ inputs, added up in a fixed order, for at least a `TILE` of rows."""
+    rows, last = inputs.shape[1], len(outputs) - 1
+    for start in range(0, rows, TILE):
+        begin = min(start, rows - TILE)  # the last tile goes over some rows again
+        for j in range(0, len(outputs), 4):
+            zero, b, c, d = splat(np.float32(0)), min(j + 1, last), min(j + 2, last), min(j + 3, last)
+            zeros = zero, zero, zero, zero
+            block = zeros, zeros, zeros, zeros
+            for k in range(len(inputs)):
+                factors = splat(weights[k, j]), splat(weights[k, b]), splat(weights[k, c]), splat(weights[k, d])
+                block = outer_add(factors, four(inputs, k * rows + begin, SINGLES), block)
+            for output, sums in ((j, block[0]), (b, block[1]), (c, block[2]), (d, block[3])):
+                for part in range(4):
+                    store(outputs, output * rows + begin + part * SINGLES, sums[part])
 
 
 @kernel

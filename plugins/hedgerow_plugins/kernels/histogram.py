@@ -12,6 +12,8 @@ from hedgerow_plugins.kernels.prefetch import prefetch
 
 _Index = np.uint64
 _AHEAD, _LINE = _Index(16), _Index(64)
+NEAR_CELLS = 3000  # so many words stay in the nearest cache
+_BLOCK, _ROWS_PER_CELL = 1024, 24
 
 
 @kernel
@@ -74,6 +76,54 @@ def sum_by_cell(words: Ints, nodes: Indices, cells: Array, offsets: Array, run: 
                     for j in range(features):
                         packed[_Index(offsets[j]) + _Index(cells[i, j])] += word
                 _unpack(packed, total[node].reshape(-1), lanes, 2 * pair, start > starts[node])
+    return True
+
+
+@kernel
+def sum_by_column(words: Ints, nodes: Indices, columns: Array, sizes: Ints, run: int, total: Ints) -> bool:
+    """As `sum_by_cell`, for small histograms whose cells come as (histograms, N).
+
+    Several are filled by one addition, as a joint histogram, and are then read off as its margins.
+    """
+    if not _within(nodes, len(total)):
+        return False
+    lanes, block, most = total.shape[2], min(_BLOCK, run), min(NEAR_CELLS, len(nodes) // _ROWS_PER_CELL)
+    slots, flat, last, offset = np.empty(block, np.uint32), total.reshape(-1), 0, 0
+    for at in range(len(flat)):
+        flat[at] = 0
+    while last < len(sizes):
+        first, last, size = last, last + 1, sizes[last]
+        while last < len(sizes) and len(total) * size * sizes[last] <= most:
+            last, size = last + 1, size * sizes[last]
+        # The first node takes the rows that are left out.
+        packed = np.zeros((len(words), (len(total) + 1) * size), np.int64)
+        joint = np.zeros(packed.shape[1] * lanes, np.int64)
+        for start in range(0, len(nodes), run):
+            for begin in range(start, min(start + run, len(nodes)), block):
+                own = nodes[begin : min(begin + block, start + run)]
+                for i in range(len(own)):
+                    slots[i] = own[i] + 1
+                for j in range(first, last):
+                    column, base = columns[j, begin:], np.uint32(sizes[j])
+                    for i in range(len(own)):
+                        slots[i] = slots[i] * base + column[i]
+                for pair in range(len(words)):
+                    source, cells = words[pair, begin:], packed[pair]
+                    for i in range(len(own)):
+                        cells[slots[i]] += source[i]
+            for pair in range(len(words)):
+                _unpack(packed[pair], joint, lanes, 2 * pair, start > 0)
+        inner = size
+        for j in range(first, last):
+            inner, at = inner // sizes[j], size * lanes
+            for node in range(len(total)):
+                for _ in range(size // inner // sizes[j]):
+                    for cell in range(offset, offset + sizes[j]):
+                        for _ in range(inner):
+                            for lane in range(lanes):
+                                total[node, cell, lane] += joint[at + lane]
+                            at += lanes
+            offset += sizes[j]
     return True
 
 

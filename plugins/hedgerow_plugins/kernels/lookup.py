@@ -4,8 +4,13 @@ import functools
 
 import numpy as np
 
-from hedgerow_core import Array, Bools, Floats, Indices, Ints
+from hedgerow_core import Array, Floats, Indices, Ints
 from hedgerow_plugins.kernels.jit import kernel
+from hedgerow_plugins.kernels.vectors import DOUBLES, add, load, padded, splat, store
+
+_Index = np.uint64
+_BLOCK = 4096
+_FEW_STEPS = 16  # with no more, comparing whole columns with each is faster than looking up every row
 
 
 @functools.lru_cache
@@ -14,42 +19,69 @@ def offsets(cells: tuple[int, ...]) -> Array:
     return np.cumsum((0, *cells[:-1]), dtype=np.uint32)
 
 
-@kernel
 def sum_entries(bins: Array, offsets: Array, table: Floats) -> Floats:
     """(N, width): each row's entries of the table, one for each feature, added up."""
-    sums = np.zeros((len(bins), table.shape[1]))
     if table.shape[1] == 1:
-        for i in range(len(bins)):
-            total = 0.0
-            for j in range(len(offsets)):
-                total += table[offsets[j] + bins[i, j], 0]
-            sums[i, 0] = total
-        return sums
+        return _sum_numbers(bins, offsets, table.ravel())[:, None]
+    return sum_vectors(bins, offsets, padded(table))[:, : table.shape[1]]
+
+
+@kernel
+def _sum_numbers(bins: Array, offsets: Array, table: Floats) -> Floats:
+    sums = np.empty(len(bins))
     for i in range(len(bins)):
+        total = 0.0
         for j in range(len(offsets)):
-            entry = offsets[j] + bins[i, j]
-            for k in range(table.shape[1]):
-                sums[i, k] += table[entry, k]
+            total += table[_Index(offsets[j]) + _Index(bins[i, j])]
+        sums[i] = total
     return sums
 
 
 @kernel
-def find_leaves(bins: Array, features: Array, goes_right: Bools) -> Indices:
-    """Each row's answers to the questions, read as a binary number."""
-    leaves = np.empty(len(bins), np.int32)
+def sum_vectors(bins: Array, offsets: Array, table: Floats) -> Floats:
+    """`sum_entries` of a table that is padded already."""
+    sums, width = np.empty((len(bins), table.shape[1])), table.shape[1]
     for i in range(len(bins)):
-        leaf = 0
-        for layer in range(len(features)):
-            leaf = 2 * leaf + goes_right[layer, bins[i, np.uint64(features[layer])]]
-        leaves[i] = leaf
-    return leaves
+        for k in range(0, width, DOUBLES):
+            total = splat(0.0)
+            for j in range(len(offsets)):
+                total = add(total, load(table, (np.int64(offsets[j]) + bins[i, j]) * width + k))
+            store(sums, i * width + k, total)
+    return sums
 
 
 @kernel
-def regroup(bins: Array, features: Array, groups: Ints) -> Array:
-    """(N, features): the group that holds each row's bin."""
-    cells = np.empty((len(bins), len(features)), np.uint8)
-    for i in range(len(bins)):
-        for j in range(len(features)):
-            cells[i, j] = groups[j, bins[i, np.uint64(features[j])]]
+def regroup(columns: Array, features: Ints, groups: Ints) -> Array:
+    """(features, N): the group that holds each row's bin, from the (F, N) bins of all features."""
+    cells, steps = np.empty((len(features), columns.shape[1]), np.uint8), np.empty(groups.shape[1], np.int64)
+    for j in range(len(features)):
+        table, count = groups[j], 0
+        for cell in range(1, len(table)):
+            steps[count] = cell
+            count += table[cell] != table[cell - 1]
+        for begin in range(0, columns.shape[1], _BLOCK):
+            column, block = columns[features[j], begin:], cells[j, begin : begin + _BLOCK]
+            if count > _FEW_STEPS:
+                for i in range(len(block)):
+                    block[i] = table[column[i]]
+                continue
+            for i in range(len(block)):
+                block[i] = table[0]
+            for at in range(count):
+                step, rise = columns.dtype.type(steps[at]), np.uint8(table[steps[at]] - table[steps[at] - 1])
+                for i in range(len(block)):
+                    block[i] += rise if column[i] >= step else np.uint8(0)
     return cells
+
+
+@kernel
+def read_binary(digits: Array) -> Indices:
+    """Each row's (digits, N) zeros and ones, as a number."""
+    numbers = np.zeros(digits.shape[1], np.int32)
+    for begin in range(0, len(numbers), _BLOCK):
+        block = numbers[begin : begin + _BLOCK]
+        for place in range(len(digits)):
+            digit = digits[place, begin:]
+            for i in range(len(block)):
+                block[i] = 2 * block[i] + digit[i]
+    return numbers

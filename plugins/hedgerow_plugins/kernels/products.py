@@ -5,8 +5,11 @@ Factors and values are (lanes, N). Product p takes the lanes from `ends[p]` up t
 
 import numpy as np
 
-from hedgerow_core import Floats, Ints, Singles
+from hedgerow_core import Bools, Floats, Ints, Singles
 from hedgerow_plugins.kernels.jit import kernel
+from hedgerow_plugins.kernels.vectors import DOUBLES, four, load, multiply_add, outer_add, splat, store, total
+
+TILE = 256  # rows whose steps stay in the cache
 
 
 @kernel
@@ -23,28 +26,80 @@ def squared_lengths(lanes: Singles, ends: Ints) -> Floats:
 
 
 @kernel
-def truncate(lanes: Singles, ends: Ints, scales: Floats, steps: Floats) -> None:
-    """Write the lanes, times each product's scales, as whole steps. A row whose scale is 0 gives 0, even from NaN."""
-    for product in range(len(scales)):
-        scale = scales[product]
-        for lane in range(ends[product], ends[product + 1]):
-            source, target = lanes[lane], steps[lane]
-            for i in range(len(scale)):
-                target[i] = np.trunc(source[i] * scale[i]) if scale[i] > 0 else 0.0
+def row_sizes(factor_squares: Floats, value_squares: Floats, kept: Bools, steps: int) -> tuple[Floats, Floats, Floats]:
+    """The rows' lengths; their factors' lengths; and what scales those to so many `steps`. All are 0 for a row that
+    is not `kept`, or not finite.
+    """
+    lengths, sizes, scales = np.zeros(len(kept)), np.empty(factor_squares.shape), np.empty(factor_squares.shape)
+    for product in range(len(sizes)):
+        for i in range(len(kept)):
+            lengths[i] += factor_squares[product, i] * value_squares[product, i]
+    for i in range(len(kept)):
+        lengths[i] = np.sqrt(lengths[i]) if kept[i] & (lengths[i] < np.inf) else 0.0
+    for product in range(len(sizes)):
+        for i in range(len(kept)):
+            size = np.sqrt(factor_squares[product, i]) if lengths[i] > 0 else 0.0
+            sizes[product, i], scales[product, i] = size, steps / size if size > 0 else 0.0
+    return lengths, sizes, scales
 
 
 @kernel
-def user_squares(factors: Floats, values: Floats, starts: Ints) -> Floats:
-    """For each user, the squared length of the sum of their rows' outer products. These two arrays are (N, lanes)."""
-    squares = np.zeros(len(starts) - 1)
-    total = np.zeros(values.shape[1])
+def add_products(
+    factors: Singles, factor_scales: Floats, values: Singles, value_scales: Floats, room: Floats, sums: Floats
+) -> None:
+    """Add one product of all rows to its (factors, values) `sums`, with both sides scaled and cut to whole steps.
+
+    `room` is (2, three more than the lanes of either side, TILE).
+    """
+    left, right = room[0], room[1]
+    for begin in range(0, factors.shape[1], TILE):
+        _truncate(factors, factor_scales, begin, left)
+        _truncate(values, value_scales, begin, right)
+        for a in range(0, len(factors), 4):
+            for b in range(0, len(values), 4):
+                zeros = splat(0.0), splat(0.0), splat(0.0), splat(0.0)
+                block = zeros, zeros, zeros, zeros
+                for i in range(0, TILE, DOUBLES):
+                    block = outer_add(four(left, a * TILE + i, TILE), four(right, b * TILE + i, TILE), block)
+                for j in range(min(4, len(factors) - a)):
+                    for k in range(min(4, len(values) - b)):
+                        sums[a + j, b + k] += total(block[j][k])
+
+
+@kernel
+def _truncate(lanes: Singles, scales: Floats, begin: int, steps: Floats) -> None:
+    """A tile's lanes times their rows' scales, as whole steps. A row whose scale is 0 gives 0, even from NaN."""
+    scale = scales[begin : begin + TILE]
+    for lane in range(len(lanes)):
+        source, target = lanes[lane, begin:], steps[lane]
+        for i in range(len(scale)):
+            target[i] = np.trunc(source[i] * scale[i]) if scale[i] > 0 else 0.0
+        for i in range(len(scale), TILE):
+            target[i] = 0.0
+
+
+@kernel
+def user_squares(factors: Singles, scales: Floats, values: Singles, sizes: Floats, starts: Ints) -> Floats:
+    """For each user, the squared length of their sum in one product, with the factors in whole steps."""
+    swapped = len(factors) > len(values)  # vectors run along the longer side
+    narrow, width = min(len(factors), len(values)), -(-max(len(factors), len(values)) // DOUBLES) * DOUBLES
+    squares, sums, rows = np.zeros(len(starts) - 1), np.zeros(narrow * width), np.zeros((2, width))
+    short, long = rows[int(swapped)], rows[1 - int(swapped)]
     for user in range(len(squares)):
-        for lane in range(factors.shape[1]):
-            for i in range(starts[user], starts[user + 1]):
-                factor, row = factors[i, lane], values[i]
-                for k in range(len(total)):
-                    total[k] += factor * row[k]
-            for k in range(len(total)):
-                squares[user] += total[k] * total[k]
-                total[k] = 0.0
+        for i in range(starts[user], starts[user + 1]):
+            if scales[i] > 0:
+                for lane in range(len(factors)):
+                    rows[0, lane] = np.trunc(factors[lane, i] * scales[i])
+                for lane in range(len(values)):
+                    rows[1, lane] = values[lane, i] * sizes[i]
+                for k in range(0, width, DOUBLES):
+                    part = load(long, k)
+                    for lane in range(narrow):
+                        at = lane * width + k
+                        store(sums, at, multiply_add(splat(short[lane]), part, load(sums, at)))
+        square = splat(0.0)
+        for at in range(0, len(sums), DOUBLES):
+            square = multiply_add(load(sums, at), load(sums, at), square)
+            store(sums, at, splat(0.0))
+        squares[user] = total(square)
     return squares

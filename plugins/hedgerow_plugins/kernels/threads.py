@@ -1,11 +1,12 @@
 """Running kernels side by side."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numba
 
@@ -31,6 +32,22 @@ def shared_pool(threads: int) -> Iterator[None]:
             yield
         finally:
             _pool.set(before)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """BLAS's own threads gain nothing on small matrices, and then spin on the cores that the kernels need."""
+    # A fit that starts within another's block must not put that one's limit back when it ends.
+    threaded = [library for library in _blas().lib_controllers if library.num_threads > 1]
+    with _blas().limit(limits=1) if threaded else nullcontext():
+        yield
+
+
+@functools.cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
 
 
 def slices(length: int, least: int, threads: int | None = None) -> list[slice]:

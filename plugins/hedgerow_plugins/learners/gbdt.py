@@ -34,6 +34,7 @@ from hedgerow_core import (
 from hedgerow_plugins.growers import default_grower
 from hedgerow_plugins.growers.greedy import Greedy
 from hedgerow_plugins.growers.smooth import Smooth
+from hedgerow_plugins.kernels.threads import one_blas_thread
 from hedgerow_plugins.learners.correction import Corrector
 from hedgerow_plugins.learners.heads import Head, HeadedTrees, anchor_of, head_loss
 from hedgerow_plugins.learners.residuals import on_residuals
@@ -85,6 +86,7 @@ class GradientBoosting(Hyperparameters):
         check_part(self.loss, schema, private)
         check_part(grower, schema, private)
 
+    @one_blas_thread()
     def fit(self, population: Population, task: Task) -> BoostedTrees | HeadedTrees:
         population = with_weights(population)
         boosting, shares = self.begin(population, task)

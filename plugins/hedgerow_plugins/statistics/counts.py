@@ -4,7 +4,6 @@ import attrs
 import numpy as np
 
 from hedgerow_core import Answer, Array, Contribution, Floats, Layout, Rows
-from hedgerow_plugins.kernels.binning import transpose
 from hedgerow_plugins.kernels.coins import toss
 from hedgerow_plugins.trees.grid import Grid
 
@@ -18,8 +17,14 @@ def row_weights(rows: Rows, cap: float) -> Floats:
 
     A user's rows together weigh no more than `cap`. This ignores outcomes, so it cannot favour any.
     """
-    weights = np.minimum(1.0, cap / rows.user_sizes())
-    return weights * rows.context[RELATIVE_WEIGHT] if RELATIVE_WEIGHT in rows.context else weights
+    weights: Floats
+    kept, weights = rows.cache.get(row_weights, (None, None))
+    if kept != cap:
+        weights = np.minimum(1.0, cap / rows.user_sizes()) * rows.context.get(RELATIVE_WEIGHT, 1.0)
+        if rows.starts is not None:  # the others are quick to make, and not worth their memory
+            weights.flags.writeable = False
+            rows.cache[row_weights] = cap, weights
+    return weights
 
 
 def weigh(values: Floats, rows: Rows, cap: float) -> Floats:
@@ -108,9 +113,7 @@ class BinCounts:
 
     def contribute(self, rows: Rows) -> Contribution:
         picked = toss(rows.user, bytes(16), self.sample) if self.sample < 1 else np.ones(len(rows), np.bool_)
-        features = rows.features[picked] if self.sample < 1 else rows.features
-        if self.features != tuple(range(features.shape[1])):
-            features = features.take(self.features, axis=1)
         cells: Array = np.zeros((len(rows), len(self.features)), self.grid.dtype)
-        cells[picked] = transpose(self.grid.bins(features))
+        places: Array | slice = np.flatnonzero(picked) if self.sample < 1 else slice(None)
+        cells[places] = rows.take(places).map_features(lambda held: self.grid.bins_by_row(held.take(self.features, axis=1)))
         return Contribution(row_weights(rows, 1)[:, None], picked.astype(np.int32) - 1, cells)

@@ -10,6 +10,8 @@ from hedgerow_plugins.trees.grid import Grid
 from hedgerow_plugins.trees.packed import Packed
 from hedgerow_plugins.trees.sweep import moves_of
 
+_BLOCK = 16_384  # rows whose features are gathered at a time
+
 
 @attrs.frozen(eq=False)
 class _Descent:
@@ -31,15 +33,17 @@ def margins(rows: Rows, forest: Forest) -> Floats:
     fresh = list(forest.trees[len(done.trees) :])
     # The trees that grew here last are all but walked already.
     while fresh and len(fresh) <= len(forest.base) and (descent := rows.cache.get((_Descent, fresh[0].output))):
-        columns, moves, numbers, nodes = _onward(rows, fresh[0], descent.grid)
+        held, moves, numbers, nodes = _onward(rows, fresh[0], descent.grid)
         if not len(nodes):
             break
-        sweep(columns, moves, numbers)
+        sweep(held, moves, numbers)
         tree = fresh.pop(0)
         for output, values in enumerate(tree.value[nodes].T.copy(), tree.output):
             add_by_number(numbers, values, current[:, output])
     if fresh:
-        Packed(fresh, len(forest.base)).add(rows.features, current)
+        packed = Packed(fresh, len(forest.base))
+        for start in range(0, len(rows), _BLOCK):
+            packed.add(rows.take(slice(start, start + _BLOCK)).features, current[start : start + _BLOCK])
     rows.cache[margins] = forest, current
     return current
 
@@ -56,7 +60,7 @@ def bins(rows: Rows, grid: Grid) -> Array:
     if key != grid.key:
         del kept
         rows.cache.pop(bins, None)
-        kept = transpose(grid.bins(rows.features))
+        kept = rows.map_features(grid.bins_by_row)
         kept.flags.writeable = False
         rows.cache[bins] = grid.key, kept
     return kept
@@ -67,25 +71,24 @@ def leaves(rows: Rows, tree: Tree, grid: Grid | None, labels: Indices) -> Indice
     if len(tree.feature) == 1:
         return np.full(len(rows), labels[0], np.int32)
     if grid is not None:
-        columns, moves, numbers, nodes = _onward(rows, tree, grid)
+        held, moves, numbers, nodes = _onward(rows, tree, grid)
         if len(nodes):
-            return sweep_to_labels(columns, moves, numbers, labels[nodes])
-    found = np.zeros((len(rows), 1), order="F")
-    Packed([attrs.evolve(tree, value=labels[:, None].astype(np.float64), output=0)], 1).add(rows.features, found)
-    return found[:, 0].astype(np.int32)
+            return sweep_to_labels(held, moves, numbers, labels[nodes])
+    labelled = Packed([attrs.evolve(tree, value=labels[:, None].astype(np.float64), output=0)], 1)
+    return rows.map_features(lambda features: labelled.add(features, np.zeros((len(features), 1)))[:, 0].astype(np.int32))
 
 
-def _columns(rows: Rows, grid: Grid) -> Array:
+def columns(rows: Rows, grid: Grid) -> Array:
+    """The rows' (F, N) bins."""
     kept: Array
-    key, kept = rows.cache.get(_columns, (None, None))
+    key, kept = rows.cache.get(columns, (None, None))
     if key != grid.key:
-        rows.cache[_columns] = grid.key, (kept := transpose(bins(rows, grid)))
+        rows.cache[columns] = grid.key, (kept := transpose(bins(rows, grid)))
     return kept
 
 
 def _onward(rows: Rows, tree: Tree, grid: Grid) -> tuple[Array, Indices, Array, Indices]:
     """The bins, the moves that the caller must now sweep, the rows' numbers, and the node of each number."""
-    columns = _columns(rows, grid)
     try:
         moves, nodes = moves_of(tree, grid)
     except IndexError:
@@ -94,4 +97,4 @@ def _onward(rows: Rows, tree: Tree, grid: Grid) -> tuple[Array, Indices, Array, 
     if last is None or last.grid.key != grid.key or not plan.startswith(last.moves):
         last = _Descent(grid, b"", np.zeros(len(rows), np.uint8))
     rows.cache[_Descent, tree.output] = _Descent(grid, plan, last.numbers)
-    return columns, moves[len(last.moves) // (5 * moves.itemsize) :], last.numbers, nodes
+    return columns(rows, grid), moves[len(last.moves) // (5 * moves.itemsize) :], last.numbers, nodes

@@ -55,7 +55,7 @@ class Adjusted:
         before = progress.margins(rows, self.start)
         predictor, effects = rows.cache.get(Adjusted, (None, None))
         if predictor is not self.predictor:
-            effects = cast(MarginPredictor, self.predictor).margins(rows.features) + progress.offsets(rows) - before
+            effects = rows.map_features(cast(MarginPredictor, self.predictor).margins) + progress.offsets(rows) - before
             rows.cache[Adjusted] = self.predictor, effects
         return before, self.stretch * effects + self.shift
 

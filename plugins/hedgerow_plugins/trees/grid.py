@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from hedgerow_core import Array, HedgerowError, Ints, Singles
-from hedgerow_plugins.kernels.binning import find_bins
+from hedgerow_plugins.kernels.binning import find_bins, transpose
 
 
 @attrs.frozen(eq=False)
@@ -58,3 +58,7 @@ class Grid:
         bins: Array = np.empty(features.shape[::-1], self.dtype)
         find_bins(np.ascontiguousarray(features), self.edges, self.starts, bins, True)
         return bins
+
+    def bins_by_row(self, features: Singles) -> Array:
+        """(N, F) bins."""
+        return transpose(self.bins(features))

@@ -115,9 +115,14 @@ def whiten(whitening: Floats, inputs: Singles) -> Singles:
 def multiply(weights: Array, lanes: Singles, out: Singles | None = None) -> Singles:
     """weights.T @ lanes, in float32."""
     out = np.empty((weights.shape[1], lanes.shape[1]), np.float32) if out is None else out
-    if weights.shape != (len(lanes), len(out)):
+    if weights.shape != (len(lanes), len(out)) or out.shape[1] != lanes.shape[1] or not out.flags.c_contiguous:
         raise HedgerowError("a network is damaged: its weights do not fit together")
-    dense.multiply(np.ascontiguousarray(weights, np.float32), lanes, out)
+    if (rows := lanes.shape[1]) < dense.TILE:
+        filled = np.zeros((len(lanes), dense.TILE), np.float32)
+        filled[:, :rows] = lanes
+        out[:] = multiply(weights, filled)[:, :rows]
+    else:
+        dense.multiply(np.ascontiguousarray(weights, np.float32), np.ascontiguousarray(lanes, np.float32), out)
     return out
 
 

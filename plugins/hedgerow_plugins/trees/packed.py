@@ -46,8 +46,8 @@ class Packed:
         if np.bincount(np.concatenate([lefts, lefts + 1])).max(initial=0) > 1:
             raise HedgerowError("a tree is damaged: a node has two parents")
 
-    def add(self, features: Singles, margins: Floats) -> None:
-        """Add each tree's leaf to the (N, outputs) margins, in order."""
+    def add(self, features: Singles, margins: Floats) -> Floats:
+        """Add each tree's leaf to the (N, outputs) margins, in order, and return those."""
         if features.shape[1] < self.features:
             raise HedgerowError(f"the trees read {self.features} features, but there are only {features.shape[1]}")
         features, lanes = np.ascontiguousarray(features, np.float32), np.ascontiguousarray(margins.T)
@@ -59,6 +59,7 @@ class Packed:
             add_leaves(features, self.roots, *nodes, self.members, self.values, lanes)
         if not margins.flags.f_contiguous:
             margins[:] = lanes.T
+        return margins
 
     def _sweep(self, features: int) -> Sweep | None:
         if features not in self._sweeps:

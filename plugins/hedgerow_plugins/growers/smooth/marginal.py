@@ -15,6 +15,8 @@ _NEW_BINS = 48
 _MISSING = 0.02
 _PRIOR_WIDTH = 1.8  # the standard deviation of a mass's logarithm about its prior
 _DEVIATES = np.linspace(-3.5, 3.5, 29)
+_START = np.exp(-0.5 * _DEVIATES**2) / np.exp(-0.5 * _DEVIATES**2).sum()
+_CORRELATION, _JUMP = 0.8, 0.1  # of neighbouring bins' deviates, and the chance that they are unrelated
 
 
 @attrs.frozen(eq=False)
@@ -74,12 +76,29 @@ class Marginal:
         return type(self)(self.column, edges, np.append(mass, self.mass[-1]) + 1e-9)
 
 
-def denoise(shares: Floats, sigma: float, prior: Floats) -> Floats:
-    """Posterior means of noisy (columns, bins) shares. The log-normal prior is positive, and allows spikes."""
+def denoise(shares: Floats, sigma: float, prior: Floats, smooth: bool) -> Floats:
+    """Posterior means of noisy (columns, bins) shares. The log-normal prior is positive, and allows spikes.
+
+    If `smooth`, neighbouring bins tend to depart from the prior alike, so a run of empty ones shows as such.
+    """
     values = np.minimum(prior[:, None] * np.exp(_PRIOR_WIDTH * _DEVIATES - _PRIOR_WIDTH**2 / 2), 1)
-    chances = normalised(-0.5 * (((shares[..., None] - values) / sigma) ** 2 + _DEVIATES**2))
+    chances = normalised(-0.5 * ((shares[..., None] - values) / sigma) ** 2)
+    if smooth:
+        chances[:, :-1] *= _from_before(chances[:, :-1]) * _from_before(chances[:, -2::-1])[:, ::-1]
+    chances *= _START
+    chances /= chances.sum(axis=-1, keepdims=True)
     masses = np.where(shares > 4 * sigma, shares, (chances * values).sum(axis=-1))
     return np.asarray(masses / masses.sum(axis=1, keepdims=True))
+
+
+def _from_before(likelihoods: Floats) -> Floats:
+    """What the earlier bins say of each bin's deviate, over its prior: the forward pass of a hidden Markov model."""
+    moves = normalised(-0.5 * (_DEVIATES - _CORRELATION * _DEVIATES[:, None]) ** 2 / (1 - _CORRELATION**2))
+    moves, beliefs = (1 - _JUMP) * moves + _JUMP * _START, np.broadcast_to(_START, likelihoods.shape).copy()
+    for k in range(1, likelihoods.shape[1]):
+        belief = beliefs[:, k - 1] * likelihoods[:, k - 1]
+        beliefs[:, k] = belief / belief.sum(axis=1, keepdims=True) @ moves
+    return np.asarray(beliefs / _START)
 
 
 def ranks(mass: Floats) -> Floats:

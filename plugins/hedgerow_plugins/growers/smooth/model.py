@@ -29,8 +29,7 @@ class ObliviousTree:
         return type(self)(features, np.vstack([self.goes_right, goes_right]), self.values.repeat(2, axis=0))
 
     def leaves(self, rows: Rows, grid: Grid) -> Indices:
-        check_table(self.features, self.goes_right, grid)
-        return lookup.find_leaves(progress.bins(rows, grid), self.features, self.goes_right)
+        return lookup.read_binary(regroup(self.features, self.goes_right, rows, grid))
 
 
 @attrs.frozen
@@ -67,12 +66,12 @@ class BinnedModel:
         """(N, outputs). Valid until the next call, and not to be changed."""
         done, effects = rows.cache.pop(BinnedModel, (None, None))
         if done is None or not self._extends(done):
-            effects = sum_over_features(self.curves, rows, self.grid)
+            effects = np.asfortranarray(sum_over_features(self.curves, rows, self.grid))
             for network in self.networks:
                 effects += network.margins(rows.features)
             done = attrs.evolve(self, trees=())
         for tree in self.trees[len(done.trees) :]:
-            effects += tree.values.take(tree.leaves(rows, self.grid), axis=0)
+            effects += tree.values.T.take(tree.leaves(rows, self.grid), axis=1).T
         rows.cache[BinnedModel] = self, effects
         return np.asarray(effects)
 
@@ -88,7 +87,8 @@ def sum_over_features(table: Floats, rows: Rows, grid: Grid) -> Floats:
     return lookup.sum_entries(progress.bins(rows, grid), lookup.offsets(grid.cells), table)
 
 
-def check_table(features: Ints, table: Array, grid: Grid) -> None:
-    """The kernels trust that a table has a row for each of these features, and an entry for each bin."""
-    if table.shape != (len(features), max(grid.cells)) or not all(0 <= j < len(grid.cells) for j in features.tolist()):
+def regroup(features: Ints, groups: Array, rows: Rows, grid: Grid) -> Array:
+    """(features, N): the rows' groups, given a row of `groups` for each of these features, with an entry for each bin."""
+    if groups.shape != (len(features), max(grid.cells)) or not all(0 <= j < len(grid.cells) for j in features.tolist()):
         raise HedgerowError("a table over bins does not fit its grid")
+    return lookup.regroup(progress.columns(rows, grid), features, np.asarray(groups, np.int64))

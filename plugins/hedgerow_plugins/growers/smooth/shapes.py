@@ -15,6 +15,7 @@ _BY_VALUE = 0.35  # the trend of a skewed feature follows the value this much, a
 _SKEW = 0.35  # about where a feature counts as skewed, by Bowley's measure
 _TAILS = 2.3  # a trend goes on for this many times the distance between quantiles 0.15 and 0.85, beyond each
 _TREND, _BROWNIAN, _WHITE = 1.3, 1.5, 1.1  # the weights of the prior's three parts
+_ORDER = 0.7  # the weight of a trend along categories, which are often listed in order, as grades or age bands are
 _RARE = 0.002  # a bin with less mass may differ freely from its neighbours: odd values often mean something
 
 
@@ -68,6 +69,9 @@ def find_shapes(marginal: Marginal) -> Shapes:
     if marginal.column.kind == "number":
         middles = np.bincount(group[:-1], marginal.middles) / np.bincount(group[:-1])
         covariance[:-1, :-1] = _curve_covariance(middles, mass[:-1] / mass[:-1].sum())
+    elif len(mass) == len(group):
+        order = _standard(np.argsort(group[:-1]) * 1.0, mass[:-1] / mass[:-1].sum())
+        covariance[:-1, :-1] += _ORDER * np.outer(order, order)
     roots = np.sqrt(mass)[:, None]
     variances, vectors = np.linalg.eigh(roots * _centred(covariance, mass) * roots.T)
     real = variances > 1e-6 * variances[-1]
@@ -94,14 +98,10 @@ def value_range(middles: Floats, mass: Floats) -> tuple[float, float, float]:
 
 def _curve_covariance(middles: Floats, mass: Floats) -> Floats:
     """A trend, plus Brownian motion that runs a little faster in the tails, plus white noise in rare bins."""
-
-    def standard(values: Floats) -> Floats:
-        centred = values - mass @ values
-        return np.asarray(centred / (np.sqrt(mass @ centred**2) or 1.0))
-
     low, high, skew = value_range(middles, mass)
     by_value = np.interp(skew, (_SKEW - 0.2, _SKEW + 0.2), (1, _BY_VALUE))
-    trend = standard((1 - by_value) * standard(ranks(mass)) + by_value * standard(np.clip(middles, low, high)))
+    mixed = (1 - by_value) * _standard(ranks(mass), mass) + by_value * _standard(np.clip(middles, low, high), mass)
+    trend = _standard(mixed, mass)
     time = (ranks(mass) + ranks(np.sqrt(mass))) / 2
     return _centred(
         _TREND * np.outer(trend, trend)
@@ -109,6 +109,11 @@ def _curve_covariance(middles: Floats, mass: Floats) -> Floats:
         + np.diag(_WHITE / (1 + mass / _RARE)),
         mass,
     )
+
+
+def _standard(values: Floats, mass: Floats) -> Floats:
+    centred = values - mass @ values
+    return np.asarray(centred / (np.sqrt(mass @ centred**2) or 1.0))
 
 
 def _centred(covariance: Floats, mass: Floats) -> Floats:

@@ -6,13 +6,13 @@ import attrs
 import numpy as np
 
 from hedgerow_core import Array, Contribution, Floats, Ints, Layout, Loss, Rows
-from hedgerow_plugins.growers.smooth.model import BinnedModel, ObliviousTree, check_table, sum_over_features
-from hedgerow_plugins.kernels import lookup
+from hedgerow_plugins.growers.smooth.model import BinnedModel, ObliviousTree, regroup, sum_over_features
 from hedgerow_plugins.statistics import progress
 from hedgerow_plugins.statistics.counts import RELATIVE_WEIGHT, row_weights, weigh
 from hedgerow_plugins.trees.grid import Grid
 
 HESSIAN_WEIGHT = 0.42  # the length of a row's Hessians beside its clipped gradients; they need less precision
+_ROOM = 1 + 1e-6  # for rounding, so that rows which are clipped here leave the gate nothing to clip
 _GRAM_CLIP = 0.8  # on a squared length, as a part of its mean
 
 
@@ -79,7 +79,7 @@ class Residuals:
         return weigh(values, rows, self.row_cap)
 
     def beside_hessians(self, width: int, nodes: int = 1, cells: tuple[int, ...] = ()) -> Layout:
-        return Layout(self.row_cap * math.hypot(1, HESSIAN_WEIGHT), width, nodes, cells)
+        return Layout(self.row_cap * math.hypot(1, HESSIAN_WEIGHT) * _ROOM, width, nodes, cells)
 
 
 @attrs.frozen
@@ -190,8 +190,7 @@ class LeafSums:
             at.reused[self.hessian_cap] = (np.vstack([at.gradients.T, hessians.T]) * at.kept.T).T
             at.reused[self.hessian_cap].flags.writeable = False
         if candidates := self.candidates:
-            check_table(candidates.features, candidates.groups, grid)
-            cells = lookup.regroup(progress.bins(rows, grid), candidates.features, candidates.groups)
+            cells = regroup(candidates.features, candidates.groups, rows, grid).T
         return Contribution(at.reused[self.hessian_cap], self.tree.leaves(rows, grid), cells)
 
 

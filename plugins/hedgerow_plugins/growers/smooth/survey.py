@@ -96,7 +96,7 @@ def _survey(
         answer = count(grid, share / passes)
         counts = grid.by_feature(answer.total.ravel())
         users = users or _count_users(counts, answer.sigma)
-        marginals = _pool(marginals, [each / users for each in counts], max(answer.sigma, 0.1) / users)
+        marginals = _pool(marginals, [each / users for each in counts], max(answer.sigma, 0.1) / users, not index)
     if refine and passes == 1:
         marginals = [marginal.refined() for marginal in marginals]
     assert users is not None
@@ -110,7 +110,7 @@ def _count_users(counts: Sequence[Floats], sigma: float) -> float:
     return float(max(users, 2 * sigma / math.sqrt(precisions.sum()), 1.0))
 
 
-def _pool(priors: Sequence[Marginal], shares: Sequence[Floats], sigma: float) -> list[Marginal]:
+def _pool(priors: Sequence[Marginal], shares: Sequence[Floats], sigma: float, first: bool) -> list[Marginal]:
     """Denoise. Columns of a table tend to be skewed alike, so those with the same guess learn their prior together."""
     groups = defaultdict(list)
     for j, prior in enumerate(priors):
@@ -120,7 +120,7 @@ def _pool(priors: Sequence[Marginal], shares: Sequence[Floats], sigma: float) ->
         guess = pooled = priors[group[0]].mass
         measured = np.array([shares[j] for j in group])
         for _ in range(_POOLING_PASSES if len(group) > 1 else 1):
-            masses = denoise(measured, sigma, pooled)
+            masses = denoise(measured, sigma, pooled, first and priors[group[0]].ranged)
             pooled = (masses.sum(axis=0) + _PRIOR_COLUMNS * guess) / (len(group) + _PRIOR_COLUMNS)
         for j, mass in zip(group, masses, strict=True):
             denoised[j] = attrs.evolve(priors[j], mass=mass)

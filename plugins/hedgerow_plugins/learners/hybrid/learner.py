@@ -7,6 +7,7 @@ import attrs
 from hedgerow_core import TRAINING_ROLES, Boosting, Forest, Loss, Population, Schema, Task
 from hedgerow_plugins.growers.smooth import Smooth
 from hedgerow_plugins.growers.smooth.conversion import to_trees
+from hedgerow_plugins.kernels.threads import one_blas_thread
 from hedgerow_plugins.learners.correction import Corrector
 from hedgerow_plugins.learners.gbdt import GradientBoosting
 from hedgerow_plugins.learners.hybrid.predictor import HybridModel
@@ -40,6 +41,7 @@ class Hybrid:
     def check(self, schema: Schema, private: bool) -> None:
         self._trees.check(schema, private)
 
+    @one_blas_thread()
     def fit(self, population: Population, task: Task) -> HybridModel:
         population, earlier = with_weights(population), task.start if isinstance(task.start, HybridModel) else None
         task = attrs.evolve(task, start=earlier.trees) if earlier else task

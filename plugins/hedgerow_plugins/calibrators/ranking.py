@@ -10,17 +10,18 @@ import numpy as np
 from hedgerow_core import Array, Cases, Floats, HedgerowError, Promise
 from hedgerow_plugins.calibrators.bounds import Weighting, allowed_misses
 
+_SELECTIONS = 3
 _ROUNDING = 1e-12  # so that weights which reach the level exactly are not missed by a float's error
 
 
 @attrs.frozen(eq=False)
 class Ranking:
-    """Increasing scores, each of weight 1 unless `weights` says otherwise. The test row's own weight sits at +inf.
+    """Scores of weight 1 in any order, or increasing ones with their `weights`. The test row's own weight sits at +inf.
 
     `weighting` says what weights stand for. If only each user's worst row counts, they weigh `users` in all.
     """
 
-    scores: Floats
+    scores: Floats = attrs.field(metadata={"written": np.sort})  # a file should not tell the order of the rows
     weights: Floats | None = None
     weighting: Weighting = "spread"
     users: float | None = None
@@ -30,7 +31,7 @@ class Ranking:
         if weights is not None and not weights.all():
             scores, weights = scores[weights > 0], weights[weights > 0]
         if weights is None or (weights == 1).all():
-            return cls(np.sort(scores))
+            return cls(scores)
         order = np.argsort(scores)
         return cls(scores[order], weights[order], weighting)
 
@@ -54,7 +55,7 @@ class Ranking:
             weight = self._total - allowed_misses(self.users, promise, "worst")
         elif self.weights is None:
             rank = len(self.scores) - math.floor(allowed_misses(len(self.scores), promise))
-            return self.scores[rank - 1] if rank <= len(self.scores) else np.inf
+            return self._ranked(rank) if rank <= len(self.scores) else np.inf
         else:
             weight = self._total - allowed_misses(self._total, promise, self.weighting)
         padded: Floats = self._padded[np.searchsorted(self._cumulative[1:], weight * (1 - _ROUNDING))]
@@ -66,6 +67,21 @@ class Ranking:
     def counts(self) -> list[tuple[float, float]]:
         return [(self._total if self.users is None else self.users, 0.0)]
 
+    def _ranked(self, rank: int) -> float:
+        """The score with this rank, from 1. A few are selected faster than all are sorted."""
+        if rank not in (known := self._selected):
+            ordered = np.partition(self.scores, rank - 1) if len(known) < _SELECTIONS else self._sorted
+            known[rank] = float(ordered[rank - 1])
+        return known[rank]
+
+    @functools.cached_property
+    def _selected(self) -> dict[int, float]:
+        return {}
+
+    @functools.cached_property
+    def _sorted(self) -> Floats:
+        return np.sort(self.scores) if self.weights is None else self.scores
+
     @functools.cached_property
     def _cumulative(self) -> Floats:
         weights = np.ones(len(self.scores)) if self.weights is None else self.weights
@@ -73,12 +89,12 @@ class Ranking:
 
     @functools.cached_property
     def _padded(self) -> Floats:
-        return np.append(self.scores, np.inf)
+        return np.append(self._sorted, np.inf)
 
     @property
     def _total(self) -> float:
         return len(self.scores) if self.weights is None else float(self._cumulative[-1])
 
     def _weight_before(self, scores: Floats, side: Literal["left", "right"]) -> Floats:
-        places: Array = self.scores.searchsorted(scores, side)
+        places: Array = self._sorted.searchsorted(scores, side)
         return places if self.weights is None else self._cumulative[places]

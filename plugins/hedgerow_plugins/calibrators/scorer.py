@@ -135,11 +135,11 @@ class BlockScorer:
 
     def intervals(self, cases: Cases, thresholds: Floats) -> Floats:
         def work(block: Cases, part: slice) -> Floats:
-            limits = _per_row(thresholds[part] if len(thresholds) > 1 else thresholds, block)
+            limits = thresholds[part] if len(thresholds) > 1 else thresholds
             some = (unbounded := limits == np.inf).any()
-            ends = self._ends(self._inputs(block.outputs), np.where(unbounded, 0.0, limits) if some else limits)
+            ends = self._ends(self._inputs(block.outputs), _per_row(np.where(unbounded, 0.0, limits), block))
             ends = ends if self.ends == _OPEN else np.clip(ends, self.ends[0], self.ends[1])
-            return np.where(unbounded[:, None], _OPEN, ends) if some else ends
+            return np.where(unbounded, _OPEN, ends) if some else ends
 
         return _in_blocks(work, cases, (len(cases), 2))
 

@@ -2,55 +2,57 @@
 
 import numpy as np
 
-from hedgerow_core import Bools, Floats, Indices, Ints, Singles
-from hedgerow_plugins.kernels.jit import kernel
+from hedgerow_core import Array, Bools, Floats, Ints, Singles
+from hedgerow_plugins.kernels.jit import inlined, kernel
 
-_BLOCK = 128
-_Index = np.uint32
+# One node fills a quarter of a cache line. A leaf is its own left child, and sends every value left.
+NODE = np.dtype([("feature", "u4"), ("threshold", "f4"), ("left", "u4"), ("subset", "i4")])
+MISSING_RIGHT = 2**31  # added to a node's feature
+_CELLS, _FEWEST_ROWS, _MOST_ROWS = 8192, 64, 512  # in a block, which should stay in the nearest cache
+_Index = np.uint64
 
 
 @kernel
-def add_leaves(
-    features: Singles,
-    roots: Ints,
-    feature: Indices,
-    threshold: Singles,
-    left: Indices,
-    missing_left: Bools,
-    subset: Indices,
-    members: Bools,
-    values: Floats,
-    margins: Floats,
-) -> None:
-    """Adds to (K, N) margins. A row of `roots` is: first node and value, width, output, first member, categories.
+def add_leaves(features: Singles, roots: Ints, nodes: Array, members: Bools, values: Floats, margins: Floats) -> None:
+    """Adds to (K, N) margins. A row of `roots` is: first node and value, width, output, first member, categories, and
+    a depth that most rows reach.
 
     A block of rows goes down a layer at a time, with no branch on the side taken, so that their loads overlap.
     """
-    nodes, moving = np.empty(_BLOCK, _Index), np.empty(_BLOCK, _Index)
-    for begin in range(0, len(features), _BLOCK):
-        block = features[begin : begin + _BLOCK]
+    size = min(max(_CELLS // max(features.shape[1], 1), _FEWEST_ROWS), _MOST_ROWS)
+    places, moving = np.empty(size, np.uint32), np.empty(size, np.uint32)
+    for begin in range(0, len(features), size):
+        block = features[begin : begin + size]
         for tree in range(len(roots)):
-            root, first_value, width, output, first_member, categories = roots[tree]
-            asks, cuts, lefts = feature[root:], threshold[root:], left[root:]
-            sides, subsets = missing_left[root:], subset[root:]
+            root, first_value, width, output, first_member, categories, depth = roots[tree]
+            own, subsets = nodes[root:], members[first_member:]
             for i in range(len(block)):
-                nodes[i], moving[i] = 0, i
-            count = len(block) if asks[0] >= 0 else 0
+                places[i] = 0
+            for _ in range(depth):
+                for i in range(len(block)):
+                    places[i] = _child(own[places[i]], block, _Index(i), subsets, categories)
+            count = _Index(0)
+            for i in range(len(block)):
+                moving[count] = i
+                count += _Index(own[places[i]]["left"] != places[i])
             while count:
-                kept = np.uint64(0)
+                kept = _Index(0)
                 for at in range(count):
-                    i = moving[at]
-                    node = nodes[i]
-                    value = block[i, _Index(asks[node])]
-                    goes_left = value <= cuts[node]
-                    if categories and subsets[node] >= 0:
-                        known = 0 <= value < categories
-                        goes_left = known and members[first_member + subsets[node] * categories + int(value)]
-                    node = _Index(lefts[node] + 1 - (goes_left | (np.isnan(value) & sides[node])))
-                    nodes[i], moving[kept] = node, i
-                    kept += np.uint64(asks[node] >= 0)
-                count = int(np.int64(kept))
+                    row = moving[at]
+                    place = _child(own[places[row]], block, _Index(row), subsets, categories)
+                    places[row], moving[kept] = place, row
+                    kept += _Index(own[place]["left"] != place)
+                count = kept
             for k in range(width):
                 leaves, sums = values[first_value + k :], margins[output + k, begin:]
                 for i in range(len(block)):
-                    sums[i] += leaves[np.uint64(nodes[i] * width)]
+                    sums[i] += leaves[_Index(places[i] * width)]
+
+
+@inlined
+def _child(node: Array, block: Singles, row: np.uint64, members: Bools, categories: int) -> np.uint32:
+    value = block[row, _Index(node["feature"] & (MISSING_RIGHT - 1))]
+    right = value > node["threshold"]
+    if categories and node["subset"] >= 0:
+        right = not (np.isnan(value) or (0 <= value < categories and members[node["subset"] * categories + int(value)]))
+    return np.uint32(node["left"] + (right | (np.isnan(value) & (node["feature"] >= MISSING_RIGHT))))

@@ -24,13 +24,13 @@ from hedgerow_plugins.statistics.slopes import (
 
 # At signals of 100, 1,000, and so on: the noisy number of users, over the noise of a release of the whole budget.
 _USUAL_SHARES, _STEPS = (0.03, 0.04, 0.03, 0.02, 0.01), (1, 3, 5, 5, 5)
-_SHARE_PER_ERROR, _MOST_SHARE = 8.0, 0.35  # the share grows with the mean's relative error under the whole budget
+_SHARE_PER_ERROR, _MOST_SHARE = 3.0, 0.35  # the share grows with the mean's relative error under the whole budget
 _ROUNDS_PER_STEP = 6  # under a cap on round trips
 _TRAINING_ROUNDS = 2  # the fewest that training needs, and one more with a user column
 _LAST_PARTS = 0.5, 0.7  # of the share, for the shift that sets the mean: usually, and if the mean is hard to measure
 _SHIFT_PRIOR, _NUMBER_PRIOR = 1.0, 0.27  # standard deviations in margin scales: on a log scale, and otherwise
 _LONGEST_SHIFT, _LONGEST_NUMBER_SHIFT = 2.0, 4.0  # likewise
-_STRETCH_PRIOR, _STRETCHES = 0.2, (-0.8, 0.5)
+_STRETCH_PRIOR, _STRETCHES = 0.15, (-0.8, 0.5)
 _STEP_ERROR = 0.5  # how far a step may miss its aim, as a part of its length
 _LARGE_PREDICTION = 8  # in means: under a log link, the unit of a row's curvature
 _SUMMARY_ERROR = 0.3  # how far the summary's mean may be too high, as a part of it

@@ -1,11 +1,12 @@
 """Many trees in one set of arrays, checked and ready for the kernels."""
 
+import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from hedgerow_core import Array, Floats, HedgerowError, Singles, Tree
-from hedgerow_plugins.kernels.traversal import add_leaves
+from hedgerow_core import Array, Floats, HedgerowError, Ints, Singles, Tree
+from hedgerow_plugins.kernels.traversal import MISSING_RIGHT, NODE, add_leaves
 from hedgerow_plugins.trees.sweep import Sweep
 
 _BATCH, _WALKS = 16, 1500  # from this many rows, and rows x trees, sweeping beats walking
@@ -35,9 +36,10 @@ class Packed:
         nodes, width, output, subsets, categories = np.array(shapes, np.int64).reshape(-1, 5).T
         first = [np.cumsum(sizes) - sizes for sizes in (nodes, nodes * width, subsets * categories)]
         self.roots = np.stack([first[0], first[1], width, output, first[2], categories], axis=1)
+        self._depths = np.ceil(np.log2((nodes + 1) / 2)).astype(np.int64)  # as if each were balanced
         self.features, self._categories = int(self.feature.max(initial=-1)) + 1, int(categories.max(initial=0))
 
-        position = np.arange(len(self.feature)) - np.repeat(first[0], nodes)
+        self._position = position = np.arange(len(self.feature)) - np.repeat(first[0], nodes)
         sound = (position < self.left) & (self.left < np.repeat(nodes, nodes) - 1)
         sound &= (self.subset < np.repeat(subsets, nodes)) & ~np.isnan(self.threshold)
         if not (sound | (self.feature < 0)).all() or not (np.abs(self.values) < _LARGEST_LEAF).all():
@@ -55,11 +57,18 @@ class Packed:
         if many and 0 < self.features * (self._categories + 1) < _EDGES and (sweep := self._sweep(features.shape[1])):
             sweep.add(features, lanes)
         else:
-            nodes = self.feature, self.threshold, self.left, self.missing_left, self.subset
-            add_leaves(features, self.roots, *nodes, self.members, self.values, lanes)
+            add_leaves(features, *self._walk, self.members, self.values, lanes)
         if not margins.flags.f_contiguous:
             margins[:] = lanes.T
         return margins
+
+    @functools.cached_property
+    def _walk(self) -> tuple[Ints, Array]:
+        nodes, leaf = np.empty(len(self.feature), NODE), self.feature < 0
+        nodes["feature"] = np.where(leaf, 0, self.feature + ~self.missing_left * MISSING_RIGHT)
+        nodes["threshold"], nodes["subset"] = np.where(leaf, np.inf, self.threshold), np.where(leaf, -1, self.subset)
+        nodes["left"] = np.where(leaf, self._position, self.left)
+        return np.column_stack([self.roots, self._depths]), nodes
 
     def _sweep(self, features: int) -> Sweep | None:
         if features not in self._sweeps:

@@ -25,7 +25,10 @@ def options(cls: type) -> dict[str, "attrs.Attribute[Any]"]:
 
 
 class Codec:
-    """A class may also define `expand(data)` to accept shorthand, and a field a plain `metadata={"default": ...}`."""
+    """A class may also define `expand(data)` to accept shorthand, and a field a plain `metadata={"default": ...}`.
+
+    With `metadata={"written": function}`, a field's value goes through that function as it is written.
+    """
 
     def __init__(self, find: Callable[[str, object], type], name_of: Callable[[str, object], str]) -> None:
         self._find, self._name_of = find, name_of
@@ -89,7 +92,14 @@ class Codec:
         return read_table
 
     def _class_writer(self, cls: type) -> Callable[[Any], Any]:
-        return make_dict_unstructure_fn(cls, self._converter, **_renames(cls))
+        overrides = _renames(cls)
+        for name, field in options(cls).items():
+            if "written" in field.metadata:
+                overrides[field.name] = override(rename=name, unstruct_hook=partial(self._write_changed, field))
+        return make_dict_unstructure_fn(cls, self._converter, **overrides)
+
+    def _write_changed(self, field: "attrs.Attribute[Any]", value: Any) -> Any:
+        return self.dump(field.metadata["written"](value), field.type)
 
     def _sequence_reader(self, kind: Any) -> Callable[[Any, Any], Any]:
         """cattrs would take the letters of a text, or the keys of a table, for a list."""

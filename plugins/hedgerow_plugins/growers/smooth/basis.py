@@ -10,6 +10,9 @@ from hedgerow_core import Floats, Ints
 # Independent coefficients would make the difference of two near copies worthless, yet it often matters. So a
 # component's prior variance lies this far, on a log scale, towards what it would be were its shapes uncorrelated.
 _CONTRAST = 0.75
+# Nor do the first answers show such a difference. So a component with less than this part of that variance keeps some
+# of what its shapes had before any answer, and this much if it has none.
+_WEAK, _UNSEEN = 0.25, 0.7
 
 
 @attrs.frozen(eq=False)
@@ -26,11 +29,14 @@ class Basis:
     variances: Floats  # of each direction's coefficient under the prior
 
     @classmethod
-    def of(cls, variances: Floats, joint: Ints, gram: Floats) -> Self:
+    def of(cls, variances: Floats, first: Floats, joint: Ints, gram: Floats) -> Self:
+        """From the shapes' prior `variances`, and those that they had at `first`."""
         roots = np.sqrt(variances[joint, None])
         values, vectors = np.linalg.eigh(roots * gram * roots.T)
         values, variances = np.maximum(values, 1e-12 * values[-1]), variances.copy()
-        variances[joint] = values ** (1 - _CONTRAST) * (np.square(roots * vectors).sum(axis=0)) ** _CONTRAST
+        apart = np.square(roots * vectors).sum(axis=0)
+        least = _UNSEEN * np.maximum(1 - values / apart / _WEAK, 0) * (first[joint] @ np.square(vectors))
+        variances[joint] = np.maximum(values ** (1 - _CONTRAST) * apart**_CONTRAST, least)
         return cls(joint, gram, roots * vectors / np.sqrt(values), (vectors * np.sqrt(values) / roots).T, variances)
 
     def to_shapes(self, coefficients: Floats) -> Floats:

@@ -5,28 +5,27 @@ import math
 import attrs
 import numpy as np
 
-from hedgerow_core import Floats, Ints, Purpose
+from hedgerow_core import Floats, Purpose
 from hedgerow_plugins.growers.smooth.basis import Basis, allocate
-from hedgerow_plugins.growers.smooth.gram import matrix_power, measure_gram
+from hedgerow_plugins.growers.smooth.correlations import Correlations
 from hedgerow_plugins.growers.smooth.model import BinnedModel
 from hedgerow_plugins.growers.smooth.monotone import monotone_curves
 from hedgerow_plugins.growers.smooth.plan import Plan
 from hedgerow_plugins.growers.smooth.prior import ShapePrior
 from hedgerow_plugins.growers.smooth.scales import ScaleEstimator
 from hedgerow_plugins.growers.smooth.shapes import ShapeSet
-from hedgerow_plugins.growers.smooth.statistics import Residuals, ShapeProducts, ShapeSums
+from hedgerow_plugins.growers.smooth.statistics import Residuals, ShapeSums
 from hedgerow_plugins.growers.smooth.survey import Survey
 from hedgerow_plugins.schedules.layers import Layer
 
 _LEVEL_PART = 0.015  # of a step's share, for the scale estimator
-_PRIOR = 0.5  # the standard deviation of all curves together, in margin scales
+_PRIOR = 0.55  # the standard deviation of all curves together, in margin scales
 _MOMENTUM = 0.45
 _WARM_UP = 3  # the first steps' answers are taken far from the optimum, and tell the prior less
-_GRAM_NOISE = 0.65  # as many shapes are decorrelated as leaves their Gram matrix about this spectral noise
-_FEWEST_JOINT, _MOST_JOINT = 4, 32  # with fewer the matrix is not worth buying, and more would be slow
-_LEARNED = 0.3  # how far the choice of those shapes follows the answers so far, on a log scale
-_LEAST_COVERED = 0.6  # of the measured shapes' prior variance
-_WEAK_DIRECTION = 0.3  # the Gram matrix is measured again if a direction turned out to have this part of its variance
+_LEARNED = 0.3  # how far the choice of shapes to decorrelate follows the answers so far, on a log scale
+_CAUTION = 1.6  # clipping and unfinished descent leave more error than the noise alone would
+_PROGRESS_POWER = 0.25  # a fit that has explained much has far to go beside its residuals, so its steps are longer
+_REVERSAL, _DAMPING = -0.2, 0.5  # steps get shorter, at this rate, by how far their cosine with the last is below this
 
 
 class CurveFit:
@@ -38,17 +37,13 @@ class CurveFit:
         self._prior = ShapePrior(
             self._shapes.features, (_PRIOR * estimator.margin_scale) ** 2 * min(outputs, 2), outputs
         )
-        self._coefficients, self._velocity = np.zeros((2, len(self._prior.variances), outputs))
-        self._basis = Basis.of(self._prior.variances, np.array([self._shapes.constant]), np.eye(1))
-        self._marginals = survey.marginals
-        self._first_variances = self._basis.variances
+        self._coefficients, self._velocity, self._last = np.zeros((3, len(self._prior.variances), outputs))
+        self._correlations = Correlations(self._shapes, model.grid, estimator, share * plan.gram_part, plan.gram_passes)
+        self._marginals, self._first_variances = survey.marginals, self._prior.variances.copy()
+        self._basis = self._current_basis()
         self._step, self._spent, self._budget, self._weight = 0, 0.0, 0.0, 0.0
         self.steps_left, self.share_left, self._step_length = plan.steps, share, plan.step_length
 
-        self._gram_share = share * plan.gram_part
-        signal = estimator.summary.users / estimator.sigma(self._gram_share)
-        self._joint_size = min(int((_GRAM_NOISE * signal) ** (2 / 3)), _MOST_JOINT)
-        self._gram_passes = plan.gram_passes
 
     def descend(self, steps: int) -> BinnedModel:
         """Take so many of `steps_left`, each with an equal part of `share_left`."""
@@ -87,40 +82,31 @@ class CurveFit:
 
     def _change_basis(self, residuals: Residuals) -> None:
         """Revise the prior and the Gram matrix, and divide the precision of all steps among the directions."""
-        estimator, joint, gram = self._estimator, self._basis.joint, self._basis.gram
+        estimator, correlations = self._estimator, self._correlations
         sigma = estimator.sigma(self._spent + self.share_left) * estimator.users.size * self._to_newton(residuals)
         self._precision = 1 / sigma**2
         if self._step:
             self._prior.revise()
-        if self._step and self._gram_passes and self.share_left > 2 * self._gram_share:
-            if len(joint) == 1:
-                joint = np.append(self._leading_shapes(), joint)
-                gram = np.eye(len(joint))
-            if len(joint) >= _FEWEST_JOINT:
-                gram = self._refine_gram(self._shapes.table(joint), gram)
-        self._basis = Basis.of(self._prior.variances, joint, gram)
+        if self._step and correlations.passes and self.share_left > 2 * correlations.share:
+            self._measure_correlations()
+        self._basis = self._current_basis()
         self._parts = allocate(self._basis.variances, self._precision)
         self._codes, self._joint_code, self._order = self._shapes.codes(self._basis, np.sqrt(self._parts))
 
-    def _leading_shapes(self) -> Ints:
-        """Those to decorrelate: none, if the few that the budget allows would hold little of the curves."""
-        # A feature may matter only beside its correlates, which the answers so far cannot show.
-        variances = self._prior.variances**_LEARNED * self._first_variances ** (1 - _LEARNED)
-        variances = (variances * (allocate(variances, self._precision) > 0))[:-1]
-        leading = np.argsort(-variances, kind="stable")[
-            : min(max(self._joint_size - 1, 0), np.count_nonzero(variances))
-        ]
-        enough = len(leading) >= _FEWEST_JOINT - 1 and variances[leading].sum() >= _LEAST_COVERED * variances.sum()
-        self._gram_passes *= bool(enough)
-        return leading if enough else leading[:0]
+    def _current_basis(self) -> Basis:
+        return Basis.of(self._prior.variances, self._first_variances, self._correlations.joint, self._correlations.gram)
 
-    def _refine_gram(self, table: Floats, guess: Floats) -> Floats:
-        grid, whitening = self.model.grid, matrix_power(guess, -0.5)
-        gram = measure_gram(self._estimator, ShapeProducts(grid, table @ whitening), guess, self._gram_share)
-        self.share_left -= self._gram_share
-        weakest = np.linalg.eigvalsh(whitening @ gram @ whitening)[0]
-        self._gram_passes = self._gram_passes - 1 if weakest < _WEAK_DIRECTION else 0
-        return gram
+    def _measure_correlations(self) -> None:
+        correlations = self._correlations
+        if first := len(correlations.joint) == 1:
+            # A feature may matter only beside its correlates, which the answers so far cannot show.
+            variances = self._prior.variances**_LEARNED * self._first_variances ** (1 - _LEARNED)
+            correlations.choose((variances * (allocate(variances, self._precision) > 0))[:-1])
+        if correlations.passes:
+            correlations.measure()
+            self.share_left -= correlations.share
+            if first:
+                self._prior.straighten(correlations.joint, correlations.inflation)
 
     def _newton_step(self, residuals: Residuals, share: float) -> Floats:
         """From the current coefficients to their posterior mean, in the basis. It takes one round trip."""
@@ -137,12 +123,15 @@ class CurveFit:
         error = 1 / (parts * self._precision) + estimator.sampling_variance  # once all steps are averaged
         weight = min((self._step + 1) / _WARM_UP, 1) * share / (self._spent + self.share_left)
         self._prior.observe(self._basis, measured, seen * weight / error)
-        return np.asarray((seen * variances / (variances + error))[:, None] * measured - current)
+        return np.asarray((seen * variances / (variances + _CAUTION * error))[:, None] * measured - current)
 
     def _move(self, step: Floats, rate: float) -> None:
         """Nesterov's momentum on steps of bounded length. Most reach the bound, so the curvature need not be known."""
-        longest = self._step_length * self._estimator.margin_scale * math.sqrt(step.shape[1])
-        step = self._basis.to_shapes(step * (longest / max(float(np.linalg.norm(step)), longest)))
+        estimator, last, length = self._estimator, self._basis.from_shapes(self._last), float(np.linalg.norm(step))
+        cosine = float(np.vdot(last, step) / (np.linalg.norm(last) * length or 1.0))
+        self._step_length *= math.exp(_DAMPING * min(cosine - _REVERSAL, 0))
+        longest = self._step_length * estimator.margin_scale * estimator.progress**_PROGRESS_POWER * step.shape[1] ** 0.5
+        step = self._last = self._basis.to_shapes(step * (longest / max(length, longest)))
         self._velocity = _MOMENTUM * self._velocity + step
         self._coefficients = self._coefficients + rate * (_MOMENTUM * self._velocity + step)
         curves = self._shapes.curves(self._coefficients)

@@ -23,7 +23,7 @@ class TreeFit:
 
     def __init__(self, model: BinnedModel, survey: Survey, estimator: ScaleEstimator, plan: Plan) -> None:
         self._proposals = Proposals(model, survey.marginals, estimator.boosting.rng)
-        self._estimator, self._plan, self._prior, self.gain = estimator, plan, LeafPrior(estimator), 0.0
+        self._estimator, self._plan, self._prior, self.gain = estimator, plan, LeafPrior(estimator, plan.depth), 0.0
 
     def grow(self, model: BinnedModel, trees: int, share: float) -> BinnedModel:
         estimator, plan, boosting = self._estimator, self._plan, self._estimator.boosting
@@ -39,7 +39,8 @@ class TreeFit:
             sums = LeafSums(residuals, estimator.hessian_cap, tree)
             answer = boosting.population.ask(sums, (share - searching) / trees, "leaves", Purpose.LEAVES)
             rate = _RATE * layer.positive("learning_rate", boosting.options.learning_rate, 1.0)
-            values, gain = self._prior.values(sums, answer, rate)
+            values, gain, posterior = self._prior.values(sums, answer, rate)
+            self._proposals.credit(tree.features, posterior.relevance, posterior.noise)
             tree = monotone_tree(attrs.evolve(tree, values=values), answer, model.grid, boosting)
             model, self.gain = attrs.evolve(model, trees=(*model.trees, tree)), self.gain + gain
         return model

@@ -3,41 +3,37 @@
 import numpy as np
 
 from hedgerow_core import Answer, Floats
-from hedgerow_plugins.growers.smooth.marginal import normalised
 from hedgerow_plugins.growers.smooth.scales import ScaleEstimator
 from hedgerow_plugins.growers.smooth.statistics import HESSIAN_WEIGHT, LeafSums
+from hedgerow_plugins.growers.smooth.terms import LeafPosterior, TermPrior
 
-_SCALES = np.geomspace(0.004, 0.5, 8)  # in margin scales
-_PRIOR_WIDENING = 1.5  # later trees average a leaf's noise away, so its step may be larger than if it were the last
 _CLIPPED_VARIANCE = 0.25  # what clipping leaves of a gradient's variance
 _SAMPLING = 1.5  # the same when a gain is judged, where too little would pass overfitting for a finding
+_SEARCH = 1.0
 _LARGEST_STEP = 0.75  # in margin scales
 
 
 class LeafPrior:
-    """Leaf values are normal, at a scale inferred from the trees so far. With nothing to find, it shrinks."""
+    """With nothing to find, it shrinks the leaves to nothing."""
 
-    def __init__(self, estimator: ScaleEstimator) -> None:
-        self._estimator, self._scales, self._evidence = (
-            estimator,
-            _SCALES * estimator.margin_scale,
-            np.zeros(len(_SCALES)),
-        )
+    def __init__(self, estimator: ScaleEstimator, depth: int) -> None:
+        self._estimator, self._terms = estimator, TermPrior(depth, estimator.margin_scale)
 
-    def values(self, sums: LeafSums, answer: Answer, rate: float) -> tuple[Floats, float]:
-        """The leaves' values, and the variance of the margins that they explain beyond chance."""
+    def values(self, sums: LeafSums, answer: Answer, rate: float) -> tuple[Floats, float, LeafPosterior]:
+        """The leaves' values, the variance of the margins that they explain beyond chance, and their posterior."""
         gradients, hessians = self._unpack(sums, answer.total[:, 0], answer.sigma)
         hessians += answer.sigma * sums.hessian_cap / HESSIAN_WEIGHT / 2 / np.sqrt(hessians.shape[1])
         noise = (answer.sigma * sums.residuals.unit) ** 2
-        spreads = (hessians * self._scales[:, None, None]) ** 2 + self._sum_variance(hessians, noise)
-        self._evidence -= 0.5 * (gradients**2 / spreads + np.log(spreads)).sum(axis=(1, 2))
+        trust = hessians / self._sum_variance(hessians, noise)
+        weights = hessians.sum(axis=1) / (hessians.sum() or 1.0)
+        posterior = self._terms.update(trust * hessians, -trust * gradients, weights)
         largest = _LARGEST_STEP * self._estimator.margin_scale
-        values = rate * np.clip(self._steps(gradients, hessians, noise), -largest, largest)
-        # Stein's unbiased estimate: noise and sampling flatter each step in proportion to its shrinkage.
+        values = rate * np.clip(posterior.means, -largest, largest)
+        # Stein's unbiased estimate: noise and sampling flatter each step by as much as it follows its own sum.
         variance = noise + _SAMPLING * self._estimator.gradient_variance * hessians
-        optimism = -rate * self._steps(variance, hessians, noise)
+        optimism = rate * posterior.variances * trust * variance
         gain = -(2 * values * gradients + hessians * values**2 + 2 * optimism).sum()
-        return values, float(gain) / self._estimator.weight
+        return values, float(gain) / self._estimator.weight, posterior
 
     def gains(self, search: LeafSums, answer: Answer, size: int) -> Floats:
         """(candidates, cuts): how much a question's two sides differ over all leaves, once noise is discounted."""
@@ -56,7 +52,7 @@ class LeafPrior:
 
     def _steps(self, gradients: Floats, hessians: Floats, noise: Floats | float) -> Floats:
         """Posterior means of Newton steps."""
-        variance = (_PRIOR_WIDENING * (normalised(self._evidence) @ self._scales)) ** 2
+        variance = _SEARCH * self._terms.variance
         return np.asarray(
             -variance * hessians * gradients / (variance * hessians**2 + self._sum_variance(hessians, noise))
         )

@@ -1,6 +1,7 @@
 """How large each feature's curve seems to be, and so which shapes are worth measuring."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -14,6 +15,7 @@ _SCALE_PRIOR = normalised(-0.5 * ((_LOG_SCALES + 1) / 1.5) ** 2)
 _PRIOR_FEATURES = 4  # that prior counts as this many features
 _SHIFT_VARIANCE = 0.05  # as a part of the total
 _EM_STEPS = 5
+_NEAR_COPY, _STRAIGHTENING = 2.0, 2.0  # the inflation from which a feature's bends shrink, and by which power of it
 
 
 class ShapePrior:
@@ -42,6 +44,16 @@ class ShapePrior:
         self._sums += sums
         self._precisions += precisions
         self._joint_precision += (basis.inverse.T * precisions[basis.joint]) @ basis.inverse
+
+    def straighten(self, joint: Ints, inflation: Floats) -> None:
+        """Near copies share their bends, and have large trends that cancel. So a feature whose leading shape has a
+        high variance `inflation` gets less variance in its other shapes.
+        """
+        inflated = dict(zip(joint.tolist(), inflation.tolist(), strict=True))
+        for start, end in pairwise(np.cumsum([0, *self._sizes]).tolist()):
+            factor = max(inflated.get(end - 1, 1.0) / _NEAR_COPY, 1.0) ** -_STRAIGHTENING
+            self._options[:, start : end - 1] *= factor
+            self.variances[start : end - 1] *= factor
 
     def revise(self) -> None:
         means, precisions = self._by_shape()

@@ -32,7 +32,7 @@ class ScaleEstimator:
         self._numeric, self.log_link = boosting.schema.classes is None, has_log_link(boosting.loss)
         self._first_hessian = self._hessian(boosting.loss.start(summary))
         self._most_hessian = max(self._first_hessian, self._hessian(np.zeros_like(boosting.start.base)))
-        self._level = summary.spread if self._numeric else 0.7 * self._first_hessian
+        self._level = self._first_level = summary.spread if self._numeric else 0.7 * self._first_hessian
         self._level_variance = (self._level / 2) ** 2
         if self.log_link:  # a clip falls on rare large targets alone, and flattens the curves where they are rarest
             sampling = math.sqrt(summary.rows * self.gradient_variance) / (noise * users.size * self.scales[0])
@@ -44,6 +44,11 @@ class ScaleEstimator:
         summary = attrs.evolve(self.summary, spread=self._level * self._tail if self._numeric else 1.0)
         gradient, hessian = self.boosting.loss.scales(summary)
         return gradient, max(hessian, gradient / self._longest)
+
+    @property
+    def progress(self) -> float:
+        """How many times lower the level is than at the start."""
+        return max(self._first_level / self._level, 1.0)
 
     @property
     def margin_scale(self) -> float:

@@ -12,10 +12,10 @@ from hedgerow_plugins.growers.smooth.marginal import Marginal, ranks
 _MOST_GROUPS = 160
 _LEAST_MASS = 0.005  # spread over all bins, so that no shape is huge in a bin that only seems empty
 _BY_VALUE = 0.35  # the trend of a skewed feature follows the value this much, and its rank otherwise
-_SKEW = 0.35  # about where a feature counts as skewed, by Bowley's measure
+_SKEW = 0.52  # about where a feature counts as skewed, by Bowley's measure
 _TAILS = 2.3  # a trend goes on for this many times the distance between quantiles 0.15 and 0.85, beyond each
 _TREND, _BROWNIAN, _WHITE = 1.3, 1.5, 1.1  # the weights of the prior's three parts
-_ORDER = 0.7  # the weight of a trend along categories, which are often listed in order, as grades or age bands are
+_ORDER = 1.2  # the weight of a trend along categories, which are often listed in order, as grades or age bands are
 _RARE = 0.002  # a bin with less mass may differ freely from its neighbours: odd values often mean something
 
 
@@ -24,7 +24,7 @@ class Shapes:
     """Functions of one feature's bin, uncorrelated over the users, with mean 0 and variance 1."""
 
     values: Floats  # (bins, shapes)
-    variances: Floats  # of each shape's coefficient under the prior
+    variances: Floats  # of each shape's coefficient under the prior, in rising order
 
 
 class ShapeSet:

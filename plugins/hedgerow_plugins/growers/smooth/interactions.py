@@ -15,7 +15,7 @@ from hedgerow_plugins.growers.smooth.survey import Survey
 from hedgerow_plugins.schedules.layers import Layer
 
 _SEARCH_PART = 0.4  # of a tree's share, if its questions are chosen
-_RATE = 0.75
+_RATE = 0.65
 
 
 class TreeFit:

@@ -7,9 +7,9 @@ from hedgerow_plugins.growers.smooth.scales import ScaleEstimator
 from hedgerow_plugins.growers.smooth.statistics import HESSIAN_WEIGHT, LeafSums
 from hedgerow_plugins.growers.smooth.terms import LeafPosterior, TermPrior
 
-_CLIPPED_VARIANCE = 0.25  # what clipping leaves of a gradient's variance
+_CLIPPED_VARIANCE = 0.5  # what clipping leaves of a gradient's variance
 _SAMPLING = 1.5  # the same when a gain is judged, where too little would pass overfitting for a finding
-_SEARCH = 1.0
+_SEARCH_WIDENING = 2.0  # of the leaves' prior variance: the best of several questions gains more than most
 _LARGEST_STEP = 0.75  # in margin scales
 
 
@@ -52,7 +52,7 @@ class LeafPrior:
 
     def _steps(self, gradients: Floats, hessians: Floats, noise: Floats | float) -> Floats:
         """Posterior means of Newton steps."""
-        variance = _SEARCH * self._terms.variance
+        variance = _SEARCH_WIDENING * self._terms.variance
         return np.asarray(
             -variance * hessians * gradients / (variance * hessians**2 + self._sum_variance(hessians, noise))
         )

@@ -15,7 +15,7 @@ from hedgerow_plugins.learners.hybrid.training import FEWEST_STEPS, Evidence, Ne
 from hedgerow_plugins.trees.network import Network
 
 _FIRST_STEPS = 0.25  # the part of the curves' steps after which it is decided whether to try a network
-_LEAST_SIGNAL, _LEAST_SIGNAL_TO_NOISE = 600.0, 20.0  # with less, the curves have better use for the budget
+_LEAST_SIGNAL, _LEAST_SIGNAL_TO_NOISE = 1500.0, 20.0  # with less, the curves have better use for the budget
 # Parts of the budget that the survey leaves.
 # The curves' other steps get less with many classes, by the root of their number, since one network serves them all.
 _FINISHING_PART = 0.19  # what is withheld comes back to them, unless the network does better

@@ -65,7 +65,8 @@ class LocalStore:
         def values(share: slice) -> list[Array]:
             return [statistic.contribute(rows).values for rows in self.blocks[stage][share]]
 
-        return np.concatenate([*chain(*each(values, slices(len(self.blocks[stage]), 1, self.threads)))])
+        parts = [*chain(*each(values, slices(len(self.blocks[stage]), 1, self.threads)))]
+        return parts[0] if len(parts) == 1 and parts[0].flags.writeable else np.concatenate(parts)
 
 
 @attrs.frozen

@@ -39,6 +39,7 @@ from hedgerow_plugins.kernels.intervals import reaching
 from hedgerow_plugins.kernels.threads import each, slices
 
 _BLOCK = 2**17  # values at a time: they stay in the cache, and a score's temporaries stay small
+_MANY = 2**18  # rows that are worth a second thread, however little each takes
 _OPEN = (-np.inf, np.inf)
 
 
@@ -137,11 +138,12 @@ class BlockScorer:
         def work(block: Cases, part: slice) -> Floats:
             limits = thresholds[part] if len(thresholds) > 1 else thresholds
             some = (unbounded := limits == np.inf).any()
-            ends = self._ends(self._inputs(block.outputs), _per_row(np.where(unbounded, 0.0, limits), block))
+            ends = self._ends(self._inputs(block.outputs), np.broadcast_to(np.where(unbounded, 0.0, limits)[:, 0], len(block)))
             ends = ends if self.ends == _OPEN else np.clip(ends, self.ends[0], self.ends[1])
             return np.where(unbounded, _OPEN, ends) if some else ends
 
-        return _in_blocks(work, cases, (len(cases), 2))
+        # The ends are most of what this needs, so up to a size they are better not copied from blocks.
+        return work(cases, slice(None)) if 0 < len(cases) <= _MANY else _in_blocks(work, cases, (len(cases), 2))
 
     def columns(self, predictor: Predictor) -> list[int]:
         wanted, offered = self._heads or ("point",), heads_of(predictor)
@@ -209,5 +211,5 @@ def _in_blocks(
             part = slice(start, min(start + step, share.stop))
             out[part] = work(cases.take(part), part)
 
-    each(fill, slices(len(cases), 2 * step))
+    each(fill, slices(len(cases), 2 * step if cases.outputs.shape[1] > 2 else _MANY // 2))
     return out

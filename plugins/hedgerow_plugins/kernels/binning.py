@@ -4,9 +4,11 @@ import numpy as np
 
 from hedgerow_core import Array, Ints, Singles
 from hedgerow_plugins.kernels.jit import kernel
+from hedgerow_plugins.kernels.prefetch import prefetch
 
 _BLOCK = 128
 _PICKED = 64
+_LINE = 16  # values in a cache line
 _Index = np.uint64
 
 
@@ -22,6 +24,9 @@ def find_bins(features: Singles, edges: Singles, starts: Ints, bins: Array, ever
         rows = min(_Index(_BLOCK), _Index(len(features)) - begin)
         for j in range(features.shape[1]):
             first, count, shift = _Index(starts[j]), np.int32(starts[j + 1] - starts[j]), 0
+            # A column's values lie too far apart for the processor to foresee, so the next block is asked for in order.
+            for line in range(_BLOCK // _LINE):
+                prefetch(features, (begin + _Index(_BLOCK)) * _Index(features.shape[1]) + _Index(j * _BLOCK + line * _LINE))
             if not (count or every):
                 continue
             while count >> shift > _PICKED:

@@ -23,8 +23,3 @@ def checked_kernel(function: Function) -> Function:
     These are for small arrays, so they keep the GIL: handing it over takes longer than they do.
     """
     return kernel(function, boundscheck=True)
-
-
-def inlined(function: Function) -> Function:
-    """A part of other kernels, which is compiled as if it stood in their place."""
-    return cast(Function, numba.njit(inline="always")(function))

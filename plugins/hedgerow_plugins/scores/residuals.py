@@ -22,7 +22,7 @@ class Absolute:
         return ("point",)
 
     def nonconformity(self, prediction: Floats, y: Floats) -> Floats:
-        return np.abs(y - prediction)
+        return abs(y - prediction)
 
     def interval(self, prediction: Floats, threshold: Floats) -> Floats:
         return widen(prediction, prediction, threshold)
@@ -45,7 +45,7 @@ class Normalized:
             raise HedgerowError("the score 'normalized' needs a positive spread in the second column of predictions")
 
     def nonconformity(self, prediction: Floats, y: Floats) -> Floats:
-        return np.abs(y - prediction[:, 0]) / np.maximum(prediction[:, 1], _LEAST_SPREAD)
+        return abs(y - prediction[:, 0]) / np.maximum(prediction[:, 1], _LEAST_SPREAD)
 
     def interval(self, prediction: Floats, threshold: Floats) -> Floats:
         return widen(prediction[:, 0], prediction[:, 0], threshold * prediction[:, 1])

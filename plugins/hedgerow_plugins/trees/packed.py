@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from hedgerow_core import Array, Floats, HedgerowError, Ints, Singles, Tree
-from hedgerow_plugins.kernels.traversal import MISSING_RIGHT, NODE, add_leaves
+from hedgerow_plugins.kernels.traversal import NO_SUBSET, WORDS, add_leaves
 from hedgerow_plugins.trees.sweep import Sweep
 
 _BATCH, _WALKS = 16, 1500  # from this many rows, and rows x trees, sweeping beats walking
@@ -36,7 +36,8 @@ class Packed:
         nodes, width, output, subsets, categories = np.array(shapes, np.int64).reshape(-1, 5).T
         first = [np.cumsum(sizes) - sizes for sizes in (nodes, nodes * width, subsets * categories)]
         self.roots = np.stack([first[0], first[1], width, output, first[2], categories], axis=1)
-        self._depths = np.ceil(np.log2((nodes + 1) / 2)).astype(np.int64)  # as if each were balanced
+        # As deep as a balanced tree would be. Subsets take the slower steps from the start.
+        self._layers = np.ceil(np.log2((nodes + 1) / 2)).astype(np.int64) * (categories == 0)
         self.features, self._categories = int(self.feature.max(initial=-1)) + 1, int(categories.max(initial=0))
 
         self._position = position = np.arange(len(self.feature)) - np.repeat(first[0], nodes)
@@ -63,12 +64,14 @@ class Packed:
         return margins
 
     @functools.cached_property
-    def _walk(self) -> tuple[Ints, Array]:
-        nodes, leaf = np.empty(len(self.feature), NODE), self.feature < 0
-        nodes["feature"] = np.where(leaf, 0, self.feature + ~self.missing_left * MISSING_RIGHT)
-        nodes["threshold"], nodes["subset"] = np.where(leaf, np.inf, self.threshold), np.where(leaf, -1, self.subset)
-        nodes["left"] = np.where(leaf, self._position, self.left)
-        return np.column_stack([self.roots, self._depths]), nodes
+    def _walk(self) -> tuple[Ints, Array, Singles]:
+        """The trees as `add_leaves` reads them."""
+        nodes, leaf = np.empty((len(self.feature), WORDS), np.uint32), self.feature < 0
+        nodes[:, 0] = np.where(leaf, 1, 2 * self.feature + self.missing_left)
+        nodes.view(np.float32)[:, 1] = np.where(leaf, np.inf, self.threshold)
+        nodes[:, 2] = WORDS * np.where(leaf, self._position, self.left)
+        nodes[:, 3] = np.where(self.subset < 0, NO_SUBSET, self.subset.astype(np.int64))
+        return np.column_stack([self.roots, self._layers]), nodes.ravel(), nodes.ravel().view(np.float32)
 
     def _sweep(self, features: int) -> Sweep | None:
         if features not in self._sweeps:

@@ -13,7 +13,7 @@ from hedgerow_plugins.trees.grid import Grid
 _NOISE, _MOST_NOISE = 0.65, 1.8
 _FEWEST, _MOST = 4, 32  # with fewer shapes the matrix is not worth buying, and more would be slow
 _LEAST_COVERED = 0.6  # of the measured shapes' prior variance
-_WEAK_DIRECTION = 0.4  # the matrix is measured again if a direction turned out to have this part of its variance
+_WEAK_DIRECTION = 0.3  # the matrix is measured again if a direction turned out to have this part of its variance
 _INFLATED, _PART_INFLATED = 2.0, 0.3  # then only for shapes with this inflation, or this part of the most excess
 
 

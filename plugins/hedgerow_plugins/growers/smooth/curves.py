@@ -18,7 +18,7 @@ from hedgerow_plugins.growers.smooth.statistics import Residuals, ShapeSums
 from hedgerow_plugins.growers.smooth.survey import Survey
 from hedgerow_plugins.schedules.layers import Layer
 
-_LEVEL_PART = 0.015  # of a step's share, for the scale estimator
+_LEVEL_PART = 0.01  # of a step's share, for the scale estimator
 _PRIOR = 0.55  # the standard deviation of all curves together, in margin scales
 _MOMENTUM = 0.45
 _WARM_UP = 3  # the first steps' answers are taken far from the optimum, and tell the prior less

@@ -16,7 +16,7 @@ SETTINGS = {
     "survey_share": (0.16, 0.05, 0.01),
     "survey_passes": (1, 4, 4),
     "target_share": (0.045, 0.012, 0.004),
-    "gram_part": (0.055, 0.028, 0.01),
+    "gram_part": (0.045, 0.028, 0.01),
     "clip": (0.27, 0.7, 1.2),
     "step_length": (0.07, 0.1, 0.13),
     "steps": (24, 28, 32),

@@ -19,7 +19,6 @@ from hedgerow_plugins.trees.network import NetworkInputs
 _PER_CATEGORY = 2  # the most inputs that stand for one categorical feature
 _LARGEST = 4.0  # of an input that is a step function, in standard deviations
 _MOST_SKEW = 0.6  # by Bowley's measure; beyond it the rank is a better input than the value
-_IMPORTANCE_POWER, _LEAST_IMPORTANCE = 0.15, 0.1  # an input is weighted by a power of its curve's relative size
 _INPUTS_PER_ROOT, _MOST_INPUTS = 0.7, 64  # against the root of the signal
 GRAM_PASSES = 2
 
@@ -29,7 +28,6 @@ class _Input:
     """A number between bounds, or else a step function over a feature's bins."""
 
     feature: int
-    importance: float
     steps: Floats | None = None
     bounds: tuple[float, float, float] = (0, 0, 0)  # low, high and mean
     deviation: float = 1.0
@@ -40,9 +38,8 @@ def choose_inputs(model: BinnedModel, survey: Survey, estimator: ScaleEstimator,
     curves = [curve - m.mass @ curve for m, curve in zip(survey.marginals, model.by_feature(), strict=True)]
     sizes = np.sqrt([m.mass @ np.square(curve).sum(axis=1) for m, curve in zip(survey.marginals, curves, strict=True)])
     total = float(np.linalg.norm(sizes)) or 1.0
-    relative = sizes * np.sqrt(len(sizes)) / total
     most = min(int(_INPUTS_PER_ROOT * np.sqrt(estimator.summary.users / estimator.sigma(1))) + 1, _MOST_INPUTS)
-    ranked = [each for j in np.argsort(-sizes) for each in _inputs_of(j, survey.marginals[j], curves[j], relative[j])]
+    ranked = [each for j in np.argsort(-sizes) for each in _inputs_of(j, survey.marginals[j], curves[j])]
     numbers, steps = ([each for each in ranked[:most] if (each.steps is None) == kind] for kind in (True, False))
 
     table = np.zeros((len(model.curves), len(steps) + 1))
@@ -56,35 +53,34 @@ def choose_inputs(model: BinnedModel, survey: Survey, estimator: ScaleEstimator,
     low, high, fill = np.reshape([each.bounds for each in numbers], (-1, 3)).T
     inputs = NetworkInputs(np.array([each.feature for each in numbers], np.int64), low, high, fill, embedding)
 
-    chosen = [*numbers, *steps, _Input(-1, relative.max())]
+    chosen = [*numbers, *steps, _Input(-1)]
     standard = np.diag([1 / each.deviation for each in chosen])
     gram: Floats = np.eye(len(chosen))
     for _ in range(GRAM_PASSES):
         products = InputProducts(WhiteInputs(inputs, standard @ matrix_power(gram, -0.5)))
         gram = measure_gram(estimator, products, gram, share / GRAM_PASSES)
-    weights = (np.array([each.importance for each in chosen]) + _LEAST_IMPORTANCE) ** _IMPORTANCE_POWER
-    return WhiteInputs(inputs, standard @ matrix_power(gram, -0.5) * (weights / np.sqrt(np.mean(weights**2))))
+    return WhiteInputs(inputs, standard @ matrix_power(gram, -0.5))
 
 
-def _inputs_of(feature: int, marginal: Marginal, curve: Floats, importance: float) -> Iterator[_Input]:
+def _inputs_of(feature: int, marginal: Marginal, curve: Floats) -> Iterator[_Input]:
     """A category becomes its curve's principal components, and a number its value or its rank."""
     mass = marginal.mass
     if marginal.column.kind == "category":
         variances, vectors = np.linalg.eigh(curve.T @ (mass[:, None] * curve))
         for k in np.argsort(-variances)[: min(_PER_CATEGORY, len(mass) - 2)]:
             if variances[k] > 0:
-                yield _Input(feature, importance, _standard(curve @ vectors[:, k], mass))
+                yield _Input(feature, _standard(curve @ vectors[:, k], mass))
         return
     present, middles = mass[:-1] / mass[:-1].sum(), marginal.middles
     low, high, skew = value_range(middles, present)
-    if skew > _MOST_SKEW or not marginal.ranged:
+    if skew > _MOST_SKEW:
         if len(present) > 1:
-            yield _Input(feature, importance, _standard(np.append(ranks(present), 0.5), mass))
+            yield _Input(feature, _standard(np.append(ranks(present), 0.5), mass))
         return
     values = np.clip(middles, low, high)
     mean = float(present @ values)
     if deviation := float(np.sqrt(present @ (values - mean) ** 2)):
-        yield _Input(feature, importance, bounds=(low, high, mean), deviation=deviation)
+        yield _Input(feature, bounds=(low, high, mean), deviation=deviation)
 
 
 def _standard(steps: Floats, mass: Floats) -> Floats:

@@ -31,6 +31,8 @@ bench-setup: $(VENV)/.test
 	$(INSTALL) --group bench
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(VENV)/pfl
 	$(BIN)/uv pip install --quiet --python $(VENV)/pfl "pfl[trees]==0.6.0"
+	$(PYTHON) -m venv $(VENV)/opacus
+	$(VENV)/opacus/bin/pip install --quiet torch==2.13.0 opacus==1.6.0
 
 $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)

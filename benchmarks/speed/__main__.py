@@ -6,10 +6,11 @@ from pathlib import Path
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument(
-    "parts", nargs="*", help="defaults, fit, predict, conformal, pfl, ebm, commands, scaling. Default: all"
+    "parts", nargs="*", help="defaults, opacus, fit, predict, conformal, pfl, ebm, commands, scaling, growth"
 )
 parser.add_argument("--data", type=Path, required=True, help="the folder with adult and randhie")
 parser.add_argument("--pfl-python", type=Path, default=Path(".venv/pfl/bin/python"))
+parser.add_argument("--opacus-python", type=Path, default=Path(".venv/opacus/bin/python"))
 parser.add_argument("--threads", type=int, default=os.cpu_count())
 options = parser.parse_args()
 for variable in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "POLARS_MAX_THREADS"):
@@ -20,12 +21,14 @@ def main() -> None:
     # Imported once the thread counts are set.
     from commands import commands
     from conformal import conformal
-    from private import beside_ebm, beside_lightgbm, beside_pfl
+    from growth import growth
+    from private import beside_ebm, beside_lightgbm, beside_opacus, beside_pfl
     from timing import row
     from trees import fits, predictions, scaling
 
     parts = {
         "defaults": beside_lightgbm(options.threads),
+        "opacus": beside_opacus(options.threads, options.opacus_python),
         "fit": fits(options.threads),
         "predict": predictions(options.threads),
         "conformal": conformal(),
@@ -33,6 +36,7 @@ def main() -> None:
         "ebm": beside_ebm(options.threads, options.data),
         "commands": commands(options.threads),
         "scaling": scaling(options.threads),
+        "growth": growth(),
     }
     for name in options.parts or parts:
         print(f"\n### {name}\n\n| Case | hedgerow | Peer | Ratio | Note |\n|---|---|---|---|---|")

@@ -1,9 +1,9 @@
 """Opacus's seconds for one full-batch private step. It runs in an environment of its own.
 
-Arguments: rows, inputs, hidden units, outputs and threads. The fastest way to clip, and batch size, are used.
+Arguments: rows, inputs, hidden units, outputs and threads. It prints the time with its default clipping and with
+ghost clipping, each at its best size of physical batch.
 """
 
-import itertools
 import sys
 import time
 import warnings
@@ -44,6 +44,4 @@ def seconds_per_step(mode: str, batch: int) -> float:
     return min(times)
 
 
-times = {way: seconds_per_step(*way) for way in itertools.product(("hooks", "ghost"), (2048, 8192, 32768, 131072))}
-print(*min(times, key=times.get), min(times.values()))
-print(times, file=sys.stderr)
+print([min(seconds_per_step(mode, batch) for batch in (2048, 8192, 32768)) for mode in ("hooks", "ghost")])

@@ -1,24 +1,27 @@
-"""Private fits beside LightGBM's default fit, pfl and InterpretML's DP-EBM."""
+"""Private fits beside LightGBM's default fit, Opacus, pfl and InterpretML's DP-EBM."""
 
 import json
 import subprocess
 import tempfile
+import time
 import tomllib
 import warnings
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 from interpret.privacy import DPExplainableBoostingClassifier
 from lightgbm import LGBMClassifier
 from synthetic import Shape
-from timing import Result, race
+from timing import Result, race, seconds
 
 import hedgerow
 from hedgerow.tables import read_rows
+from hedgerow_plugins.learners.hybrid.training import NetworkFit
 
 BUDGET = {"epsilon": 1.0, "delta": 1e-5}
 DEPTH, QUESTIONS, TREES, PFL_USERS = 3, 10, 50, 1000
@@ -30,27 +33,54 @@ def load(folder: Path, name: str) -> tuple[dict[str, Any], pd.DataFrame]:
 
 def beside_lightgbm(threads: int) -> Iterator[Result]:
     """Default private fits with [conformal], from a data frame, beside `LGBMClassifier()`, which is not private."""
-    for rows in (30_000, 300_000, 1_000_000):
+    for rows in (30_000, 300_000, 3_000_000):
         shape = Shape(rows, 20, 0, 0, 2)
         X, y = shape.arrays()
         features = pd.DataFrame(X, columns=shape.names)
         table = features.assign(y=y, person=np.random.default_rng(0).integers(rows // 4, size=rows))
         declared = shape.spec(threads)["data"]
         cases = {
-            "declared": (declared, "gbdt"),
-            "undeclared": ({"target": "y", "features": dict.fromkeys(shape.names, "number")}, "gbdt"),
-            "four rows a user": (declared | {"user": "person"}, "gbdt"),
-            "`hybrid`": (declared, "hybrid"),
+            "declared": declared,
+            "undeclared": {"target": "y", "features": dict.fromkeys(shape.names, "number")},
+            "four rows a user": declared | {"user": "person"},
         }
         rest = {"privacy": BUDGET, "conformal": {}, "backend": {"threads": threads}}
-        pipelines = [hedgerow.build({"data": data, "model": model, **rest}) for data, model in cases.values()]
+        pipelines = [hedgerow.build({"data": data, **rest}) for data in cases.values()]
         peer = partial(LGBMClassifier(n_jobs=threads, verbose=-1).fit, features, y)
         with warnings.catch_warnings(action="ignore"):
             for pipeline in pipelines:
                 pipeline.fit(table[:30_000])
             *ours, theirs = race(*(partial(pipeline.fit, table) for pipeline in pipelines), peer)
-        for name, seconds in zip(cases, ours, strict=True):
-            yield Result(f"{rows:,} x 20, {name}", seconds, "LightGBM", theirs)
+        for name, taken in zip(cases, ours, strict=True):
+            yield Result(f"{rows:,} x 20, {name}", taken, "LightGBM", theirs)
+
+
+def beside_opacus(threads: int, opacus_python: Path) -> Iterator[Result]:
+    """`hybrid`'s steps on its network, and as many of Opacus's on the same layers and rows."""
+    descend, spent = NetworkFit.descend, []
+
+    def timed(*arguments: Any) -> None:
+        began = time.perf_counter()
+        descend(*arguments)
+        spent.append(time.perf_counter() - began)
+
+    for shape in (Shape(30_000, 20, 0, 0, 2), Shape(100_000, 40, 0, 0, 6), Shape(1_000_000, 20, 0, 0, 2)):
+        X, y = shape.arrays()
+        privacy = BUDGET | {"noise_seed": 0}  # so that each run takes as many steps
+        pipeline = hedgerow.build(shape.spec(threads) | {"privacy": privacy, "model": "hybrid"})
+        with warnings.catch_warnings(action="ignore"), mock.patch.object(NetworkFit, "descend", timed):
+            model, turns = pipeline.fit(X, y), len(spent)
+            (whole,) = race(partial(pipeline.fit, X, y), patience=3)
+        ours, (network,) = np.reshape(spent, (-1, turns)).sum(axis=1).min(), model.predictor.networks
+        spent.clear()
+        steps = sum(release.count for release in model.privacy.releases if release.name == "network")
+        layers = network.inputs.size, network.bias.size - 1, network.skip.shape[1]
+        arguments = [opacus_python, Path(__file__).with_name("opacus_fit.py"), shape.rows, *layers, threads]
+        output = subprocess.run(list(map(str, arguments)), check=True, stdout=subprocess.PIPE, text=True).stdout
+        hooks, ghost = (steps * each for each in json.loads(output))
+        case = f"{shape.rows:,} rows, layers of {layers[0]}, {layers[1]} and {layers[2]}, {steps} steps"
+        note = f"{hooks / ours:.0f}x its default clipping; the whole fit takes {seconds(whole)}"
+        yield Result(case, ours, "Opacus", min(hooks, ghost), note)
 
 
 def beside_pfl(threads: int, folder: Path, pfl_python: Path) -> Iterator[Result]:

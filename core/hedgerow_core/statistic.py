@@ -31,7 +31,7 @@ class Layout:
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        return self.nodes, sum(self.cells) or 1, sum(a * b for a, b in self.products) or self.width
+        return self.nodes, sum(self.cells) or 1, sum(map(math.prod, self.products)) or self.width
 
     @property
     def unit(self) -> float:

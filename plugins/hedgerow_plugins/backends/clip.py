@@ -30,5 +30,3 @@ def unclipped(values: Array, layout: Layout, starts: Ints) -> Ints | None:
     clipping.user_lengths(lengths, np.zeros(len(lengths), np.int32), 1, starts)
     within = lengths.max() * (1 + 1e-9) <= layout.bound
     return clipping.clip(lanes, lengths, float(layout.bound), layout.resolution) if within else None
-
-

@@ -18,10 +18,11 @@ class Coding:
 
     def __init__(self, cells: Array, layout: Layout) -> None:
         self._cells, self._sizes = np.ascontiguousarray(cells), layout.cells
-        self._own = [np.ascontiguousarray(code.T / Layout.CODE_STEPS) for code in layout.codes]
+        self._own = [padded(code.T / Layout.CODE_STEPS) for code in layout.codes]
         joint = np.zeros((0, sum(layout.cells))) if layout.joint_code is None else layout.joint_code
         self._joint = padded(joint.T / Layout.CODE_STEPS)
-        self._few, self._products = _FEW_ROWS if max(layout.cells) <= _FEW_CELLS else 1, np.zeros(0)
+        self._few = _FEW_ROWS if max(layout.cells) <= _FEW_CELLS else 1
+        self._products: Floats | None = None if self._few > 1 else np.zeros(0)
         own = np.concatenate([np.square(columns).sum(axis=1) for columns in self._own])
         squares = lookup.sum_entries(self._cells, lookup.offsets(layout.cells), own[:, None])[:, 0]
         for start in range(0, len(cells), _CHUNK):
@@ -31,10 +32,12 @@ class Coding:
 
     def user_squares(self, lanes: Floats, starts: Ints) -> Floats:
         """Each user's squared length, or a little more, once their rows' (width, N) values have cancelled."""
-        if self._few > 1 and not len(self._products):
+        if self._products is None:
             # Codes are whole steps, so these products are exact in whatever order BLAS adds them up.
             own = np.concatenate([(columns @ columns.T).ravel() for columns in self._own])
-            self._products = coded.pair_products(self._cells, starts, self._few, np.array(self._sizes), own, self._joint)
+            self._products = coded.pair_products(
+                self._cells, starts, self._few, np.array(self._sizes), own, self._joint
+            )
         squares, sizes = coded.paired_squares(lanes, self.gains, starts, self._few, self._products), np.diff(starts)
         if len(large := np.flatnonzero(sizes > self._few)):
             squares[large] = self._summed_squares(lanes, starts[large], sizes[large])

@@ -11,6 +11,7 @@ from hedgerow_plugins.kernels.coins import keyed_hashes
 from hedgerow_plugins.kernels.threads import slices
 
 _STAGES: tuple[Stage, ...] = get_args(Stage)
+_FEW = 50_000  # so few ids are hashed by numpy in less time than it takes to load a kernel
 
 
 def split_stages(rows: Rows, context: BackendContext) -> dict[Stage, Rows]:
@@ -22,8 +23,10 @@ def split_stages(rows: Rows, context: BackendContext) -> dict[Stage, Rows]:
         parts[held[0] if held else "train"] = rows if order is None else rows.take(order, copy=False)
     else:
         order = np.arange(len(rows)) if order is None else order
-        drawn = split_users(rows.user[order], shares, context.split, keyed_hashes)
-        parts |= {stage: rows.take(order[drawn == place], copy=False) for place, stage in enumerate([*held, _STAGES[0]])}
+        drawn = split_users(rows.user[order], shares, context.split, keyed_hashes if len(rows) > _FEW else None)
+        parts |= {
+            stage: rows.take(order[drawn == place], copy=False) for place, stage in enumerate([*held, _STAGES[0]])
+        }
     return parts | {"train": _trainable(parts["train"], context.schema.target)}
 
 

@@ -56,7 +56,7 @@ class Pool:
 
         def best(pairs: slice) -> tuple[Ints, Bools, Floats]:
             slots, lighter = self._slots[2 * pairs.start : 2 * pairs.stop], self._lighter[pairs]
-            return best_splits(self._histograms, slots, lighter, *features, rules)
+            return best_splits(self._histograms, slots, lighter, *features, rules[:])
 
         parts = each(best, slices((len(self._slots) + 1) // 2, _CELLS_PER_THREAD // (2 * self._histograms.shape[1])))
         splits, goes_left, sides = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))

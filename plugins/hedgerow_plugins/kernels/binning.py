@@ -26,7 +26,9 @@ def find_bins(features: Singles, edges: Singles, starts: Ints, bins: Array, ever
             first, count, shift = _Index(starts[j]), np.int32(starts[j + 1] - starts[j]), 0
             # A column's values lie too far apart for the processor to foresee, so the next block is asked for in order.
             for line in range(_BLOCK // _LINE):
-                prefetch(features, (begin + _Index(_BLOCK)) * _Index(features.shape[1]) + _Index(j * _BLOCK + line * _LINE))
+                prefetch(
+                    features, (begin + _Index(_BLOCK)) * _Index(features.shape[1]) + _Index(j * _BLOCK + line * _LINE)
+                )
             if not (count or every):
                 continue
             while count >> shift > _PICKED:

@@ -6,7 +6,7 @@ Values are (width, N), and come out in whole steps, two lanes to a word. Roundin
 import numpy as np
 
 from hedgerow_core import Array, Floats, Indices, Ints
-from hedgerow_plugins.kernels.jit import kernel
+from hedgerow_plugins.kernels.jit import inner, kernel
 
 LARGEST_STEP = 2.0**30  # what fits half of a packed word, with room to add
 
@@ -97,7 +97,7 @@ def round_off(values: Array, scale: float) -> tuple[Ints, int]:
     return words, int(largest)
 
 
-@kernel
+@inner
 def _nearest(step: float) -> np.int32:
     capped = LARGEST_STEP - 1 if step >= LARGEST_STEP else 1 - LARGEST_STEP if step <= -LARGEST_STEP else step
     return np.int32(capped + np.copysign(0.499999, capped) if abs(step) < np.inf else 0.0)

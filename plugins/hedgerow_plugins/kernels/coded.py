@@ -11,18 +11,17 @@ _Index = np.uint64
 
 @kernel
 def summed_squares(values: Floats, cells: Array, columns: Floats, starts: Ints) -> Floats:
-    """For each user, the squared length of their rows' (width, N) values times their cells' columns, added up."""
-    squares = np.zeros(len(starts) - 1)
-    total = np.zeros(columns.shape[1])
+    """For each user, the squared length of their rows' (width, N) values times their cells' padded columns, added."""
+    squares, width = np.empty(len(starts) - 1), _Index(columns.shape[1])
     for user in range(len(squares)):
+        square = splat(0.0)
         for lane in range(len(values)):
-            for i in range(starts[user], starts[user + 1]):
-                value, cell = values[lane, i], cells[i]
-                for k in range(len(total)):
-                    total[k] += value * columns[cell, k]
-            for k in range(len(total)):
-                squares[user] += total[k] * total[k]
-                total[k] = 0.0
+            for k in range(_Index(0), width, _Index(DOUBLES)):
+                part = splat(0.0)
+                for i in range(_Index(starts[user]), _Index(starts[user + 1])):
+                    part = multiply_add(splat(values[lane, i]), load(columns, _Index(cells[i]) * width + k), part)
+                square = multiply_add(part, part, square)
+        squares[user] = total(square)
     return squares
 
 

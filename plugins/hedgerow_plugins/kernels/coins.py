@@ -6,10 +6,10 @@ A keyed hash gives a user the same coin however the rows are partitioned, which 
 import numpy as np
 
 from hedgerow_core import Array, Bools, siphash
-from hedgerow_plugins.kernels.jit import kernel
+from hedgerow_plugins.kernels.jit import inner, kernel
 
 Word = np.uint64
-_siphash = kernel(siphash)
+_siphash = inner(siphash)
 
 
 def toss(users: Array, key: bytes, probability: float) -> Bools:

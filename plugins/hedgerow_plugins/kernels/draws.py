@@ -3,13 +3,13 @@
 import numpy as np
 
 from hedgerow_core import Array, Floats
-from hedgerow_plugins.kernels.jit import kernel
+from hedgerow_plugins.kernels.jit import inner, kernel
 
 Word = np.uint64
 GOLDEN = Word(0x9E3779B97F4A7C15)
 
 
-@kernel
+@inner
 def mix(word: Word) -> Word:
     """The finaliser of SplitMix64 (Steele, Lea and Flood 2014)."""
     word = (word ^ (word >> Word(30))) * Word(0xBF58476D1CE4E5B9)

@@ -7,7 +7,7 @@ negative ones. A sum gives False if a row names a node that there is not.
 import numpy as np
 
 from hedgerow_core import Array, Indices, Ints
-from hedgerow_plugins.kernels.jit import kernel
+from hedgerow_plugins.kernels.jit import inner, kernel
 from hedgerow_plugins.kernels.prefetch import prefetch
 
 _Index = np.uint64
@@ -29,7 +29,7 @@ def sum_by_node(words: Ints, node: Indices, total: Ints) -> bool:
     return True
 
 
-@kernel
+@inner
 def _sort_by_node(node: Indices, nodes: int) -> tuple[Array, Ints]:
     """The rows that count, in the order of their nodes, and where each node starts."""
     rows, count = np.empty(len(node) + 1, np.uint32), _Index(0)
@@ -127,7 +127,7 @@ def sum_by_column(words: Ints, nodes: Indices, columns: Array, sizes: Ints, run:
     return True
 
 
-@kernel
+@inner
 def _within(node: Indices, nodes: int) -> bool:
     strays = 0
     for i in range(len(node)):
@@ -135,7 +135,7 @@ def _within(node: Indices, nodes: int) -> bool:
     return strays == 0
 
 
-@kernel
+@inner
 def _unpack(packed: Ints, total: Ints, lanes: int, lane: int, adding: bool) -> None:
     if lanes == 2 and not adding:  # by far the commonest case, in a form that the compiler vectorises
         for cell in range(_Index(len(packed))):
@@ -150,7 +150,7 @@ def _unpack(packed: Ints, total: Ints, lanes: int, lane: int, adding: bool) -> N
         packed[cell] = 0
 
 
-@kernel
+@inner
 def _halves(word: np.int64) -> tuple[np.int64, np.int64]:
     low = np.int64(np.int32(word))
     return low, (word - low) >> 32

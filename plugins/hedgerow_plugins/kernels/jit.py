@@ -12,7 +12,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def kernel(function: Function, boundscheck: bool = False) -> Function:
     """Compile on first use, release the GIL, and keep the machine code on disk."""
-    compiled = numba.njit(nogil=not boundscheck, error_model="numpy", boundscheck=boundscheck)(function)
+    compiled = numba.njit(nogil=not boundscheck, error_model="numpy", boundscheck=boundscheck, no_cfunc_wrapper=True)(
+        function
+    )
     cache_on_disk(compiled)
     return cast(Function, compiled)
 
@@ -23,3 +25,8 @@ def checked_kernel(function: Function) -> Function:
     These are for small arrays, so they keep the GIL: handing it over takes longer than they do.
     """
     return kernel(function, boundscheck=True)
+
+
+def inner(function: Function) -> Function:
+    """A function that only kernels call, which spares compiling a way in from Python."""
+    return cast(Function, numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(function))

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import hashlib
 import inspect
 import logging
@@ -56,13 +57,22 @@ def _announce() -> None:
     logging.getLogger("hedgerow").warning("hedgerow is compiling its kernels; later runs reuse them.")
 
 
-class _Announcer(event.Listener):  # type: ignore[misc]
+class _Listener(event.Listener):  # type: ignore[misc]
+    """It also pauses the garbage collector, which takes an eighth of the time. numba compiles on one thread at once."""
+
+    def __init__(self) -> None:
+        self._paused: list[bool] = []
+
     def on_start(self, compilation: Any) -> None:
-        if compilation.data["dispatcher"].py_func.__module__.startswith("hedgerow_plugins."):
+        if ours := compilation.data["dispatcher"].py_func.__module__.startswith("hedgerow_plugins."):
             _announce()
+        self._paused.append(ours and gc.isenabled())
+        if self._paused[-1]:
+            gc.disable()
 
     def on_end(self, compilation: Any) -> None:
-        pass
+        if self._paused and self._paused.pop():
+            gc.enable()
 
 
-event.register("numba:compile", _Announcer())
+event.register("numba:compile", _Listener())

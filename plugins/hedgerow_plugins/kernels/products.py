@@ -6,7 +6,7 @@ Factors and values are (lanes, N). Product p takes the lanes from `ends[p]` up t
 import numpy as np
 
 from hedgerow_core import Bools, Floats, Ints, Singles
-from hedgerow_plugins.kernels.jit import kernel
+from hedgerow_plugins.kernels.jit import inner, kernel
 from hedgerow_plugins.kernels.vectors import DOUBLES, four, load, multiply_add, outer_add, splat, store, total
 
 TILE = 256  # rows whose steps stay in the cache
@@ -66,7 +66,7 @@ def add_products(
                         sums[a + j, b + k] += total(block[j][k])
 
 
-@kernel
+@inner
 def _truncate(lanes: Singles, scales: Floats, begin: int, steps: Floats) -> None:
     """A tile's lanes times their rows' scales, as whole steps. A row whose scale is 0 gives 0, even from NaN."""
     scale = scales[begin : begin + TILE]

@@ -8,7 +8,7 @@ import numpy as np
 
 from hedgerow_core import Array, Bools, Floats, Ints
 from hedgerow_plugins.kernels.draws import GOLDEN, mix
-from hedgerow_plugins.kernels.jit import kernel
+from hedgerow_plugins.kernels.jit import inner, kernel
 
 Form = tuple[int, float, int, bool]
 MASS, TOP, RANK = range(3)
@@ -103,12 +103,12 @@ def lots(u: Floats, classes: int) -> Array:
     return drawn
 
 
-@kernel
+@inner
 def _lot(u: float, k: int) -> np.uint64:
     return mix(np.uint64(u * 2.0**53) + np.uint64(k + 1) * GOLDEN)
 
 
-@kernel
+@inner
 def _score_of(prob: Floats, i: int, k: int, u: float, form: Form) -> float:
     p, top = prob[i, k], 0.0
     above, rank, equal = np.int64(0), 0, 0
@@ -126,7 +126,7 @@ def _score_of(prob: Floats, i: int, k: int, u: float, form: Form) -> float:
     return _score(above, rank, p, top, u, form)
 
 
-@kernel
+@inner
 def _score(above: np.int64, rank: int, p: float, top: float, u: float, form: Form) -> float:
     kind, step, free, randomize = form
     u = u if randomize else 1.0

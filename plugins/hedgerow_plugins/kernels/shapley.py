@@ -13,7 +13,7 @@ A row of `roots` is as in `traversal.add_leaves`, and each tree's nodes stop at 
 import numpy as np
 
 from hedgerow_core import Array, Bools, Floats, Indices, Ints, Singles
-from hedgerow_plugins.kernels.jit import kernel
+from hedgerow_plugins.kernels.jit import inner, kernel
 
 
 @kernel
@@ -87,7 +87,7 @@ def add_shapley_values(
                 _ascend(*paths, t, weight, products, values[first_value + k :: width], sums, block[output + k])
 
 
-@kernel
+@inner
 def _ask(
     column: Singles, threshold: float, missing_left: bool, by_set: bool, listed: Bools, before: Bools, children: Array
 ) -> None:
@@ -104,7 +104,7 @@ def _ask(
         goes_left[i], goes_right[i] = before[i] & side, before[i] & (not side)
 
 
-@kernel
+@inner
 def _descend(
     feature: Indices, left: Indices, earlier: Ints, chance: Floats, met: Bools, t: float, products: Floats
 ) -> None:
@@ -121,7 +121,7 @@ def _descend(
                     products[child, i] = products[node, i] * (still if met[child, i] else ratio)
 
 
-@kernel
+@inner
 def _ascend(
     feature: Indices,
     left: Indices,
@@ -154,7 +154,7 @@ def _ascend(
             sums[node, i] = sums[low, i] + sums[high, i]
 
 
-@kernel
+@inner
 def _slope(p: float, t: float) -> float:
     """(s - p) / (p + t (s - p)) where s is 1. Where s is 0, it is -1 / (1 - t)."""
     return (1 - p) / (p + t * (1 - p))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow_core import Array, Bools, Floats, Ints
-from hedgerow_plugins.kernels.jit import kernel
+from hedgerow_plugins.kernels.jit import inner, kernel
 
 _Index = np.uint64
 FREE_CATEGORIES = 6  # sorting this many gains by chance what picking among a number's cuts does
@@ -33,7 +33,7 @@ def best_splits(
     categorical: Bools,
     rare: Bools,
     directions: Ints,
-    rules: SplitRules,
+    rules: tuple[float, float, float, float, float],
 ) -> tuple[Ints, Bools, Floats]:
     """For the node in each slot: (feature or -1, last left bin), which cells go left, and each side's sums.
 
@@ -41,7 +41,8 @@ def best_splits(
     parent. A `rare` cell of a category goes with the missing one. Both take the heavier side if they hold no rows.
     Where a feature's direction is not 0, the last output's step may only move that way from left to right.
     """
-    lanes, widest, l2 = histograms.shape[2], 0, rules.l2
+    l2, least, min_gain, cell_noise, per_category = rules  # SplitRules, which numba takes longer to recognise
+    lanes, widest = histograms.shape[2], 0
     width = lanes // 2
     for size in cells:
         widest = max(widest, size)
@@ -55,28 +56,30 @@ def best_splits(
             _subtract(
                 histograms[min(pair)].reshape(-1), lighter[node // 2].reshape(-1), histograms[max(pair)].reshape(-1)
             )
-        histogram, best, end = histograms[slots[node]], rules.min_gain, 0
-        splits[node, 0] = -1
+        histogram, best, end = histograms[slots[node]], min_gain, 0
+        splits[node, 0], flat = -1, histogram.reshape(-1)
         for feature in range(len(cells)):
-            start, end, cuts, noise, cost = end, end + cells[feature], cells[feature] - 1, rules.noise, 0.0
-            for at in range(cuts + 1):
-                order[at] = start + at
-            if categorical[feature]:
+            start, end, cuts, noise, cost = end, end + cells[feature], cells[feature] - 1, cell_noise, 0.0
+            ordered = categorical[feature]
+            if ordered:
+                for at in range(cuts + 1):
+                    order[at] = start + at
                 cuts = _sort_categories(histogram, rare, start, cuts, l2, gains, order)
                 noise *= max(1.0, cuts / 8)  # sorting lines the noise up, so that it adds instead of cancelling
-                cost = rules.per_category * max(cuts - FREE_CATEGORIES, 0)
-            for k in range(_Index(width)):
-                slope, curvature, other = 0, 0, k + _Index(width)
-                for at in range(end - start):
-                    slope += histogram[order[at], k]
-                    curvature += histogram[order[at], other]
-                    below[k, at], below[other, at] = slope, curvature
-                below[k, cuts], below[other, cuts] = slope, curvature
+                cost = per_category * max(cuts - FREE_CATEGORIES, 0)
+            for k in range(width):
+                slope, curvature, slopes, curvatures = 0, 0, below[k], below[k + width]
+                place, step, other = _Index(start * lanes + k), _Index(lanes), _Index(width)
+                for rank in range(_Index(end - start)):
+                    cell = _Index(order[rank]) * step + _Index(k) if ordered else place + rank * step
+                    slope, curvature = slope + flat[cell], curvature + flat[cell + other]
+                    slopes[rank], curvatures[rank] = slope, curvature
+                slopes[cuts], curvatures[cuts] = slope, curvature
             if feature == 0:
                 weight = 0
                 for lane in range(width, lanes):
                     weight += below[lane, cuts]
-                if rules.noise == 0 and weight < 2 * rules.least:  # most nodes of a deep tree on few rows
+                if cell_noise == 0 and weight < 2 * least:  # most nodes of a deep tree on few rows
                     break
             if cuts == 0:
                 continue
@@ -90,7 +93,7 @@ def best_splits(
                 for at in range(cuts if held else cuts - 1):
                     if (
                         gains[at] - cost > best
-                        and rules.least <= weights[at] <= weights[cuts] - rules.least
+                        and least <= weights[at] <= weights[cuts] - least
                         and (directions[feature] == 0 or directions[feature] * _rise(below, at, cuts, l2) >= 0)
                     ):
                         best, found = gains[at] - cost, at
@@ -104,11 +107,13 @@ def best_splits(
                     sides[node, 1, lane] = below[lane, cuts] - sides[node, 0, lane]
                 rest_left = missing_left == 1 if held else 2 * weights[found] > weights[cuts]
                 for at in range(end - start):
-                    goes_left[node, order[at] - start] = at <= found if at < cuts else rest_left
+                    goes_left[node, np.int64(order[at]) - start if ordered else at] = (
+                        at <= found if at < cuts else rest_left
+                    )
     return splits, goes_left, sides
 
 
-@kernel
+@inner
 def _rise(below: Ints, at: int, cuts: int, l2: float) -> float:
     """The last output's Newton step to the right of a cut, less that to its left. Missing values are left out."""
     slopes, curvatures = below[len(below) // 2 - 1], below[len(below) - 1]
@@ -116,7 +121,7 @@ def _rise(below: Ints, at: int, cuts: int, l2: float) -> float:
     return np.float64(slopes[at] / (max(curvatures[at], 0) + l2) - right)
 
 
-@kernel
+@inner
 def _may_beat(below: Ints, cuts: int, missing_left: int, l2: float, noise: float, best: float) -> bool:
     """Few features improve on the best so far, and with one output it takes no division to tell."""
     slope, curvature, extra_slope, extra, unsplit = _whole(below, 0, cuts, missing_left, l2, noise)
@@ -127,7 +132,7 @@ def _may_beat(below: Ints, cuts: int, missing_left: int, l2: float, noise: float
     return better > 0
 
 
-@kernel
+@inner
 def _gains(below: Ints, cuts: int, missing_left: int, l2: float, noise: float, gains: Floats, weights: Floats) -> None:
     """Fills in each cut's gain and left Hessians, and after those the node's."""
     width = len(below) // 2
@@ -143,7 +148,7 @@ def _gains(below: Ints, cuts: int, missing_left: int, l2: float, noise: float, g
             weights[at] += left
 
 
-@kernel
+@inner
 def _whole(below: Ints, k: int, cuts: int, missing_left: int, l2: float, noise: float) -> tuple[float, ...]:
     """From running sums that end with the missing cell: an output's totals, what that cell adds, and G^2 / (H + l2)."""
     other = len(below) // 2 + k
@@ -155,7 +160,7 @@ def _whole(below: Ints, k: int, cuts: int, missing_left: int, l2: float, noise: 
     return slope, curvature, extra_slope, extra, (slope * slope - noise * (cuts + 1)) / (max(curvature, 0.0) + l2)
 
 
-@kernel
+@inner
 def _split(
     g: float, h: float, slope: float, curvature: float, at: int, cuts: int, l2: float, noise: float
 ) -> tuple[float, float]:
@@ -165,7 +170,7 @@ def _split(
     return left_square * right + right_square * left, left * right
 
 
-@kernel
+@inner
 def _sort_categories(histogram: Ints, rare: Bools, start: int, size: int, l2: float, keys: Floats, order: Array) -> int:
     """Put first the categories that hold rows and are not rare, and count them.
 
@@ -198,7 +203,7 @@ def _sort_categories(histogram: Ints, rare: Bools, start: int, size: int, l2: fl
     return count
 
 
-@kernel
+@inner
 def _subtract(parent: Ints, child: Ints, slot: Ints) -> None:
     """The parent turns into its other child, and this one goes into the slot."""
     for at in range(len(child)):

@@ -31,17 +31,17 @@ def add_leaves(
         rows = min(size, len(features) - begin)
         for i in range(rows):
             for j in range(features.shape[1]):
-                value, at = features[begin + i, j], _Index(2 * (i * count + j))
-                block[at], block[at + _Index(1)] = value, value if value == value else -np.inf
+                value, cell = features[begin + i, j], _Index(2 * (i * count + j))
+                block[cell], block[cell + _Index(1)] = value, value if value == value else -np.inf
         for tree in range(len(roots)):
             root, first_value, width, output, first_member, categories, layers = roots[tree]
             own, cuts = nodes[WORDS * root :], thresholds[WORDS * root :]
             for i in range(rows):
                 places[i] = 0
             for _ in range(layers):
-                for i in range(_Index(rows)):
+                for i in range(rows):
                     node = _Index(places[i])
-                    right = not block[i * stride + own[node + _COLUMN]] <= cuts[node + _THRESHOLD]
+                    right = not block[_Index(i) * stride + own[node + _COLUMN]] <= cuts[node + _THRESHOLD]
                     places[i] = own[node + _LEFT] + _Index(WORDS) * _Index(right)
             left = _Index(0)
             for i in range(rows):

@@ -30,9 +30,9 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.count))
 
 
-def aligned(*shape: int, dtype: type = np.float64) -> Array:
+def aligned(*shape: int) -> Floats:
     """Zeros that start where a cache line does. A vector that lies across two lines takes twice as long."""
-    room = np.zeros(math.prod(shape) + _BYTES, dtype)
+    room: Array = np.zeros(math.prod(shape) + DOUBLES)
     return room[-room.ctypes.data % _BYTES // room.itemsize :][: math.prod(shape)].reshape(shape)
 
 

@@ -42,7 +42,9 @@ class OnResiduals:
         key = self.forest.base.tobytes(), self.forest.trees, self.reach, self.absolute, self.networks
         kept, changed = rows.cache.get(OnResiduals, (None, rows))
         if kept != key:
-            margins = sum((rows.map_features(each.margins) for each in self.networks), progress.margins(rows, self.forest))
+            margins = sum(
+                (rows.map_features(each.margins) for each in self.networks), progress.margins(rows, self.forest)
+            )
             residuals = rows.target - self.loss.link(margins)[:, 0]
             residuals /= np.exp(progress.offsets(rows)).ravel()  # heads are multiplied by exposure, as the point is
             residuals = np.clip(np.abs(residuals) if self.absolute else residuals, -self.reach, self.reach)

@@ -79,7 +79,10 @@ class LossChange:
         weights = rows.context[_HELD_OUT] if _HELD_OUT in rows.context else row_weights(rows, np.inf)
         held, changes = np.flatnonzero(weights), np.zeros((len(rows), 1))
         added = Forest(np.zeros_like(self.forest.base), self.forest.trees[-self.last :])
-        steps, after = BoostedTrees(added, self.loss).margins(rows.take(held).features), progress.margins(rows, self.forest)
+        steps, after = (
+            BoostedTrees(added, self.loss).margins(rows.take(held).features),
+            progress.margins(rows, self.forest),
+        )
         ends = [self.loss.gradients(after[held] - back, rows.target[held])[0] for back in (steps, 0)]
         changes[held, 0] = ((ends[0] + ends[1]) * steps).sum(axis=1) * weights[held] / (2 * self.unit)
         return Contribution(changes)

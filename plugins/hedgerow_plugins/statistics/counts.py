@@ -115,5 +115,7 @@ class BinCounts:
         picked = toss(rows.user, bytes(16), self.sample) if self.sample < 1 else np.ones(len(rows), np.bool_)
         cells: Array = np.zeros((len(rows), len(self.features)), self.grid.dtype)
         places: Array | slice = np.flatnonzero(picked) if self.sample < 1 else slice(None)
-        cells[places] = rows.take(places).map_features(lambda held: self.grid.bins_by_row(held.take(self.features, axis=1)))
+        cells[places] = rows.take(places).map_features(
+            lambda held: self.grid.bins_by_row(held.take(self.features, axis=1))
+        )
         return Contribution(row_weights(rows, 1)[:, None], picked.astype(np.int32) - 1, cells)

@@ -75,7 +75,9 @@ def leaves(rows: Rows, tree: Tree, grid: Grid | None, labels: Indices) -> Indice
         if len(nodes):
             return sweep_to_labels(held, moves, numbers, labels[nodes])
     labelled = Packed([attrs.evolve(tree, value=labels[:, None].astype(np.float64), output=0)], 1)
-    return rows.map_features(lambda features: labelled.add(features, np.zeros((len(features), 1)))[:, 0].astype(np.int32))
+    return rows.map_features(
+        lambda features: labelled.add(features, np.zeros((len(features), 1)))[:, 0].astype(np.int32)
+    )
 
 
 def columns(rows: Rows, grid: Grid) -> Array:

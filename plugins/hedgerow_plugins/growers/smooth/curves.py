@@ -37,13 +37,13 @@ class CurveFit:
         self._prior = ShapePrior(
             self._shapes.features, (_PRIOR * estimator.margin_scale) ** 2 * min(outputs, 2), outputs
         )
-        self._coefficients, self._velocity, self._last = np.zeros((3, len(self._prior.variances), outputs))
+        self._coefficients, self._velocity = np.zeros((2, len(self._prior.variances), outputs))
+        self._last: Floats = np.zeros_like(self._velocity)  # step
         self._correlations = Correlations(self._shapes, model.grid, estimator, share * plan.gram_part, plan.gram_passes)
         self._marginals, self._first_variances = survey.marginals, self._prior.variances.copy()
         self._basis = self._current_basis()
         self._step, self._spent, self._budget, self._weight = 0, 0.0, 0.0, 0.0
         self.steps_left, self.share_left, self._step_length = plan.steps, share, plan.step_length
-
 
     def descend(self, steps: int) -> BinnedModel:
         """Take so many of `steps_left`, each with an equal part of `share_left`."""
@@ -130,7 +130,9 @@ class CurveFit:
         estimator, last, length = self._estimator, self._basis.from_shapes(self._last), float(np.linalg.norm(step))
         cosine = float(np.vdot(last, step) / (np.linalg.norm(last) * length or 1.0))
         self._step_length *= math.exp(_DAMPING * min(cosine - _REVERSAL, 0))
-        longest = self._step_length * estimator.margin_scale * estimator.progress**_PROGRESS_POWER * step.shape[1] ** 0.5
+        longest = (
+            self._step_length * estimator.margin_scale * estimator.progress**_PROGRESS_POWER * step.shape[1] ** 0.5
+        )
         step = self._last = self._basis.to_shapes(step * (longest / max(length, longest)))
         self._velocity = _MOMENTUM * self._velocity + step
         self._coefficients = self._coefficients + rate * (_MOMENTUM * self._velocity + step)

@@ -88,7 +88,7 @@ def sum_over_features(table: Floats, rows: Rows, grid: Grid) -> Floats:
 
 
 def regroup(features: Ints, groups: Array, rows: Rows, grid: Grid) -> Array:
-    """(features, N): the rows' groups, given a row of `groups` for each of these features, with an entry for each bin."""
+    """(features, N): the rows' groups, from `groups` with a row for each feature and an entry for each bin."""
     if groups.shape != (len(features), max(grid.cells)) or not all(0 <= j < len(grid.cells) for j in features.tolist()):
         raise HedgerowError("a table over bins does not fit its grid")
     return lookup.regroup(progress.columns(rows, grid), features, np.asarray(groups, np.int64))

@@ -49,7 +49,7 @@ class TermPrior:
 
     @property
     def _chances(self) -> Floats:
-        return np.asarray(self._counts / self._counts.sum(axis=1, keepdims=True))[self._orders]
+        return np.asarray((self._counts / self._counts.sum(axis=1, keepdims=True))[self._orders])
 
     def update(self, precisions: Floats, sums: Floats, weights: Floats) -> LeafPosterior:
         """Take in the leaves' (leaves, outputs) measured values, as `precisions` and `sums` of values times those.

@@ -34,7 +34,9 @@ class WhiteInputs:
         lanes: Singles
         kept, lanes = rows.cache.get(WhiteInputs, (None, None))
         if kept is not self and kept != self:
-            lanes = whiten(self.matrix / self.radius, rows.map_features(lambda features: self.inputs.lanes(features).T).T)
+            lanes = whiten(
+                self.matrix / self.radius, rows.map_features(lambda features: self.inputs.lanes(features).T).T
+            )
             lanes[:-1] *= self.radius
             rows.cache[WhiteInputs] = self, lanes
         return lanes

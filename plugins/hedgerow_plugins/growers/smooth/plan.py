@@ -19,11 +19,11 @@ SETTINGS = {
     "gram_part": (0.045, 0.028, 0.01),
     "clip": (0.27, 0.7, 1.2),
     "step_length": (0.07, 0.1, 0.13),
-    "steps": (24, 28, 32),
+    "steps": (24, 28, 28),
     "interaction_part": (0.02, 0.42, 0.8),
-    "trees": (8, 18, 72),
-    "depth": (3, 5, 6.4),
-    "candidates": (0.3, 5, 14),
+    "trees": (8, 18, 34),
+    "depth": (3, 5, 6.2),
+    "candidates": (0.3, 5, 10),
     "cuts": (2, 3, 9),
 }
 _GRAM_PASSES = 3  # at most

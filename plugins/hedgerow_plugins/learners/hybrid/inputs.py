@@ -18,7 +18,7 @@ from hedgerow_plugins.trees.network import NetworkInputs
 
 _PER_CATEGORY = 2  # the most inputs that stand for one categorical feature
 _LARGEST = 4.0  # of an input that is a step function, in standard deviations
-_MOST_SKEW = 0.6  # by Bowley's measure; beyond it the rank is a better input than the value
+_MOST_SKEW = 0.7  # by Bowley's measure; beyond it the rank is a better input than the value
 _INPUTS_PER_ROOT, _MOST_INPUTS = 0.7, 64  # against the root of the signal
 GRAM_PASSES = 2
 

@@ -11,20 +11,20 @@ from hedgerow_plugins.growers.smooth.scales import ScaleEstimator
 from hedgerow_plugins.learners.hybrid.statistics import NetworkGradients, NetworkSlopes, Weights, WhiteInputs
 from hedgerow_plugins.schedules.layers import Layer
 
-_UNITS, _UNITS_POWER = 24, 0.3  # for one margin, and how they grow with the number of margins
-_FIRST_WEIGHTS, _FIRST_BIAS = 0.46, 0.11  # standard deviations of a unit's input at the start
-_RATE, _RATE_POWER = 0.034, 0.17  # the root mean square of a step for one margin, and its growth likewise
-_STEPS_PER_ROOT, FEWEST_STEPS, _MOST_STEPS = 1.2, 8, 240  # for the whole share, against the root of its signal
+_UNITS, _UNITS_POWER = 24, 0.37  # for one margin, and how they grow with the number of margins
+_FIRST_WEIGHTS, _FIRST_BIAS = 0.5, 0.05  # standard deviations of a unit's input at the start
+_RATE, _RATE_POWER = 0.032, 0.1  # the root mean square of a step for one margin, and its growth likewise
+_STEPS_PER_ROOT, FEWEST_STEPS, _MOST_STEPS = 1.2, 8, 120  # for the whole share, against the root of its signal
 _MOST_CHANGE = 2.0  # of the rate, by one look at the evidence
 _SLOPE_BOUND = 1.5  # on a row's two slopes, in clips
 _FREEDOM = 1.5  # about how many degrees of freedom the network has in effect, for each input
 _LIKELY_SCALE, _SCALE_DEVIATION = 0.7, 0.3  # the prior of the network's best multiple
 _LAYER = Layer(0, 0, 1)  # no schedule is read, since the learner has none
-_MOMENTUM = 0.4
-_DECAY = 0.1  # of the weights, beside the steps
-_AVERAGING = 3.7  # an iterate's weight in the average is its step's number to about this power
-_BOUND = 3.0  # on a row's gradient in the weights, if its gradient in the margins is at the clip
-_CLASS_SCALE, _NUMBER_SCALE = 0.25, 0.65  # of the network's output, in margin scales
+_MOMENTUM = 0.35
+_DECAY = 0.07  # of the weights, beside the steps
+_AVERAGING = 3.3  # an iterate's weight in the average is its step's number to about this power
+_BOUND = 2.75  # on a row's gradient in the weights, if its gradient in the margins is at the clip
+_CLASS_SCALE, _NUMBER_SCALE = 0.23, 0.65  # of the network's output, in margin scales
 
 
 @attrs.frozen

@@ -24,7 +24,9 @@ from hedgerow_plugins.statistics.slopes import (
 
 # At signals of 100, 1,000, and so on: the noisy number of users, over the noise of a release of the whole budget.
 _USUAL_SHARES, _STEPS = (0.03, 0.04, 0.03, 0.02, 0.01), (1, 3, 5, 5, 5)
-_SHARE_PER_ERROR, _MOST_SHARE = 3.0, 0.35  # the share grows with the mean's relative error under the whole budget
+# The share grows with the mean's relative error under the whole budget: faster if the mean lies in a long tail, or
+# with users of many rows, since training's clip cuts those off.
+_SHARE_PER_ERROR, _TAIL_SHARE_PER_ERROR, _MOST_SHARE = 3.0, 8.0, 0.35
 _ROUNDS_PER_STEP = 6  # under a cap on round trips
 _TRAINING_ROUNDS = 2  # the fewest that training needs, and one more with a user column
 _LAST_PARTS = 0.5, 0.7  # of the share, for the shift that sets the mean: usually, and if the mean is hard to measure
@@ -71,7 +73,9 @@ class Corrector:
         if boosting.population.private:
             place = math.log10(boosting.summary.users / noise_of(boosting, boosting.share)) - 2
             usual, steps = (float(np.interp(place, range(5), each)) for each in (_USUAL_SHARES, _STEPS))
-            part = float(np.clip(_SHARE_PER_ERROR * _relative_error(boosting), usual, _MOST_SHARE))
+            summary = boosting.summary
+            per_error = min(_SHARE_PER_ERROR * summary.tail**2 * summary.row_cap, _TAIL_SHARE_PER_ERROR)
+            part = float(np.clip(per_error * _relative_error(boosting), usual, _MOST_SHARE))
             hard = part > 2 * usual
             count = max(round(steps), 3 * hard)
         if (rounds := boosting.rounds) is not None:

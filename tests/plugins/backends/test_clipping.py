@@ -124,3 +124,53 @@ def test_a_user_is_clipped_the_same_in_any_block():
     alone = [summed(layout, Contribution(values[a:b], cells=cells[a:b]), True) for a, b in itertools.pairwise(starts)]
     assert (clipped_sum(rows, query, Secret()) == sum(alone)).all()
     assert 0.99 < max(np.linalg.norm(layout.encode(each)) for each in alone) / layout.sensitivity <= 1
+
+
+def coded_layout(rng, bound, sizes):
+    codes = tuple(rng.integers(-4000, 4000, (length, size)) for length, size in zip((3, 0, 11), sizes, strict=True))
+    return Layout(bound, 2, cells=sizes, codes=codes, joint_code=rng.integers(-4000, 4000, (9, sum(sizes))))
+
+
+@pytest.mark.parametrize("rows", [2, 5, 12, 13, 40])
+@pytest.mark.parametrize("sizes", [(4, 3, 7), (4, 3, 1500)])
+def test_a_users_coded_rows_cancel_and_then_fill_the_bound(rows, sizes):
+    rng = np.random.default_rng(rows)
+    layout = coded_layout(rng, 0.5, sizes)
+    lengths = []
+    for _ in range(20):
+        values, cells = 1 + rng.normal(0, 0.3, (rows, 2)), rng.integers(sizes, size=(rows, 3)).astype(np.uint16)
+        lengths.append(np.linalg.norm(layout.encode(summed(layout, Contribution(values, cells=cells), True))))
+    assert 0.995 * layout.sensitivity < np.median(lengths) and max(lengths) <= layout.sensitivity
+
+
+@pytest.mark.parametrize("rows", [2, 12, 14])
+@pytest.mark.parametrize("size", [1.0, 1e8, 1e160, math.nan])
+def test_coded_rows_that_nearly_cancel_stay_within_the_bound(rows, size):
+    layout = coded_layout(np.random.default_rng(0), 0.5, (4, 3, 7))
+    values = size * np.tile([[1.0, 2.0], [-1.0001, -2.0]], (rows // 2, 1))
+    total = summed(layout, Contribution(values, cells=np.ones((rows, 3), np.uint8)), True)
+    assert np.linalg.norm(layout.encode(total)) <= layout.sensitivity
+
+
+@pytest.mark.parametrize("private", [True, False])
+@pytest.mark.parametrize(("rows", "nodes", "width"), [(3, 1, 1), (5000, 1, 2), (70_000, 4, 3), (70_000, 32, 2)])
+def test_cells_give_the_same_sums_by_row_and_by_column(private, rows, nodes, width):
+    rng, sizes = np.random.default_rng(0), (7, 2, 5, 7, 1, 3)
+    layout, cells = Layout(1.0, width, nodes, sizes), rng.integers(sizes, size=(rows, 6)).astype(np.uint8)
+    values, node = rng.normal(2, 1, (rows, width)), rng.integers(-1, nodes, rows)
+    by_row, by_column = (
+        summed(layout, Contribution(values, node, np.array(cells, order=order)), False, private) for order in "CF"
+    )
+    assert by_row.any() and np.array_equal(by_row, by_column)
+
+
+@pytest.mark.parametrize("size", [0.1, 0.4])
+def test_values_that_are_asked_about_again_are_clipped_for_their_new_nodes(size):
+    layout, cells, values = Layout(1.0, nodes=4, cells=(2,)), np.zeros((4, 1), np.uint8), np.full((4, 1), size)
+    rows = Rows(np.zeros((4, 1), np.float32), np.zeros(4), np.zeros(4, np.uint64), starts=np.array([0, 4]))
+    values.flags.writeable = False
+    for node in (np.arange(4), np.zeros(4, int)):
+        query = Query(Given(layout, Contribution(values, node, cells)), Release("sum", "train", 1.0), 0)
+        total = clipped_sum(rows, query, Secret())
+        assert np.array_equal(total, summed(layout, Contribution(values.copy(), node, cells), True))
+        assert np.linalg.norm(total) <= layout.sensitivity

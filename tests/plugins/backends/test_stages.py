@@ -1,8 +1,13 @@
 """Each user is in one stage."""
 
+import pickle
+import tracemalloc
+
 import numpy as np
 import pytest
 
+import hedgerow
+import samples
 from hedgerow_core import BackendContext, Column, Rows, Schema, Secret
 from hedgerow_plugins.backends.stages import split_stages
 
@@ -26,3 +31,28 @@ def test_the_stages_share_out_whole_users():
 def test_one_stage_can_take_everybody():
     assert list(users_by_stage({"evaluate": 1.0})) == ["evaluate"]
     assert list(users_by_stage({})) == ["train"]
+
+
+def test_a_stage_reads_its_own_features_and_travels_without_the_others():
+    users = np.arange(300_000, dtype=np.uint64)
+    rows = Rows(np.column_stack([users, -1.0 * users]).astype(np.float32), np.zeros(len(users)), users)
+    context = BackendContext(
+        Schema((Column("a"), Column("b")), Column("y")), {"calibrate": 0.01}, Secret(), *[None] * 3
+    )
+    stages = split_stages(rows, context)
+    assert len(pickle.dumps(stages["calibrate"])) < rows.features.nbytes / 10
+    for part in (stages["train"], stages["train"].take(slice(5, 9)), pickle.loads(pickle.dumps(stages["calibrate"]))):
+        assert np.array_equal(part.map_features(lambda features: -features[:, 1]), part.user)
+        assert np.array_equal(part.features[:, 0], part.user)
+
+
+@pytest.mark.parametrize("privacy", [samples.OFF, samples.private()], ids=["exact", "private"])
+def test_holding_users_out_copies_no_features(privacy):
+    X, y = samples.arrays(200_000, features=60)
+    X, pipeline = X.astype(np.float32), hedgerow.build(samples.spec(60, privacy=privacy, trees=6) | {"conformal": {}})
+    pipeline.fit(X[:60_000], y[:60_000])
+    tracemalloc.start()
+    pipeline.fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.2 * X.nbytes

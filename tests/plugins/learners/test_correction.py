@@ -18,7 +18,8 @@ MODELS = [{"grower": "smooth"}, {"grower": "greedy"}, {"grower": "random"}, {"us
 
 def ratio(kind, **model):
     rows = claims.table(kind, 8000)
-    return claims.means(claims.fit(rows, claims.TARGETS[kind], 6.0, **model), rows).mean() / rows["y"].mean()
+    fits = (claims.fit(rows, claims.TARGETS[kind], 6.0, seed=seed, **model) for seed in range(3))
+    return np.median([claims.means(model, rows).mean() for model in fits]) / rows["y"].mean()
 
 
 @pytest.mark.parametrize("kind", claims.TARGETS)

@@ -39,9 +39,11 @@ def test_a_saved_model_knows_how_its_features_were_distributed(grower, privacy, 
 @pytest.mark.parametrize("grower", ["smooth", "greedy"])
 def test_counts_are_off_by_their_stated_noise(grower):
     errors = []
-    for values, each in zip(table()[0].T, distributions_of(fit(private(), {"grower": grower}).predictor), strict=True):
-        true = np.bincount(each.bins(values), minlength=len(each.shares))
-        errors.extend((np.append(each.counts, each.missing) - true) / each.noise)
+    for seed in range(5):
+        model = fit(private(seed=seed), {"grower": grower})
+        for values, each in zip(table()[0].T, distributions_of(model.predictor), strict=True):
+            true = np.bincount(each.bins(values), minlength=len(each.shares))
+            errors.extend((np.append(each.counts, each.missing) - true) / each.noise)
     assert abs(np.mean(errors)) < 0.5 and 0.7 < np.std(errors) < 1.3
 
 

@@ -53,6 +53,15 @@ def test_the_rank_is_exact_for_every_size(alpha):
         assert Ranking.of(scores, np.full(n, 0.1)).quantile(promise, np.array([0.1])) == expected
 
 
+def test_selected_thresholds_are_the_sorted_ones_and_a_file_does_not_tell_the_rows_order(tmp_path):
+    errors, alphas = np.random.default_rng(0).permutation(999) + 1.0, [0.5, 0.1, 0.2, 0.01, 0.3, 0.1]
+    for name, each in (("shuffled", errors), ("sorted", np.sort(errors))):
+        predictor = conformal("absolute", seed=0).calibrate(np.zeros(999), each)
+        assert predictor.predict_interval([0], alphas)[0, 1].tolist() == [500, 900, 800, 990, 700, 900]
+        predictor.save(tmp_path / name)
+    assert (tmp_path / "shuffled").read_text() == (tmp_path / "sorted").read_text()
+
+
 def test_too_few_rows_give_an_infinite_interval_and_a_warning(tmp_path):
     with pytest.warns(HedgerowWarning, match="9 rows"):
         predictor = residuals([1, 2, 3, 4, 5])

@@ -36,8 +36,9 @@ def test_every_version_has_stored_files():
 
 @pytest.mark.parametrize(("path", "inputs", "answers"), cases())
 def test_a_stored_file_still_gives_its_answers(path, inputs, answers):
+    rounding = 1e-5 if "hybrid" in path.name else 1e-9  # a network works in float32
     for given, stored in zip(stored_models.answers(hedgerow.load(path), inputs), answers, strict=True):
-        np.testing.assert_allclose(np.array(given, float), np.array(stored, float), rtol=1e-9)
+        np.testing.assert_allclose(np.array(given, float), np.array(stored, float), rtol=rounding)
 
 
 @pytest.mark.parametrize(("path", "inputs", "answers"), cases(VERSION))

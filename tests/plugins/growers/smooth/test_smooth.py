@@ -65,6 +65,11 @@ def test_a_larger_budget_finds_interactions():
     assert auc(fit(X, y, 3.0, depth=1), *test) < 0.55
 
 
+def test_one_interaction_among_many_features_is_followed_up():
+    (X, y), test = (draw(40_000, lambda X: 2 * X[:, 0] * X[:, 1] + X[:, :2].sum(1), 16, seed) for seed in (0, 1))
+    assert np.mean([auc(fit(X, y, 1.0, seed), *test) for seed in range(3)]) > 0.79  # the truth gives 0.84
+
+
 def test_it_follows_a_small_difference_between_correlated_features(monkeypatch):
     def correlated(seed):
         X, y = draw(20_000, lambda X: 2 * X[:, 1], seed=seed)

@@ -13,6 +13,7 @@ from hedgerow_plugins.growers.smooth.prior import ShapePrior
 from hedgerow_plugins.growers.smooth.proposals import Proposals
 from hedgerow_plugins.growers.smooth.shapes import find_shapes
 from hedgerow_plugins.growers.smooth.statistics import Residuals, ShapeSums
+from hedgerow_plugins.growers.smooth.terms import TermPrior
 from hedgerow_plugins.learners.summary import buy_summary
 from hedgerow_plugins.losses.values import Squared
 from hedgerow_plugins.questions.log import Log
@@ -96,7 +97,7 @@ def test_a_weak_signal_goes_to_few_shapes_and_then_to_the_feature_that_shows_an_
     prior, half = ShapePrior(shapes, 1.0, 1), len(shapes[0].variances)
     assert np.count_nonzero(allocate(prior.variances, 1.0)) == 2
     assert np.count_nonzero(allocate(prior.variances, 1e6)) > half
-    basis = Basis.of(prior.variances, np.array([2 * half]), np.eye(1))
+    basis = Basis.of(prior.variances, prior.variances, np.array([2 * half]), np.eye(1))
     prior.observe(basis, np.r_[np.sqrt(shapes[0].variances), np.zeros(half + 1)][:, None], np.full(2 * half + 1, 1e3))
     prior.revise()
     parts = allocate(prior.variances, 100.0)
@@ -106,11 +107,43 @@ def test_a_weak_signal_goes_to_few_shapes_and_then_to_the_feature_that_shows_an_
 def test_a_basis_is_uncorrelated_over_the_users_and_independent_under_the_prior():
     rng = np.random.default_rng(0)
     variances, joint, gram = rng.uniform(0.1, 2, 7), np.array([4, 1, 6]), np.cov(rng.normal(size=(3, 9)))
-    basis = Basis.of(variances, joint, gram)
+    basis = Basis.of(variances, variances, joint, gram)
     assert basis.components.T @ gram @ basis.components == pytest.approx(np.eye(3))
     prior = basis.inverse * variances[joint] @ basis.inverse.T
     assert prior == pytest.approx(np.diag(np.diag(prior)))
     assert basis.to_shapes(basis.from_shapes(np.eye(7))) == pytest.approx(np.eye(7))
+
+
+def test_the_difference_of_near_copies_keeps_its_prior_when_neither_has_shown_an_effect():
+    def variances(correlation):
+        return Basis.of(
+            np.full(2, 1e-4), np.ones(2), np.arange(2), correlation + (1 - correlation) * np.eye(2)
+        ).variances
+
+    assert variances(0.99)[0] > 0.5 and variances(0.99)[1] < 1e-3 and variances(0.5).max() < 1e-3
+
+
+def test_a_near_copy_is_expected_to_bend_less():
+    shapes = [find_shapes(MARGINALS[0])] * 2
+    prior, half = ShapePrior(shapes, 1.0, 1), len(shapes[0].variances)
+    prior.straighten(np.array([half - 1, 2 * half - 1]), np.array([10.0, 1.0]))
+    copy, alone = prior.variances[:-1].reshape(2, -1)
+    assert copy[-1] == alone[-1] and (copy[:-1] < alone[:-1] / 10).all()
+
+
+def test_the_likeliest_shape_of_categories_follows_their_order():
+    marginal = attrs.evolve(MARGINALS[4], mass=np.array([0.03, 0.49, 0.31, 0.11, 0.06, 0.0]))
+    assert abs(np.corrcoef(find_shapes(marginal).values[:-1, -1], np.arange(5))[0, 1]) > 0.95
+
+
+def test_leaves_keep_an_interaction_and_lose_the_noise_of_idle_questions():
+    rng, prior, leaves = np.random.default_rng(0), TermPrior(5, 4.0), np.arange(32)
+    weights, precisions = np.full(32, 1 / 32), np.full((32, 1), 25.0)
+    for size in (0.5, 0.0):  # what the first tree found does not let the second follow its noise
+        truth = size * np.where((leaves >> 4) == (leaves & 1), 1, -1)[:, None]
+        posterior = prior.update(precisions, precisions * (truth + rng.normal(0, 0.2, (32, 1))), weights)
+        assert np.sqrt(np.mean((posterior.means - truth) ** 2)) < 0.1  # half the noise
+        assert size == 0 or posterior.relevance[[0, 4]].min() > 20 * posterior.relevance[1:4].max()
 
 
 def test_a_denoised_gram_matrix_is_positive_and_closer_to_the_truth():
@@ -124,8 +157,15 @@ def test_a_denoised_gram_matrix_is_positive_and_closer_to_the_truth():
 def test_denoised_counts_are_closer_to_the_truth():
     truth = np.r_[0.8, np.full(19, 0.2 / 19)]
     noisy = truth + np.random.default_rng(0).normal(0, 0.05, (50, 20))
-    denoised = denoise(noisy, 0.05, np.full(20, 0.05))
+    denoised = denoise(noisy, 0.05, np.full(20, 0.05), smooth=False)
     assert denoised.min() > 0 and np.abs(denoised - truth).mean() < np.abs(noisy - truth).mean() / 2
+
+
+def test_a_run_of_empty_bins_is_seen_better_than_each_alone():
+    truth = np.r_[np.full(4, 0.25), np.zeros(16)]
+    noisy = truth + np.random.default_rng(0).normal(0, 0.08, (200, 20))
+    alone, together = (denoise(noisy, 0.08, np.full(20, 0.05), smooth)[:, 4:].sum(1).mean() for smooth in (False, True))
+    assert together < 0.85 * alone
 
 
 @pytest.mark.parametrize("rows", [1, 7, 500])

@@ -34,7 +34,8 @@ class Correlations:
         """Take the shapes of most prior variance, unless the few that the budget allows hold little of it."""
         signal = self._estimator.summary.users / self._estimator.sigma(self.share)
         usual, most = (int((noise * signal) ** (2 / 3)) for noise in (_NOISE, _MOST_NOISE))
-        size = min(max(usual, min(len(self._shapes.features) + 2, most)), _MOST, int(np.count_nonzero(variances)) + 1)
+        features = len(self._shapes.features)
+        size = min(max(usual, min(features + 2, most) * (most > features)), _MOST, int(np.count_nonzero(variances)) + 1)
         leading = np.argsort(-variances, kind="stable")[: max(size - 1, 0)]
         if size < _FEWEST or variances[leading].sum() < _LEAST_COVERED * variances.sum():
             self.passes = 0

@@ -19,7 +19,7 @@ from hedgerow_plugins.growers.smooth.survey import Survey
 from hedgerow_plugins.schedules.layers import Layer
 
 _LEVEL_PART = 0.01  # of a step's share, for the scale estimator
-_PRIOR = 0.55  # the standard deviation of all curves together, in margin scales
+_PRIOR = 0.5  # the standard deviation of all curves together, in margin scales
 _MOMENTUM = 0.45
 _WARM_UP = 3  # the first steps' answers are taken far from the optimum, and tell the prior less
 _LEARNED = 0.3  # how far the choice of shapes to decorrelate follows the answers so far, on a log scale
@@ -120,10 +120,12 @@ class CurveFit:
         parts, measured = np.where(seen, self._parts, np.inf), current.copy()
         measured[self._order] += answer.total[0] * to_newton / np.sqrt(parts[self._order, None])
 
-        error = 1 / (parts * self._precision) + estimator.sampling_variance  # once all steps are averaged
+        noise = 1 / (parts * self._precision)  # once all steps are averaged
+        error = noise + estimator.sampling_variance
         weight = min((self._step + 1) / _WARM_UP, 1) * share / (self._spent + self.share_left)
         self._prior.observe(self._basis, measured, seen * weight / error)
-        return np.asarray((seen * variances / (variances + _CAUTION * error))[:, None] * measured - current)
+        kept = seen * variances / (variances + _CAUTION * noise + estimator.sampling_variance)
+        return np.asarray(kept[:, None] * measured - current)
 
     def _move(self, step: Floats, rate: float) -> None:
         """Nesterov's momentum on steps of bounded length. Most reach the bound, so the curvature need not be known."""

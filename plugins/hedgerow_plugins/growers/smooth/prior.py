@@ -15,6 +15,7 @@ _SCALE_PRIOR = normalised(-0.5 * ((_LOG_SCALES + 1) / 1.5) ** 2)
 _PRIOR_FEATURES = 4  # that prior counts as this many features
 _SHIFT_VARIANCE = 0.05  # as a part of the total
 _EM_STEPS = 5
+_NEAR_COPY = 1.5, 3.0  # between these inflations a feature comes to count as one
 _STRAIGHTENING = 2.0  # for one output, the power of a feature's inflation by which its bends shrink
 
 
@@ -51,7 +52,8 @@ class ShapePrior:
         """
         inflated = dict(zip(joint.tolist(), inflation.tolist(), strict=True))
         for start, end in pairwise(np.cumsum([0, *self._sizes]).tolist()):
-            factor = inflated.get(end - 1, 1.0) ** (-_STRAIGHTENING / self._sums.shape[1])
+            times = inflated.get(end - 1, 1.0)
+            factor = times ** -np.interp(times, _NEAR_COPY, (0, _STRAIGHTENING / self._sums.shape[1]))
             self._options[:, start : end - 1] *= factor
             self.variances[start : end - 1] *= factor
 

@@ -1,11 +1,12 @@
 """The shapes that a feature's curve is made of: the principal components of a smoothness prior."""
 
+import re
 from collections.abc import Sequence
 
 import attrs
 import numpy as np
 
-from hedgerow_core import Floats, Ints, Layout
+from hedgerow_core import Column, Floats, Ints, Layout
 from hedgerow_plugins.growers.smooth.basis import Basis
 from hedgerow_plugins.growers.smooth.marginal import Marginal, ranks
 
@@ -15,7 +16,7 @@ _BY_VALUE = 0.35  # the trend of a skewed feature follows the value this much, a
 _SKEW = 0.52  # about where a feature counts as skewed, by Bowley's measure
 _TAILS = 2.3  # a trend goes on for this many times the distance between quantiles 0.15 and 0.85, beyond each
 _TREND, _BROWNIAN, _WHITE = 1.3, 1.5, 1.1  # the weights of the prior's three parts
-_ORDER = 1.2  # the weight of a trend along categories, which are often listed in order, as grades or age bands are
+_ORDER = 1.2  # the weight of a trend along categories that have an order
 _RARE = 0.002  # a bin with less mass may differ freely from its neighbours: odd values often mean something
 
 
@@ -69,13 +70,25 @@ def find_shapes(marginal: Marginal) -> Shapes:
     if marginal.column.kind == "number":
         middles = np.bincount(group[:-1], marginal.middles) / np.bincount(group[:-1])
         covariance[:-1, :-1] = _curve_covariance(middles, mass[:-1] / mass[:-1].sum())
-    elif len(mass) == len(group):
-        order = _standard(np.argsort(group[:-1]) * 1.0, mass[:-1] / mass[:-1].sum())
+    elif len(mass) == len(group) and (places := _places(marginal.column)) is not None:
+        order = _standard(places[np.argsort(group[:-1])], mass[:-1] / mass[:-1].sum())
         covariance[:-1, :-1] += _ORDER * np.outer(order, order)
     roots = np.sqrt(mass)[:, None]
     variances, vectors = np.linalg.eigh(roots * _centred(covariance, mass) * roots.T)
     real = variances > 1e-6 * variances[-1]
     return Shapes((vectors[:, real] / roots)[group], variances[real])
+
+
+def _places(column: Column) -> Floats | None:
+    """The categories' order, if they have one: bands have that of their numbers, and grades that of the spec's list."""
+    labels = [str(label) for label in column.categories or ()]
+    numbers = [float(found[0]) for label in labels if (found := re.search(r"\d+(\.\d+)?", label))]
+    if len(labels) < 3:
+        return None
+    if len(numbers) == len(labels):
+        return np.argsort(np.argsort(numbers, kind="stable")) * 1.0
+    alphabetical = labels in (sorted(labels), sorted(labels, key=str.casefold))
+    return None if column.found or alphabetical else np.arange(len(labels), dtype=np.float64)
 
 
 def _groups(marginal: Marginal) -> Ints:

@@ -20,8 +20,8 @@ _LEAST_SIGNAL, _LEAST_SIGNAL_TO_NOISE = 1500.0, 15.0  # with less, the curves ha
 # The curves' other steps get less with many classes, by the root of their number, since one network serves them all.
 _FINISHING_PART = 0.19  # what is withheld comes back to them, unless the network does better
 _GRAM_PART, _PILOT_PART, _EVIDENCE_PART, _TREE_PILOT_PART = 0.02, 0.08, 0.007, 0.05
-_LEAST_LAST_PART = 0.2  # for the network and the trees, after the pilots
-_CLEAR_GAIN = 0.1  # the network does better if its gain, less three deviations, is this part of the curves' error
+_LEAST_LAST_PART = 0.12  # for the network and the trees, after the pilots
+_CLEAR_GAIN = 0.2  # the network does better if its gain, less three deviations, is this part of the curves' error
 _LEAST_TURN = 0.2  # of the last part: with less, the network or the trees leave it all to the other
 _LEAST_ROUNDS = GRAM_PASSES + 2 * (FEWEST_STEPS + 1)
 

@@ -119,8 +119,8 @@ def test_the_mean_is_unbiased_when_users_with_more_rows_have_other_outcomes():
     X, y = draw(len(user), lambda X: X[:, 0] + 2 * (sizes[user] > 2) - 1)
     by_user = np.average(y, weights=1 / sizes[user])
     assert y.mean() - by_user > 0.1
-    means = [fit(X, y, 2.0, seed, user=user).predict_proba(X)[:, 1].mean() for seed in range(3)]
-    assert np.median(means) == pytest.approx(y.mean(), abs=0.025)
+    means = [fit(X, y, 2.0, seed, user=user).predict_proba(X)[:, 1].mean() for seed in range(9)]
+    assert np.median(means) == pytest.approx(y.mean(), abs=0.02)
 
 
 def test_more_rows_for_each_user_help():

@@ -131,9 +131,20 @@ def test_a_near_copy_is_expected_to_bend_less():
     assert copy[-1] == alone[-1] and (copy[:-1] < alone[:-1] / 10).all()
 
 
-def test_the_likeliest_shape_of_categories_follows_their_order():
-    marginal = attrs.evolve(MARGINALS[4], mass=np.array([0.03, 0.49, 0.31, 0.11, 0.06, 0.0]))
-    assert abs(np.corrcoef(find_shapes(marginal).values[:-1, -1], np.arange(5))[0, 1]) > 0.95
+@pytest.mark.parametrize(
+    ("labels", "found", "order"),
+    [
+        ("never seldom often mostly always", False, [0, 1, 2, 3, 4]),
+        ("0-4 10-19 20-39 5-9 over40", True, [0, 2, 3, 1, 4]),
+        ("never seldom often mostly always", True, None),
+        ("east middle North south west", False, None),
+    ],
+)
+def test_the_likeliest_shape_of_categories_follows_their_order_if_they_have_one(labels, found, order):
+    column = Column("c", "category", categories=tuple(labels.split()), found=found)
+    marginal = attrs.evolve(Marginal.guess(column), mass=np.array([0.03, 0.49, 0.31, 0.11, 0.06, 0.0]))
+    likeness = abs(np.corrcoef(find_shapes(marginal).values[:-1, -1], order or range(5))[0, 1])
+    assert likeness > 0.95 if order else likeness < 0.5
 
 
 def test_leaves_keep_an_interaction_and_lose_the_noise_of_idle_questions():

@@ -128,15 +128,19 @@ class Rows:
         return self._features.features if isinstance(self._features, _Selection) else self._features
 
     def map_features(self, function: Callable[[Singles], Array]) -> Array:
-        """A `function` that treats each row on its own, of `features`. It spares a copy of all of them."""
+        """`function(features)`, a part at a time, which may spare a copy. It must treat each row on its own."""
         step = max(_PART_CELLS // max(self._features.shape[1], 1), _PART_ROWS)
         parts = (self._features[start : start + step] for start in range(0, max(len(self), 1), step))
         return np.concatenate([function(part.features if isinstance(part, _Selection) else part) for part in parts])
 
-    def take(self, index: Array | slice, copy: bool = True) -> Self:
-        """Some of the rows. Unless `copy` is true, their features stay where they are, and keep all others there."""
+    def take(self, index: Array | slice, lazy: bool = False) -> Self:
+        """Some of the rows.
+
+        If `lazy`, their features are copied only once they are read, and keep the whole table alive. So it is with any
+        rows that are taken from those.
+        """
         features, context = self._features, {role: values[index] for role, values in self.context.items()}
-        if not (copy or isinstance(features, _Selection)):
+        if lazy and not isinstance(features, _Selection):
             features = _Selection(features, np.arange(len(self), dtype=np.min_scalar_type(len(self))))
         codes = {name: values[index] for name, values in self.codes.items()}
         return type(self)(features[index], self.target[index], self.user[index], context, self.labels, codes=codes)

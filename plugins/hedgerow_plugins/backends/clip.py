@@ -24,7 +24,7 @@ def clip_users(values: Array, node: Indices, layout: Layout, starts: Ints | None
 
 
 def unclipped(values: Array, layout: Layout, starts: Ints) -> Ints | None:
-    """What `clip_users` gives for histograms without codes, whatever the rows' nodes, if it could clip no user."""
+    """What `clip_users` gives for histograms without codes, whatever the rows' nodes. None if it might clip a user."""
     lanes = np.array(values.T, np.float64, order="C")
     lengths = clipping.row_lengths(lanes)
     clipping.user_lengths(lengths, np.zeros(len(lengths), np.int32), 1, starts)

@@ -10,7 +10,7 @@ from hedgerow_plugins.kernels.vectors import padded
 
 MOST_GAIN = 16  # short codes let values past the bound, but only this far, so that they fit their integers
 _CHUNK = 4096  # rows
-_FEW_ROWS, _FEW_CELLS = 12, 1024  # with more rows in a user, or cells in a histogram, their pairs would be too many
+_FEW_ROWS, _FEW_PAIRS = 12, 2**21  # with more rows in a user, or pairs of cells in all, pairs would cost too much
 
 
 class Coding:
@@ -21,7 +21,7 @@ class Coding:
         self._own = [padded(code.T / Layout.CODE_STEPS) for code in layout.codes]
         joint = np.zeros((0, sum(layout.cells))) if layout.joint_code is None else layout.joint_code
         self._joint = padded(joint.T / Layout.CODE_STEPS)
-        self._few = _FEW_ROWS if max(layout.cells) <= _FEW_CELLS else 1
+        self._few = _FEW_ROWS if sum(size**2 for size in layout.cells) <= _FEW_PAIRS else 1
         self._products: Floats | None = None if self._few > 1 else np.zeros(0)
         own = np.concatenate([np.square(columns).sum(axis=1) for columns in self._own])
         squares = lookup.sum_entries(self._cells, lookup.offsets(layout.cells), own[:, None])[:, 0]

@@ -20,13 +20,11 @@ def split_stages(rows: Rows, context: BackendContext) -> dict[Stage, Rows]:
     held = [stage for stage in _STAGES if context.holdouts.get(stage)]
     shares, parts = [context.holdouts[stage] for stage in held], dict.fromkeys(_STAGES, rows.take(np.arange(0)))
     if shares in ([], [1.0]):
-        parts[held[0] if held else "train"] = rows if order is None else rows.take(order, copy=False)
+        parts[held[0] if held else "train"] = rows if order is None else rows.take(order, lazy=True)
     else:
         order = np.arange(len(rows)) if order is None else order
         drawn = split_users(rows.user[order], shares, context.split, keyed_hashes if len(rows) > _FEW else None)
-        parts |= {
-            stage: rows.take(order[drawn == place], copy=False) for place, stage in enumerate([*held, _STAGES[0]])
-        }
+        parts |= {stage: rows.take(order[drawn == place], lazy=True) for place, stage in enumerate([*held, _STAGES[0]])}
     return parts | {"train": _trainable(parts["train"], context.schema.target)}
 
 
@@ -46,7 +44,7 @@ def cut_blocks(rows: Rows, by_user: bool, least: int, most: int) -> list[Rows]:
 def _trainable(rows: Rows, target: Column) -> Rows:
     """Without unknown classes, and clipped to the target's range. Other stages must see the true targets."""
     if target.declared and (unknown := np.isnan(rows.target)).any():
-        rows = rows.take(~unknown, copy=False)
+        rows = rows.take(~unknown, lazy=True)
     if target.kind == "number" and target.declared:
         return attrs.evolve(rows, target=np.clip(rows.target, *target.bounds))
     return rows

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import attrs
 import numpy as np
@@ -38,6 +38,10 @@ class Ranking:
     def __attrs_post_init__(self) -> None:
         if self.scores.ndim != 1 or (self.weights is not None and self.weights.shape != self.scores.shape):
             raise HedgerowError("the calibration scores are damaged: they do not fit their weights")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle should not tell the order of the rows either."""
+        return type(self), (self._sorted, self.weights, self.weighting, self.users)
 
     def thresholds(self, cases: Cases, promise: Promise) -> Floats:
         return np.full((1, 1), self.quantile(promise))

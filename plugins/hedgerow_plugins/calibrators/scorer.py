@@ -138,9 +138,7 @@ class BlockScorer:
         def work(block: Cases, part: slice) -> Floats:
             limits = thresholds[part] if len(thresholds) > 1 else thresholds
             some = (unbounded := limits == np.inf).any()
-            ends = self._ends(
-                self._inputs(block.outputs), np.broadcast_to(np.where(unbounded, 0.0, limits)[:, 0], len(block))
-            )
+            ends = self._ends(self._inputs(block.outputs), _per_row(np.where(unbounded, 0.0, limits), block))
             ends = ends if self.ends == _OPEN else np.clip(ends, self.ends[0], self.ends[1])
             return np.where(unbounded, _OPEN, ends) if some else ends
 

@@ -58,7 +58,10 @@ def pair_products(cells: Array, starts: Ints, most: int, sizes: Ints, own: Float
 
 @kernel
 def paired_squares(values: Floats, gains: Floats, starts: Ints, most: int, products: Floats) -> Floats:
-    """As `summed_squares`, from the lengths of the rows' columns and their `pair_products`. Other users get inf."""
+    """As `summed_squares`, from the lengths of the rows' columns and their `pair_products`.
+
+    Users of more than `most` rows get inf.
+    """
     squares = np.zeros(len(starts) - 1)
     for lane in range(len(values)):
         source, at = values[lane], _Index(0)

@@ -58,7 +58,9 @@ def _announce() -> None:
 
 
 class _Listener(event.Listener):  # type: ignore[misc]
-    """It also pauses the garbage collector, which takes an eighth of the time. numba compiles on one thread at once."""
+    """Announces that our kernels are compiled, and meanwhile pauses the garbage collector, which takes an eighth of
+    the time. numba lets only one thread compile at a time.
+    """
 
     def __init__(self) -> None:
         self._paused: list[bool] = []

@@ -26,7 +26,7 @@ def add_leaves(
     """
     count = max(features.shape[1], 1)
     size, stride = min(max(_CELLS // count, _FEWEST_ROWS), _MOST_ROWS, len(features) + 1), _Index(2 * count)
-    places, moving, block = np.empty(size, np.uint32), np.empty(size, np.uint32), np.empty(2 * size * count, np.float32)
+    places, moving, block = np.empty(size, np.uint32), np.empty(size, np.uint32), np.zeros(2 * size * count, np.float32)
     for begin in range(0, len(features), size):
         rows = min(size, len(features) - begin)
         for i in range(rows):

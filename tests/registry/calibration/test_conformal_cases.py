@@ -60,6 +60,7 @@ def test_selected_thresholds_are_the_sorted_ones_and_a_file_does_not_tell_the_ro
         assert predictor.predict_interval([0], alphas)[0, 1].tolist() == [500, 900, 800, 990, 700, 900]
         predictor.save(tmp_path / name)
     assert (tmp_path / "shuffled").read_text() == (tmp_path / "sorted").read_text()
+    assert np.array_equal(pickle.loads(pickle.dumps(Ranking.of(errors))).scores, np.sort(errors))
 
 
 def test_too_few_rows_give_an_infinite_interval_and_a_warning(tmp_path):

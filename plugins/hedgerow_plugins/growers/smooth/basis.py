@@ -10,8 +10,8 @@ from hedgerow_core import Floats, Ints
 # Independent coefficients would make the difference of two near copies worthless, yet it often matters. So a
 # component's prior variance lies this far, on a log scale, towards what it would be were its shapes uncorrelated.
 _CONTRAST = 0.75
-# Nor do the first answers show such a difference. So a component with less than this part of that variance keeps some
-# of what its shapes had before any answer, and this much if it has none.
+# Nor do the first answers show such a difference. So a component whose variance over the users is under `_WEAK` of
+# its shapes' keeps up to `_UNSEEN` of the prior variance that those had before any answer.
 _WEAK, _UNSEEN = 0.25, 0.7
 
 

@@ -9,7 +9,7 @@ from hedgerow_plugins.growers.smooth.shapes import ShapeSet
 from hedgerow_plugins.growers.smooth.statistics import ShapeProducts
 from hedgerow_plugins.trees.grid import Grid
 
-# As many shapes are taken as leaves their matrix about this spectral noise, or the more if that gives each feature one.
+# The matrix's spectral noise limits how many shapes are taken. It may be `_MOST_NOISE` if each feature then gets one.
 _NOISE, _MOST_NOISE = 0.65, 1.8
 _FEWEST, _MOST = 4, 32  # with fewer shapes the matrix is not worth buying, and more would be slow
 _LEAST_COVERED = 0.6  # of the measured shapes' prior variance

@@ -24,8 +24,8 @@ _MOMENTUM = 0.45
 _WARM_UP = 3  # the first steps' answers are taken far from the optimum, and tell the prior less
 _LEARNED = 0.3  # how far the choice of shapes to decorrelate follows the answers so far, on a log scale
 _CAUTION = 1.6  # clipping and unfinished descent leave more error than the noise alone would
-_PROGRESS_POWER = 0.25  # a fit that has explained much has far to go beside its residuals, so its steps are longer
-_REVERSAL, _DAMPING = -0.2, 0.5  # steps get shorter, at this rate, by how far their cosine with the last is below this
+_PROGRESS_POWER = 0.25  # steps are in units of the residuals, which would make them too short as a good fit gets better
+_REVERSAL, _DAMPING = -0.2, 0.5  # a cosine between two steps under `_REVERSAL` shortens the next, at this rate
 
 
 class CurveFit:
@@ -38,7 +38,7 @@ class CurveFit:
             self._shapes.features, (_PRIOR * estimator.margin_scale) ** 2 * min(outputs, 2), outputs
         )
         self._coefficients, self._velocity = np.zeros((2, len(self._prior.variances), outputs))
-        self._last: Floats = np.zeros_like(self._velocity)  # step
+        self._last: Floats = np.zeros_like(self._velocity)  # the last step
         self._correlations = Correlations(self._shapes, model.grid, estimator, share * plan.gram_part, plan.gram_passes)
         self._marginals, self._first_variances = survey.marginals, self._prior.variances.copy()
         self._basis = self._current_basis()

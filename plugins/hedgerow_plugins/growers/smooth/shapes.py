@@ -17,6 +17,7 @@ _SKEW = 0.52  # about where a feature counts as skewed, by Bowley's measure
 _TAILS = 2.3  # a trend goes on for this many times the distance between quantiles 0.15 and 0.85, beyond each
 _TREND, _BROWNIAN, _WHITE = 1.3, 1.5, 1.1  # the weights of the prior's three parts
 _ORDER = 1.2  # the weight of a trend along categories that have an order
+_NUMBER = re.compile(r"((?<!\w)-)?[0-9][0-9,]*(\.[0-9]+)?(e-?[0-9]+)?")
 _RARE = 0.002  # a bin with less mass may differ freely from its neighbours: odd values often mean something
 
 
@@ -80,15 +81,14 @@ def find_shapes(marginal: Marginal) -> Shapes:
 
 
 def _places(column: Column) -> Floats | None:
-    """The categories' order, if they have one: bands have that of their numbers, and grades that of the spec's list."""
+    """The categories' order, if any: that of a list which is not alphabetical, or else of a number in each label."""
     labels = [str(label) for label in column.categories or ()]
-    numbers = [float(found[0]) for label in labels if (found := re.search(r"\d+(\.\d+)?", label))]
     if len(labels) < 3:
         return None
-    if len(numbers) == len(labels):
-        return np.argsort(np.argsort(numbers, kind="stable")) * 1.0
-    alphabetical = labels in (sorted(labels), sorted(labels, key=str.casefold))
-    return None if column.found or alphabetical else np.arange(len(labels), dtype=np.float64)
+    if not (column.found or labels in (sorted(labels), sorted(labels, key=str.casefold))):
+        return np.arange(len(labels), dtype=np.float64)
+    numbers = [float(found[0].replace(",", "")) for found in map(_NUMBER.search, labels) if found]
+    return np.argsort(np.argsort(numbers, kind="stable")) * 1.0 if len(numbers) == len(labels) else None
 
 
 def _groups(marginal: Marginal) -> Ints:

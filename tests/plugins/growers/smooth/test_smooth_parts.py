@@ -136,6 +136,8 @@ def test_a_near_copy_is_expected_to_bend_less():
     [
         ("never seldom often mostly always", False, [0, 1, 2, 3, 4]),
         ("0-4 10-19 20-39 5-9 over40", True, [0, 2, 3, 1, 4]),
+        ("-1 -2 0 1,000+ 500-999", False, [1, 0, 2, 4, 3]),
+        ("6months 1year 2years 3years 5years", False, [0, 1, 2, 3, 4]),
         ("never seldom often mostly always", True, None),
         ("east middle North south west", False, None),
     ],

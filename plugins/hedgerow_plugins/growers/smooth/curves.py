@@ -24,7 +24,7 @@ _MOMENTUM = 0.45
 _WARM_UP = 3  # the first steps' answers are taken far from the optimum, and tell the prior less
 _LEARNED = 0.3  # how far the choice of shapes to decorrelate follows the answers so far, on a log scale
 _CAUTION = 1.6  # clipping and unfinished descent leave more error than the noise alone would
-_PROGRESS_POWER = 0.25  # steps are in units of the residuals, which would make them too short as a good fit gets better
+_PROGRESS_POWER = 0.33  # steps are in units of the residuals, which would make them too short as a good fit gets better
 _REVERSAL, _DAMPING = -0.2, 0.5  # a cosine between two steps under `_REVERSAL` shortens the next, at this rate
 
 

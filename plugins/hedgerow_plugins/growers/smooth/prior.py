@@ -16,7 +16,7 @@ _PRIOR_FEATURES = 4  # that prior counts as this many features
 _SHIFT_VARIANCE = 0.05  # as a part of the total
 _EM_STEPS = 5
 _NEAR_COPY = 1.5, 3.0  # between these inflations a feature comes to count as one
-_STRAIGHTENING = 2.0  # for one output, the power of a feature's inflation by which its bends shrink
+_STRAIGHTENING = 2.4  # for one output, the power of a feature's inflation by which its bends shrink
 
 
 class ShapePrior:

@@ -17,8 +17,8 @@ from hedgerow_plugins.trees.network import Network
 _FIRST_STEPS = 0.2  # the part of the curves' steps after which it is decided whether to try a network
 _LEAST_SIGNAL, _LEAST_SIGNAL_TO_NOISE = 1500.0, 15.0  # with less, the curves have better use for the budget
 # Parts of the budget that the survey leaves.
-# The curves' other steps get less with many classes, by the root of their number, since one network serves them all.
-_FINISHING_PART = 0.19  # what is withheld comes back to them, unless the network does better
+# The curves' other steps get less with many classes, by a power of their number, since one network serves them all.
+_FINISHING_PART, _FINISHING_POWER = 0.27, 0.65  # what is withheld comes back to them, unless the network does better
 _GRAM_PART, _PILOT_PART, _EVIDENCE_PART, _TREE_PILOT_PART = 0.02, 0.08, 0.007, 0.05
 _LEAST_LAST_PART = 0.12  # for the network and the trees, after the pilots
 _CLEAR_GAIN = 0.2  # the network does better if its gain, less three deviations, is this part of the curves' error
@@ -49,7 +49,7 @@ class Stages:
             model = curves.descend(curves.steps_left)
             return TreeFit(model, survey, estimator, plan).grow(model, plan.trees, share * plan.interaction_part)
 
-        withheld = max(curves.share_left - _FINISHING_PART * share / math.sqrt(len(start.shift)), 0.0)
+        withheld = max(curves.share_left - _FINISHING_PART * share / len(start.shift) ** _FINISHING_POWER, 0.0)
         curves.share_left -= withheld
         model = curves.descend(curves.steps_left)
         network = NetworkFit(choose_inputs(model, survey, estimator, _GRAM_PART * share), estimator, share)

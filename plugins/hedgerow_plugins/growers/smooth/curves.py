@@ -40,6 +40,7 @@ class CurveFit:
         self._coefficients, self._velocity = np.zeros((2, len(self._prior.variances), outputs))
         self._last: Floats = np.zeros_like(self._velocity)  # the last step
         self._correlations = Correlations(self._shapes, model.grid, estimator, share * plan.gram_part, plan.gram_passes)
+        self._straightening = plan.straightening
         self._marginals, self._first_variances = survey.marginals, self._prior.variances.copy()
         self._basis = self._current_basis()
         self._step, self._spent, self._budget, self._weight = 0, 0.0, 0.0, 0.0
@@ -106,7 +107,7 @@ class CurveFit:
             correlations.measure()
             self.share_left -= correlations.share
             if first:
-                self._prior.straighten(correlations.joint, correlations.inflation)
+                self._prior.straighten(correlations.joint, correlations.inflation, self._straightening)
 
     def _newton_step(self, residuals: Residuals, share: float) -> Floats:
         """From the current coefficients to their posterior mean, in the basis. It takes one round trip."""

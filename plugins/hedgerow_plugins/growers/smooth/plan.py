@@ -17,6 +17,7 @@ SETTINGS = {
     "survey_passes": (1, 4, 4),
     "target_share": (0.045, 0.012, 0.004),
     "gram_part": (0.045, 0.028, 0.01),
+    "straightening": (4.0, 1.1, 0.6),
     "clip": (0.27, 0.7, 1.2),
     "step_length": (0.07, 0.1, 0.13),
     "steps": (24, 28, 28),
@@ -38,6 +39,7 @@ class Plan:
     clip: float
     gram_passes: int
     gram_part: float  # of the curves' share
+    straightening: float  # the power of a feature's variance inflation by which its bends shrink
     step_length: float  # on the curves, in margin scales
     steps: int  # on the curves
     interaction_part: float  # of what the survey leaves
@@ -93,6 +95,7 @@ def make_plan(boosting: Boosting, user_size: float) -> Plan:
         clip=setting("clip", learnable),
         gram_passes=gram_passes,
         gram_part=setting("gram_part", signal),
+        straightening=setting("straightening", signal),
         step_length=setting("step_length", learnable),
         steps=steps,
         interaction_part=part,

@@ -16,7 +16,6 @@ _PRIOR_FEATURES = 4  # that prior counts as this many features
 _SHIFT_VARIANCE = 0.05  # as a part of the total
 _EM_STEPS = 5
 _NEAR_COPY = 1.5, 3.0  # between these inflations a feature comes to count as one
-_STRAIGHTENING = 2.4  # for one output, the power of a feature's inflation by which its bends shrink
 
 
 class ShapePrior:
@@ -46,14 +45,14 @@ class ShapePrior:
         self._precisions += precisions
         self._joint_precision += (basis.inverse.T * precisions[basis.joint]) @ basis.inverse
 
-    def straighten(self, joint: Ints, inflation: Floats) -> None:
+    def straighten(self, joint: Ints, inflation: Floats, power: float) -> None:
         """Near copies share their bends, and have large trends that cancel. So a feature whose leading shape has a
-        high variance `inflation` gets less variance in its other shapes.
+        high variance `inflation` gets less variance in its other shapes: for one output, by this `power` of it.
         """
         inflated = dict(zip(joint.tolist(), inflation.tolist(), strict=True))
         for start, end in pairwise(np.cumsum([0, *self._sizes]).tolist()):
             times = inflated.get(end - 1, 1.0)
-            factor = times ** -np.interp(times, _NEAR_COPY, (0, _STRAIGHTENING / self._sums.shape[1]))
+            factor = times ** -np.interp(times, _NEAR_COPY, (0, power / self._sums.shape[1]))
             self._options[:, start : end - 1] *= factor
             self.variances[start : end - 1] *= factor
 

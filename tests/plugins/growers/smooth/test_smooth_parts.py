@@ -126,7 +126,7 @@ def test_the_difference_of_near_copies_keeps_its_prior_when_neither_has_shown_an
 def test_a_near_copy_is_expected_to_bend_less():
     shapes = [find_shapes(MARGINALS[0])] * 2
     prior, half = ShapePrior(shapes, 1.0, 1), len(shapes[0].variances)
-    prior.straighten(np.array([half - 1, 2 * half - 1]), np.array([10.0, 1.0]))
+    prior.straighten(np.array([half - 1, 2 * half - 1]), np.array([10.0, 1.0]), 2.0)
     copy, alone = prior.variances[:-1].reshape(2, -1)
     assert copy[-1] == alone[-1] and (copy[:-1] < alone[:-1] / 10).all()
 

@@ -62,8 +62,19 @@ DEVELOPMENT = {
     "concrete": Source("modeldata", "concrete", "compressive_strength", classes=False),
     "mlc_churn": Source("modeldata", "mlc_churn", "churn"),
     "CPS1988": Source("AER", "CPS1988", "wage", classes=False),
+    "Wage": Source("ISLR", "Wage", "wage", classes=False, without="logwage region"),
+    "College": Source("ISLR", "College", "Grad.Rate", classes=False),
+    "OJ": Source("ISLR", "OJ", "Purchase"),
+    "HMDA": Source("AER", "HMDA", "deny"),
+    "NMES1988": Source("AER", "NMES1988", "insurance"),
+    "cells": Source("modeldata", "cells", "class", without="case"),
+    "HousePrices": Source("AER", "HousePrices", "price", classes=False),
+    "HealthInsurance": Source("AER", "HealthInsurance", "insurance"),
+    "CollegeDistance": Source("AER", "CollegeDistance", "score", classes=False),
+    "SmokeBan": Source("AER", "SmokeBan", "smoker"),
+    "taxi": Source("modeldata", "taxi", "tip"),
 }
-# No default was chosen with a look at these. Keep it so.
+# No default was fitted to these. If one shows a loss, look for its cause on the tables above.
 UNSEEN = {
     "attrition": Source("modeldata", "attrition", "Attrition"),
     "Sacramento": Source("modeldata", "Sacramento", "price", classes=False),

@@ -83,11 +83,15 @@ def test_without_privacy_a_whole_weight_is_that_many_copies():
 @pytest.mark.parametrize("role", ["exposure", "sample_weight"])
 def test_one_user_with_a_huge_value_moves_little(role):
     rows = claims.table("counts") | {"huge": np.ones(20_000)}
-    usual = claims.fit(rows, claims.TARGETS["counts"] | {role: "huge"}).predict(rows)
     changed = rows | {"huge": np.r_[1e12, rows["huge"][1:]], "y": np.r_[9, rows["y"][1:]]}
-    np.testing.assert_allclose(
-        claims.fit(changed, claims.TARGETS["counts"] | {role: "huge"}).predict(rows), usual, rtol=0.2
-    )
+    moves = []
+    for seed in range(5):
+        before, after = (
+            claims.fit(each, claims.TARGETS["counts"] | {role: "huge"}, seed=seed) for each in (rows, changed)
+        )
+        moves.append(np.abs(after.predict(rows) / before.predict(rows) - 1).mean())
+    # One user can tip a noisy choice, which moves the predictions about as far as other noise would.
+    assert np.median(moves) < 0.03 and max(moves) < 0.12
 
 
 def test_weights_that_are_capped_by_much_are_reported():

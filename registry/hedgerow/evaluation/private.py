@@ -6,6 +6,7 @@ bands. Sample weights take one more, first, to find their scale.
 
 import warnings
 from collections.abc import Mapping
+from itertools import pairwise
 
 import attrs
 import numpy as np
@@ -38,6 +39,7 @@ _VALUES = np.linspace(0, 1, 65) ** 4  # of the target's range; finest at the low
 _MOST_LOG_LOSS = 7  # past that of a uniform guess. A calibrated model is this wrong in under 0.1% of rows
 _FEWEST_USERS, _FEWEST_IN_BAND = 5, 10  # in standard deviations of the noise in their count
 _BANDS = 4, 30
+_GAP = 0.5  # the most that a gap holds, as a part of either cell beside it
 
 
 def round_trips(schema: Schema) -> int:
@@ -151,4 +153,14 @@ def _inner_edges(grid: Floats, mass: Floats, stress: Floats, informative: float,
     least = min(_FEWEST_IN_BAND * sigma / mass.sum(), 1 / count)
     lowest, highest = quantiles(mass, np.array([least, 1 - least]))
     inner: Floats = np.clip(quantiles(mass * stress, np.arange(1, count) / count), lowest, highest)
-    return inner
+    return np.sort(np.r_[inner, _gaps(grid, mass, inner)])
+
+
+def _gaps(grid: Floats, mass: Floats, edges: Floats) -> list[float]:
+    """The middle of each band that reaches across a gap. The clusters to either side could otherwise both lie in it."""
+    cells = np.clip(grid.searchsorted(edges, "right") - 1, 0, len(mass) - 1)
+    return [
+        float(grid[low + 1] + grid[high]) / 2
+        for low, high in pairwise(cells.tolist())
+        if high - low > 1 and mass[low + 1 : high].sum() < _GAP * min(mass[low], mass[high])
+    ]

@@ -190,3 +190,19 @@ def test_a_spec_whose_metrics_could_not_be_fair_is_refused(model):
     with pytest.raises(hedgerow.HedgerowError, match="cannot evaluate this one"):
         hedgerow.build(SPEC | {"conformal": None}).fit(TABLE, warm_start=model)
     assert attrs.evolve(model, evaluation=None).metrics == {}
+
+
+@pytest.mark.parametrize("seed", [1017, 1028])
+def test_two_clusters_of_predictions_never_share_a_band(seed):
+    # With this noise, the model's two predictions lie at the near ends of their cells.
+    x = np.tile(np.random.default_rng(0).random(1500), 4)
+    spec = {
+        "data": {"target": "y", "classes": [0, 1], "features": {"x": {"min": 0, "max": 1}, "job": "category"}},
+        "privacy": {"epsilon": 1.7, "noise_seed": seed},
+        "model": {"grower": "greedy", "trees": 2, "depth": 2},
+        "conformal": {},
+        "evaluation": {"holdout": 0.2},
+        "decision": {"positive": 1, "recall": 0.8},
+    }
+    model = hedgerow.build(spec).fit({"x": x, "job": np.where(x > 0.3, "cook", "nurse"), "y": (x > 0.5) * 1})
+    assert model.metrics["auc"]["value"] > 0.9

@@ -1,7 +1,7 @@
 """What is public about a table, and the private rows that it describes."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, Self, TypeAlias
 
 import attrs
@@ -127,11 +127,16 @@ class Rows:
         """(N, F), NaN where missing."""
         return self._features.features if isinstance(self._features, _Selection) else self._features
 
-    def map_features(self, function: Callable[[Singles], Array]) -> Array:
-        """`function(features)`, a part at a time, which may spare a copy. It must treat each row on its own."""
+    def feature_parts(self) -> Iterator[tuple[slice, Singles]]:
+        """Where a few rows at a time lie, and their features. Unlike `features`, this never copies them all."""
         step = max(_PART_CELLS // max(self._features.shape[1], 1), _PART_ROWS)
-        parts = (self._features[start : start + step] for start in range(0, max(len(self), 1), step))
-        return np.concatenate([function(part.features if isinstance(part, _Selection) else part) for part in parts])
+        for start in range(0, max(len(self), 1), step):
+            part = self._features[start : start + step]
+            yield slice(start, start + step), part.features if isinstance(part, _Selection) else part
+
+    def map_features(self, function: Callable[[Singles], Array]) -> Array:
+        """`function(features)`, from `feature_parts`. It must treat each row on its own."""
+        return np.concatenate([function(features) for _, features in self.feature_parts()])
 
     def take(self, index: Array | slice, lazy: bool = False) -> Self:
         """Some of the rows.

@@ -16,7 +16,6 @@ _NEAR_ZERO = 16 * _POWERS[0]  # the octaves around a bin of zeros
 _SIGNIFICANT = 4.9  # noise reaches this many times its deviation in some octave of one column in 2,000
 _CLEAR = 4 * _SIGNIFICANT  # with fewer users in deviations of noise, a quarter of them could go unseen
 _STEPS = 32
-_BLOCK = 8192  # rows whose values stay in the cache
 _REFINEMENTS = (0.3, 0.15, 0.15, 0.15, 0.15)  # each one's part of a column's share
 _TAIL_FACTOR = 4  # a wider range costs a fit next to nothing, but a narrower one biases every prediction
 _MOST_RETRY_SHARE, _TARGET_RETRY_SHARE = 0.08, 0.25
@@ -35,9 +34,8 @@ class ValueCounts:
 
     def contribute(self, rows: Rows) -> Contribution:
         cells, target = [], rows.target.clip(-3e38, 3e38).astype(np.float32)
-        for start in range(0, len(rows), _BLOCK):
-            part = slice(start, start + _BLOCK)
-            values = np.column_stack([rows.take(part).features, target[part]])
+        for part, features in rows.feature_parts():
+            values = np.column_stack([features, target[part]])
             cells.append(self.grid.bins_by_row(values.take(self.columns, axis=1)))
         return Contribution(1 / rows.user_sizes()[:, None], cells=np.concatenate(cells))
 

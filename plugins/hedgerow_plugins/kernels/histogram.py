@@ -113,13 +113,13 @@ def sum_by_column(words: Ints, nodes: Indices, columns: Array, sizes: Ints, run:
                         cells[slots[i]] += source[i]
             for pair in range(len(words)):
                 _unpack(packed[pair], joint, lanes, 2 * pair, start > 0)
-        inner = size
+        stride = size
         for j in range(first, last):
-            inner, at = inner // sizes[j], size * lanes
+            stride, at = stride // sizes[j], size * lanes
             for node in range(len(total)):
-                for _ in range(size // inner // sizes[j]):
+                for _ in range(size // stride // sizes[j]):
                     for cell in range(offset, offset + sizes[j]):
-                        for _ in range(inner):
+                        for _ in range(stride):
                             for lane in range(lanes):
                                 total[node, cell, lane] += joint[at + lane]
                             at += lanes

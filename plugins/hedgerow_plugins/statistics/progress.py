@@ -10,8 +10,6 @@ from hedgerow_plugins.trees.grid import Grid
 from hedgerow_plugins.trees.packed import Packed
 from hedgerow_plugins.trees.sweep import moves_of
 
-_BLOCK = 16_384  # rows whose features are gathered at a time
-
 
 @attrs.frozen(eq=False)
 class _Descent:
@@ -42,8 +40,8 @@ def margins(rows: Rows, forest: Forest) -> Floats:
             add_by_number(numbers, values, current[:, output])
     if fresh:
         packed = Packed(fresh, len(forest.base))
-        for start in range(0, len(rows), _BLOCK):
-            packed.add(rows.take(slice(start, start + _BLOCK)).features, current[start : start + _BLOCK])
+        for part, features in rows.feature_parts():
+            packed.add(features, current[part])
     rows.cache[margins] = forest, current
     return current
 

@@ -106,6 +106,12 @@ def ranks(mass: Floats) -> Floats:
     return np.asarray((np.cumsum(mass) - mass / 2) / mass.sum())
 
 
+def standardised(values: Floats, mass: Floats) -> Floats:
+    """With mean 0 and, unless they are constant, variance 1 under this mass."""
+    centred = values - mass @ values
+    return np.asarray(centred / (np.sqrt(mass @ centred**2) or 1.0))
+
+
 def normalised(logarithms: Floats) -> Floats:
     """Probabilities along the last axis, from their logarithms up to a constant."""
     odds = np.exp(logarithms - logarithms.max(axis=-1, keepdims=True))

@@ -68,7 +68,7 @@ class BinnedModel:
         if done is None or not self._extends(done):
             effects = np.asfortranarray(sum_over_features(self.curves, rows, self.grid))
             for network in self.networks:
-                effects += network.margins(rows.features)
+                effects += rows.map_features(network.margins)
             done = attrs.evolve(self, trees=())
         for tree in self.trees[len(done.trees) :]:
             effects += tree.values.T.take(tree.leaves(rows, self.grid), axis=1).T

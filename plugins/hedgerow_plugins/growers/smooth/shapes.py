@@ -8,7 +8,7 @@ import numpy as np
 
 from hedgerow_core import Column, Floats, Ints, Layout
 from hedgerow_plugins.growers.smooth.basis import Basis
-from hedgerow_plugins.growers.smooth.marginal import Marginal, ranks
+from hedgerow_plugins.growers.smooth.marginal import Marginal, ranks, standardised
 
 _MOST_GROUPS = 160
 _LEAST_MASS = 0.005  # spread over all bins, so that no shape is huge in a bin that only seems empty
@@ -72,7 +72,7 @@ def find_shapes(marginal: Marginal) -> Shapes:
         middles = np.bincount(group[:-1], marginal.middles) / np.bincount(group[:-1])
         covariance[:-1, :-1] = _curve_covariance(middles, mass[:-1] / mass[:-1].sum())
     elif len(mass) == len(group) and (places := _places(marginal.column)) is not None:
-        order = _standard(places[np.argsort(group[:-1])], mass[:-1] / mass[:-1].sum())
+        order = standardised(places[np.argsort(group[:-1])], mass[:-1] / mass[:-1].sum())
         covariance[:-1, :-1] += _ORDER * np.outer(order, order)
     roots = np.sqrt(mass)[:, None]
     variances, vectors = np.linalg.eigh(roots * _centred(covariance, mass) * roots.T)
@@ -113,8 +113,10 @@ def _curve_covariance(middles: Floats, mass: Floats) -> Floats:
     """A trend, plus Brownian motion that runs a little faster in the tails, plus white noise in rare bins."""
     low, high, skew = value_range(middles, mass)
     by_value = np.interp(skew, (_SKEW - 0.2, _SKEW + 0.2), (1, _BY_VALUE))
-    mixed = (1 - by_value) * _standard(ranks(mass), mass) + by_value * _standard(np.clip(middles, low, high), mass)
-    trend = _standard(mixed, mass)
+    mixed = (1 - by_value) * standardised(ranks(mass), mass) + by_value * standardised(
+        np.clip(middles, low, high), mass
+    )
+    trend = standardised(mixed, mass)
     time = (ranks(mass) + ranks(np.sqrt(mass))) / 2
     return _centred(
         _TREND * np.outer(trend, trend)
@@ -122,11 +124,6 @@ def _curve_covariance(middles: Floats, mass: Floats) -> Floats:
         + np.diag(_WHITE / (1 + mass / _RARE)),
         mass,
     )
-
-
-def _standard(values: Floats, mass: Floats) -> Floats:
-    centred = values - mass @ values
-    return np.asarray(centred / (np.sqrt(mass @ centred**2) or 1.0))
 
 
 def _centred(covariance: Floats, mass: Floats) -> Floats:

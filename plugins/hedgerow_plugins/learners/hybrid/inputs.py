@@ -8,7 +8,7 @@ import numpy as np
 from hedgerow_core import Floats, Forest
 from hedgerow_plugins.growers.smooth.conversion import curve_trees
 from hedgerow_plugins.growers.smooth.gram import matrix_power, measure_gram
-from hedgerow_plugins.growers.smooth.marginal import Marginal, ranks
+from hedgerow_plugins.growers.smooth.marginal import Marginal, ranks, standardised
 from hedgerow_plugins.growers.smooth.model import BinnedModel
 from hedgerow_plugins.growers.smooth.scales import ScaleEstimator
 from hedgerow_plugins.growers.smooth.shapes import value_range
@@ -84,5 +84,4 @@ def _inputs_of(feature: int, marginal: Marginal, curve: Floats) -> Iterator[_Inp
 
 
 def _standard(steps: Floats, mass: Floats) -> Floats:
-    centred = steps - mass @ steps
-    return np.asarray(np.clip(centred / (np.sqrt(mass @ centred**2) or 1.0), -_LARGEST, _LARGEST))
+    return np.clip(standardised(steps, mass), -_LARGEST, _LARGEST)

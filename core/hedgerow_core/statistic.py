@@ -1,5 +1,6 @@
 """The one kind of question that may be put to private rows: a sum with a bound on each user's part."""
 
+import functools
 import math
 from typing import ClassVar, Protocol
 
@@ -29,11 +30,11 @@ class Layout:
     exact_only: bool = False  # a part depends on more than its user's rows, so privacy refuses the sum
     CODE_STEPS: ClassVar[int] = 2**12  # fixed-point steps in a code of 1
 
-    @property
+    @functools.cached_property
     def shape(self) -> tuple[int, int, int]:
         return self.nodes, sum(self.cells) or 1, sum(map(math.prod, self.products)) or self.width
 
-    @property
+    @functools.cached_property
     def unit(self) -> float:
         """What one step of the released integers stands for."""
         return self.bound / self.resolution / (self.CODE_STEPS if self.codes or self.products else 1)
@@ -46,7 +47,7 @@ class Layout:
             return np.concatenate(coded if self.joint_code is None else [*coded, self.joint_code @ steps], axis=1)
         return steps
 
-    @property
+    @functools.cached_property
     def sensitivity(self) -> float:
         """How far one user can move the released integers in L2 norm. One extra step covers float error."""
         gain = self.CODE_STEPS if self.codes or self.products else math.sqrt(len(self.cells) or 1)

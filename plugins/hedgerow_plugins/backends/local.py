@@ -30,7 +30,7 @@ from hedgerow_plugins.backends.stages import cut_blocks, split_stages
 from hedgerow_plugins.kernels.threads import all_cores, each, shared_pool, slices
 
 # Below these, handing work to a thread costs more than it saves. A row's own work is that of about ten cells.
-_CELLS_PER_THREAD, _ROWS_PER_THREAD, _CELLS_PER_ROW = 1_100_000, 8000, 10
+_CELLS_PER_THREAD, _ROWS_PER_THREAD, _CELLS_PER_ROW = 700_000, 8000, 10
 _ROWS_PER_BLOCK = 400_000  # a longer block's working arrays fall out of the cache
 
 
@@ -49,6 +49,8 @@ class LocalStore:
         if not queries:
             return []
         blocks = self.blocks[queries[0].release.stage]
+        if len(blocks) == 1:
+            return block_sums(blocks[0])
         shares = slices(len(blocks), 1, self.threads)
         return reduce(_join, each(lambda share: reduce(_join, map(block_sums, blocks[share])), shares))
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import pairwise
 
 import attrs
 import numpy as np
@@ -10,9 +11,9 @@ from attrs.validators import ge, optional
 from hedgerow_core import Answer, Boosting, Contribution, Floats, Forest, Ints, Layout, Rows, Tree
 from hedgerow_plugins.growers.categories import GradientSquares
 from hedgerow_plugins.growers.greedy_plan import Plan
-from hedgerow_plugins.growers.newton import newton_steps, penalty
+from hedgerow_plugins.growers.newton import leaf_values, penalty
 from hedgerow_plugins.growers.pool import Pool
-from hedgerow_plugins.growers.tree_builder import leaf_weights, single_leaf
+from hedgerow_plugins.growers.tree_builder import branch, leaf_weights, single_leaf
 from hedgerow_plugins.kernels.splitting import SplitRules
 from hedgerow_plugins.schedules.layers import Layer
 from hedgerow_plugins.statistics.gradients import GradientHistograms, Gradients
@@ -20,6 +21,7 @@ from hedgerow_plugins.statistics.gradients import GradientHistograms, Gradients
 _NOISE_PENALTY = 9  # noise variances per cell; the luckiest of many cuts gains about this much from noise alone
 _DAMPING = 0.5  # of a side's noise, as the least Hessians that it keeps, and as what its penalty allows for
 _CATEGORY_PENALTY = 0.75  # gradient variances per category; sorting normal ones gains 2 / pi by chance
+_ROOT = np.zeros(1, np.int32)
 
 _Grown = tuple[Tree, Floats, Answer, Gradients]  # a tree without values, its nodes' sums, and what those are in
 
@@ -59,50 +61,58 @@ class Greedy:
     def grow(self, boosting: Boosting) -> Iterator[Tree]:
         plan, pool, forest = Plan(boosting, self.features_per_layer), Pool(), boosting.start
         grow = self._by_subtraction if plan.exact else self._by_layer
+        roots = [single_leaf(plan.width, output) for output in range(0, len(forest.base), plan.width)]
         for index in range(plan.trees):
             layers, grown = plan.layers(index), []
-            for output in range(0, len(forest.base), plan.width):
-                tree, sums, answer, gradients = grow(single_leaf(plan.width, output), plan, pool, layers, forest)
-                steps = newton_steps(sums * answer.unit, plan.options.l2, answer.sigma, gradients)
-                np.multiply(steps, plan.rate(layers[-1]), out=tree.value, where=tree.feature[:, None] < 0)
-                weights = leaf_weights(sums, answer)
-                grown.append((plan.monotone.enforce(tree, weights), weights))
+            first, rate = plan.gradients(forest, layers[0]), plan.rate(layers[-1])
+            for root in roots:
+                tree, sums, answer, gradients = grow(root, plan, pool, layers, *first)
+                tree = leaf_values(tree, sums, answer, plan.options.l2, gradients, rate)
+                if weighed := plan.monotone or len(tree.subsets):
+                    tree = plan.monotone.enforce(tree, weights := leaf_weights(sums, answer))
+                grown.append((tree, plan.categories.steered(tree, weights) if weighed else tree))
             forest = Forest(forest.base, (*forest.trees, *(tree for tree, _ in grown)))
-            yield from (plan.categories.steered(tree, weights) for tree, weights in grown)
+            yield from (steered for _, steered in grown)
 
-    def _by_subtraction(self, tree: Tree, plan: Plan, pool: Pool, layers: list[Layer], forest: Forest) -> _Grown:
+    def _by_subtraction(
+        self, tree: Tree, plan: Plan, pool: Pool, layers: list[Layer], gradients: Gradients, bound: float
+    ) -> _Grown:
         """Exact sums of the same rows and gradients give a node's sibling, and the leaves, for nothing."""
-        gradients, bound = plan.gradients(forest, layers[0])
-        tips, features = np.zeros(1, np.int32), plan.features(tree.output)
+        tips = lighter = _ROOT
         answer, rules = self._search(GradientHistograms(gradients, tree, tips, bound, plan.grid), plan, layers[0])
-        pool.fill(answer.steps)
-        sums = [answer.steps[:, : plan.cells[0]].sum(axis=1)]
+        pool.start(1)
+        histograms, features = answer.steps, plan.features[tree.output]
+        sums: list[Floats] = []
         for layer in layers[:-1]:
             if layer.current_depth:
-                lighter = tips[::2] + (sums[-1][1::2, -1] < sums[-1][::2, -1])
-                (histograms,) = plan.ask(layer, GradientHistograms(gradients, tree, lighter, bound, plan.grid))
-                pool.branch(histograms.steps, lighter - tips[0])
-            splits, goes_left, sides = pool.split(features, rules)
-            tree, tips = plan.branch(tree, tips, splits, goes_left)
-            if not len(tips):
+                histograms = plan.ask(layer, GradientHistograms(gradients, tree, lighter, bound, plan.grid))[0].steps
+            splits, goes_left, sides = pool.split(histograms, features, rules)
+            sums = sums or [pool.totals(features)]
+            children, lighter, below = pool.branch(splits, sides, len(tree.feature))
+            if not len(children):
                 break
-            sums.append(sides.compress(splits[:, 0] >= 0, axis=0).reshape(len(tips), -1))
-        return tree, np.concatenate(sums, dtype=np.float64), answer, gradients
+            tree, tips = branch(tree, tips, splits, goes_left, plan.grid, plan.categorical), children
+            sums.append(below)
+        return tree, np.concatenate(sums), answer, gradients
 
-    def _by_layer(self, tree: Tree, plan: Plan, pool: Pool, layers: list[Layer], forest: Forest) -> _Grown:
+    def _by_layer(
+        self, tree: Tree, plan: Plan, pool: Pool, layers: list[Layer], gradients: Gradients, bound: float
+    ) -> _Grown:
         """Each layer, and then the leaves, may have its own users, gradients, features and noise."""
-        tips = np.zeros(1, np.int32)
-        for layer in layers[:-1]:
-            (gradients, bound), drawn = plan.gradients(forest, layer), plan.draw_features()
+        tips = _ROOT
+        for layer, following in pairwise(layers):
+            drawn = plan.draw_features()
             answer, rules = self._search(
                 GradientHistograms(gradients, tree, tips, bound, plan.grid), plan, layer, drawn
             )
             if len(tips):
-                pool.fill(answer.steps)
-                splits, goes_left, _ = pool.split(plan.features(tree.output).only(drawn), rules)
+                pool.start(len(tips))
+                splits, goes_left, _ = pool.split(answer.steps, plan.features[tree.output].only(drawn), rules)
                 splits[:, 0] = np.where(splits[:, 0] < 0, -1, drawn[splits[:, 0]])
-                tree, tips = plan.branch(tree, tips, splits, goes_left)
-        (gradients, bound), leaves = plan.gradients(forest, layers[-1]), np.flatnonzero(tree.feature < 0)
+                size, tree = len(tree.feature), branch(tree, tips, splits, goes_left, plan.grid, plan.categorical)
+                tips = np.arange(size, len(tree.feature), dtype=np.int32)
+            gradients, bound = plan.gradients(gradients.forest, following)
+        leaves = np.flatnonzero(tree.feature < 0)
         question = GradientHistograms(gradients, tree, leaves.astype(np.int32), bound, plan.grid, by_bin=False)
         (answer,), sums = plan.ask(layers[-1], question), np.zeros((len(tree.feature), 2 * plan.width))
         sums[leaves] = answer.steps[:, 0]
@@ -110,8 +120,8 @@ class Greedy:
 
     def _search(
         self, histograms: GradientHistograms, plan: Plan, layer: Layer, drawn: Ints | None = None
-    ) -> tuple[Answer, SplitRules]:
-        """The histograms of all features or of those drawn, and what a split must show in them."""
+    ) -> tuple[Answer, Floats]:
+        """The histograms of all features or of those drawn, and the `SplitRules` for them."""
         gradients, features = histograms.gradients, len(plan.cells if drawn is None else drawn)
         question = histograms if drawn is None or features == len(plan.cells) else OfFeatures(histograms, drawn)
         squares = [GradientSquares(gradients, histograms.tree.output)] * plan.sorts_many
@@ -124,4 +134,4 @@ class Greedy:
         # Under noise a split that shows no gain is still worth more than none, unless the spec says otherwise.
         floor = -math.inf if noise and plan.options.min_gain is None else max(min_gain, 0.1)
         variance = sum(each.steps.item(0) / max(each.steps.item(1), 1) for each in squared) / answer.unit
-        return answer, SplitRules(l2, least, floor, noise, _CATEGORY_PENALTY * variance)
+        return answer, np.array(SplitRules(l2, least, floor, noise, _CATEGORY_PENALTY * variance)[:])

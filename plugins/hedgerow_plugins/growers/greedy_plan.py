@@ -1,16 +1,16 @@
 """The greedy grower's settings, and what pays for each layer."""
 
 import math
+from itertools import repeat
 
 import numpy as np
 
-from hedgerow_core import Answer, Bools, Boosting, Forest, Indices, Ints, Purpose, Statistic, Tree
+from hedgerow_core import Answer, Boosting, Forest, Ints, Purpose, Statistic
 from hedgerow_plugins.growers.categories import Categories
 from hedgerow_plugins.growers.cohorts import allot
 from hedgerow_plugins.growers.newton import layer_gradients
 from hedgerow_plugins.growers.pool import SplitFeatures
 from hedgerow_plugins.growers.setup import GrowerSetup
-from hedgerow_plugins.growers.tree_builder import branch
 from hedgerow_plugins.kernels.splitting import FREE_CATEGORIES
 from hedgerow_plugins.questions.distributions import CUTS
 from hedgerow_plugins.schedules.layers import Layer
@@ -37,6 +37,10 @@ class Plan:
         self.cells, self._clip = np.array(self.grid.cells), setup.clip
         self.categorical = np.array([column.kind == "category" for column in boosting.schema.features])
         self.sorts_many = not self.private and bool((self.cells[self.categorical] > FREE_CATEGORIES + 1).any())
+        self.features = [  # for a tree, by its first output
+            SplitFeatures(self.cells, self.categorical, self.categories.rare, self.monotone.directions * sign)
+            for sign in self.monotone.signs[self.width - 1 :]
+        ]
         self.depth = options.depth or (3 if setup.signal < _STRONG else 4 if self.private else 6)
         paid_layers, per_round = self.depth + (not self.exact), len(boosting.start.base) // self.width
         natural = min(max(2.2 * math.sqrt(setup.signal), 5), 100)
@@ -44,20 +48,17 @@ class Plan:
         tries = _TRIES * max(setup.signal / _STRONG, 1) / (self.trees * self.depth)
         natural = max(min(tries, 1) * len(self.cells), _FEWEST_FEATURES)
         self._drawn = min(features_per_layer or math.ceil(natural), len(self.cells))
-        steps = [
-            (_name(layer), _weight(layer), layer.positive("cohort", options.cohort, 1) if options.cohort else None)
+        self._names = [*((f"layer {depth}", Purpose.SPLITS) for depth in range(self.depth)), ("leaves", Purpose.LEAVES)]
+        sizes = (
+            (layer, layer.positive("cohort", options.cohort, 1) if options.cohort else None)
             for index in range(self.trees)
             for layer in self.layers(index)[:paid_layers] * per_round
-        ]
+        )
+        steps = [(self._names[layer.current_depth][0], _weight(layer), size) for layer, size in sizes]
         self._payments = iter(allot(population, boosting.summary.users, setup.share, steps, Purpose.SPLITS))
 
     def layers(self, tree: int) -> list[Layer]:
         return [Layer(tree, depth, self.depth) for depth in range(self.depth + 1)]
-
-    def features(self, output: int) -> SplitFeatures:
-        """For a tree whose first output is this one."""
-        directions = self.monotone.directions * self.monotone.signs[output + self.width - 1]
-        return SplitFeatures(self.cells, self.categorical, self.categories.rare, directions)
 
     def draw_features(self) -> Ints:
         return np.sort(self.boosting.rng.choice(len(self.cells), self._drawn, replace=False))
@@ -65,15 +66,10 @@ class Plan:
     def gradients(self, forest: Forest, layer: Layer) -> tuple[Gradients, float]:
         return layer_gradients(self.boosting, forest, layer, self._clip)
 
-    def branch(self, tree: Tree, tips: Indices, splits: Ints, goes_left: Bools) -> tuple[Tree, Indices]:
-        """The tree with these splits, and its new tips."""
-        grown = branch(tree, tips, splits, goes_left, self.grid, self.categorical)
-        return grown, np.arange(len(tree.feature), len(grown.feature), dtype=np.int32)
-
     def ask(self, layer: Layer, statistic: Statistic, *exact: Statistic) -> list[Answer]:
         """A layer's round trip. Further statistics are free, and so only for fits without privacy."""
-        questions = [(statistic, next(self._payments)), *((each, 0.0) for each in exact)]
-        return self.boosting.population.ask_all(questions, _name(layer), _purpose(layer))
+        questions = [(statistic, next(self._payments)), *zip(exact, repeat(0.0))]
+        return self.boosting.population.ask_all(questions, *self._names[layer.current_depth])
 
     def rate(self, layer: Layer) -> float:
         # A spec that counts its trees gets XGBoost's rate. Our own hundred overfit less at a lower one.
@@ -81,13 +77,5 @@ class Plan:
         return layer.positive("learning_rate", self.options.learning_rate, default)
 
 
-def _name(layer: Layer) -> str:
-    return "leaves" if layer.current_depth == layer.max_depth else f"layer {layer.current_depth}"
-
-
 def _weight(layer: Layer) -> float:
     return _LEAF_WEIGHT if layer.current_depth == layer.max_depth else 1.0
-
-
-def _purpose(layer: Layer) -> Purpose:
-    return Purpose.LEAVES if layer.current_depth == layer.max_depth else Purpose.SPLITS

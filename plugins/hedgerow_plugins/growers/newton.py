@@ -5,7 +5,8 @@ import math
 import attrs
 import numpy as np
 
-from hedgerow_core import Boosting, Floats, Forest, least_clip
+from hedgerow_core import Answer, Boosting, Floats, Forest, Tree, least_clip
+from hedgerow_plugins.kernels.branching import newton_steps
 from hedgerow_plugins.schedules.layers import Layer
 from hedgerow_plugins.statistics.gradients import Gradients
 
@@ -48,8 +49,10 @@ def penalty(l2: float | None, sigma: float, gradients: Gradients) -> float:
     return max((1.0 if l2 is None else l2) / gradients.hessian_unit + 3 * sigma, 1e-4)
 
 
-def newton_steps(sums: Floats, l2: float | None, sigma: float, gradients: Gradients) -> Floats:
-    slopes, curvatures = sums[:, : sums.shape[1] // 2], sums[:, sums.shape[1] // 2 :]
-    steps: Floats = -slopes / (np.maximum(curvatures, 0) + penalty(l2, sigma, gradients))
-    steps *= gradients.gradient_unit / gradients.hessian_unit
-    return np.clip(steps, -gradients.longest_step, gradients.longest_step)
+def leaf_values(tree: Tree, sums: Floats, answer: Answer, l2: float | None, gradients: Gradients, rate: float) -> Tree:
+    """The tree with Newton steps in its leaves, from each node's sums in the steps of an answer."""
+    damping, scale = penalty(l2, answer.sigma, gradients), gradients.gradient_unit / gradients.hessian_unit
+    value = newton_steps(sums, tree.feature, answer.unit, damping, scale, gradients.longest_step, rate)
+    return Tree(
+        tree.feature, tree.threshold, tree.left, tree.missing_left, value, tree.subset, tree.subsets, tree.output
+    )

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow_core import Bools, Floats, Indices, Ints
-from hedgerow_plugins.kernels.splitting import SplitRules, best_splits
+from hedgerow_plugins.kernels.splitting import best_splits, next_tips
 from hedgerow_plugins.kernels.threads import each, slices
 
-_CELLS_PER_THREAD = 100_000
+_CELLS_PER_THREAD = 80_000
 
 
 class SplitFeatures(NamedTuple):
@@ -31,34 +31,39 @@ class Pool:
     """Exact sums give a node's histogram as its parent's less its sibling's, so only one of two is asked for."""
 
     def __init__(self) -> None:
-        self._store: Ints = np.zeros((0, 0, 0), np.int64)
-        self._histograms, self._lighter = self._store, self._store
+        self._running: Ints = np.zeros((0, 0, 0), np.int64)
         self._slots: Ints = np.zeros(0, np.int64)
         self._used = 0
 
-    def fill(self, histograms: Ints) -> None:
-        """Start again, from a histogram for every tip."""
-        self._histograms, self._lighter = histograms, histograms[:0]
-        self._slots, self._used = np.arange(len(histograms)), len(histograms)
+    def start(self, tips: int) -> None:
+        """The next histograms are those of so many new tips."""
+        self._slots, self._used = np.arange(tips), 0
 
-    def branch(self, lighter: Ints, places: Indices) -> None:
-        """Go on to the children of the tips that split, given one child of each, and its place among them all."""
-        first, self._used = self._used, self._used + len(lighter)
-        if len(self._store) < self._used:
-            self._store = np.empty((2 * self._used, *lighter.shape[1:]), np.int64)
-        if self._histograms is not self._store:
-            self._store[:first] = self._histograms[:first]
-        self._histograms, self._lighter, self._slots = self._store, lighter, self._slots.repeat(2)
-        self._slots[places] = np.arange(first, self._used)
+    def split(self, histograms: Ints, features: SplitFeatures, rules: Floats) -> tuple[Ints, Bools, Floats]:
+        """The tips' `best_splits`, given a histogram of each or, after `branch`, of each lighter one."""
+        (count, cells, lanes), slots, kept = histograms.shape, self._slots, self._used
+        self._used += count
+        if len(self._running) < self._used or self._running.shape[1:] != (lanes, cells):
+            before, self._running = self._running, np.empty((2 * self._used, lanes, cells), np.int64)
+            if kept:
+                self._running[:kept] = before[:kept]
+        if len(slots) * cells < 2 * _CELLS_PER_THREAD:
+            return best_splits(histograms, self._running, slots, *features, rules)
 
-    def split(self, features: SplitFeatures, rules: SplitRules) -> tuple[Ints, Bools, Floats]:
-        """The tips' `best_splits`. Those that do not split are dropped."""
+        def best(part: slice) -> tuple[Ints, Bools, Floats]:
+            return best_splits(
+                histograms[part], self._running, slots.reshape(count, -1)[part].ravel(), *features, rules
+            )
 
-        def best(pairs: slice) -> tuple[Ints, Bools, Floats]:
-            slots, lighter = self._slots[2 * pairs.start : 2 * pairs.stop], self._lighter[pairs]
-            return best_splits(self._histograms, slots, lighter, *features, rules[:])
-
-        parts = each(best, slices((len(self._slots) + 1) // 2, _CELLS_PER_THREAD // (2 * self._histograms.shape[1])))
-        splits, goes_left, sides = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-        self._slots = self._slots[splits[:, 0] >= 0]
+        parts = each(best, slices(count, _CELLS_PER_THREAD * count // (len(slots) * cells)))
+        splits, goes_left, sides = map(np.concatenate, zip(*parts, strict=True))
         return splits, goes_left, sides
+
+    def totals(self, features: SplitFeatures) -> Floats:
+        """The sums of the tips of `start`, after their `split`."""
+        return self._running[: self._used, :, features.cells[0] - 1].astype(np.float64)
+
+    def branch(self, splits: Ints, sides: Floats, first: int) -> tuple[Indices, Indices, Floats]:
+        """Go on to the children, numbered from `first`. Gives them, the lighter of each two, and their sums."""
+        tips, lighter, self._slots, sums = next_tips(splits, sides, self._slots, self._used, first)
+        return tips, lighter, sums

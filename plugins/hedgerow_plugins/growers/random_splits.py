@@ -8,7 +8,7 @@ import numpy as np
 
 from hedgerow_core import Bools, Boosting, Forest, Hyperparameters, Purpose, Tree
 from hedgerow_plugins.growers.cohorts import allot
-from hedgerow_plugins.growers.newton import layer_gradients, newton_steps
+from hedgerow_plugins.growers.newton import layer_gradients, leaf_values
 from hedgerow_plugins.growers.setup import GrowerSetup
 from hedgerow_plugins.growers.tree_builder import branch, leaf_weights, single_leaf
 from hedgerow_plugins.schedules.layers import Layer
@@ -45,12 +45,11 @@ class RandomSplits:
             answer = population.ask(
                 GradientHistograms(gradients, tree, leaves, bound), payment, "leaves", Purpose.LEAVES
             )
-            value = np.zeros_like(tree.value)
-            value[leaves] = newton_steps(answer.total[:, 0], options.l2, answer.sigma, gradients)
-            tree = attrs.evolve(tree, value=value * layer.positive("learning_rate", options.learning_rate, 0.3))
-            weights = np.ones(len(value))
-            weights[leaves] = leaf_weights(answer.steps[:, 0], answer)
-            tree = monotone.enforce(tree, weights)
+            sums = np.zeros((len(tree.feature), answer.steps.shape[2]))
+            sums[leaves], rate = answer.steps[:, 0], layer.positive("learning_rate", options.learning_rate, 0.3)
+            tree = monotone.enforce(
+                leaf_values(tree, sums, answer, options.l2, gradients, rate), leaf_weights(sums, answer)
+            )
             forest = Forest(forest.base, (*forest.trees, tree))
             yield tree
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from hedgerow_core import Array, Ints, Singles
+from hedgerow_plugins.kernels.arrays import empty, zeros
 from hedgerow_plugins.kernels.jit import kernel
 from hedgerow_plugins.kernels.prefetch import prefetch
 
@@ -19,7 +20,7 @@ def find_bins(features: Singles, edges: Singles, starts: Ints, bins: Array, ever
     Up to 64 evenly picked edges are compared with a whole block at once; a search without branches finds the rest.
     Unless `every` is true, a feature without edges is skipped.
     """
-    values, below, picked = np.zeros(_BLOCK, np.float32), np.empty(_BLOCK, np.int32), np.empty(_PICKED + 8, np.float32)
+    values, below, picked = zeros(_BLOCK, np.float32), empty(_BLOCK, np.int32), empty(_PICKED + 8, np.float32)
     for begin in range(_Index(0), _Index(len(features)), _Index(_BLOCK)):
         rows = min(_Index(_BLOCK), _Index(len(features)) - begin)
         for j in range(features.shape[1]):
@@ -56,7 +57,7 @@ def find_bins(features: Singles, edges: Singles, starts: Ints, bins: Array, ever
 
 @kernel
 def transpose(table: Array) -> Array:
-    flipped = np.empty((table.shape[1], table.shape[0]), table.dtype)
+    flipped = empty((table.shape[1], table.shape[0]), table.dtype)
     for top in range(0, table.shape[0], _BLOCK):
         for side in range(0, table.shape[1], _BLOCK):
             for j in range(_Index(side), _Index(min(side + _BLOCK, table.shape[1]))):

@@ -1,8 +1,9 @@
-"""Adding a layer to a tree's arrays."""
+"""Adding a layer to a tree's arrays, and values to its leaves."""
 
 import numpy as np
 
-from hedgerow_core import Bools, Indices, Ints, Singles
+from hedgerow_core import Bools, Floats, Indices, Ints, Singles
+from hedgerow_plugins.kernels.arrays import empty, zeros
 from hedgerow_plugins.kernels.jit import checked_kernel
 
 
@@ -27,9 +28,9 @@ def add_branches(
             size += 2
             if categorical[splits[k, 0]]:
                 rows, categories = rows + 1, max(categories, starts[splits[k, 0] + 1] - starts[splits[k, 0]] + 1)
-    features, lefts, subset_rows = np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size, np.int32)
-    thresholds, sides = np.zeros(size, np.float32), np.zeros(size, np.bool_)
-    members = np.zeros((rows, categories), np.bool_)
+    features, lefts, subset_rows = empty(size, np.int32), empty(size, np.int32), empty(size, np.int32)
+    thresholds, sides = zeros(size, np.float32), zeros(size, np.bool_)
+    members = zeros((rows, categories), np.bool_)
     for node in range(size):
         features[node] = lefts[node] = subset_rows[node] = -1
     for node in range(len(feature)):
@@ -55,3 +56,17 @@ def add_branches(
             # Past the last edge, only missing values are split off.
             thresholds[node] = edges[starts[asked] + last_left] if last_left < count else np.inf
     return features, thresholds, lefts, sides, subset_rows, members
+
+
+@checked_kernel
+def newton_steps(
+    sums: Floats, feature: Indices, unit: float, penalty: float, scale: float, longest: float, rate: float
+) -> Floats:
+    """(nodes, width) values, from gradients and then Hessians in steps of `unit`. Those of branches are 0."""
+    width = sums.shape[1] // 2
+    steps = zeros((len(sums), width))
+    for node in range(len(sums)):
+        for k in range(width if feature[node] < 0 else 0):
+            step = -(sums[node, k] * unit) / (max(sums[node, width + k] * unit, 0.0) + penalty) * scale
+            steps[node, k] = min(max(step, -longest), longest) * rate
+    return steps

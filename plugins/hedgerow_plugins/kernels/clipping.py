@@ -6,6 +6,7 @@ Values are (width, N), and come out in whole steps, two lanes to a word. Roundin
 import numpy as np
 
 from hedgerow_core import Array, Floats, Indices, Ints
+from hedgerow_plugins.kernels.arrays import empty, zeros
 from hedgerow_plugins.kernels.jit import inner, kernel
 
 LARGEST_STEP = 2.0**30  # what fits half of a packed word, with room to add
@@ -13,7 +14,7 @@ LARGEST_STEP = 2.0**30  # what fits half of a packed word, with room to add
 
 @kernel
 def row_lengths(values: Floats) -> Floats:
-    squares = np.zeros(values.shape[1])
+    squares = zeros(values.shape[1])
     for lane in range(values.shape[0]):
         for i in range(len(squares)):
             squares[i] += values[lane, i] * values[lane, i]
@@ -41,7 +42,7 @@ def merge_rows(values: Floats, node: Indices, nodes: int, starts: Ints) -> None:
 @kernel
 def user_lengths(lengths: Floats, node: Indices, nodes: int, starts: Ints) -> None:
     """Replace each row's length by a bound on its user's: rows add up within a node, and nodes are orthogonal."""
-    in_node = np.zeros(nodes)
+    in_node = zeros(nodes)
     for user in range(len(starts) - 1):
         for i in range(starts[user], starts[user + 1]):
             if node[i] >= 0:
@@ -74,7 +75,7 @@ def cancelled_lengths(lengths: Floats, squares: Floats, rounding: Floats, starts
 @kernel
 def clip(values: Floats, lengths: Floats, bound: float, resolution: int) -> Ints:
     """Packed steps, with no user longer than `resolution`. A user who is not finite adds nothing."""
-    words = np.zeros(((len(values) + 1) // 2, len(lengths)), np.int64)
+    words = zeros(((len(values) + 1) // 2, len(lengths)), np.int64)
     for lane in range(len(values)):
         source, packed, shift = values[lane], words[lane // 2], 32 * (lane % 2)
         for i in range(len(lengths)):
@@ -86,7 +87,7 @@ def clip(values: Floats, lengths: Floats, bound: float, resolution: int) -> Ints
 @kernel
 def round_off(values: Array, scale: float) -> tuple[Ints, int]:
     """Packed steps, unclipped, and a bound on their size that is less than twice the largest."""
-    words = np.empty(((len(values) + 1) // 2, values.shape[1]), np.int64)
+    words = empty(((len(values) + 1) // 2, values.shape[1]), np.int64)
     largest = np.int32(0)
     for pair in range(len(words)):
         lows, highs, packed = values[2 * pair], values[min(2 * pair + 1, len(values) - 1)], words[pair]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from hedgerow_core import Array, Floats, Ints
+from hedgerow_plugins.kernels.arrays import empty, zeros
 from hedgerow_plugins.kernels.jit import kernel
 from hedgerow_plugins.kernels.vectors import DOUBLES, add, load, multiply_add, splat, store, total
 
@@ -12,7 +13,7 @@ _Index = np.uint64
 @kernel
 def summed_squares(values: Floats, cells: Array, columns: Floats, starts: Ints) -> Floats:
     """For each user, the squared length of their rows' (width, N) values times their cells' padded columns, added."""
-    squares, width = np.empty(len(starts) - 1), _Index(columns.shape[1])
+    squares, width = empty(len(starts) - 1), _Index(columns.shape[1])
     for user in range(len(squares)):
         square = splat(0.0)
         for lane in range(len(values)):
@@ -35,7 +36,7 @@ def pair_products(cells: Array, starts: Ints, most: int, sizes: Ints, own: Float
     for user in range(len(starts) - 1):
         rows = starts[user + 1] - starts[user]
         count += rows * (rows - 1) // 2 if rows <= most else 0
-    products, columns, at = np.empty(count), np.empty((most, width)), 0
+    products, columns, at = empty(count), empty((most, width)), 0
     for user in range(len(starts) - 1):
         held = cells[starts[user] : starts[user + 1]]
         for i in range(len(held) if 1 < len(held) <= most else 0):
@@ -62,7 +63,7 @@ def paired_squares(values: Floats, gains: Floats, starts: Ints, most: int, produ
 
     Users of more than `most` rows get inf.
     """
-    squares = np.zeros(len(starts) - 1)
+    squares = zeros(len(starts) - 1)
     for lane in range(len(values)):
         source, at = values[lane], _Index(0)
         for user in range(len(squares)):

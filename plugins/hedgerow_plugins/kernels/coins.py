@@ -6,6 +6,7 @@ A keyed hash gives a user the same coin however the rows are partitioned, which 
 import numpy as np
 
 from hedgerow_core import Array, Bools, siphash
+from hedgerow_plugins.kernels.arrays import empty
 from hedgerow_plugins.kernels.jit import inner, kernel
 
 Word = np.uint64
@@ -22,7 +23,7 @@ def toss(users: Array, key: bytes, probability: float) -> Bools:
 
 @kernel
 def keyed_hashes(users: Array, first: Word, second: Word) -> Array:
-    hashes = np.empty(len(users), np.uint64)
+    hashes = empty(len(users), np.uint64)
     for i in range(len(users)):
         hashes[i] = _siphash(users[i], first, second)
     return hashes

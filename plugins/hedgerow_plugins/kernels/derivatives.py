@@ -3,6 +3,7 @@
 import numpy as np
 
 from hedgerow_core import Array, Floats, Singles
+from hedgerow_plugins.kernels.arrays import empty
 from hedgerow_plugins.kernels.jit import kernel
 
 _BLOCK = 1024
@@ -11,7 +12,7 @@ _BLOCK = 1024
 @kernel
 def below_peak(margins: Floats, shifted: Array) -> None:
     """Each of the (K, N) margins, less the largest of its row."""
-    peaks = np.empty(_BLOCK)
+    peaks = empty(_BLOCK)
     for begin in range(0, margins.shape[1], _BLOCK):
         count = min(_BLOCK, margins.shape[1] - begin)
         for i in range(count):
@@ -29,7 +30,7 @@ def below_peak(margins: Floats, shifted: Array) -> None:
 @kernel
 def normalize(odds: Array) -> None:
     """Make each row's (K, N) odds sum to 1, adding in the same order in any batch."""
-    totals = np.empty(_BLOCK, odds.dtype)
+    totals = empty(_BLOCK, odds.dtype)
     for begin in range(0, odds.shape[1], _BLOCK):
         count = min(_BLOCK, odds.shape[1] - begin)
         for i in range(count):
@@ -47,7 +48,7 @@ def normalize(odds: Array) -> None:
 @kernel
 def cross_entropy(prob: Singles, target: Floats, first_class: int) -> Singles:
     """Turns the (K, N) probabilities into gradients, and returns the Hessians."""
-    hessians = np.empty(prob.shape, np.float32)
+    hessians = empty(prob.shape, np.float32)
     for k in range(len(prob)):
         own, curvatures = prob[k], hessians[k]
         for i in range(min(len(target), len(own))):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from hedgerow_core import Array, Floats
+from hedgerow_plugins.kernels.arrays import empty
 from hedgerow_plugins.kernels.jit import inner, kernel
 
 Word = np.uint64
@@ -20,7 +21,7 @@ def mix(word: Word) -> Word:
 @kernel
 def row_draws(values: Array, key: int, stream: int) -> Floats:
     """A uniform draw in (0, 1) for each row, as a hash of its values."""
-    draws = np.empty(len(values))
+    draws = empty(len(values))
     salt = mix(mix(Word(key)) + Word(stream))
     for i in range(len(values)):
         total = salt

@@ -7,6 +7,7 @@ negative ones. A sum gives False if a row names a node that there is not.
 import numpy as np
 
 from hedgerow_core import Array, Indices, Ints
+from hedgerow_plugins.kernels.arrays import empty, zeros
 from hedgerow_plugins.kernels.jit import inner, kernel
 from hedgerow_plugins.kernels.prefetch import prefetch
 
@@ -30,26 +31,23 @@ def sum_by_node(words: Ints, node: Indices, total: Ints) -> bool:
 
 
 @inner
-def _sort_by_node(node: Indices, nodes: int) -> tuple[Array, Ints]:
-    """The rows that count, in the order of their nodes, and where each node starts."""
-    rows, count = np.empty(len(node) + 1, np.uint32), _Index(0)
+def _sort_by_node(node: Indices, rows: Array, order: Array, starts: Ints) -> None:
+    """Puts the rows that count in the `order` of their nodes. `starts` are zeros, two more than there are nodes."""
+    count = _Index(0)
     for i in range(len(node)):
         rows[count] = i
         count += _Index(node[i] >= 0)
-    starts = np.zeros(nodes + 2, np.int64)
-    if nodes == 1:
+    if len(starts) == 3:
         starts[1] = count
-        return rows, starts
+        return
     for at in range(count):
         starts[_Index(node[rows[at]] + 2)] += 1
-    for k in range(nodes + 1):
+    for k in range(len(starts) - 1):
         starts[k + 1] += starts[k]
-    order = np.empty(len(rows), np.uint32)
     for at in range(count):
         place = _Index(node[rows[at]] + 1)
         order[_Index(starts[place])] = rows[at]
         starts[place] += 1
-    return order, starts
 
 
 @kernel
@@ -57,25 +55,29 @@ def sum_by_cell(words: Ints, nodes: Indices, cells: Array, offsets: Array, run: 
     """Fills `total`. The packed sums are unpacked every `run` rows, before either half can overflow."""
     if not _within(nodes, len(total)):
         return False
-    order, starts = _sort_by_node(nodes, len(total))
-    packed = np.zeros(total.shape[1], np.int64)
-    features, lanes = _Index(len(offsets)), total.shape[2]
+    rows, starts = empty(len(nodes) + 1, np.uint32), zeros(len(total) + 2, np.int64)
+    order = empty(len(nodes), np.uint32) if len(total) > 1 else rows  # one node's rows are in order already
+    _sort_by_node(nodes, rows, order, starts)
+    packed, features, one = zeros(total.shape[1], np.int64), _Index(len(offsets)), _Index(1)
     for node in range(len(total)):
         for pair in range(len(words)):
-            pair_words = words[pair]
             for start in range(starts[node], max(starts[node + 1], starts[node] + 1), run):
-                stop = _Index(min(start + run, starts[node + 1]))
-                for at in range(_Index(start), stop):
-                    soon = _Index(order[min(at + _AHEAD, stop - _Index(1))])
-                    prefetch(pair_words, soon)
-                    for j in range(_Index(0), features, _LINE):
-                        prefetch(cells, soon * features + j)
-                    prefetch(cells, soon * features + features)
-                    i = order[at]
-                    word = pair_words[i]
+                stop, last = _Index(min(start + run, starts[node + 1])), _Index(starts[len(total)] - 1)
+                # Two rows share the work of the loop. An odd row's partner adds nothing.
+                for at in range(_Index(start), stop, one + one):
+                    for ahead in range(_AHEAD, _AHEAD + one + one):
+                        soon = _Index(order[at + ahead if at + ahead < last else last])
+                        prefetch(words, _Index(pair * len(nodes)) + soon)
+                        for j in range(_Index(0), features, _LINE):
+                            prefetch(cells, soon * features + j)
+                        prefetch(cells, soon * features + features)
+                    a, b = order[at], order[at + _Index(at + one < stop)]
+                    first, second = words[pair, a], words[pair, b] if at + one < stop else 0
                     for j in range(features):
-                        packed[_Index(offsets[j]) + _Index(cells[i, j])] += word
-                _unpack(packed, total[node].reshape(-1), lanes, 2 * pair, start > starts[node])
+                        here, there = _Index(offsets[j]) + cells[a, j], _Index(offsets[j]) + cells[b, j]
+                        packed[here] += first
+                        packed[there] += second
+                _unpack(packed, total[node].reshape(-1), total.shape[2], 2 * pair, start > starts[node])
     return True
 
 
@@ -88,7 +90,7 @@ def sum_by_column(words: Ints, nodes: Indices, columns: Array, sizes: Ints, run:
     if not _within(nodes, len(total)):
         return False
     lanes, block, most = total.shape[2], min(_BLOCK, run), min(NEAR_CELLS, len(nodes) // _ROWS_PER_CELL)
-    slots, flat, last, offset = np.empty(block, np.uint32), total.reshape(-1), 0, 0
+    slots, flat, last, offset = empty(block, np.uint32), total.reshape(-1), 0, 0
     for at in range(len(flat)):
         flat[at] = 0
     while last < len(sizes):
@@ -96,8 +98,8 @@ def sum_by_column(words: Ints, nodes: Indices, columns: Array, sizes: Ints, run:
         while last < len(sizes) and len(total) * size * sizes[last] <= most:
             last, size = last + 1, size * sizes[last]
         # The first node takes the rows that are left out.
-        packed = np.zeros((len(words), (len(total) + 1) * size), np.int64)
-        joint = np.zeros(packed.shape[1] * lanes, np.int64)
+        packed = zeros((len(words), (len(total) + 1) * size), np.int64)
+        joint = zeros(packed.shape[1] * lanes, np.int64)
         for start in range(0, len(nodes), run):
             for begin in range(start, min(start + run, len(nodes)), block):
                 own = nodes[begin : min(begin + block, start + run)]

@@ -28,5 +28,9 @@ def checked_kernel(function: Function) -> Function:
 
 
 def inner(function: Function) -> Function:
-    """A function that only kernels call, which spares compiling a way in from Python."""
-    return cast(Function, numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(function))
+    """A function that only kernels call, which spares compiling a way in from Python.
+
+    It can make no array, and so need not count the references to any, which takes as long as a short loop does.
+    """
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return cast(Function, numba.njit(error_model="numpy", **options)(function))

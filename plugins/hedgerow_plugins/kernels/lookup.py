@@ -5,6 +5,7 @@ import functools
 import numpy as np
 
 from hedgerow_core import Array, Floats, Indices, Ints
+from hedgerow_plugins.kernels.arrays import empty, zeros
 from hedgerow_plugins.kernels.jit import kernel
 from hedgerow_plugins.kernels.vectors import DOUBLES, add, load, padded, splat, store
 
@@ -28,7 +29,7 @@ def sum_entries(bins: Array, offsets: Array, table: Floats) -> Floats:
 
 @kernel
 def _sum_numbers(bins: Array, offsets: Array, table: Floats) -> Floats:
-    sums = np.empty(len(bins))
+    sums = empty(len(bins))
     for i in range(len(bins)):
         total = 0.0
         for j in range(len(offsets)):
@@ -40,7 +41,7 @@ def _sum_numbers(bins: Array, offsets: Array, table: Floats) -> Floats:
 @kernel
 def sum_vectors(bins: Array, offsets: Array, table: Floats) -> Floats:
     """`sum_entries` of a table that is padded already."""
-    sums, width = np.empty((len(bins), table.shape[1])), table.shape[1]
+    sums, width = empty((len(bins), table.shape[1])), table.shape[1]
     for i in range(len(bins)):
         for k in range(0, width, DOUBLES):
             total = splat(0.0)
@@ -53,7 +54,7 @@ def sum_vectors(bins: Array, offsets: Array, table: Floats) -> Floats:
 @kernel
 def regroup(columns: Array, features: Ints, groups: Ints) -> Array:
     """(features, N): the group that holds each row's bin, from the (F, N) bins of all features."""
-    cells, steps = np.empty((len(features), columns.shape[1]), np.uint8), np.empty(groups.shape[1], np.int64)
+    cells, steps = empty((len(features), columns.shape[1]), np.uint8), empty(groups.shape[1], np.int64)
     for j in range(len(features)):
         table, count = groups[j], 0
         for cell in range(1, len(table)):
@@ -77,7 +78,7 @@ def regroup(columns: Array, features: Ints, groups: Ints) -> Array:
 @kernel
 def read_binary(digits: Array) -> Indices:
     """Each row's (digits, N) zeros and ones, as a number."""
-    numbers = np.zeros(digits.shape[1], np.int32)
+    numbers = zeros(digits.shape[1], np.int32)
     for begin in range(0, len(numbers), _BLOCK):
         block = numbers[begin : begin + _BLOCK]
         for place in range(len(digits)):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow_core import Bools, Floats, Indices, Ints, Singles
+from hedgerow_plugins.kernels.arrays import zeros
 from hedgerow_plugins.kernels.jit import checked_kernel
 
 _SWEEPS = 300
@@ -53,7 +54,7 @@ def ordered_leaves(nodes: Nodes, directions: Ints) -> list[tuple[int, int]]:
 @checked_kernel
 def isotonic(values: Floats, weights: Floats, pairs: Ints) -> Floats:
     """Weighted least squares under the order of the (lower, higher) pairs, by Hildreth's method."""
-    fitted, pushes = values.copy(), np.zeros(len(pairs))
+    fitted, pushes = values.copy(), zeros(len(pairs))
     for _ in range(_SWEEPS):
         for at in range(len(pairs)):
             low, high = pairs[at, 0], pairs[at, 1]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from hedgerow_core import Bools, Floats
+from hedgerow_plugins.kernels.arrays import empty
 from hedgerow_plugins.kernels.jit import kernel
 
 _ONE = 2.0**40  # whole numbers may be added in any order, which lets the loop use vector instructions
@@ -23,7 +24,7 @@ def first_fault(prob: Floats, highest: float, least_sum: float, most_sum: float)
 
 @kernel
 def likely(prob: Floats, thresholds: Floats) -> Bools:
-    inside = np.empty(prob.shape, np.bool_)
+    inside = empty(prob.shape, np.bool_)
     for i in range(len(prob)):
         threshold = thresholds[i]
         for k in range(prob.shape[1]):

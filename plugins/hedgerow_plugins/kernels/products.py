@@ -6,6 +6,7 @@ Factors and values are (lanes, N). Product p takes the lanes from `ends[p]` up t
 import numpy as np
 
 from hedgerow_core import Bools, Floats, Ints, Singles
+from hedgerow_plugins.kernels.arrays import empty, zeros
 from hedgerow_plugins.kernels.jit import inner, kernel
 from hedgerow_plugins.kernels.vectors import DOUBLES, four, load, multiply_add, outer_add, splat, store, total
 
@@ -15,7 +16,7 @@ TILE = 256  # rows whose steps stay in the cache
 @kernel
 def squared_lengths(lanes: Singles, ends: Ints) -> Floats:
     """(products, N): the squared length of each row's part in each product."""
-    squares = np.zeros((len(ends) - 1, lanes.shape[1]))
+    squares = zeros((len(ends) - 1, lanes.shape[1]))
     for product in range(len(squares)):
         total = squares[product]
         for lane in range(ends[product], ends[product + 1]):
@@ -30,7 +31,7 @@ def row_sizes(factor_squares: Floats, value_squares: Floats, kept: Bools, steps:
     """The rows' lengths; their factors' lengths; and what scales those to so many `steps`. All are 0 for a row that
     is not `kept`, or not finite.
     """
-    lengths, sizes, scales = np.zeros(len(kept)), np.empty(factor_squares.shape), np.empty(factor_squares.shape)
+    lengths, sizes, scales = zeros(len(kept)), empty(factor_squares.shape), empty(factor_squares.shape)
     for product in range(len(sizes)):
         for i in range(len(kept)):
             lengths[i] += factor_squares[product, i] * value_squares[product, i]
@@ -57,8 +58,8 @@ def add_products(
         _truncate(values, value_scales, begin, right)
         for a in range(0, len(factors), 4):
             for b in range(0, len(values), 4):
-                zeros = splat(0.0), splat(0.0), splat(0.0), splat(0.0)
-                block = zeros, zeros, zeros, zeros
+                row = splat(0.0), splat(0.0), splat(0.0), splat(0.0)
+                block = row, row, row, row
                 for i in range(0, TILE, DOUBLES):
                     block = outer_add(four(left, a * TILE + i, TILE), four(right, b * TILE + i, TILE), block)
                 for j in range(min(4, len(factors) - a)):
@@ -83,7 +84,7 @@ def user_squares(factors: Singles, scales: Floats, values: Singles, sizes: Float
     """For each user, the squared length of their sum in one product, with the factors in whole steps."""
     swapped = len(factors) > len(values)  # vectors run along the longer side
     narrow, width = min(len(factors), len(values)), -(-max(len(factors), len(values)) // DOUBLES) * DOUBLES
-    squares, sums, rows = np.zeros(len(starts) - 1), np.zeros(narrow * width), np.zeros((2, width))
+    squares, sums, rows = zeros(len(starts) - 1), zeros(narrow * width), zeros((2, width))
     short, long = rows[int(swapped)], rows[1 - int(swapped)]
     for user in range(len(squares)):
         for i in range(starts[user], starts[user + 1]):

@@ -7,6 +7,7 @@ A `form` is (kind, step, free, randomize).
 import numpy as np
 
 from hedgerow_core import Array, Bools, Floats, Ints
+from hedgerow_plugins.kernels.arrays import empty, zeros
 from hedgerow_plugins.kernels.draws import GOLDEN, mix
 from hedgerow_plugins.kernels.jit import inner, kernel
 
@@ -20,7 +21,7 @@ _LANES = 128
 @kernel
 def true_class(prob: Floats, labels: Ints, u: Floats, form: Form) -> Floats:
     """One pass over each row, with no sort."""
-    scores = np.empty(len(prob))
+    scores = empty(len(prob))
     for i in range(len(prob)):
         scores[i] = _score_of(prob, i, labels[i], u[i], form)
     return scores
@@ -29,7 +30,7 @@ def true_class(prob: Floats, labels: Ints, u: Floats, form: Form) -> Floats:
 @kernel
 def sets(prob: Floats, u: Floats, thresholds: Floats, visits: Ints, form: Form) -> Bools:
     """A set is a head of the row's order. With classes visited in shuffled order, about 2 ln K need a score."""
-    inside = np.empty(prob.shape, np.bool_)
+    inside = empty(prob.shape, np.bool_)
     for i in range(len(prob)):
         last_in = first_out = 0
         high, low = np.inf, -1.0
@@ -52,9 +53,9 @@ def sets(prob: Floats, u: Floats, thresholds: Floats, visits: Ints, form: Form) 
 def pairwise(prob: Floats, u: Floats, form: Form) -> Floats:
     """Every class's score, from comparing all pairs. For few classes this beats a sort: many rows go in one step."""
     classes = prob.shape[1]
-    scores, p, lot = np.empty(prob.shape), np.zeros((classes, _LANES)), np.zeros((classes, _LANES), np.uint64)
-    mass, top, draw = np.zeros((classes, _LANES), np.int64), np.zeros(_LANES), np.zeros(_LANES)
-    above, rank, score = np.zeros(_LANES, np.int64), np.zeros(_LANES, np.int64), np.zeros(_LANES)
+    scores, p, lot = empty(prob.shape), zeros((classes, _LANES)), zeros((classes, _LANES), np.uint64)
+    mass, top, draw = zeros((classes, _LANES), np.int64), zeros(_LANES), zeros(_LANES)
+    above, rank, score = zeros(_LANES, np.int64), zeros(_LANES, np.int64), zeros(_LANES)
     for start in range(0, len(prob), _LANES):
         rows = min(_LANES, len(prob) - start)
         for i in range(rows):
@@ -82,7 +83,7 @@ def pairwise(prob: Floats, u: Floats, form: Form) -> Floats:
 @kernel
 def in_order(prob: Floats, order: Ints, u: Floats, form: Form) -> tuple[Floats, Bools]:
     """Every class's score, given each row's order; and which rows hold a tie."""
-    scores, tied = np.empty(prob.shape), np.zeros(len(prob), np.bool_)
+    scores, tied = empty(prob.shape), zeros(len(prob), np.bool_)
     for i in range(len(prob)):
         above, top, previous = np.int64(0), prob[i, order[i, 0]], np.inf
         for rank in range(prob.shape[1]):
@@ -96,7 +97,7 @@ def in_order(prob: Floats, order: Ints, u: Floats, form: Form) -> tuple[Floats, 
 @kernel
 def lots(u: Floats, classes: int) -> Array:
     """Of tied classes, the one with the lower lot comes first."""
-    drawn = np.empty((len(u), classes), np.uint64)
+    drawn = empty((len(u), classes), np.uint64)
     for i in range(len(u)):
         for k in range(classes):
             drawn[i, k] = _lot(u[i], k)

@@ -13,6 +13,7 @@ A row of `roots` is as in `traversal.add_leaves`, and each tree's nodes stop at 
 import numpy as np
 
 from hedgerow_core import Array, Bools, Floats, Indices, Ints, Singles
+from hedgerow_plugins.kernels.arrays import zeros
 from hedgerow_plugins.kernels.jit import inner, kernel
 
 
@@ -27,8 +28,8 @@ def trace_paths(
         node, p of the feature that led to it, and the chance of reaching it. For each tree, its widest path's features.
     """
     nodes = len(feature)
-    earlier, parent, distinct = np.zeros(nodes, np.int64), np.full(nodes, -1), np.zeros(nodes, np.int64)
-    chance, reach, widest = np.ones(nodes), np.zeros(nodes), np.zeros(len(roots), np.int64)
+    earlier, parent, distinct = zeros(nodes, np.int64), np.full(nodes, -1), zeros(nodes, np.int64)
+    chance, reach, widest = np.ones(nodes), zeros(nodes), zeros(len(roots), np.int64)
     for tree in range(len(roots)):
         root = roots[tree, 0]
         reach[root] = 1.0

@@ -1,17 +1,19 @@
 """Sending many rows down a tree at once, with no branch per row.
 
 A left child keeps its parent's number, and each right child takes the next one, so 256 leaves fit a byte. A tree is
-then a list of moves, (feature, from, to, lowest bin, highest bin), each applied to a whole column of bins.
+then a list of moves, (feature, from, to, lowest bin, further bins), each applied to a whole column of bins.
 """
 
 import numpy as np
 
 from hedgerow_core import Array, Bools, Floats, Indices, Ints, Singles
+from hedgerow_plugins.kernels.arrays import empty, zeros
 from hedgerow_plugins.kernels.binning import find_bins
-from hedgerow_plugins.kernels.jit import checked_kernel, kernel
+from hedgerow_plugins.kernels.jit import checked_kernel, inner, kernel
+from hedgerow_plugins.kernels.vectors import BINS, load, replace_where, splat, store
 
 MOST_LEAVES = 256
-_BLOCK = 2048
+_Index = np.uint64
 
 
 @checked_kernel
@@ -24,71 +26,88 @@ def plan_moves(
     subsets: Bools,
     edges: Singles,
     starts: Ints,
-) -> tuple[Indices, Indices]:
-    """A tree's moves, and the node that each number ends as. No nodes come back if the grid lacks a threshold."""
-    room = 0
-    for node in range(len(feature)):
-        room += 1 if subset[node] < 0 else subsets.shape[1] + 2
-    moves = np.empty((room, 5), np.int32)
-    numbers, nodes = np.zeros(len(feature), np.int32), np.zeros(MOST_LEAVES, np.int32)
-    count, leaves = 0, 1
+    moves: Indices,
+    nodes: Indices,
+) -> tuple[int, int, int]:
+    """Writes a tree's moves, and the node that each number ends as. Gives how many there are of each, and how many of
+    the first moves were there already. There are no numbers if the grid lacks a threshold, or the room is too little.
+    """
+    numbers, count, leaves, kept = zeros(len(feature), np.int32), 0, 1, 0
+    nodes[0] = 0
     for node in range(len(feature)):
         if feature[node] < 0:
             continue
-        own = edges[starts[feature[node]] : starts[feature[node] + 1]]
-        missing, cut, above = len(own) + 1, 0, len(own)
-        while subset[node] < 0 and cut < above:
-            middle = (cut + above) // 2
-            cut, above = (middle + 1, above) if own[middle] < threshold[node] else (cut, middle)
-        if leaves == MOST_LEAVES or (subset[node] < 0 and threshold[node] != (own[cut] if cut < len(own) else np.inf)):
-            return moves[:0], nodes[:0]
-        low = -1
-        for cell in range(0 if subset[node] >= 0 else cut + 1, missing + 2):
-            if cell >= missing:
-                right = cell == missing and not missing_left[node]
-            elif subset[node] < 0:
-                right = True
-            else:
-                value = own[cell] if cell < len(own) else own[-1] + 0.5 if len(own) else 0.0
-                right = not (0 <= value < subsets.shape[1] and subsets[subset[node], int(value)])
-            if right and low < 0:
-                low = cell
-            elif not right and low >= 0:
-                moves[count, 0], moves[count, 1], moves[count, 2] = feature[node], numbers[node], leaves
-                moves[count, 3], moves[count, 4] = low, cell - 1
-                count, low = count + 1, -1
+        first, end, row = starts[feature[node]], starts[feature[node] + 1], subset[node]
+        missing, cut, above = end - first + 1, first, end
+        while row < 0 and cut < above:
+            middle = (cut + above) >> 1
+            cut, above = (middle + 1, above) if edges[middle] < threshold[node] else (cut, middle)
+        if leaves == MOST_LEAVES or (row < 0 and threshold[node] != (edges[cut] if cut < end else np.inf)):
+            return 0, 0, 0
+        # A number's bins go right from the cut on. A category's are looked up one by one.
+        low = cut - first + 1 if row < 0 else 0
+        for cell in range(missing if row < 0 else 0, missing + 2):
+            right = cell == missing and not missing_left[node]
+            if cell < missing:
+                value = edges[first + cell] if first + cell < end else edges[end - 1] + 0.5 if cell else 0.0
+                right = not (0 <= value < subsets.shape[1] and subsets[row, np.int64(value)])
+            if right:
+                continue
+            if low < cell:
+                if count == len(moves):
+                    return 0, 0, 0
+                move, same = (np.int64(feature[node]), np.int64(numbers[node]), leaves, low, cell - 1 - low), True
+                for part in range(5):
+                    same &= moves[count, part] == move[part]
+                    moves[count, part] = move[part]
+                kept += same and kept == count
+                count += 1
+            low = cell + 1
         numbers[left[node]], numbers[left[node] + 1] = numbers[node], leaves
         nodes[numbers[node]], nodes[leaves] = left[node], left[node] + 1
         leaves += 1
-    return moves[:count], nodes[:leaves]
+    return count, leaves, kept
+
+
+@inner
+def _sweep_tile(bins: Array, begin: int, moves: Indices, first: int, last: int, numbers: Array) -> None:
+    """Apply some moves to the numbers of one vector of rows, which stay in registers meanwhile."""
+    held, kind = load(numbers, begin), bins.dtype.type
+    for move in range(_Index(first), _Index(last)):
+        source, target = splat(np.uint8(moves[move, 1])), splat(np.uint8(moves[move, 2]))
+        column = load(bins, moves[move, 0] * bins.shape[1] + begin)
+        held = replace_where(held, source, target, column, splat(kind(moves[move, 3])), splat(kind(moves[move, 4])))
+    store(numbers, begin, held)
 
 
 @kernel
-def sweep(bins: Array, moves: Indices, numbers: Array) -> None:
-    """Apply the moves to the rows' numbers. `bins` is (F, N)."""
-    for begin in range(0, len(numbers), _BLOCK):
-        block = numbers[begin : begin + _BLOCK]
-        for move in range(len(moves)):
-            column, source, target = bins[moves[move, 0], begin:], np.uint8(moves[move, 1]), np.uint8(moves[move, 2])
-            low, high = bins.dtype.type(moves[move, 3]), bins.dtype.type(moves[move, 4])
-            for i in range(len(block)):
-                block[i] = target if (block[i] == source) & (low <= column[i]) & (column[i] <= high) else block[i]
+def sweep(bins: Array, moves: Indices, first: int, last: int, numbers: Array) -> None:
+    """Apply some moves to the numbers of at least a vector of rows. `bins` is (F, N)."""
+    for begin in range(0, len(numbers), BINS):
+        # The last vector goes over some rows again, which moves none of them further.
+        _sweep_tile(bins, min(begin, len(numbers) - BINS), moves, first, last, numbers)
+
+
+@kernel
+def sweep_to_places(
+    bins: Array, moves: Indices, first: int, last: int, numbers: Array, nodes: Indices, asked: Indices, found: Indices
+) -> None:
+    """Sweep, and find the place of each row's node among those that are `asked` for, or -1."""
+    sweep(bins, moves, first, last, numbers)
+    by_node, by_number = zeros(2 * MOST_LEAVES, np.int32), empty(MOST_LEAVES, np.int32)
+    for place in range(len(asked)):
+        if 0 <= asked[place] < len(by_node):
+            by_node[asked[place]] = place + 1
+    for number in range(len(nodes)):
+        by_number[number] = by_node[nodes[number] & (len(by_node) - 1)] - 1
+    for i in range(len(found)):
+        found[i] = by_number[numbers[i]]
 
 
 @kernel
 def add_by_number(numbers: Array, values: Floats, margins: Floats) -> None:
-    for i in range(len(numbers)):
+    for i in range(len(margins)):
         margins[i] += values[numbers[i]]
-
-
-@kernel
-def sweep_to_labels(bins: Array, moves: Indices, numbers: Array, labels: Indices) -> Indices:
-    """Sweep, and give the label of each row's number."""
-    sweep(bins, moves, numbers)
-    found = np.empty(len(numbers), np.int32)
-    for i in range(len(numbers)):
-        found[i] = labels[numbers[i]]
-    return found
 
 
 @kernel
@@ -102,15 +121,18 @@ def sweep_forest(
     values: Floats,
     margins: Floats,
 ) -> None:
-    """Adds to (K, N) margins. A row of `trees` is: first move, end of moves, first value, leaves, output, width."""
-    numbers = np.empty(bins.shape[1], np.uint8)
-    for begin in range(0, len(features), len(numbers)):
-        block = features[begin : begin + len(numbers)]
-        find_bins(block, edges, starts, bins, bool(np.bool_(False)))
+    """Adds to (K, N) margins. A row of `trees` is: first move, end of moves, first value, leaves, output, width.
+
+    `bins` is room for a vector of rows.
+    """
+    numbers = empty(BINS, np.uint8)
+    for begin in range(0, len(features), BINS):
+        find_bins(features[begin : begin + BINS], edges, starts, bins, bool(np.bool_(False)))
+        rows = _Index(min(BINS, len(features) - begin))
         for tree in range(len(trees)):
-            for i in range(len(numbers)):
-                numbers[i] = 0
-            sweep(bins, moves[trees[tree, 0] : trees[tree, 1]], numbers)
+            store(numbers, 0, splat(np.uint8(0)))
+            _sweep_tile(bins, begin - begin, moves, trees[tree, 0], trees[tree, 1], numbers)
             for k in range(trees[tree, 5]):
-                leaves = values[trees[tree, 2] + k * trees[tree, 3] :]
-                add_by_number(numbers[: len(block)], leaves, margins[trees[tree, 4] + k, begin:])
+                leaves, output = _Index(trees[tree, 2] + k * trees[tree, 3]), _Index(trees[tree, 4] + k)
+                for i in range(rows):
+                    margins[output, _Index(begin) + i] += values[leaves + numbers[i]]

@@ -7,6 +7,7 @@ feature j, and column 2j + 1 has -inf for its missing values, which so go left. 
 import numpy as np
 
 from hedgerow_core import Array, Bools, Floats, Ints, Singles
+from hedgerow_plugins.kernels.arrays import empty, zeros
 from hedgerow_plugins.kernels.jit import kernel
 
 WORDS, NO_SUBSET = 4, 2**32 - 1
@@ -26,7 +27,7 @@ def add_leaves(
     """
     count = max(features.shape[1], 1)
     size, stride = min(max(_CELLS // count, _FEWEST_ROWS), _MOST_ROWS, len(features) + 1), _Index(2 * count)
-    places, moving, block = np.empty(size, np.uint32), np.empty(size, np.uint32), np.zeros(2 * size * count, np.float32)
+    places, moving, block = empty(size, np.uint32), empty(size, np.uint32), zeros(2 * size * count, np.float32)
     for begin in range(0, len(features), size):
         rows = min(size, len(features) - begin)
         for i in range(rows):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from hedgerow_core import Bools, Floats, Indices
+from hedgerow_plugins.kernels.arrays import zeros
 from hedgerow_plugins.kernels.jit import checked_kernel
 
 
@@ -15,7 +16,7 @@ def balance_unseen(
     No tree can correct such a value's prediction, so any fixed rule lets its error add up. `offsets` holds how far each
     feature's missing value is from the average row so far, and each node takes the side that brings it nearest to 0.
     """
-    sides, mean, total, parent = missing_left.copy(), value.copy(), weight.copy(), np.zeros(len(feature), np.int32)
+    sides, mean, total, parent = missing_left.copy(), value.copy(), weight.copy(), zeros(len(feature), np.int32)
     for node in range(len(feature) - 1, -1, -1):
         if feature[node] >= 0:
             low, high = left[node], left[node] + 1

@@ -5,6 +5,7 @@ The width is the same on every processor, and so is every result. Positions coun
 
 import itertools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,12 @@ from numba.extending import intrinsic, models, register_jitable, register_model
 from hedgerow_core import Array, Floats
 
 _BYTES = 64
-DOUBLES, SINGLES = 8, 16  # in a vector
+DOUBLES, SINGLES, BINS = 8, 16, 256  # in a vector. One of bins, or other integers, takes several registers
 
 
 class _Vector(types.Type):  # type: ignore[misc]
     def __init__(self, dtype: Any) -> None:
-        self.dtype, self.count = dtype, 8 * _BYTES // dtype.bitwidth
+        self.dtype, self.count = dtype, BINS if isinstance(dtype, types.Integer) else 8 * _BYTES // dtype.bitwidth
         super().__init__(f"Vector({dtype})")
 
 
@@ -88,22 +89,50 @@ def _multiply_add(typing_context: Any, first: Any, second: Any, third: Any) -> A
     return first(first, first, first), lambda context, builder, signature, arguments: _fused(builder, arguments)
 
 
+def _replace_where(typing_context: Any, entries: Any, old: Any, new: Any, keys: Any, low: Any, span: Any) -> Any:
+    """replace_where(entries, old, new, keys, low, span): `new` for `old`, where low <= key <= low + span."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        entries, old, new, keys, low, span = arguments
+        within = builder.icmp_unsigned("<=", builder.sub(keys, low), span)
+        return builder.select(builder.and_(within, builder.icmp_unsigned("==", entries, old)), new, entries)
+
+    return entries(entries, entries, entries, keys, keys, keys), emit
+
+
 def _fused(builder: Any, terms: Any) -> Any:
     vector = terms[0].type
     name, shape = f"llvm.fma.v{vector.count}{vector.element.intrinsic_name}", ir.FunctionType(vector, [vector] * 3)
     return builder.call(builder.module.globals.get(name) or ir.Function(builder.module, shape, name), terms)
 
 
-def _total(typing_context: Any, vector: Any) -> Any:
-    """total(vector): the sum of its entries, in pairs."""
+def _larger(builder: Any, first: Any, second: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", second, first), second, first)
 
+
+def _maximum(typing_context: Any, first: Any, second: Any) -> Any:
+    """maximum(a, b). Where b is NaN, a stays."""
+    return first(first, first), lambda context, builder, signature, arguments: _larger(builder, *arguments)
+
+
+def _reduced(vector: Any, join: Callable[[Any, Any, Any], Any]) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         terms = [builder.extract_element(arguments[0], ir.IntType(32)(k)) for k in range(vector.count)]
         while len(terms) > 1:
-            terms = [builder.fadd(a, b) for a, b in zip(terms[::2], terms[1::2], strict=True)]
+            terms = [join(builder, a, b) for a, b in zip(terms[::2], terms[1::2], strict=True)]
         return terms[0]
 
     return vector.dtype(vector), emit
+
+
+def _total(typing_context: Any, vector: Any) -> Any:
+    """total(vector): the sum of its entries, in pairs."""
+    return _reduced(vector, ir.IRBuilder.fadd)
+
+
+def _highest(typing_context: Any, vector: Any) -> Any:
+    """highest(vector): the largest of its entries."""
+    return _reduced(vector, _larger)
 
 
 load: Any = intrinsic(_load)
@@ -111,6 +140,9 @@ store: Any = intrinsic(_store)
 splat: Any = intrinsic(_splat)
 add: Any = intrinsic(_add)
 multiply_add: Any = intrinsic(_multiply_add)
+replace_where: Any = intrinsic(_replace_where)
+maximum: Any = intrinsic(_maximum)
+highest: Any = intrinsic(_highest)
 total: Any = intrinsic(_total)
 
 

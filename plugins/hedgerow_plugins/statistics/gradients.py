@@ -1,5 +1,7 @@
 """Sums of gradients."""
 
+import functools
+
 import attrs
 import numpy as np
 
@@ -8,6 +10,8 @@ from hedgerow_plugins.kernels.clipping import row_lengths
 from hedgerow_plugins.statistics import progress
 from hedgerow_plugins.statistics.counts import weigh
 from hedgerow_plugins.trees.grid import Grid
+
+_layout = functools.lru_cache(256)(Layout)  # layers ask for the same few, and each keeps what follows from it
 
 
 @attrs.frozen
@@ -30,7 +34,7 @@ class Gradients:
         """(N, 2 x outputs), read-only, and the same array for as long as the same is asked."""
         values: Array
         asked, derivatives, held, values = rows.cache.pop(Gradients, (None,) * 4)
-        if asked != self:
+        if asked is not self and asked != self:
             del derivatives
             derivatives, held = self.loss.gradients(progress.margins(rows, self.forest), rows.target), None
         if held != outputs:
@@ -63,12 +67,10 @@ class GradientHistograms:
 
     def layout(self) -> Layout:
         cells = self.grid.cells if self.grid and self.by_bin else ()
-        return Layout(self.bound, 2 * self.tree.value.shape[1], max(len(self.leaves), 1), cells)
+        return _layout(self.bound, 2 * self.tree.value.shape[1], max(len(self.leaves), 1), cells)
 
     def contribute(self, rows: Rows) -> Contribution:
         tree = self.tree
-        slots = np.full(len(tree.feature), -1, np.int32)
-        slots[self.leaves] = np.arange(len(self.leaves))
         values = self.gradients.values(rows, slice(tree.output, tree.output + tree.value.shape[1]))
         cells = progress.bins(rows, self.grid) if self.grid and self.by_bin else None
-        return Contribution(values, progress.leaves(rows, tree, self.grid, slots), cells)
+        return Contribution(values, progress.places(rows, tree, self.grid, np.asarray(self.leaves, np.int32)), cells)

@@ -5,19 +5,33 @@ import numpy as np
 
 from hedgerow_core import EXPOSURE, Array, Floats, Forest, HedgerowError, Indices, Rows, Tree
 from hedgerow_plugins.kernels.binning import transpose
-from hedgerow_plugins.kernels.sweeping import add_by_number, sweep, sweep_to_labels
+from hedgerow_plugins.kernels.sweeping import MOST_LEAVES, add_by_number, sweep, sweep_to_places
+from hedgerow_plugins.kernels.vectors import BINS
 from hedgerow_plugins.trees.grid import Grid
 from hedgerow_plugins.trees.packed import Packed
-from hedgerow_plugins.trees.sweep import moves_of
+from hedgerow_plugins.trees.sweep import Planner
 
 
-@attrs.frozen(eq=False)
 class _Descent:
     """How far the rows have come down the tree that is growing."""
 
-    grid: Grid
-    moves: bytes
-    numbers: Array
+    def __init__(self, rows: Rows, grid: Grid) -> None:
+        bins = columns(rows, grid)
+        self._bins = bins if len(rows) >= BINS else np.pad(bins, ((0, 0), (0, BINS - len(rows))))
+        self.planner, self.numbers, self._done = Planner(grid), np.zeros(self._bins.shape[1], np.uint8), 0
+
+    def onward(self, tree: Tree) -> tuple[tuple[Array, Indices, int, int, Array], Indices]:
+        """What the caller must now `sweep`, and the node of each number. No nodes if the tree cannot be swept."""
+        try:
+            count, leaves, kept = self.planner.plan(tree)
+        except IndexError:
+            self._done = len(self.planner.moves) + 1
+            raise HedgerowError("a tree is damaged: it points to a node, subset or feature that there is not") from None
+        first, self._done = self._done, count
+        if kept < first:
+            first = 0
+            self.numbers.fill(0)
+        return (self._bins, self.planner.moves, first, count, self.numbers), self.planner.nodes[:leaves]
 
 
 def margins(rows: Rows, forest: Forest) -> Floats:
@@ -31,13 +45,13 @@ def margins(rows: Rows, forest: Forest) -> Floats:
     fresh = list(forest.trees[len(done.trees) :])
     # The trees that grew here last are all but walked already.
     while fresh and len(fresh) <= len(forest.base) and (descent := rows.cache.get((_Descent, fresh[0].output))):
-        held, moves, numbers, nodes = _onward(rows, fresh[0], descent.grid)
+        moves, nodes = descent.onward(fresh[0])
         if not len(nodes):
             break
-        sweep(held, moves, numbers)
+        sweep(*moves)
         tree = fresh.pop(0)
-        for output, values in enumerate(tree.value[nodes].T.copy(), tree.output):
-            add_by_number(numbers, values, current[:, output])
+        for k in range(tree.value.shape[1]):
+            add_by_number(descent.numbers, tree.value[:, k].take(nodes), current[:, tree.output + k])
     if fresh:
         packed = Packed(fresh, len(forest.base))
         for part, features in rows.feature_parts():
@@ -64,14 +78,21 @@ def bins(rows: Rows, grid: Grid) -> Array:
     return kept
 
 
-def leaves(rows: Rows, tree: Tree, grid: Grid | None, labels: Indices) -> Indices:
-    """The label of the node at which each row ends. It is faster given the grid of the tree's questions."""
-    if len(tree.feature) == 1:
-        return np.full(len(rows), labels[0], np.int32)
-    if grid is not None:
-        held, moves, numbers, nodes = _onward(rows, tree, grid)
+def places(rows: Rows, tree: Tree, grid: Grid | None, leaves: Indices) -> Indices:
+    """The place of each row's leaf among these, or -1. It is faster given the grid of the tree's questions."""
+    if len(tree.feature) == 1 == len(leaves):
+        return np.zeros(len(rows), np.int32)
+    if grid is not None and len(tree.feature) <= 2 * MOST_LEAVES:
+        descent = rows.cache.get((_Descent, tree.output))
+        if descent is None or descent.planner.grid.key != grid.key:
+            descent = rows.cache[_Descent, tree.output] = _Descent(rows, grid)
+        moves, nodes = descent.onward(tree)
         if len(nodes):
-            return sweep_to_labels(held, moves, numbers, labels[nodes])
+            found = np.empty(len(rows), np.int32)
+            sweep_to_places(*moves, nodes, leaves, found)
+            return found
+    labels = np.full(len(tree.feature), -1)
+    labels[leaves] = np.arange(len(leaves))
     labelled = Packed([attrs.evolve(tree, value=labels[:, None].astype(np.float64), output=0)], 1)
     return rows.map_features(
         lambda features: labelled.add(features, np.zeros((len(features), 1)))[:, 0].astype(np.int32)
@@ -85,16 +106,3 @@ def columns(rows: Rows, grid: Grid) -> Array:
     if key != grid.key:
         rows.cache[columns] = grid.key, (kept := transpose(bins(rows, grid)))
     return kept
-
-
-def _onward(rows: Rows, tree: Tree, grid: Grid) -> tuple[Array, Indices, Array, Indices]:
-    """The bins, the moves that the caller must now sweep, the rows' numbers, and the node of each number."""
-    try:
-        moves, nodes = moves_of(tree, grid)
-    except IndexError:
-        raise HedgerowError("a tree is damaged: it points to a node, subset or feature that there is not") from None
-    plan, last = moves.tobytes(), rows.cache.get((_Descent, tree.output))
-    if last is None or last.grid.key != grid.key or not plan.startswith(last.moves):
-        last = _Descent(grid, b"", np.zeros(len(rows), np.uint8))
-    rows.cache[_Descent, tree.output] = _Descent(grid, plan, last.numbers)
-    return columns(rows, grid), moves[len(last.moves) // (5 * moves.itemsize) :], last.numbers, nodes

@@ -7,19 +7,33 @@ import attrs
 import numpy as np
 
 from hedgerow_core import Array, Floats, Indices, Ints, Singles, Tree
-from hedgerow_plugins.kernels.sweeping import plan_moves, sweep_forest
+from hedgerow_plugins.kernels.sweeping import MOST_LEAVES, plan_moves, sweep_forest
+from hedgerow_plugins.kernels.vectors import BINS
 from hedgerow_plugins.trees.grid import Grid
 
-_MOVES_PER_TREE = 1000  # past this, walking each row down is faster
-_BLOCK = 2048
-_VECTOR = 128  # whole vectors of rows are swept faster than fewer rows one by one
+_MOST_MOVES = 2000  # of a tree; past this, walking each row down is faster
 
 
-def moves_of(tree: Tree, grid: Grid) -> tuple[Indices, Indices]:
-    """The tree's moves over a grid that keeps categories apart, and each number's node; no nodes if it cannot be."""
-    return plan_moves(
-        tree.feature, tree.threshold, tree.left, tree.missing_left, tree.subset, tree.subsets, grid.edges, grid.starts
-    )
+class Planner:
+    """Room for one tree's moves over a grid that keeps categories apart, and for the node of each number."""
+
+    def __init__(self, grid: Grid) -> None:
+        self.grid, self.moves, self.nodes = grid, np.zeros((_MOST_MOVES, 5), np.int32), np.zeros(MOST_LEAVES, np.int32)
+
+    def plan(self, tree: Tree) -> tuple[int, int, int]:
+        """How many moves and numbers there are, and how many first moves stayed. All 0 if it cannot be swept."""
+        return plan_moves(
+            tree.feature,
+            tree.threshold,
+            tree.left,
+            tree.missing_left,
+            tree.subset,
+            tree.subsets,
+            self.grid.edges,
+            self.grid.starts,
+            self.moves,
+            self.nodes,
+        )
 
 
 @attrs.frozen(eq=False)
@@ -34,20 +48,23 @@ class Sweep:
     @classmethod
     def of(cls, trees: Sequence[Tree], features: int) -> Self | None:
         """None if walking would be faster."""
-        grid = _grid(trees, features)
-        plans = [moves_of(tree, grid) for tree in trees]
-        moves, leaves = np.array([(len(moves), len(nodes)) for moves, nodes in plans]).T
-        if not leaves.all() or moves.mean() > _MOVES_PER_TREE or max(grid.cells) > 2**16:
+        planner, table, moves, values = Planner(_grid(trees, features)), [], [], []
+        if max(planner.grid.cells) > 2**16:
             return None
-        output, width = np.array([(tree.output, tree.value.shape[1]) for tree in trees]).T
-        ends, sizes = np.cumsum(moves), leaves * width
-        table = np.stack([ends - moves, ends, np.cumsum(sizes) - sizes, leaves, output, width], axis=1)
-        values = [tree.value[nodes].T.ravel() for tree, (_, nodes) in zip(trees, plans, strict=True)]
-        return cls(grid, table, np.concatenate([moves for moves, _ in plans]), np.concatenate(values, dtype=np.float64))
+        first_move = first_value = 0
+        for tree in trees:
+            count, leaves, _ = planner.plan(tree)
+            if not leaves:
+                return None
+            table.append((first_move, first_move + count, first_value, leaves, tree.output, tree.value.shape[1]))
+            moves.append(planner.moves[:count].copy())
+            values.append(tree.value[planner.nodes[:leaves]].T.ravel())
+            first_move, first_value = first_move + count, first_value + len(values[-1])
+        return cls(planner.grid, np.array(table), np.concatenate(moves), np.concatenate(values, dtype=np.float64))
 
     def add(self, features: Singles, margins: Floats) -> None:
         grid = self.grid
-        bins: Array = np.zeros((len(grid.cells), min(_BLOCK, -(-len(features) // _VECTOR) * _VECTOR)), grid.dtype)
+        bins: Array = np.zeros((len(grid.cells), BINS), grid.dtype)
         sweep_forest(features, grid.edges, grid.starts, bins, self.trees, self.moves, self.values, margins)
 
 

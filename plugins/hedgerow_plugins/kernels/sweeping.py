@@ -2,6 +2,9 @@
 
 A left child keeps its parent's number, and each right child takes the next one, so 256 leaves fit a byte. A tree is
 then a list of moves, (feature, from, to, lowest bin, further bins), each applied to a whole column of bins.
+
+A move goes by the numbers as they were before the last one, so that the processor can work on both at once. Where
+that would matter, an idle move lies between them.
 """
 
 import numpy as np
@@ -13,6 +16,7 @@ from hedgerow_plugins.kernels.jit import checked_kernel, inner, kernel
 from hedgerow_plugins.kernels.vectors import BINS, load, replace_where, splat, store
 
 MOST_LEAVES = 256
+_IDLE = (0, MOST_LEAVES - 1, MOST_LEAVES - 1, 0, 0)
 _Index = np.uint64
 
 
@@ -33,7 +37,7 @@ def plan_moves(
     the first moves were there already. There are no numbers if the grid lacks a threshold, or the room is too little.
     """
     numbers, count, leaves, kept = zeros(len(feature), np.int32), 0, 1, 0
-    nodes[0] = 0
+    nodes[0], last = 0, _IDLE
     for node in range(len(feature)):
         if feature[node] < 0:
             continue
@@ -54,14 +58,17 @@ def plan_moves(
             if right:
                 continue
             if low < cell:
-                if count == len(moves):
+                move = np.int64(feature[node]), np.int64(numbers[node]), leaves, low, cell - 1 - low
+                waits = (move[1] == last[1] or move[1] == last[2]) and move[2] != last[2]
+                if count + 2 > len(moves):
                     return 0, 0, 0
-                move, same = (np.int64(feature[node]), np.int64(numbers[node]), leaves, low, cell - 1 - low), True
-                for part in range(5):
-                    same &= moves[count, part] == move[part]
-                    moves[count, part] = move[part]
-                kept += same and kept == count
-                count += 1
+                for idle in range(1 if waits else 0, -1, -1):
+                    last, same = _IDLE if idle else move, True
+                    for part in range(5):
+                        same &= moves[count, part] == last[part]
+                        moves[count, part] = last[part]
+                    kept += same and kept == count
+                    count += 1
             low = cell + 1
         numbers[left[node]], numbers[left[node] + 1] = numbers[node], leaves
         nodes[numbers[node]], nodes[leaves] = left[node], left[node] + 1
@@ -72,11 +79,12 @@ def plan_moves(
 @inner
 def _sweep_tile(bins: Array, begin: int, moves: Indices, first: int, last: int, numbers: Array) -> None:
     """Apply some moves to the numbers of one vector of rows, which stay in registers meanwhile."""
-    held, kind = load(numbers, begin), bins.dtype.type
+    before, held, kind = load(numbers, begin), load(numbers, begin), bins.dtype.type
     for move in range(_Index(first), _Index(last)):
         source, target = splat(np.uint8(moves[move, 1])), splat(np.uint8(moves[move, 2]))
         column = load(bins, moves[move, 0] * bins.shape[1] + begin)
-        held = replace_where(held, source, target, column, splat(kind(moves[move, 3])), splat(kind(moves[move, 4])))
+        low, span = splat(kind(moves[move, 3])), splat(kind(moves[move, 4]))
+        before, held = held, replace_where(held, target, before, source, column, low, span)
     store(numbers, begin, held)
 
 
@@ -127,7 +135,7 @@ def sweep_forest(
     """
     numbers = empty(BINS, np.uint8)
     for begin in range(0, len(features), BINS):
-        find_bins(features[begin : begin + BINS], edges, starts, bins, bool(np.bool_(False)))
+        find_bins(features[begin : begin + BINS], edges, starts, bins)
         rows = _Index(min(BINS, len(features) - begin))
         for tree in range(len(trees)):
             store(numbers, 0, splat(np.uint8(0)))

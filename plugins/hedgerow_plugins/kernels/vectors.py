@@ -89,15 +89,41 @@ def _multiply_add(typing_context: Any, first: Any, second: Any, third: Any) -> A
     return first(first, first, first), lambda context, builder, signature, arguments: _fused(builder, arguments)
 
 
-def _replace_where(typing_context: Any, entries: Any, old: Any, new: Any, keys: Any, low: Any, span: Any) -> Any:
-    """replace_where(entries, old, new, keys, low, span): `new` for `old`, where low <= key <= low + span."""
+def _replace_where(
+    typing_context: Any, entries: Any, new: Any, tags: Any, tag: Any, keys: Any, low: Any, span: Any
+) -> Any:
+    """replace_where(entries, new, tags, tag, keys, low, span): where tags == tag and low <= keys <= low + span."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        entries, old, new, keys, low, span = arguments
+        entries, new, tags, tag, keys, low, span = arguments
         within = builder.icmp_unsigned("<=", builder.sub(keys, low), span)
-        return builder.select(builder.and_(within, builder.icmp_unsigned("==", entries, old)), new, entries)
+        return builder.select(builder.and_(within, builder.icmp_unsigned("==", tags, tag)), new, entries)
 
-    return entries(entries, entries, entries, keys, keys, keys), emit
+    return entries(entries, entries, tags, tags, keys, keys, keys), emit
+
+
+def _transpose_square(
+    typing_context: Any, source: Any, start: Any, step: Any, target: Any, place: Any, stride: Any
+) -> Any:
+    """transpose_square(source, start, step, target, place, stride): as many vectors as each has entries."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def addresses(array: Any, data: Any, first: Any, apart: Any) -> list[Any]:
+            positions = (builder.add(first, builder.mul(apart, apart.type(k))) for k in range(count))
+            return [_address(context, builder, array, (data, position)) for position in positions]
+
+        count = _Vector(source.dtype).count
+        zipped = [k // 2 + k % 2 * count for k in range(2 * count)]
+        halves = [ir.VectorType(ir.IntType(32), count)(half) for half in (zipped[:count], zipped[count:])]
+        rows = [builder.load(address, align=1) for address in addresses(source, *arguments[:3])]
+        for _ in range(count.bit_length() - 1):
+            pairs = zip(rows[: count // 2], rows[count // 2 :], strict=True)
+            rows = [builder.shuffle_vector(a, b, half) for a, b in pairs for half in halves]
+        for row, address in zip(rows, addresses(target, *arguments[3:]), strict=True):
+            builder.store(row, address, align=1)
+        return context.get_dummy_value()
+
+    return types.void(source, types.intp, types.intp, target, types.intp, types.intp), emit
 
 
 def _fused(builder: Any, terms: Any) -> Any:
@@ -141,6 +167,7 @@ splat: Any = intrinsic(_splat)
 add: Any = intrinsic(_add)
 multiply_add: Any = intrinsic(_multiply_add)
 replace_where: Any = intrinsic(_replace_where)
+transpose_square: Any = intrinsic(_transpose_square)
 maximum: Any = intrinsic(_maximum)
 highest: Any = intrinsic(_highest)
 total: Any = intrinsic(_total)

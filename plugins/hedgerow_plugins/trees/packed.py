@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from hedgerow_core import Array, Floats, HedgerowError, Ints, Singles, Tree
-from hedgerow_plugins.kernels.traversal import NO_SUBSET, WORDS, add_leaves
+from hedgerow_plugins.kernels.traversal import HIGHEST_KEY, add_leaves, fill_keys
 from hedgerow_plugins.trees.sweep import Sweep
 
 _BATCH, _WALKS = 16, 1500  # from this many rows, and rows x trees, sweeping beats walking
@@ -58,20 +58,22 @@ class Packed:
         if many and 0 < self.features * (self._categories + 1) < _EDGES and (sweep := self._sweep(features.shape[1])):
             sweep.add(features, lanes)
         else:
-            add_leaves(features, *self._walk, self.members, self.values, lanes)
+            add_leaves(features, *self._walk, self.subset, self.members, self.values, lanes)
         if not margins.flags.f_contiguous:
             margins[:] = lanes.T
         return margins
 
     @functools.cached_property
-    def _walk(self) -> tuple[Ints, Array, Singles]:
+    def _walk(self) -> tuple[Ints, Array]:
         """The trees as `add_leaves` reads them."""
-        nodes, leaf = np.empty((len(self.feature), WORDS), np.uint32), self.feature < 0
-        nodes[:, 0] = np.where(leaf, 1, 2 * self.feature + self.missing_left)
-        nodes.view(np.float32)[:, 1] = np.where(leaf, np.inf, self.threshold)
-        nodes[:, 2] = WORDS * np.where(leaf, self._position, self.left)
-        nodes[:, 3] = np.where(self.subset < 0, NO_SUBSET, self.subset.astype(np.int64))
-        return np.column_stack([self.roots, self._layers]), nodes.ravel(), nodes.ravel().view(np.float32)
+        keys, leaf = np.empty((2, len(self.feature)), np.uint32), self.feature < 0
+        fill_keys(self.threshold[:, None], keys)
+        nodes = (
+            np.where(leaf, 0, 2 * self.feature + self.missing_left),
+            np.where(leaf, HIGHEST_KEY, keys[0]),
+            np.arange(len(leaf)) + np.where(leaf, 0, self.left - self._position),
+        )
+        return np.column_stack([self.roots, self._layers]), np.array(nodes).astype(np.uint32)
 
     def _sweep(self, features: int) -> Sweep | None:
         if features not in self._sweeps:

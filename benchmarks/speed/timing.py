@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+TURN = 0.05  # seconds
+
 
 class Result(NamedTuple):
     case: str
@@ -15,13 +17,17 @@ class Result(NamedTuple):
 
 
 def race(*runners: Callable[[], object], patience: float = 1.0) -> list[float]:
-    """Each runner's best wall time. They take turns, so that a busy spell slows all alike."""
+    """Each runner's best wall time. They take turns, so that a busy spell slows all alike.
+
+    A turn outlasts the threads of the last runner, which go on spinning for some milliseconds.
+    """
     best, start = [float("inf")] * len(runners), time.perf_counter()
     while time.perf_counter() - start < patience * len(runners):
         for index, run in enumerate(runners):
-            began = time.perf_counter()
-            run()
-            best[index] = min(best[index], time.perf_counter() - began)
+            end = time.perf_counter() + TURN
+            while (began := time.perf_counter()) < end:
+                run()
+                best[index] = min(best[index], time.perf_counter() - began)
     return best
 
 

@@ -10,6 +10,7 @@ from hedgerow_plugins.kernels.vectors import SINGLES, transpose_square
 
 _BLOCK = 128
 _PICKED = 64
+_AHEAD = 3 * SINGLES
 _Index = np.uint64
 
 
@@ -19,9 +20,8 @@ def read_columns(features: Singles, begin: int, first: int, columns: Singles) ->
     (count, width), rows = features.shape, columns.shape[1]
     for i in range(0, rows, SINGLES):
         start = (begin + i) * width + first
-        # A column's values lie too far apart for the processor to foresee, so the next rows are asked for in order.
-        for line in range(SINGLES):
-            prefetch(features, (begin + rows) * width + first * rows + (i + line) * SINGLES)
+        for row in range(SINGLES):  # the processor cannot follow so many rows at once
+            prefetch(features, start + row * width + _AHEAD)
         if start + (SINGLES - 1) * width + SINGLES <= count * width and begin + i + SINGLES <= count:
             transpose_square(features, start, width, columns, i, rows)
             continue
@@ -36,7 +36,11 @@ def find_bins(features: Singles, edges: Singles, starts: Ints, bins: Array) -> N
 
     Up to 64 evenly picked edges are compared with a whole block at once; a search without branches finds the rest.
     """
-    values, below, picked = zeros((SINGLES, _BLOCK), np.float32), empty(_BLOCK, np.int32), empty(_PICKED + 8, np.float32)
+    values, below, picked = (
+        zeros((SINGLES, _BLOCK), np.float32),
+        empty(_BLOCK, np.int32),
+        empty(_PICKED + 8, np.float32),
+    )
     for begin in range(0, len(features), _BLOCK):
         rows = _Index(min(_BLOCK, len(features) - begin))
         for j in range(features.shape[1]):

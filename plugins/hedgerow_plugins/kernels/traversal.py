@@ -9,22 +9,26 @@ import numpy as np
 
 from hedgerow_core import Array, Bools, Floats, Ints, Singles
 from hedgerow_plugins.kernels.arrays import empty
+from hedgerow_plugins.kernels.binning import read_columns
 from hedgerow_plugins.kernels.jit import kernel
+from hedgerow_plugins.kernels.vectors import SINGLES
 
 HIGHEST_KEY = 2**32 - 1
-_CELLS, _FEWEST_ROWS, _MOST_ROWS = 2**16, 16, 256  # in a block, which should stay in the cache
+_CELLS, _MOST_ROWS = 2**16, 256  # in a block, which should stay in the cache
+_TOP_LAYERS = 4
 _Index, _Key = np.uint64, np.uint32
 
 
 @kernel
-def fill_keys(values: Singles, keys: Array) -> None:
-    """Fills (2 x features, at least as many rows) `keys` from (rows, features) `values`."""
-    bits = values.view(np.uint32)
+def fill_keys(columns: Singles, rows: int, keys: Array) -> None:
+    """Two rows of `keys` from the first values of each column."""
     for j in range(len(keys) // 2):
-        for i in range(len(values)):
-            size, missing = _Key(bits[i, j] & _Key(2**31 - 1)), values[i, j] != values[i, j]
-            key = _Key(_Key(2**31) - size) if values[i, j] < 0 else _Key(_Key(2**31) + size)
-            keys[2 * j, i], keys[2 * j + 1, i] = _Key(HIGHEST_KEY) if missing else key, _Key(0) if missing else key
+        for i in range(rows):
+            value = np.float32(columns[j, i])
+            size = _Key(value.view(np.uint32) & _Key(2**31 - 1))
+            key = _Key(_Key(2**31) - size) if value < 0 else _Key(_Key(2**31) + size)
+            keys[2 * j, i] = key if value == value else _Key(HIGHEST_KEY)
+            keys[2 * j + 1, i] = key if value == value else _Key(0)
 
 
 @kernel
@@ -36,19 +40,29 @@ def add_leaves(
 
     A block of rows goes down a layer at a time, with no branch on the side taken, so that their loads overlap.
     """
-    size = min(max(_CELLS // (features.shape[1] + 1), _FEWEST_ROWS), _MOST_ROWS, len(features) + 1)
-    places, moving = empty(size, np.uint32), empty(size, np.uint32)
-    keys = empty((2 * features.shape[1] + 2, size | 16), np.uint32)
+    count = features.shape[1]
+    size = SINGLES * min(_CELLS // SINGLES // (count + 1) + 1, _MOST_ROWS // SINGLES, len(features) // SINGLES + 1)
+    places, moving, read = empty(size, np.uint32), empty(size, np.uint32), empty((SINGLES, size), np.float32)
+    keys = empty((2 * count + 1, size | SINGLES), np.uint32)  # an odd number of cache lines apart
     columns, cuts, lefts = nodes[0], nodes[1], nodes[2]
     for begin in range(0, len(features), size):
         block = features[begin : begin + size]
-        fill_keys(block, keys[:-2])
+        for first in range(0, count, SINGLES):
+            read_columns(features, begin, first, read)
+            fill_keys(read, len(block), keys[2 * first : 2 * (first + SINGLES)])
         rows = _Index(len(block))
         for tree in range(len(roots)):
             root, first_value, width, output, first_member, categories, layers = roots[tree]
             for i in range(rows):
                 places[i] = root
-            for _ in range(layers):
+            # The top layers have so few nodes that it is faster to put each one's question to all rows.
+            top = _TOP_LAYERS if layers > _TOP_LAYERS and rows >= 1 << _TOP_LAYERS else 0
+            for node in range(_Index(root), _Index(root + (1 << top) - 1)):
+                own, column, cut, child = _Key(node), columns[node], cuts[node], lefts[node]
+                for i in range(rows):
+                    following = _Key(child + _Key(1)) if cut < keys[column, i] else child
+                    places[i] = following if places[i] == own else places[i]
+            for _ in range(layers - top):
                 for i in range(rows):
                     node = places[i]
                     places[i] = lefts[node] + _Key(cuts[node] < keys[columns[node], i])

@@ -43,7 +43,7 @@ class Grid:
     def key(self) -> tuple[bytes, bytes]:
         return self.edges.tobytes(), self.starts.tobytes()
 
-    @property
+    @functools.cached_property
     def dtype(self) -> type:
         return np.uint8 if max(self.cells, default=0) <= 256 else np.uint16
 

@@ -55,7 +55,7 @@ class Packed:
             raise HedgerowError(f"the trees read {self.features} features, but there are only {features.shape[1]}")
         features, lanes = np.ascontiguousarray(features, np.float32), np.ascontiguousarray(margins.T)
         many = len(features) >= _BATCH and len(features) * len(self.roots) >= _WALKS
-        if many and 0 < self.features * (self._categories + 1) < _EDGES and (sweep := self._sweep(features.shape[1])):
+        if many and (sweep := self.sweep(features.shape[1])):
             sweep.add(features, lanes)
         else:
             add_leaves(features, *self._walk, self.subset, self.members, self.values, lanes)
@@ -67,7 +67,7 @@ class Packed:
     def _walk(self) -> tuple[Ints, Array]:
         """The trees as `add_leaves` reads them."""
         keys, leaf = np.empty((2, len(self.feature)), np.uint32), self.feature < 0
-        fill_keys(self.threshold[:, None], keys)
+        fill_keys(self.threshold[None], len(leaf), keys)
         nodes = (
             np.where(leaf, 0, 2 * self.feature + self.missing_left),
             np.where(leaf, HIGHEST_KEY, keys[0]),
@@ -75,9 +75,11 @@ class Packed:
         )
         return np.column_stack([self.roots, self._layers]), np.array(nodes).astype(np.uint32)
 
-    def _sweep(self, features: int) -> Sweep | None:
+    def sweep(self, features: int) -> Sweep | None:
+        """The trees laid out for many rows of so many features. None if walking is faster."""
         if features not in self._sweeps:
-            self._sweeps[features] = Sweep.of(self._trees, features)
+            fits = 0 < self.features <= features and self.features * (self._categories + 1) < _EDGES
+            self._sweeps[features] = Sweep.of(self._trees, features) if fits else None
         return self._sweeps[features]
 
 

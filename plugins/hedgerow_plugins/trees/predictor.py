@@ -30,6 +30,10 @@ class BoostedTrees:
     def _packed(self) -> Packed:
         return Packed(self.forest.trees, len(self.forest.base))
 
+    @functools.cached_property
+    def _width(self) -> int:
+        return int(self.loss.link(self.forest.base[None]).shape[1])
+
     def margins(self, features: Singles) -> Floats:
         margins = np.empty((len(features), len(self.forest.base)), np.float32 if self.single else np.float64, "F")
         margins[:] = self.forest.base
@@ -39,8 +43,8 @@ class BoostedTrees:
     def predict(self, features: Singles) -> Floats:
         if len(features) < 2 * _ROWS_PER_THREAD:
             return self._predict(features)
-        # A few rows first, so that the threads find the trees laid out.
-        predictions = np.empty((len(features), self._predict(features[:16]).shape[1]))
+        predictions = np.empty((len(features), self._width))
+        self._packed.sweep(features.shape[1])  # so that the threads find the trees laid out
 
         def fill(part: slice) -> None:
             for start in range(part.start, part.stop, _BLOCK):

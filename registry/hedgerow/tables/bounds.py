@@ -15,12 +15,13 @@ def warn_of_bounds(frame: Frame, features: Singles, schema: Schema) -> None:
     """A sample picks the columns that are then counted in full, so the cost does not grow with the rows."""
     if len(features) < _LEAST_ROWS:
         return
-    lows, highs = np.array([(column.min, column.max) for column in schema.features], np.float64).T  # None is NaN
+    lows, highs = np.array([[c.min for c in schema.features], [c.max for c in schema.features]], float)  # None is NaN
     slack = np.where(highs > lows, _SLACK * (highs - lows), np.nan)
     lows, highs = lows - slack, highs + slack
     sample = features[:: len(features) // _SAMPLE_ROWS + 1]
-    if not (outside := (sample < lows) | (sample > highs)).any():
+    if not ((np.fmin.reduce(sample) < lows) | (np.fmax.reduce(sample) > highs)).any():
         return
+    outside = (sample < lows) | (sample > highs)
     for j in np.flatnonzero(outside.sum(axis=0) > _MANY / 2 * (~np.isnan(sample)).sum(axis=0)):
         values = features[:, j]
         rows = (values < lows[j]) | (values > highs[j])

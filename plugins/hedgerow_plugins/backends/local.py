@@ -26,11 +26,11 @@ from hedgerow_core import (
 from hedgerow_plugins.backends.block import clipped_sum
 from hedgerow_plugins.backends.fingerprint import fingerprint
 from hedgerow_plugins.backends.labels import count_labels, join_label_counts
-from hedgerow_plugins.backends.stages import cut_blocks, split_stages
+from hedgerow_plugins.backends.stages import cut_blocks, kept_parts, split_stages
 from hedgerow_plugins.kernels.threads import all_cores, each, shared_pool, slices
 
-# Below these, handing work to a thread costs more than it saves. A row's own work is that of about ten cells.
-_CELLS_PER_THREAD, _ROWS_PER_THREAD, _CELLS_PER_ROW = 700_000, 8000, 10
+# Below these, handing work to a thread costs more than it saves. A row's own work counts as two cells.
+_CELLS_PER_THREAD, _ROWS_PER_THREAD, _CELLS_PER_ROW = 600_000, 8000, 2
 _ROWS_PER_BLOCK = 400_000  # a longer block's working arrays fall out of the cache
 
 
@@ -49,6 +49,8 @@ class LocalStore:
         if not queries:
             return []
         blocks = self.blocks[queries[0].release.stage]
+        if len(blocks) == 1 and queries[0].layout.products:  # these take long enough for threads on fewer rows
+            blocks = kept_parts(blocks[0], _ROWS_PER_THREAD, self.threads)
         if len(blocks) == 1:
             return block_sums(blocks[0])
         shares = slices(len(blocks), 1, self.threads)

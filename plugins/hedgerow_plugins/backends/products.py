@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from hedgerow_core import Array, Contribution, Ints, Layout, Rows
-from hedgerow_plugins.backends.stages import cut_blocks
+from hedgerow_plugins.backends.stages import kept_parts
 from hedgerow_plugins.kernels.clipping import cancelled_lengths
 from hedgerow_plugins.kernels.products import TILE, add_products, row_sizes, squared_lengths, user_squares
 from hedgerow_plugins.kernels.vectors import aligned
@@ -20,10 +20,7 @@ _LONGEST_EXACT = 256  # in bounds: without privacy a row is cut only here, which
 
 
 def chunks(rows: Rows) -> list[Rows]:
-    """The block in short runs of whole users. They are kept, and with them the work that statistics did on them."""
-    if chunks not in rows.cache:
-        rows.cache[chunks] = cut_blocks(rows, rows.starts is not None, _CHUNK, len(rows))
-    return list(rows.cache[chunks])
+    return kept_parts(rows, _CHUNK, len(rows))
 
 
 def fits_products(layout: Layout, rows: Rows, contribution: Contribution) -> bool:

@@ -41,6 +41,13 @@ def cut_blocks(rows: Rows, by_user: bool, least: int, most: int) -> list[Rows]:
     ]
 
 
+def kept_parts(block: Rows, least: int, most: int) -> list[Rows]:
+    """A block, cut further. The parts are kept, and with them the work that statistics do on them."""
+    if (key := (kept_parts, least, most)) not in block.cache:
+        block.cache[key] = cut_blocks(block, block.starts is not None, least, most)
+    return list(block.cache[key])
+
+
 def _trainable(rows: Rows, target: Column) -> Rows:
     """Without unknown classes, and clipped to the target's range. Other stages must see the true targets."""
     if target.declared and (unknown := np.isnan(rows.target)).any():

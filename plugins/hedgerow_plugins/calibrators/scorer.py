@@ -35,11 +35,11 @@ from hedgerow_plugins.calibrators.sample import Sample
 from hedgerow_plugins.calibrators.source import Source
 from hedgerow_plugins.calibrators.target_range import choose_ends
 from hedgerow_plugins.kernels.draws import row_draws
-from hedgerow_plugins.kernels.intervals import reaching
+from hedgerow_plugins.kernels.intervals import all_finite, reaching
 from hedgerow_plugins.kernels.threads import each, slices
 
 _BLOCK = 2**17  # values at a time: they stay in the cache, and a score's temporaries stay small
-_MANY = 2**18  # rows that are worth a second thread, however little each takes
+_MANY = 2**19  # rows that are worth a second thread, however little each takes
 _OPEN = (-np.inf, np.inf)
 
 
@@ -110,7 +110,7 @@ class BlockScorer:
         if not self.for_numbers:
             if not self._validate:
                 check_probabilities(outputs, exclusive)
-        elif not np.isfinite(outputs).all():
+        elif not all_finite(outputs.ravel()):
             raise HedgerowError(f"predictions hold {'NaN' if np.isnan(outputs).any() else 'an infinite value'}")
         elif (heads := self._heads) and outputs.shape[1] != len(heads):
             shape = f"(N, {len(heads)})" if len(heads) > 1 else "(N,)"
@@ -135,15 +135,14 @@ class BlockScorer:
         return _in_blocks(work, cases, cases.outputs.shape, np.bool_)
 
     def intervals(self, cases: Cases, thresholds: Floats) -> Floats:
-        def work(block: Cases, part: slice) -> Floats:
-            limits = thresholds[part] if len(thresholds) > 1 else thresholds
-            some = (unbounded := limits == np.inf).any()
-            ends = self._ends(self._inputs(block.outputs), _per_row(np.where(unbounded, 0.0, limits), block))
-            ends = ends if self.ends == _OPEN else np.clip(ends, self.ends[0], self.ends[1])
-            return np.where(unbounded, _OPEN, ends) if some else ends
-
-        # The ends are most of what this needs, so up to a size they are better not copied from blocks.
-        return work(cases, slice(None)) if 0 < len(cases) <= _MANY else _in_blocks(work, cases, (len(cases), 2))
+        # The ends are most of the memory that this needs, so blocks would only add a copy.
+        if not len(cases):
+            return np.empty((0, 2))
+        unbounded = thresholds == np.inf
+        limits = np.broadcast_to(np.where(unbounded, 0.0, thresholds)[:, 0], len(cases))
+        ends = self._ends(self._inputs(cases.outputs), limits)
+        ends = ends if self.ends == _OPEN else np.clip(ends, self.ends[0], self.ends[1])
+        return np.where(unbounded, _OPEN, ends) if unbounded.any() else ends
 
     def columns(self, predictor: Predictor) -> list[int]:
         wanted, offered = self._heads or ("point",), heads_of(predictor)

@@ -1,20 +1,66 @@
-"""Single passes over the ends of intervals."""
+"""Single passes over predictions and the ends of their intervals."""
+
+from enum import IntEnum
 
 import numpy as np
 
 from hedgerow_core import Floats
 from hedgerow_plugins.kernels.arrays import empty
-from hedgerow_plugins.kernels.jit import kernel
+from hedgerow_plugins.kernels.jit import inner, kernel
+
+_LEAST_SPREAD = 1e-150  # a row without exposure has no spread and no error, and must score 0
+
+
+class Form(IntEnum):
+    """What a row of predictions holds."""
+
+    POINT = 0
+    POINT_AND_SPREAD = 1
+    LOW_AND_HIGH = 2
+
+
+def excess(prediction: Floats, y: Floats, form: Form) -> Floats:
+    """How far each value lies outside its prediction, in spreads."""
+    return _excess(_flat(prediction, len(y), form), np.ascontiguousarray(y, np.float64), form.value)
+
+
+def widen(prediction: Floats, by: Floats, form: Form) -> Floats:
+    """(N, 2) ends, so many spreads outside the predictions. Where that leaves nothing, both are the midpoint."""
+    rows, by = len(by), by[:1] if by.strides == (0,) else by
+    return _widen(_flat(prediction, rows, form), np.ascontiguousarray(by, np.float64), form.value, rows)
+
+
+def _flat(prediction: Floats, rows: int, form: Form) -> Floats:
+    return np.ascontiguousarray(prediction, np.float64).reshape(rows * (2 if form else 1))
+
+
+@inner
+def _parts(flat: Floats, i: int, form: int) -> tuple[float, float, float]:
+    """A row's low, high and spread."""
+    if form == 0:
+        return flat[i], flat[i], 1.0
+    return flat[2 * i], flat[2 * i + 1] if form == 2 else flat[2 * i], 1.0 if form == 2 else flat[2 * i + 1]
 
 
 @kernel
-def widen(low: Floats, high: Floats, by: Floats) -> Floats:
-    """A negative amount can leave nothing. The midpoint then stands in, so that the ends are always in order."""
-    ends = empty(2 * len(low))
-    for i in range(len(low)):
-        below, above, middle = low[i] - by[i], high[i] + by[i], (low[i] + high[i]) / 2
+def _excess(flat: Floats, y: Floats, form: int) -> Floats:
+    scores = empty(len(y))
+    for i in range(len(y)):
+        low, high, spread = _parts(flat, i, form)
+        below, above = low - y[i], y[i] - high
+        scores[i] = (below if below > above else above) / (_LEAST_SPREAD if spread < _LEAST_SPREAD else spread)
+    return scores
+
+
+@kernel
+def _widen(flat: Floats, by: Floats, form: int, rows: int) -> Floats:
+    ends = empty(2 * rows)
+    for i in range(rows):
+        low, high, spread = _parts(flat, i, form)
+        amount = (by[i] if len(by) > 1 else by[0]) * spread
+        below, above, middle = low - amount, high + amount, (low + high) / 2
         ends[2 * i], ends[2 * i + 1] = middle if below > above else below, middle if below > above else above
-    return ends.reshape(len(low), 2)
+    return ends.reshape(rows, 2)
 
 
 @kernel
@@ -26,3 +72,19 @@ def reaching(scores: Floats, ends: Floats, target: Floats) -> Floats:
         score = scores[i] + abs(scores[i]) * 2.0**-50 if outside else scores[i]
         raised[i] = score if score == score else np.inf
     return raised
+
+
+@kernel
+def all_finite(flat: Floats) -> bool:
+    strays = 0
+    for i in range(len(flat)):
+        strays += not abs(flat[i]) < np.inf
+    return strays == 0
+
+
+@kernel
+def spreads_are_positive(flat: Floats) -> bool:
+    strays = 0
+    for i in range(len(flat) // 2):
+        strays += not flat[2 * i + 1] > 0
+    return strays == 0

@@ -6,10 +6,8 @@ import attrs
 import numpy as np
 
 from hedgerow_core import Floats, HedgerowError, Tensor
-from hedgerow_plugins.kernels.intervals import widen
+from hedgerow_plugins.kernels.intervals import Form, excess, spreads_are_positive, widen
 from hedgerow_plugins.scores import onnx
-
-_LEAST_SPREAD = 1e-150  # a row without exposure has no spread and no error, and must score 0
 
 
 @attrs.frozen
@@ -22,10 +20,10 @@ class Absolute:
         return ("point",)
 
     def nonconformity(self, prediction: Floats, y: Floats) -> Floats:
-        return abs(y - prediction)
+        return excess(prediction, y, Form.POINT)
 
     def interval(self, prediction: Floats, threshold: Floats) -> Floats:
-        return widen(prediction, prediction, threshold)
+        return widen(prediction, threshold, Form.POINT)
 
     def to_onnx(self, prediction: Tensor, threshold: Tensor) -> Tensor:
         return onnx.widen(prediction, prediction, threshold)
@@ -41,14 +39,14 @@ class Normalized:
         return "point", "spread"
 
     def validate(self, prediction: Floats) -> None:
-        if not (prediction[:, 1] > 0).all():
+        if not spreads_are_positive(np.ravel(prediction)):
             raise HedgerowError("the score 'normalized' needs a positive spread in the second column of predictions")
 
     def nonconformity(self, prediction: Floats, y: Floats) -> Floats:
-        return abs(y - prediction[:, 0]) / np.maximum(prediction[:, 1], _LEAST_SPREAD)
+        return excess(prediction, y, Form.POINT_AND_SPREAD)
 
     def interval(self, prediction: Floats, threshold: Floats) -> Floats:
-        return widen(prediction[:, 0], prediction[:, 0], threshold * prediction[:, 1])
+        return widen(prediction, threshold, Form.POINT_AND_SPREAD)
 
     def to_onnx(self, prediction: Tensor, threshold: Tensor) -> Tensor:
         return onnx.widen(prediction.columns(0), prediction.columns(0), threshold * prediction.columns(1))
@@ -62,10 +60,10 @@ class Quantiles:
         return alpha / 2, 1 - alpha / 2
 
     def nonconformity(self, prediction: Floats, y: Floats) -> Floats:
-        return np.maximum(prediction[:, 0] - y, y - prediction[:, 1])
+        return excess(prediction, y, Form.LOW_AND_HIGH)
 
     def interval(self, prediction: Floats, threshold: Floats) -> Floats:
-        return widen(prediction[:, 0], prediction[:, 1], threshold)
+        return widen(prediction, threshold, Form.LOW_AND_HIGH)
 
     def to_onnx(self, prediction: Tensor, threshold: Tensor) -> Tensor:
         return onnx.widen(prediction.columns(0), prediction.columns(1), threshold)

@@ -20,7 +20,7 @@ from hedgerow_core import (
     onnx_op,
 )
 from hedgerow_plugins.calibrators.running import code, running_sums
-from hedgerow_plugins.kernels.intervals import widen
+from hedgerow_plugins.kernels.intervals import Form, widen
 from hedgerow_plugins.scores import onnx
 
 _CELLS = 48
@@ -57,7 +57,7 @@ class Scaled:
         return np.abs(y - prediction) / self._scale(prediction)
 
     def interval(self, prediction: Floats, threshold: Floats) -> Floats:
-        return widen(prediction, prediction, threshold * self._scale(prediction))
+        return widen(prediction, threshold * self._scale(prediction), Form.POINT)
 
     def to_onnx(self, prediction: Tensor, threshold: Tensor) -> Tensor:
         size = onnx_op("Max", prediction - self.origin, 0.0) / self.floor + 1.0

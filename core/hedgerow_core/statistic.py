@@ -2,6 +2,7 @@
 
 import functools
 import math
+from itertools import accumulate, pairwise
 from typing import ClassVar, Protocol
 
 import attrs
@@ -42,8 +43,8 @@ class Layout:
     def encode(self, steps: Ints) -> Ints:
         """The integers to release, from a sum by cell."""
         if self.codes:
-            parts = np.split(steps, np.cumsum(self.cells[:-1], dtype=np.intp), axis=1)
-            coded = [code @ part for code, part in zip(self.codes, parts, strict=True)]
+            spans = pairwise(accumulate(self.cells, initial=0))
+            coded = [code @ steps[:, start:end] for code, (start, end) in zip(self.codes, spans, strict=True)]
             return np.concatenate(coded if self.joint_code is None else [*coded, self.joint_code @ steps], axis=1)
         return steps
 

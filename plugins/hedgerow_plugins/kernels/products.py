@@ -18,11 +18,12 @@ def squared_lengths(lanes: Singles, ends: Ints) -> Floats:
     """(products, N): the squared length of each row's part in each product."""
     squares = zeros((len(ends) - 1, lanes.shape[1]))
     for product in range(len(squares)):
-        total = squares[product]
-        for lane in range(ends[product], ends[product + 1]):
-            source = lanes[lane]
+        total, last = squares[product], ends[product + 1] - 1
+        for lane in range(ends[product], last + 1, 2):  # two at a time spare half the loads and stores
+            first, second, paired = lanes[lane], lanes[lane + (lane < last)], lane < last
             for i in range(len(total)):
-                total[i] += np.float64(source[i]) * np.float64(source[i])
+                a, b = np.float64(first[i]), np.float64(second[i]) if paired else 0.0
+                total[i] = total[i] + a * a + b * b
     return squares
 
 

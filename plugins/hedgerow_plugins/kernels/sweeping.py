@@ -7,6 +7,8 @@ A move goes by the numbers as they were before the last one, so that the process
 that would matter, an idle move lies between them.
 """
 
+from typing import Any
+
 import numpy as np
 
 from hedgerow_core import Array, Bools, Floats, Indices, Ints, Singles
@@ -58,7 +60,7 @@ def plan_moves(
             if right:
                 continue
             if low < cell:
-                move = np.int64(feature[node]), np.int64(numbers[node]), leaves, low, cell - 1 - low
+                move: tuple[Any, ...] = np.int64(feature[node]), np.int64(numbers[node]), leaves, low, cell - 1 - low
                 waits = (move[1] == last[1] or move[1] == last[2]) and move[2] != last[2]
                 if count + 2 > len(moves):
                     return 0, 0, 0

@@ -57,8 +57,8 @@ def add_leaves(
                 places[i] = root
             # The top layers have so few nodes that it is faster to put each one's question to all rows.
             top = _TOP_LAYERS if layers > _TOP_LAYERS and rows >= 1 << _TOP_LAYERS else 0
-            for node in range(_Index(root), _Index(root + (1 << top) - 1)):
-                own, column, cut, child = _Key(node), columns[node], cuts[node], lefts[node]
+            for place in range(_Index(root), _Index(root + (1 << top) - 1)):
+                own, column, cut, child = _Key(place), columns[place], cuts[place], lefts[place]
                 for i in range(rows):
                     following = _Key(child + _Key(1)) if cut < keys[column, i] else child
                     places[i] = following if places[i] == own else places[i]

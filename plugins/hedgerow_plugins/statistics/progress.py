@@ -86,10 +86,10 @@ def places(rows: Rows, tree: Tree, grid: Grid | None, leaves: Indices) -> Indice
         descent = rows.cache.get((_Descent, tree.output))
         if descent is None or descent.planner.grid.key != grid.key:
             descent = rows.cache[_Descent, tree.output] = _Descent(rows, grid)
-        moves, nodes = descent.onward(tree)
+        (held, moves, first, last, numbers), nodes = descent.onward(tree)
         if len(nodes):
             found = np.empty(len(rows), np.int32)
-            sweep_to_places(*moves, nodes, leaves, found)
+            sweep_to_places(held, moves, first, last, numbers, nodes, leaves, found)
             return found
     labels = np.full(len(tree.feature), -1)
     labels[leaves] = np.arange(len(leaves))

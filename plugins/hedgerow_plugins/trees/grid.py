@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import Self
 
 import attrs
@@ -49,7 +50,7 @@ class Grid:
 
     def by_feature(self, cells: Array) -> list[Array]:
         """Each feature's part of an array that runs over the bins of all features."""
-        return np.split(cells, np.cumsum(self.cells)[:-1])
+        return [cells[start:end] for start, end in pairwise(accumulate(self.cells, initial=0))]
 
     def bins(self, features: Singles) -> Array:
         """(F, N) bins of (N, F) values."""

@@ -64,9 +64,9 @@ class LeafPrior:
 
     def _unpack(self, sums: LeafSums, totals: Floats, sigma: float) -> tuple[Floats, Floats]:
         """Gradients and Hessians, in the loss's own units."""
-        gradients, hessians = np.split(totals, 2, axis=-1)
+        gradients, hessians = totals[..., : (width := totals.shape[-1] // 2)], totals[..., width:]
         # An output's own Hessian counts only where it stands out from the noise, and from the mean of all.
-        hessians = np.maximum(hessians - sigma, np.maximum(hessians.mean(axis=-1, keepdims=True), 0))
+        hessians = np.maximum(hessians - sigma, np.maximum(hessians.sum(axis=-1, keepdims=True) / width, 0))
         return gradients * sums.residuals.unit, hessians * (
             sums.hessian_cap / HESSIAN_WEIGHT * self._estimator.hessian_growth
         )

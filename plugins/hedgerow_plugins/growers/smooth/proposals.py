@@ -34,8 +34,8 @@ class Proposals:
         groups = np.zeros((len(features), tree.goes_right.shape[1]), np.int64)
         for row, feature in zip(groups, features, strict=True):
             places = self._places(feature)
-            row[: len(places)] = np.clip(places * size + self._rng.uniform(-0.5, 0.5), 0, cuts)
-        return Candidates(features, groups, size)
+            row[: len(places)] = places * size + self._rng.uniform(-0.5, 0.5)
+        return Candidates(features, groups.clip(0, cuts), size)
 
     def reward(self, features: Ints, gains: Floats) -> None:
         """The candidates share out some of their importance by how far each beat the worst."""

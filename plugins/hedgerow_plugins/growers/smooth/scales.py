@@ -1,5 +1,6 @@
 """Running estimates of the loss's scale, which turn noisy sums into steps."""
 
+import functools
 import math
 from statistics import NormalDist
 
@@ -38,9 +39,9 @@ class ScaleEstimator:
             sampling = math.sqrt(summary.rows * self.gradient_variance) / (noise * users.size * self.scales[0])
             self._clip = max(self._clip, min(_NOISE_BESIDE_SAMPLING * sampling, _LOOSEST))
 
-    @property
+    @functools.cached_property
     def scales(self) -> tuple[float, float]:
-        """The sizes of a row's gradients and Hessians."""
+        """The sizes of a row's gradients and Hessians, until the next `update`."""
         summary = attrs.evolve(self.summary, spread=self._level * self._tail if self._numeric else 1.0)
         gradient, hessian = self.boosting.loss.scales(summary)
         return gradient, max(hessian, gradient / self._longest)
@@ -118,6 +119,7 @@ class ScaleEstimator:
         least = self.summary.spread / 16 if self._numeric else self._first_hessian / 64
         self._level = max(self._level + gain * (measured - self._level), self._level / 2, least)
         self._level_variance *= 1 - gain
+        vars(self).pop("scales", None)
 
     @property
     def _cap(self) -> float:

@@ -6,7 +6,7 @@ from typing import get_args
 import attrs
 import numpy as np
 
-from hedgerow_core import BackendContext, Column, Rows, Stage, split_users
+from hedgerow_core import Array, BackendContext, Column, Rows, Stage, split_users
 from hedgerow_plugins.kernels.coins import keyed_hashes
 from hedgerow_plugins.kernels.threads import slices
 
@@ -16,7 +16,7 @@ _FEW = 50_000  # so few ids are hashed by numpy in less time than it takes to lo
 
 def split_stages(rows: Rows, context: BackendContext) -> dict[Stage, Rows]:
     """The rows of each stage, with each user's rows side by side."""
-    order = None if context.schema.user is None else np.argsort(rows.user, kind="stable")
+    order = None if context.schema.user is None else _by_user(rows.user)
     held = [stage for stage in _STAGES if context.holdouts.get(stage)]
     shares, parts = [context.holdouts[stage] for stage in held], dict.fromkeys(_STAGES, rows.take(np.arange(0)))
     if shares in ([], [1.0]):
@@ -46,6 +46,15 @@ def kept_parts(block: Rows, least: int, most: int) -> list[Rows]:
     if (key := (kept_parts, least, most)) not in block.cache:
         block.cache[key] = cut_blocks(block, block.starts is not None, least, most)
     return list(block.cache[key])
+
+
+def _by_user(users: Array) -> Array:
+    """A stable argsort, from two of the unstable sorts that numpy has vector code for."""
+    if (users[1:] >= users[:-1]).all():
+        return np.arange(len(users))
+    order = np.argsort(users)
+    ranks = np.cumsum(np.diff(users[order], prepend=users[order[:1]]) != 0)
+    return np.asarray(np.sort(ranks << 32 | order) & (2**32 - 1))
 
 
 def _trainable(rows: Rows, target: Column) -> Rows:

@@ -21,6 +21,11 @@ class Parcel:
     first: int
     parts: tuple[str, ...]
 
+    @functools.cached_property
+    def data(self) -> Any:
+        """Parsed once for all the partitions of a worker."""
+        return json.loads(self.body)
+
 
 class Sender:
     """Numbers each tree and grid that it meets."""
@@ -74,7 +79,7 @@ class Receiver:
 
     def unpack(self, parcel: Parcel, kind: Any) -> Any:
         self.parts[parcel.first :] = parcel.parts
-        return self._referring.load(json.loads(parcel.body), kind)
+        return self._referring.load(parcel.data, kind)
 
     def _look_up(self, data: Any, kind: Any) -> Any:
         if kind is Grid:

@@ -31,12 +31,11 @@ def merge_rows(values: Floats, node: Indices, nodes: int, starts: Ints) -> None:
         for i in range(starts[user], starts[user + 1]):
             if node[i] < 0:
                 continue
-            if first[node[i]] < starts[user]:
-                first[node[i]] = i
-                continue
+            # The first row moves onto itself, which spares a branch that cannot be foreseen.
+            first[node[i]] = onto = i if first[node[i]] < starts[user] else first[node[i]]
             for lane in range(values.shape[0]):
-                values[lane, first[node[i]]] += values[lane, i]
-                values[lane, i] = 0.0
+                moved, values[lane, i] = values[lane, i], 0.0
+                values[lane, onto] += moved
 
 
 @kernel

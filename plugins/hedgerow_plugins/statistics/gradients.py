@@ -51,7 +51,8 @@ class Gradients:
             lanes[0] /= np.maximum(row_lengths(lanes[0].astype(np.float64)), 1)
             # The gate would shorten a row with a large Hessian as a whole, and so would weigh it less.
             lanes[1] /= np.maximum(row_lengths(lanes[1].astype(np.float64)), 1)
-        return weigh(lanes.reshape(-1, len(rows)).T, rows, self.row_cap or np.inf).T
+        weighed = weigh(lanes.reshape(-1, len(rows)).T, rows, self.row_cap or np.inf).T
+        return weighed.astype(np.float32, copy=False)
 
 
 @attrs.frozen(eq=False)

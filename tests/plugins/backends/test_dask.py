@@ -23,12 +23,15 @@ from hedgerow.discovery.registry import installed
 from hedgerow.predictions import prediction_table
 from hedgerow.streaming import predict_frame
 from hedgerow.tables import read_rows
-from hedgerow_core import BackendContext, Forest, HedgerowError, HedgerowWarning, Secret, hookimpl
+from hedgerow_core import BackendContext, Column, Forest, HedgerowError, HedgerowWarning, Schema, Secret, hookimpl
 from hedgerow_plugins.backends import extras
 from hedgerow_plugins.backends.dask import cluster
 from hedgerow_plugins.backends.dask.partition import Partition
+from hedgerow_plugins.backends.dask.pieces import loaders
 from hedgerow_plugins.backends.dask.store import DaskStore
 from hedgerow_plugins.backends.wire import Receiver, Sender
+from hedgerow_plugins.statistics.progress import bins
+from hedgerow_plugins.trees.grid import Grid
 from samples import OFF, private
 
 FEATURES = {"a": {"min": 0, "max": 1}, "b": {"min": 0, "max": 1}, "c": {"categories": ["x", "y", "z"]}}
@@ -161,20 +164,47 @@ def test_workers_short_of_memory_keep_less_and_give_the_same_model(client, on_da
         dask_worker.memory_manager.memory_limit = size
 
     def kept(dask_worker):
-        partitions = [value for value in dask_worker.data.values() if isinstance(value, Partition)]
-        return [bool(partition._blocks["train"].cache) for partition in partitions]
+        """For each partition, whether it keeps gradients, and whether its bins are in memory."""
+        caches = [each._blocks["train"].cache for each in dask_worker.data.values() if isinstance(each, Partition)]
+        return [(len(cache) > 2, bins in cache and cache[bins][1].flags.owndata) for cache in caches]
 
     roomy, cramped = [], []
     on_dask(spec(), TABLE, 4, progress=lambda stage, done: roomy.append(client.run(kept)))
-    assert list(roomy[-4].values()) == [[True, True]] * 2
+    assert list(roomy[-4].values()) == [[(True, True)] * 2] * 2
     client.run(limit, 10**8)
     try:
         with pytest.warns(HedgerowWarning, match="lack the memory"):
             model = on_dask(spec(), TABLE, 4, progress=lambda stage, done: cramped.append(client.run(kept)))
     finally:
         client.run(limit, 2 * 10**9)
-    assert list(cramped[-4].values()) == [[False, False]] * 2
+    assert list(cramped[-4].values()) == [[(False, False)] * 2] * 2
     assert_as_local(model, spec())
+
+
+def test_bins_move_to_files_before_any_other_work_is_dropped(monkeypatch):
+    schema = hedgerow.build(spec()).spec.data.schema()
+    partition = Partition.of(
+        read_rows(TABLE, schema), BackendContext(schema, {}, Secret(), Secret(), read_rows, installed())
+    )
+    rows, grid = partition._blocks["train"], Grid.of([np.array([0.5])] * len(schema.features))
+    before = bins(rows, grid)
+    monkeypatch.setattr("hedgerow_plugins.backends.dask.partition.near_limit", lambda part=1.0: part < 1)
+    assert partition._make_room(rows)
+    moved, rows.cache["gradients"] = bins(rows, grid), None
+    assert np.array_equal(moved, before) and not moved.flags.owndata and not moved.flags.writeable
+    assert partition._make_room(rows) and bins(rows, grid) is moved and "gradients" in rows.cache
+
+
+def test_the_shuffle_keeps_the_order_of_each_users_rows(client, tmp_path, monkeypatch):
+    monkeypatch.setattr("hedgerow_plugins.backends.dask.pieces._SHUFFLED_ROWS", 100)
+    table = pd.DataFrame({"x": np.arange(3000.0), "y": 0.0, "user": np.random.default_rng(0).integers(40, size=3000)})
+    table.to_parquet(path := tmp_path / "rows.parquet", row_group_size=100)
+    schema = Schema((Column("x", min=0, max=3000),), Column("y", min=0, max=1), "user")
+    context = BackendContext(schema, {}, Secret(), Secret(), read_rows, installed(), parquet_files=lambda *_: [path])
+    blocks = [each._blocks["train"] for each in client.gather(client.compute(loaders(path, context, 3, client)))]
+    assert len(blocks) == 3 and sum(len(rows.starts) - 1 for rows in blocks) == 40
+    for rows in blocks:
+        assert (np.diff(rows.features[:, 0])[rows.user[1:] == rows.user[:-1]] > 0).all()
 
 
 def test_a_partition_lets_go_of_the_rows_that_it_was_made_from():

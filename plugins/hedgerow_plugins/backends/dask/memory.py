@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import sys
 import tempfile
+import weakref
 from contextlib import suppress
 
 import dask
@@ -22,16 +23,21 @@ class MappedArrays:
     """Arrays in temporary files, which take the worker's memory only while a task reads them."""
 
     def __init__(self) -> None:
-        self._maps: list[mmap.mmap] = []
+        self._maps: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
+
+    def __contains__(self, array: Array) -> bool:
+        return not array.size or (isinstance(array.base, mmap.mmap) and array.base in self._maps)
 
     def add(self, array: Array) -> Array:
         if not array.size:
             return array.copy()  # an empty view would keep all that it was cut from
+        if array in self:
+            return array
         with tempfile.TemporaryFile(dir=dask.config.get("temporary-directory")) as file:
             file.write(np.ascontiguousarray(array).data)
             file.flush()
-            self._maps.append(mmap.mmap(file.fileno(), 0))
-        return np.ndarray(array.shape, array.dtype, self._maps[-1])
+            self._maps.add(mapped := mmap.mmap(file.fileno(), 0))
+        return np.ndarray(array.shape, array.dtype, mapped)
 
     def release(self) -> None:
         if sys.platform != "win32":
@@ -45,8 +51,8 @@ def trim() -> None:
         ctypes.CDLL("libc.so.6").malloc_trim(0)
 
 
-def near_limit() -> bool:
-    """Whether this worker is too near its limit for each of its threads to take on another partition."""
+def near_limit(part: float = 1.0) -> bool:
+    """Whether this worker is past this part of the memory at which each of its threads can still take a partition."""
     worker = get_worker()
     memory = worker.memory_manager
     if not memory.memory_limit:
@@ -54,4 +60,4 @@ def near_limit() -> bool:
     ceiling = memory.memory_limit * (memory.memory_spill_fraction or _HIGHEST) - _SCRATCH * worker.state.nthreads
     if worker.monitor.get_process_memory() > ceiling:
         trim()
-    return bool(worker.monitor.get_process_memory() > ceiling)
+    return bool(worker.monitor.get_process_memory() > part * ceiling)

@@ -21,6 +21,10 @@ class RowGroups:
     columns: list[str]
     length: int
 
+    def cut(self, rows: int) -> list["RowGroups"]:
+        """Runs of about so many rows, as far as the row groups allow."""
+        return _runs(self.groups, self.columns, lambda length: -(-length // rows))
+
     def read(self) -> Any:
         try:
             tables = [group.to_table(columns=self.columns, use_threads=False) for group in self.groups]
@@ -39,9 +43,13 @@ def cut_row_groups(
         groups = [group for file in dataset.get_fragments() for group in file.split_by_row_group()]
     except (OSError, pa.ArrowException) as error:
         raise HedgerowError(f"cannot read Parquet: {error}") from None
-    ends = np.cumsum([0, *(group.row_groups[0].num_rows for group in groups)])
-    if not (rows := int(ends[-1])):
+    if not any(group.row_groups[0].num_rows for group in groups):
         raise HedgerowError(f"{files[0]} has no rows")
+    return _runs(groups, pick(dataset.schema.names), count)
+
+
+def _runs(groups: list[Any], columns: list[str], count: Callable[[int], int]) -> list[RowGroups]:
+    ends = np.cumsum([0, *(group.row_groups[0].num_rows for group in groups)])
+    rows = int(ends[-1])
     cuts = np.unique(np.searchsorted(ends, np.arange(count(rows) + 1) * rows // count(rows)))
-    columns = pick(dataset.schema.names)
     return [RowGroups(groups[start:stop], columns, int(ends[stop] - ends[start])) for start, stop in pairwise(cuts)]

@@ -27,10 +27,12 @@ from hedgerow_plugins.backends.fingerprint import MODULUS, fingerprint
 from hedgerow_plugins.backends.labels import count_labels
 from hedgerow_plugins.backends.stages import cut_blocks, split_stages
 from hedgerow_plugins.backends.wire import Parcel, Receiver
+from hedgerow_plugins.statistics import progress
 
 _LOW_MEMORY = (
-    "the Dask workers lack the memory to keep all bins and margins, so this fit is slower; the model is the same"
+    "the Dask workers lack the memory to keep all margins and gradients, so this fit is slower; the model is the same"
 )
+_ROOM_FOR_BINS = 0.7  # of the memory that a worker may fill
 _READING = threading.Lock()  # catching warnings is not safe across threads
 
 
@@ -89,11 +91,27 @@ class Partition:
         with self._busy:  # a task that was cancelled may still be running
             reply = self._answer(parcel)
             self._mapped.release()
-            if any(rows.cache for rows in self._blocks.values()) and near_limit():
-                for rows in self._blocks.values():
-                    rows.cache.clear()
-                reply.notes.append(HedgerowWarning(_LOW_MEMORY))
+            for rows in self._blocks.values():
+                if rows.cache and not self._make_room(rows):
+                    reply.notes.append(HedgerowWarning(_LOW_MEMORY))
             return reply
+
+    def _make_room(self, rows: Rows) -> bool:
+        """As memory fills, bins move to files. False if that is not enough, and the rest of the work is dropped."""
+        bins: dict[object, Any] = {
+            key: rows.cache[key] for key in (progress.bins, progress.columns) if key in rows.cache
+        }
+        if not all(array in self._mapped for _, array in bins.values()) and near_limit(_ROOM_FOR_BINS):
+            # The other work refers to the old arrays, and would keep them in memory.
+            rows.cache.clear()
+            for key, (grid, array) in bins.items():
+                rows.cache[key] = grid, (moved := self._mapped.add(array))
+                moved.flags.writeable = array.flags.writeable
+        elif near_limit():
+            rows.cache.clear()
+            rows.cache.update(bins)
+            return False
+        return True
 
     def _answer(self, parcel: Parcel) -> Reply:
         if self._receiver.is_behind(parcel):

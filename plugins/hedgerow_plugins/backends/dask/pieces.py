@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import accumulate, cycle, pairwise
+from itertools import accumulate, chain, cycle, pairwise
 from typing import Any
 
 import attrs
@@ -16,7 +16,8 @@ from hedgerow_plugins.backends.dask.parquet import RowGroups, cut_row_groups
 from hedgerow_plugins.backends.dask.partition import Partition, read_partition, read_quietly
 
 _ROWS = 500_000  # in a partition, by default; reading one takes a few times its size
-_USER, _ORDER = "__hedgerow_owner", "__hedgerow_order"
+_SHUFFLED_ROWS = 200_000
+_USER = "__hedgerow_owner"
 
 
 def loaders(table: Any, context: BackendContext, partitions: int | None, client: Any) -> list[Any]:
@@ -68,25 +69,29 @@ def _split_here(table: Any, context: BackendContext, count: Callable[[int], int]
 
 
 def _by_user(pieces: Sequence[Any], context: BackendContext, partitions: int | None, client: Any) -> list[Any]:
+    """Dask's peer-to-peer shuffle is stable, so each user's rows keep their order."""
     import dask.dataframe as dd
 
-    tagged = [dask.delayed(_add_user_ids)(piece, number, context) for number, piece in enumerate(pieces)]
+    # It copies each piece several times, and small copies reuse the memory of the last.
+    runs = (piece.cut(_SHUFFLED_ROWS) if isinstance(piece, RowGroups) else [piece] for piece in pieces)
+    tagged = [dask.delayed(_add_user_hashes)(piece, context) for piece in chain(*runs)]
     with dask.config.set({"dataframe.convert-string": False, "scheduler": client}):
         frame = dd.from_delayed(tagged, verify_meta=False)
-        shuffled = frame.shuffle(_USER, npartitions=partitions, shuffle_method="p2p").to_delayed()
-    return [dask.delayed(_read_in_order)(piece, context) for piece in shuffled]
+        shuffled = frame.shuffle(
+            _USER, ignore_index=True, npartitions=partitions or len(pieces), shuffle_method="p2p"
+        ).to_delayed()
+    return [dask.delayed(_read_shuffled)(piece, context) for piece in shuffled]
 
 
-def _add_user_ids(piece: Any, number: int, context: BackendContext) -> Any:
+def _add_user_hashes(piece: Any, context: BackendContext) -> Any:
     """Users are told apart by the ids that `read` gives, which a column's type in this piece cannot change."""
     import pandas as pd
 
-    trim()
     frame = piece.read().to_pandas(types_mapper=pd.ArrowDtype) if isinstance(piece, RowGroups) else piece
-    owner = read_quietly(frame, context, attrs.evolve(context.schema, features=(), context={}))[0].user
-    return frame.assign(**{_USER: owner, _ORDER: (number << 40) + np.arange(len(frame))})
+    users = read_quietly(frame, context, attrs.evolve(context.schema, features=(), context={}))[0].user
+    return frame.assign(**{_USER: (users ^ users >> np.uint64(32)).astype(np.uint32)})
 
 
-def _read_in_order(frame: Any, context: BackendContext) -> Any:
+def _read_shuffled(frame: Any, context: BackendContext) -> Any:
     trim()
-    return read_partition(frame.sort_values(_ORDER), context, None)
+    return read_partition(frame, context, None)

@@ -10,13 +10,9 @@ from hedgerow_plugins.kernels.numba_internals import cache_on_disk
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def kernel(function: Function, boundscheck: bool = False) -> Function:
+def kernel(function: Function) -> Function:
     """Compile on first use, release the GIL, and keep the machine code on disk."""
-    compiled = numba.njit(nogil=not boundscheck, error_model="numpy", boundscheck=boundscheck, no_cfunc_wrapper=True)(
-        function
-    )
-    cache_on_disk(compiled)
-    return cast(Function, compiled)
+    return _compiled(function, nogil=True, boundscheck=False)
 
 
 def checked_kernel(function: Function) -> Function:
@@ -24,7 +20,7 @@ def checked_kernel(function: Function) -> Function:
 
     These are for small arrays, so they keep the GIL: handing it over takes longer than they do.
     """
-    return kernel(function, boundscheck=True)
+    return _compiled(function, boundscheck=True)
 
 
 def inner(function: Function) -> Function:
@@ -32,5 +28,10 @@ def inner(function: Function) -> Function:
 
     It can make no array, and so need not count the references to any, which takes as long as a short loop does.
     """
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return cast(Function, numba.njit(error_model="numpy", **options)(function))
+    return _compiled(function, no_cpython_wrapper=True, _nrt=False)
+
+
+def _compiled(function: Function, **options: bool) -> Function:
+    compiled = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    cache_on_disk(compiled)
+    return cast(Function, compiled)

@@ -22,6 +22,13 @@ def cache_on_disk(kernel: Any) -> None:
         kernel._cache = _KernelCache(kernel.py_func)
 
 
+def awaits_caching(kernel: Any) -> bool:
+    """Whether the kernel has a place on disk, but no machine code there or in this process."""
+    with contextlib.suppress(Exception):
+        return not (kernel.signatures or kernel._cache._cache_file._load_index())
+    return False
+
+
 class _KernelCache(FunctionCache):  # type: ignore[misc]
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         """numba watches only a kernel's own file, though the kernels that it calls are compiled into it."""
@@ -31,7 +38,9 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
         """Machine code needs only the runtime. numba would first import all that it can compile, a fifth of a start."""
         rtsys.initialize(context)
         try:
-            return self._load_overload(signature, context)
+            found = self._load_overload(signature, context)
+            # Two processes that save a kernel at once can put one signature's code under the other's name.
+            return found if found and found.signature.args == tuple(signature) else None
         except Exception:  # a damaged file fails to unpickle in almost any way
             with contextlib.suppress(OSError):
                 self.flush()

@@ -34,6 +34,7 @@ from hedgerow_core import (
 from hedgerow_plugins.growers import default_grower
 from hedgerow_plugins.growers.greedy import Greedy
 from hedgerow_plugins.growers.smooth import Smooth
+from hedgerow_plugins.kernels.ahead import compile_ahead
 from hedgerow_plugins.kernels.threads import one_blas_thread
 from hedgerow_plugins.learners.correction import Corrector
 from hedgerow_plugins.learners.heads import Head, HeadedTrees, anchor_of, head_loss
@@ -100,6 +101,8 @@ class GradientBoosting(Hyperparameters):
 
     def begin(self, population: Population, task: Task) -> tuple[Boosting, Iterator[float]]:
         """What the point prediction is trained with, and each head's share of the budget once its turn comes."""
+        if population.private:
+            compile_ahead()
         parts = [1.0, *[_HEAD_PART] * len(task.heads)]
         parts.append(0.0 if self.validation_cohort is None else _VALIDATION_PART * sum(parts))
         shares = (population.remaining * part / sum(parts[index:]) for index, part in enumerate(parts))

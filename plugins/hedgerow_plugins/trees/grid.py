@@ -62,4 +62,6 @@ class Grid:
 
     def bins_by_row(self, features: Singles) -> Array:
         """(N, F) bins."""
-        return transpose(self.bins(features))
+        bins = self.bins(features)
+        bins.flags.writeable = False  # as its other inputs are, which spares compiling the kernel twice
+        return transpose(bins)

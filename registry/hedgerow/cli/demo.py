@@ -34,9 +34,8 @@ def demo(*, save: Path | None = None) -> None:
     print(summary.as_text(model))
     figures = {name: value for name, value in model.evaluate(test).items() if name in _FIGURES}
     print(f"\nOn {_TEST:,} new customers:\n{figure_lines(figures)}\n")
-    shown = test.head(_SHOWN)
-    shown = shown.select("customer", "outcome").hstack(prediction_table(model, shown).select("prediction", "set"))
-    print(columns([shown.columns, *shown.rows()]))
+    shown = test.select("customer", "outcome").hstack(prediction_table(model, test).select("prediction", "set"))
+    print(columns([shown.columns, *shown.head(_SHOWN).rows()]))
     if save is None:
         print("\nTo go on with this spec and data as files: hedgerow demo --save demo")
     else:

@@ -55,6 +55,6 @@ class Categories:
             return tree
         nodes = tree.feature, tree.left, tree.missing_left, tree.value[:, 0], weights
         sides, subsets = balance_unseen(*nodes, self._unseen, self._offsets[tree.output]), tree.subsets.copy()
-        for node in np.flatnonzero(sides != tree.missing_left):
-            subsets[tree.subset[node], np.flatnonzero(self._rare[tree.feature[node]])] = sides[node]
+        for node in (sides != tree.missing_left).nonzero()[0].tolist():
+            subsets[tree.subset[node], self._rare[tree.feature[node]].nonzero()[0]] = sides[node]
         return attrs.evolve(tree, missing_left=sides, subsets=subsets)

@@ -8,7 +8,7 @@ import numpy as np
 from hedgerow_core import Answer, Boosting, Forest, Ints, Purpose, Statistic
 from hedgerow_plugins.growers.categories import Categories
 from hedgerow_plugins.growers.cohorts import allot
-from hedgerow_plugins.growers.newton import layer_gradients
+from hedgerow_plugins.growers.newton import layer_gradients, longest_step
 from hedgerow_plugins.growers.pool import SplitFeatures
 from hedgerow_plugins.growers.setup import GrowerSetup
 from hedgerow_plugins.kernels.splitting import FREE_CATEGORIES
@@ -34,7 +34,7 @@ class Plan:
 
         setup = GrowerSetup.of(boosting, 20 if self.private else CUTS)
         self.grid, self.categories, self.monotone = setup.grid, Categories(boosting, setup.grid), Monotone.of(boosting)
-        self.cells, self._clip = np.array(self.grid.cells), setup.clip
+        self.cells, self._clip, self._longest = np.array(self.grid.cells), setup.clip, longest_step(boosting)
         self.categorical = np.array([column.kind == "category" for column in boosting.schema.features])
         self.sorts_many = not self.private and bool((self.cells[self.categorical] > FREE_CATEGORIES + 1).any())
         self.features = [  # for a tree, by its first output
@@ -64,7 +64,7 @@ class Plan:
         return np.sort(self.boosting.rng.choice(len(self.cells), self._drawn, replace=False))
 
     def gradients(self, forest: Forest, layer: Layer) -> tuple[Gradients, float]:
-        return layer_gradients(self.boosting, forest, layer, self._clip)
+        return layer_gradients(self.boosting, forest, layer, self._clip, self._longest)
 
     def ask(self, layer: Layer, statistic: Statistic, *exact: Statistic) -> list[Answer]:
         """A layer's round trip. Further statistics are free, and so only for fits without privacy."""

@@ -15,14 +15,16 @@ _LONGEST_LOG_ODDS = 32.0
 _LONGEST_BEND = 2.0  # the most that the logarithm of the link's slope may change in a step
 
 
-def layer_gradients(boosting: Boosting, forest: Forest, layer: Layer, clip: float) -> tuple[Gradients, float]:
-    """What the layer sums, and the bound on one user's part. `clip` is the default, from 0.25 to 1."""
+def layer_gradients(boosting: Boosting, forest: Forest, layer: Layer, clip: float, longest: float) -> tuple[Gradients, float]:
+    """What the layer sums, and the bound on one user's part. `clip` is the default, from 0.25 to 1.
+
+    `longest` is the `longest_step`.
+    """
     loss, summary, options = boosting.loss, boosting.summary, boosting.options
     second_order = bool(layer.value(options.second_order, True))
     gradient_unit, hessian_unit = loss.scales(attrs.evolve(summary, spread=summary.spread * summary.tail))
     if not second_order:
         hessian_unit = math.sqrt(len(forest.base))
-    longest = longest_step(boosting)
     if not boosting.population.private:
         return Gradients(forest, loss, gradient_unit, hessian_unit, second_order, None, longest), 1.0
     gradient_unit *= layer.positive("clip", options.clip, max(clip * summary.tail, least_clip(loss)))

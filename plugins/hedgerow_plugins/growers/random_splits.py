@@ -8,7 +8,7 @@ import numpy as np
 
 from hedgerow_core import Bools, Boosting, Forest, Hyperparameters, Purpose, Tree
 from hedgerow_plugins.growers.cohorts import allot
-from hedgerow_plugins.growers.newton import layer_gradients, leaf_values
+from hedgerow_plugins.growers.newton import layer_gradients, leaf_values, longest_step
 from hedgerow_plugins.growers.setup import GrowerSetup
 from hedgerow_plugins.growers.tree_builder import branch, leaf_weights, single_leaf
 from hedgerow_plugins.schedules.layers import Layer
@@ -37,11 +37,11 @@ class RandomSplits:
         steps = [("leaves", 1.0, layer.positive("cohort", cohort, 1) if cohort else None) for layer in layers]
 
         forest, categorical = boosting.start, np.array([c.kind == "category" for c in boosting.schema.features])
-        monotone = Monotone.of(boosting)
+        monotone, longest = Monotone.of(boosting), longest_step(boosting)
         for layer, payment in zip(layers, allot(population, users, setup.share, steps, Purpose.LEAVES), strict=True):
             tree = _draw_tree(single_leaf(len(forest.base)), depth, setup.grid, categorical, boosting.rng)
             leaves = np.flatnonzero(tree.feature < 0).astype(np.int32)
-            gradients, bound = layer_gradients(boosting, forest, layer, setup.clip)
+            gradients, bound = layer_gradients(boosting, forest, layer, setup.clip, longest)
             answer = population.ask(
                 GradientHistograms(gradients, tree, leaves, bound), payment, "leaves", Purpose.LEAVES
             )

@@ -23,6 +23,13 @@ def sum_by_node(words: Ints, node: Indices, total: Ints) -> bool:
     if not _within(node, len(total) - 1):
         return False
     for pair in range(len(words)):
+        if len(total) == 2:  # one node's sums stay in registers
+            lows = highs = np.int64(0)
+            for i in range(len(node)):
+                low, high = _halves(words[pair, i] & ~np.int64(node[i]))
+                lows, highs = lows + low, highs + high
+            total[1, 2 * pair], total[1, 2 * pair + 1] = lows, highs
+            continue
         for i in range(len(node)):
             (low, high), at = _halves(words[pair, i]), _Index(node[i] + 1)
             total[at, _Index(2 * pair)] += low

@@ -13,9 +13,11 @@ _SMALL_OCTAVE = -8  # under a very loose range the bins still reach down to here
 _SURE = 5.0  # noise reaches this many times its deviation in some bin of one fit in 30,000
 _HINT, _SURE_ALONE = 1.3, 3.0  # likewise, for a single count
 _SECOND_LOOK = 4  # in shares of the first
-_MODEL_ERROR = 0.15  # how far a count may lie from the log-normal curve, as a part of itself
+_MODEL_ERROR = 0.15  # how far a count may lie from its curve, as a part of itself
 _PEAKS = np.linspace(-6, 1.5, 31)[:, None, None]  # of the curves, in octaves from the last sure bin
 _WIDTHS = np.geomspace(0.3, 3.2, 14)[:, None]  # in octaves
+_INDICES = np.linspace(1.1, 3.5, 13)[:, None]  # of power laws, which fall by so many octaves in each
+_POWER_LAW_ODDS = 2.0  # of each, beside one log-normal curve
 _BIAS_WEIGHT = 1.5  # what is cut off always errs the same way, so it counts for more than noise
 
 
@@ -62,7 +64,8 @@ def look_beyond(population: Population, share: float, median: float, row_cap: fl
 def denoise(counts: Floats, sigma: float, known: int = 0) -> Floats:
     """Counts by octave, of which the first `known` are believed, and so are all up to the last that is sure.
 
-    Beyond that they are the posterior mean of log-normal curves through the last four, from the highest on.
+    Beyond that they are the posterior mean of log-normal curves and power laws through the last four, from the
+    highest on.
     """
     sure = counts > _SURE * sigma
     threes = np.convolve(counts * ~sure, np.ones(3), "same")
@@ -72,12 +75,14 @@ def denoise(counts: Floats, sigma: float, known: int = 0) -> Floats:
         return np.zeros_like(counts)
     octaves = np.arange(len(counts)) - np.flatnonzero(sure)[-1]
     curves = np.exp(-0.5 * ((octaves - _PEAKS) / _WIDTHS) ** 2).reshape(-1, len(counts))
+    odds = np.repeat([1, _POWER_LAW_ODDS], [len(curves), len(_INDICES)])
+    curves = np.vstack([curves, 2 ** (-_INDICES * octaves.clip(-_OCTAVES))])
     # Counts start at 1 with no rise before it, which says nothing of how they fall.
     first = max(min(int(octaves[np.argmax(counts * sure)]), 0), -3)
     precisions = (octaves >= first) / (sigma**2 + (_MODEL_ERROR * counts) ** 2 + 1e-6)
     curves *= (np.maximum(curves @ (precisions * counts), 0) / (curves**2 @ precisions + 1e-300))[:, None]
     errors = (curves - counts) ** 2 @ precisions
-    beyond = np.average(curves, axis=0, weights=np.exp((errors.min() - errors) / 2))
+    beyond = np.average(curves, axis=0, weights=odds * np.exp((errors.min() - errors) / 2))
     return np.where(octaves > 0, beyond, counts * (counts > sigma))
 
 

@@ -1,16 +1,18 @@
 """Whole processes."""
 
 import json
+import os
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from unittest import mock
 
 import polars as pl
-from synthetic import Shape
 from timing import Result, process, race
 
 import hedgerow
+from samples import Shape
 
 HEDGEROW = Path(sys.executable).with_name("hedgerow")
 PREDICT = """
@@ -26,12 +28,19 @@ xgboost.train(options, matrix, 100).save_model(sys.argv[3])
 """
 
 
+def first_demo() -> None:
+    with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, NUMBA_CACHE_DIR=cache):
+        process(HEDGEROW, "demo")()
+
+
 def commands(threads: int) -> Iterator[Result]:
     python = sys.executable, "-c"
     starts = process(HEDGEROW, "--help"), process(*python, "import hedgerow"), process(*python, "import xgboost")
     helping, importing, theirs = race(*starts)
     yield Result("`hedgerow --help`", helping, "`import xgboost`", theirs)
     yield Result("`import hedgerow`", importing, "`import xgboost`", theirs)
+    first, later = race(first_demo, process(HEDGEROW, "demo"), patience=10)
+    yield Result("the first `hedgerow demo`", first, "later ones", later)
     for rows in (1000, 1_000_000):
         shape = Shape(rows, 28, 6, 64, 2)
         X, y = shape.arrays()

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from synthetic import Shape
 from timing import Result, race
 
 import hedgerow
+from samples import Shape
 
 BUDGET = {"epsilon": 1.0, "delta": 1e-7}
 Work = Callable[[], object]

@@ -4,7 +4,6 @@ import json
 import subprocess
 import tempfile
 import time
-import tomllib
 import warnings
 from collections.abc import Iterator
 from functools import partial
@@ -16,19 +15,15 @@ import numpy as np
 import pandas as pd
 from interpret.privacy import DPExplainableBoostingClassifier
 from lightgbm import LGBMClassifier
-from synthetic import Shape
 from timing import Result, race, seconds
 
 import hedgerow
 from hedgerow.tables import read_rows
 from hedgerow_plugins.learners.hybrid.training import NetworkFit
+from samples import Shape, load
 
 BUDGET = {"epsilon": 1.0, "delta": 1e-5}
 DEPTH, QUESTIONS, TREES, PFL_USERS = 3, 10, 50, 1000
-
-
-def load(folder: Path, name: str) -> tuple[dict[str, Any], pd.DataFrame]:
-    return tomllib.loads((folder / f"{name}.toml").read_text())["data"], pd.read_csv(folder / f"{name}.csv.gz")
 
 
 def beside_lightgbm(threads: int) -> Iterator[Result]:

@@ -3,6 +3,7 @@
 import tracemalloc
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import lightgbm
@@ -10,15 +11,19 @@ import numpy as np
 import pandas as pd
 import xgboost
 from sklearn.metrics import roc_auc_score
-from synthetic import Shape
 from timing import Result, fastest, race
 
 import hedgerow
 from hedgerow.sklearn import HedgerowClassifier
+from samples import Shape, load
 
 FITS = [
+    Shape(1000, 10, 6, 255, 2),
+    Shape(1000, 8, 3, 255, 4),
+    Shape(8000, 12, 4, 255, 2, 60),
     Shape(10_000, 10, 4, 32, 2),
     Shape(10_000, 28, 6, 255, 2),
+    Shape(30_000, 12, 6, 255, 2),
     Shape(30_000, 75, 5, 128, 0),
     Shape(70_000, 16, 7, 100, 7, 30),
     Shape(100_000, 50, 6, 64, 2),
@@ -81,6 +86,28 @@ def fits(threads: int) -> Iterator[Result]:
         yield Result(f"scikit-learn, {shape}", by_sklearn, *fastest(["XGBoost", "LightGBM"], times))
 
 
+def real_fits(threads: int, folder: Path) -> Iterator[Result]:
+    """From data frames with categories, through the peers' scikit-learn estimators."""
+    for name in ("abalone", "spambase", "crash", "adult", "flights", "diamonds", "cut"):
+        data, table = load(folder, name)
+        table = table.astype({column: "category" for column, each in data["features"].items() if "categories" in each})
+        X, y, kind = table[list(data["features"])], table[data["target"]], "Regressor"
+        if "classes" in data:
+            y, kind = pd.factorize(y)[0], "Classifier"
+        shared = {"max_depth": 6, "learning_rate": 0.1, "n_jobs": threads}
+        peers = (
+            getattr(xgboost, f"XGB{kind}")(enable_categorical=True, **shared),
+            getattr(lightgbm, f"LGBM{kind}")(num_leaves=64, verbose=-1, **shared),
+        )
+        model = {"trees": 100, "depth": 6, "learning_rate": 0.1}
+        spec = {"data": data, "privacy": {"epsilon": np.inf}, "model": model, "backend": {"threads": threads}}
+        fit = partial(hedgerow.build(spec).fit, table)
+        fit()
+        ours, *times = race(fit, *(partial(peer.fit, X, y) for peer in peers))
+        task = f"{len(data['classes'])} classes" if "classes" in data else "regression"
+        yield Result(f"{name}, {len(X):,} x {X.shape[1]}, {task}", ours, *fastest(["XGBoost", "LightGBM"], times))
+
+
 def predictions(threads: int) -> Iterator[Result]:
     """Both sides predict with the same trees: XGBoost's, imported."""
     for shape in [
@@ -89,12 +116,16 @@ def predictions(threads: int) -> Iterator[Result]:
         Shape(1_000_000, 28, 8, 255, 0),
         Shape(1_000_000, 15, 5, 64, 6, 50),
         Shape(300_000, 200, 6, 255, 2),
+        Shape(20_000, 1000, 6, 32, 0),
+        Shape(20_000, 20, 10, 32, 0, 50),
+        Shape(20_000, 20, 14, 32, 0, 30),
     ]:
         X, y = shape.arrays()
         frame = pd.DataFrame(X, columns=shape.names)
         booster = fit_xgboost(shape, threads, frame[:50_000], y[:50_000])
         model = hedgerow.from_xgboost(booster)
         predict = model.predict_proba if shape.classes else model.predict
+        leaves = np.mean([(tree.feature < 0).sum() for tree in model.predictor.forest.trees])
         tables = [("arrays", X)]
         if shape == Shape(1_000_000, 28, 6, 255, 2):
             tables += [
@@ -109,7 +140,7 @@ def predictions(threads: int) -> Iterator[Result]:
             ours, theirs = race(
                 partial(predict, table), partial(booster.inplace_predict, table, validate_features=False)
             )
-            yield Result(f"{interface}, {shape._replace(rows=len(table))}", ours, "XGBoost", theirs)
+            yield Result(f"{interface}, {shape._replace(rows=len(table))}", ours, "XGBoost", theirs, f"{leaves:,.0f}")
 
 
 def peak_memory(spec: dict[str, Any], X: np.ndarray, y: np.ndarray) -> float:

@@ -15,7 +15,9 @@ _LONGEST_LOG_ODDS = 32.0
 _LONGEST_BEND = 2.0  # the most that the logarithm of the link's slope may change in a step
 
 
-def layer_gradients(boosting: Boosting, forest: Forest, layer: Layer, clip: float, longest: float) -> tuple[Gradients, float]:
+def layer_gradients(
+    boosting: Boosting, forest: Forest, layer: Layer, clip: float, longest: float
+) -> tuple[Gradients, float]:
     """What the layer sums, and the bound on one user's part. `clip` is the default, from 0.25 to 1.
 
     `longest` is the `longest_step`.

@@ -28,6 +28,13 @@ def test_the_stages_share_out_whole_users():
     assert stages["calibrate"] == users_by_stage({"calibrate": 0.2})["calibrate"]
 
 
+def test_each_users_rows_lie_together_in_their_first_order():
+    users = np.random.default_rng(0).choice(np.array([0, 1, 7, 2**63, 2**64 - 1], np.uint64), 5000)
+    rows = Rows(np.zeros((len(users), 1), np.float32), np.arange(5000.0), users)
+    context = BackendContext(Schema((Column("x"),), Column("y"), "id"), {}, Secret(), *[None] * 3)
+    assert np.array_equal(split_stages(rows, context)["train"].target, np.argsort(users, kind="stable"))
+
+
 def test_one_stage_can_take_everybody():
     assert list(users_by_stage({"evaluate": 1.0})) == ["evaluate"]
     assert list(users_by_stage({})) == ["train"]

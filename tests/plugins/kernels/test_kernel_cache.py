@@ -43,3 +43,12 @@ def test_a_damaged_cache_is_written_again(tmp_path, pattern, content):
     for file in tmp_path.rglob(pattern):
         file.write_bytes(content)
     assert [answer(tmp_path), answer(tmp_path)] == [["1", "0"], ["1", "1"]]
+
+
+def test_code_that_was_saved_under_another_signature_is_not_run(tmp_path):
+    (tmp_path / "caller.py").write_text(KERNEL.format("", "outer", "x * 2").replace("outer()", "outer(x=1)"))
+    warm = "from caller import outer\nouter(1.5)"
+    assert answer(tmp_path, warm) == ["2", "0"]
+    first, second = sorted(tmp_path.rglob("*.nbc"))
+    first.write_bytes(second.read_bytes())
+    assert answer(tmp_path, f"{warm}\nassert outer(1.5) == 3") == ["2", "1"]

@@ -55,6 +55,13 @@ def test_a_tail_is_extended_past_the_noise_but_noise_alone_is_nothing():
     assert not any(denoise(each, 30).any() for each in noise)
 
 
+def test_a_power_law_is_extended_about_as_far_as_it_goes():
+    true, sizes = 20_000 * 2 ** (-1.5 * np.arange(20)), 2.0 ** np.arange(20)
+    noise = np.random.default_rng(0).normal(0, 30, (100, 20))
+    unseen = [denoise(true + each, 30)[7:] @ sizes[7:] for each in noise]
+    assert np.median(unseen) == pytest.approx(true[7:] @ sizes[7:], rel=0.4)
+
+
 def test_the_clip_loosens_as_the_noise_falls():
     totals = np.array([[1, 1000], [10, 100], [100, 10], [1000, 1]], float)
     assert cut_off(totals, 100) == 900

@@ -1,9 +1,16 @@
-"""Generated tables, and matching settings for each library."""
+"""Tables, and matching settings for each library."""
 
 import math
+import tomllib
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+
+
+def load(folder: Path, name: str) -> tuple[dict[str, Any], pd.DataFrame]:
+    return tomllib.loads((folder / f"{name}.toml").read_text())["data"], pd.read_csv(folder / f"{name}.csv.gz")
 
 
 class Shape(NamedTuple):

@@ -139,8 +139,7 @@ class BlockScorer:
         if not len(cases):
             return np.empty((0, 2))
         unbounded = thresholds == np.inf
-        limits = np.broadcast_to(np.where(unbounded, 0.0, thresholds)[:, 0], len(cases))
-        ends = self._ends(self._inputs(cases.outputs), limits)
+        ends = self._ends(self._inputs(cases.outputs), _per_row(np.where(unbounded, 0.0, thresholds), cases))
         ends = ends if self.ends == _OPEN else np.clip(ends, self.ends[0], self.ends[1])
         return np.where(unbounded, _OPEN, ends) if unbounded.any() else ends
 

@@ -34,9 +34,10 @@ def compile_ahead() -> "subprocess.Popen[bytes] | None":
 
     Nothing waits for it: a fit compiles for itself whatever it does not find there.
     """
-    if all_cores() > 1 and awaits_caching(clipping.row_lengths) and not getattr(sys, "frozen", False):
+    can_start = all_cores() > 1 and sys.executable and not getattr(sys, "frozen", False)
+    if can_start and awaits_caching(clipping.row_lengths):
         with suppress(OSError):
-            quiet, environment = subprocess.DEVNULL, os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+            quiet, environment = subprocess.DEVNULL, os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__], stdin=quiet, stdout=quiet, stderr=quiet, env=environment
             )

@@ -26,8 +26,7 @@ def excess(prediction: Floats, y: Floats, form: Form) -> Floats:
 
 def widen(prediction: Floats, by: Floats, form: Form) -> Floats:
     """(N, 2) ends, so many spreads outside the predictions. Where that leaves nothing, both are the midpoint."""
-    rows, by = len(by), by[:1] if by.strides == (0,) else by
-    return _widen(_flat(prediction, rows, form), np.ascontiguousarray(by, np.float64), form.value, rows)
+    return _widen(_flat(prediction, len(by), form), np.ascontiguousarray(by, np.float64), form.value)
 
 
 def _flat(prediction: Floats, rows: int, form: Form) -> Floats:
@@ -53,14 +52,14 @@ def _excess(flat: Floats, y: Floats, form: int) -> Floats:
 
 
 @kernel
-def _widen(flat: Floats, by: Floats, form: int, rows: int) -> Floats:
-    ends = empty(2 * rows)
-    for i in range(rows):
+def _widen(flat: Floats, by: Floats, form: int) -> Floats:
+    ends = empty(2 * len(by))
+    for i in range(len(by)):
         low, high, spread = _parts(flat, i, form)
-        amount = (by[i] if len(by) > 1 else by[0]) * spread
+        amount = by[i] * spread
         below, above, middle = low - amount, high + amount, (low + high) / 2
         ends[2 * i], ends[2 * i + 1] = middle if below > above else below, middle if below > above else above
-    return ends.reshape(rows, 2)
+    return ends.reshape(len(by), 2)
 
 
 @kernel

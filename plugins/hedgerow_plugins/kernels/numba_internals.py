@@ -10,7 +10,7 @@ import sys
 from typing import Any
 
 from numba.core import event
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.dispatcher import Dispatcher
 from numba.core.extending import _Intrinsic
 from numba.core.runtime import rtsys
@@ -29,7 +29,24 @@ def awaits_caching(kernel: Any) -> bool:
     return False
 
 
+class _LabelledFiles(IndexDataCacheFile):  # type: ignore[misc]
+    """Machine code says what it was compiled from. numba writes the index first and reuses the files' names, so after
+    a process was ended, or two saved at once, the index can point at the code of another source or signature.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        super().save(key, (self._source_stamp, key, data))
+
+    def load(self, key: Any) -> Any:
+        found = super().load(key)
+        return found[2] if found and found[:2] == (self._source_stamp, key) else None
+
+
 class _KernelCache(FunctionCache):  # type: ignore[misc]
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        self._cache_file.__class__ = _LabelledFiles
+
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         """numba watches only a kernel's own file, though the kernels that it calls are compiled into it."""
         return *super()._index_key(signature, codegen), *_called_sources(self._py_func.__module__)
@@ -38,9 +55,7 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
         """Machine code needs only the runtime. numba would first import all that it can compile, a fifth of a start."""
         rtsys.initialize(context)
         try:
-            found = self._load_overload(signature, context)
-            # Two processes that save a kernel at once can put one signature's code under the other's name.
-            return found if found and found.signature.args == tuple(signature) else None
+            return self._load_overload(signature, context)
         except Exception:  # a damaged file fails to unpickle in almost any way
             with contextlib.suppress(OSError):
                 self.flush()

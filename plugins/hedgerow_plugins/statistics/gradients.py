@@ -68,7 +68,7 @@ class GradientHistograms:
 
     def layout(self) -> Layout:
         cells = self.grid.cells if self.grid and self.by_bin else ()
-        return _layout(self.bound, 2 * self.tree.value.shape[1], max(len(self.leaves), 1), cells)
+        return _layout(float(self.bound), 2 * self.tree.value.shape[1], max(len(self.leaves), 1), cells)
 
     def contribute(self, rows: Rows) -> Contribution:
         tree = self.tree

@@ -57,7 +57,7 @@ class Grid:
         if features.shape[1] != len(self.cells):
             raise HedgerowError(f"a grid of {len(self.cells)} features cannot bin {features.shape[1]}")
         bins: Array = np.empty(features.shape[::-1], self.dtype)
-        find_bins(np.ascontiguousarray(features), self.edges, self.starts, bins)
+        find_bins(np.ascontiguousarray(features, np.float32), self.edges, self.starts, bins)
         return bins
 
     def bins_by_row(self, features: Singles) -> Array:

@@ -21,5 +21,6 @@ def test_they_reach_the_disk_and_later_runs_start_no_process(tmp_path):
     first = "import numpy; from hedgerow_plugins.kernels.clipping import row_lengths; row_lengths(numpy.ones((1, 1)))"
     environment = {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_NUM_THREADS": "2"}
     run("assert compile_ahead() is None", **environment | {"NUMBA_NUM_THREADS": "1"})
-    run(f"assert compile_ahead().wait() == 0; {loads}; {first}", **environment)
+    odd_path = "import pathlib, sys; sys.path.append(pathlib.Path())"
+    run(f"{odd_path}; assert compile_ahead().wait() == 0; {loads}; {first}", **environment)
     run("assert compile_ahead() is None", **environment)

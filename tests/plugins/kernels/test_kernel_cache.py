@@ -52,3 +52,11 @@ def test_code_that_was_saved_under_another_signature_is_not_run(tmp_path):
     first, second = sorted(tmp_path.rglob("*.nbc"))
     first.write_bytes(second.read_bytes())
     assert answer(tmp_path, f"{warm}\nassert outer(1.5) == 3") == ["2", "1"]
+
+
+def test_code_of_an_earlier_source_is_not_run_after_a_save_was_cut_short(tmp_path):
+    (tmp_path / "caller.py").write_text(KERNEL.format("", "outer", 1))
+    answer(tmp_path)
+    (tmp_path / "caller.py").write_text(KERNEL.format("", "outer", 22))
+    only_the_index = "from numba.core.caching import IndexDataCacheFile as F\nF._save_data = lambda *_: None"
+    assert [answer(tmp_path, only_the_index), answer(tmp_path)] == [["22", "0"]] * 2

@@ -161,8 +161,9 @@ def scaling(threads: int) -> Iterator[Result]:
     for shape in (Shape(1_000_000, 28, 6, 64, 2, 50), Shape(3_000_000, 50, 6, 255, 2, 30)):
         X, y = shape.arrays()
         spec = shape._replace(trees=3).spec(threads)
-        plain, split = (peak_memory(each, X, y) for each in (spec, spec | {"conformal": {}}))
-        peak = f"peak memory beside the float32 input: {plain:.2f}x its size; {split:.2f}x with `[conformal]`"
+        private = {"data": spec["data"], "privacy": {"epsilon": 1.0, "delta": 1e-8}, "conformal": {}}
+        peaks = (peak_memory(each, X, y) for each in (spec, spec | {"conformal": {}}, private))
+        peak = "peak memory: {:.2f}x, {:.2f}x and {:.2f}x".format(*peaks)
         two, one = race(partial(fit_ours, shape, 2, X, y), partial(fit_ours, shape, 1, X, y), patience=6)
         yield Result(f"two threads, {shape}", two, "one thread", one, peak)
     small = Shape(100_000, 20, 6, 64, 3, 20)

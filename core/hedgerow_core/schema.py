@@ -150,6 +150,10 @@ class Rows:
         codes = {name: values[index] for name, values in self.codes.items()}
         return type(self)(features[index], self.target[index], self.user[index], context, self.labels, codes=codes)
 
+    def user_count(self) -> int:
+        """How many users the rows have."""
+        return len(np.unique_counts(self.user).counts)  # without counts numpy hashes, which is slow for many values
+
     def user_sizes(self) -> Ints:
         """For each row, how many rows its user has."""
         if self.starts is None:

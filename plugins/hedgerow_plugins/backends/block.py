@@ -10,6 +10,7 @@ from hedgerow_core import Array, HedgerowError, Indices, Ints, Layout, Query, Ro
 from hedgerow_plugins.backends.clip import clip_users, unclipped
 from hedgerow_plugins.backends.coding import MOST_GAIN, Coding
 from hedgerow_plugins.backends.products import chunks, fits_products, sum_products
+from hedgerow_plugins.backends.stages import kept_parts
 from hedgerow_plugins.kernels import clipping, histogram, lookup
 from hedgerow_plugins.kernels.coins import toss
 
@@ -27,6 +28,7 @@ def clipped_sum(rows: Rows, query: Query, noise_key: Secret) -> Ints:
         rows = attrs.evolve(rows, labels={}, codes={})
     if layout.products:
         return np.asarray(sum(_product_sum(chunk, query, noise_key) for chunk in chunks(rows)))
+    rows.cache.pop(kept_parts, None)  # products come in runs, and their parts hold a second copy of the bins
     contribution = query.statistic.contribute(rows)
     cells = contribution.cells
     node = np.zeros(len(rows), np.int32) if contribution.node is None else contribution.node

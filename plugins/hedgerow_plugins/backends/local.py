@@ -34,13 +34,14 @@ _CELLS_PER_THREAD, _ROWS_PER_THREAD, _CELLS_PER_ROW = 600_000, 8000, 2
 _ROWS_PER_BLOCK = 400_000  # a longer block's working arrays fall out of the cache
 
 
-@attrs.frozen
+@attrs.define
 class LocalStore:
     blocks: dict[Stage, list[Rows]]
     schema: Schema
     noise_key: Secret
     threads: int
     rounds: int | None = None
+    _stage: Stage = attrs.field(default="train", init=False)
 
     def total(self, queries: Sequence[Query]) -> list[Sum]:
         def block_sums(rows: Rows) -> list[Sum]:
@@ -48,7 +49,7 @@ class LocalStore:
 
         if not queries:
             return []
-        blocks = self.blocks[queries[0].release.stage]
+        blocks = self._turn_to(queries[0].release.stage)
         if len(blocks) == 1 and queries[0].layout.products:  # these take long enough for threads on fewer rows
             blocks = kept_parts(blocks[0], _ROWS_PER_THREAD, self.threads)
         if len(blocks) == 1:
@@ -67,10 +68,19 @@ class LocalStore:
 
     def reveal(self, statistic: Statistic, stage: Stage) -> Array:
         def values(share: slice) -> list[Array]:
-            return [statistic.contribute(rows).values for rows in self.blocks[stage][share]]
+            return [statistic.contribute(rows).values for rows in blocks[share]]
 
-        parts = [*chain(*each(values, slices(len(self.blocks[stage]), 1, self.threads)))]
+        blocks = self._turn_to(stage)
+        parts = [*chain(*each(values, slices(len(blocks), 1, self.threads)))]
         return parts[0] if len(parts) == 1 and parts[0].flags.writeable else np.concatenate(parts)
+
+    def _turn_to(self, stage: Stage) -> list[Rows]:
+        """The stage's blocks. The last stage is seldom asked again, so what its blocks kept is dropped."""
+        if stage != self._stage:
+            for rows in self.blocks[self._stage]:
+                rows.cache.clear()
+            self._stage = stage
+        return self.blocks[stage]
 
 
 @attrs.frozen

@@ -43,9 +43,10 @@ def cut_blocks(rows: Rows, by_user: bool, least: int, most: int) -> list[Rows]:
 
 def kept_parts(block: Rows, least: int, most: int) -> list[Rows]:
     """A block, cut further. The parts are kept, and with them the work that statistics do on them."""
-    if (key := (kept_parts, least, most)) not in block.cache:
-        block.cache[key] = cut_blocks(block, block.starts is not None, least, most)
-    return list(block.cache[key])
+    sizes, parts = block.cache.get(kept_parts, (None, []))
+    if sizes != (least, most):
+        block.cache[kept_parts] = (least, most), (parts := cut_blocks(block, block.starts is not None, least, most))
+    return list(parts)
 
 
 def _by_user(users: Array) -> Array:

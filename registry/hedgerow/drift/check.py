@@ -36,7 +36,7 @@ def drift(model: ModelContents, table: Any, y: Any = None) -> dict[str, Any]:
     return {
         "drifted": bool(moved or (coverage and coverage["drifted"])),
         "rows": len(rows),
-        "users": len(np.unique(rows.user)),
+        "users": rows.user_count(),
         "features_tested": len(distributions),
         "features": moved,
         "coverage": coverage,

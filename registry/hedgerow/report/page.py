@@ -6,7 +6,6 @@ from importlib import resources
 from typing import Any
 
 import htpy as h
-import numpy as np
 from markupsafe import Markup
 
 from hedgerow import summary
@@ -101,7 +100,7 @@ def _card_notice(model: Model) -> h.Element:
 
 def _exact_results(evidence: Evidence) -> h.Element:
     results, schema, rows = Evaluation.of_figures(evidence.figures), evidence.model.schema, evidence.outcomes.rows
-    counted = f"{len(rows):,} rows" + (f" of {len(np.unique(rows.user)):,} users" if schema.user else "")
+    counted = f"{len(rows):,} rows" + (f" of {rows.user_count():,} users" if schema.user else "")
     return section(
         "How it does on this table",
         h.p[f"On {counted}. The figures are fair only if nobody in them helped to train or calibrate the model."],

@@ -63,3 +63,15 @@ def test_holding_users_out_copies_no_features(privacy):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1.2 * X.nbytes
+
+
+def test_a_default_private_fit_keeps_one_stages_work_and_one_copy_of_its_bins():
+    X, y = samples.arrays(300_000, features=28)
+    document = {"data": samples.spec(28)["data"], "privacy": samples.private() | {"delta": 1e-8}, "conformal": {}}
+    X, pipeline = X.astype(np.float32), hedgerow.build(document | {"backend": {"threads": 1}})
+    pipeline.fit(X, y)
+    tracemalloc.start()
+    pipeline.fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.55 * X.nbytes

@@ -84,14 +84,13 @@ def test_without_privacy_a_whole_weight_is_that_many_copies():
 def test_one_user_with_a_huge_value_moves_little(role):
     rows = claims.table("counts") | {"huge": np.ones(20_000)}
     changed = rows | {"huge": np.r_[1e12, rows["huge"][1:]], "y": np.r_[9, rows["y"][1:]]}
-    moves = []
-    for seed in range(5):
-        before, after = (
-            claims.fit(each, claims.TARGETS["counts"] | {role: "huge"}, seed=seed) for each in (rows, changed)
-        )
-        moves.append(np.abs(after.predict(rows) / before.predict(rows) - 1).mean())
-    # One user can tip a noisy choice, which moves the predictions about as far as other noise would.
-    assert np.median(moves) < 0.03 and max(moves) < 0.12
+    data = claims.TARGETS["counts"] | {role: "huge"}
+    before, after = (
+        np.array([claims.fit(each, data, seed=seed).predict(rows) for seed in range(7)]) for each in (rows, changed)
+    )
+    by_user, by_noise = np.abs(after / before - 1).mean(axis=1), np.abs(before[1:] / before[:-1] - 1).mean(axis=1)
+    # One user can tip a noisy choice, which moves the predictions at most about as far as other noise would.
+    assert np.median(by_user) < np.median(by_noise) and by_user.max() < 0.12
 
 
 def test_weights_that_are_capped_by_much_are_reported():

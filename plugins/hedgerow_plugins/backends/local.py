@@ -26,7 +26,7 @@ from hedgerow_core import (
 from hedgerow_plugins.backends.block import clipped_sum
 from hedgerow_plugins.backends.fingerprint import fingerprint
 from hedgerow_plugins.backends.labels import count_labels, join_label_counts
-from hedgerow_plugins.backends.stages import cut_blocks, kept_parts, split_stages
+from hedgerow_plugins.backends.stages import cut_blocks, drop_other_work, kept_parts, split_stages
 from hedgerow_plugins.kernels.threads import all_cores, each, shared_pool, slices
 
 # Below these, handing work to a thread costs more than it saves. A row's own work counts as two cells.
@@ -34,14 +34,13 @@ _CELLS_PER_THREAD, _ROWS_PER_THREAD, _CELLS_PER_ROW = 600_000, 8000, 2
 _ROWS_PER_BLOCK = 400_000  # a longer block's working arrays fall out of the cache
 
 
-@attrs.define
+@attrs.frozen
 class LocalStore:
     blocks: dict[Stage, list[Rows]]
     schema: Schema
     noise_key: Secret
     threads: int
     rounds: int | None = None
-    _stage: Stage = attrs.field(default="train", init=False)
 
     def total(self, queries: Sequence[Query]) -> list[Sum]:
         def block_sums(rows: Rows) -> list[Sum]:
@@ -75,11 +74,7 @@ class LocalStore:
         return parts[0] if len(parts) == 1 and parts[0].flags.writeable else np.concatenate(parts)
 
     def _turn_to(self, stage: Stage) -> list[Rows]:
-        """The stage's blocks. The last stage is seldom asked again, so what its blocks kept is dropped."""
-        if stage != self._stage:
-            for rows in self.blocks[self._stage]:
-                rows.cache.clear()
-            self._stage = stage
+        drop_other_work(((own, rows) for own, blocks in self.blocks.items() for rows in blocks), stage)
         return self.blocks[stage]
 
 

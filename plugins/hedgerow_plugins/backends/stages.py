@@ -1,5 +1,6 @@
 """From a table's rows to each stage's blocks of whole users."""
 
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import get_args
 
@@ -39,6 +40,13 @@ def cut_blocks(rows: Rows, by_user: bool, least: int, most: int) -> list[Rows]:
         attrs.evolve(rows.take(slice(starts[first], starts[last])), starts=starts[first : last + 1] - starts[first])
         for first, last in pairwise(cuts)
     ]
+
+
+def drop_other_work(blocks: Iterable[tuple[Stage, Rows]], stage: Stage) -> None:
+    """A fit seldom goes back to a stage, so only the blocks of the one that is asked keep their work."""
+    for own, rows in blocks:
+        if own != stage:
+            rows.cache.clear()
 
 
 def kept_parts(block: Rows, least: int, most: int) -> list[Rows]:

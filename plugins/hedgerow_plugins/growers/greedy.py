@@ -13,7 +13,7 @@ from hedgerow_plugins.growers.categories import GradientSquares
 from hedgerow_plugins.growers.greedy_plan import Plan
 from hedgerow_plugins.growers.newton import leaf_values, penalty
 from hedgerow_plugins.growers.pool import Pool
-from hedgerow_plugins.growers.tree_builder import branch, leaf_weights, single_leaf
+from hedgerow_plugins.growers.tree_builder import branch, single_leaf
 from hedgerow_plugins.kernels.splitting import SplitRules
 from hedgerow_plugins.schedules.layers import Layer
 from hedgerow_plugins.statistics.gradients import GradientHistograms, Gradients
@@ -68,9 +68,7 @@ class Greedy:
             for root in roots:
                 tree, sums, answer, gradients = grow(root, plan, pool, layers, *first)
                 tree = leaf_values(tree, sums, answer, plan.options.l2, gradients, rate)
-                if weighed := plan.monotone or len(tree.subsets):
-                    tree = plan.monotone.enforce(tree, weights := leaf_weights(sums, answer))
-                grown.append((tree, plan.categories.steered(tree, weights) if weighed else tree))
+                grown.append(plan.constrained(tree, sums, answer))
             forest = Forest(forest.base, (*forest.trees, *(tree for tree, _ in grown)))
             yield from (steered for _, steered in grown)
 

@@ -5,12 +5,13 @@ from itertools import repeat
 
 import numpy as np
 
-from hedgerow_core import Answer, Boosting, Forest, Ints, Purpose, Statistic
+from hedgerow_core import Answer, Boosting, Floats, Forest, Ints, Purpose, Statistic, Tree
 from hedgerow_plugins.growers.categories import Categories
 from hedgerow_plugins.growers.cohorts import allot
 from hedgerow_plugins.growers.newton import layer_gradients, longest_step
 from hedgerow_plugins.growers.pool import SplitFeatures
 from hedgerow_plugins.growers.setup import GrowerSetup
+from hedgerow_plugins.growers.tree_builder import leaf_weights
 from hedgerow_plugins.kernels.splitting import FREE_CATEGORIES
 from hedgerow_plugins.questions.distributions import CUTS
 from hedgerow_plugins.schedules.layers import Layer
@@ -70,6 +71,14 @@ class Plan:
         """A layer's round trip. Further statistics are free, and so only for fits without privacy."""
         questions = [(statistic, next(self._payments)), *zip(exact, repeat(0.0))]
         return self.boosting.population.ask_all(questions, *self._names[layer.current_depth])
+
+    def constrained(self, tree: Tree, sums: Floats, answer: Answer) -> tuple[Tree, Tree]:
+        """The tree made monotone, and that tree with sides for new categories too."""
+        if not (self.monotone or len(tree.subsets)):
+            return tree, tree
+        weights = leaf_weights(sums, answer)
+        monotone = self.monotone.enforce(tree, weights)
+        return monotone, self.categories.steered(monotone, weights)
 
     def rate(self, layer: Layer) -> float:
         # A spec that counts its trees gets XGBoost's rate. Our own hundred overfit less at a lower one.

@@ -36,9 +36,11 @@ def _flat(prediction: Floats, rows: int, form: Form) -> Floats:
 @inner
 def _parts(flat: Floats, i: int, form: int) -> tuple[float, float, float]:
     """A row's low, high and spread."""
-    if form == 0:
+    if form == Form.POINT:
         return flat[i], flat[i], 1.0
-    return flat[2 * i], flat[2 * i + 1] if form == 2 else flat[2 * i], 1.0 if form == 2 else flat[2 * i + 1]
+    if form == Form.POINT_AND_SPREAD:
+        return flat[2 * i], flat[2 * i], flat[2 * i + 1]
+    return flat[2 * i], flat[2 * i + 1], 1.0
 
 
 @kernel

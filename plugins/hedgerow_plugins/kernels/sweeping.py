@@ -79,7 +79,7 @@ def plan_moves(
 
 
 @inner
-def _sweep_tile(bins: Array, begin: int, moves: Indices, first: int, last: int, numbers: Array) -> None:
+def _sweep_tile(bins: Array, begin: int | np.int64, moves: Indices, first: int, last: int, numbers: Array) -> None:
     """Apply some moves to the numbers of one vector of rows, which stay in registers meanwhile."""
     before, held, kind = load(numbers, begin), load(numbers, begin), bins.dtype.type
     for move in range(_Index(first), _Index(last)):
@@ -141,7 +141,7 @@ def sweep_forest(
         rows = _Index(min(BINS, len(features) - begin))
         for tree in range(len(trees)):
             store(numbers, 0, splat(np.uint8(0)))
-            _sweep_tile(bins, begin - begin, moves, trees[tree, 0], trees[tree, 1], numbers)
+            _sweep_tile(bins, np.int64(0), moves, trees[tree, 0], trees[tree, 1], numbers)
             for k in range(trees[tree, 5]):
                 leaves, output = _Index(trees[tree, 2] + k * trees[tree, 3]), _Index(trees[tree, 4] + k)
                 for i in range(rows):

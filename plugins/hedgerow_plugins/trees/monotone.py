@@ -1,6 +1,5 @@
 """Keeping a prediction monotone in some features. It is, if every tree is."""
 
-import functools
 from typing import Self
 
 import attrs
@@ -36,11 +35,7 @@ class Monotone:
         return cls(directions, np.where(rises[:, 0 if boosting.schema.classes is None else -1] < 0, -1, 1))
 
     def __bool__(self) -> bool:
-        return self._any
-
-    @functools.cached_property
-    def _any(self) -> bool:
-        return bool(self.directions.any())
+        return bool(np.count_nonzero(self.directions))
 
     def enforce(self, tree: Tree, weights: Floats | None = None) -> Tree:
         """The tree itself if it never goes the wrong way, and else the one with the nearest leaf values that does not.

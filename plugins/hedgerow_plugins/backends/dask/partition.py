@@ -25,7 +25,7 @@ from hedgerow_plugins.backends.dask.memory import MappedArrays, near_limit
 from hedgerow_plugins.backends.dask.parquet import RowGroups
 from hedgerow_plugins.backends.fingerprint import MODULUS, fingerprint
 from hedgerow_plugins.backends.labels import count_labels
-from hedgerow_plugins.backends.stages import cut_blocks, split_stages
+from hedgerow_plugins.backends.stages import cut_blocks, drop_other_work, split_stages
 from hedgerow_plugins.backends.wire import Parcel, Receiver
 from hedgerow_plugins.statistics import progress
 
@@ -118,8 +118,7 @@ class Partition:
             return Reply(self._fingerprint, behind=True)
         request: Request = self._receiver.unpack(parcel, Request)
         rows, notes, self.notes = self._blocks[request.stage], self.notes, []
-        for stage in self._blocks.keys() - {request.stage}:
-            self._blocks[stage].cache.clear()
+        drop_other_work(self._blocks.items(), request.stage)
         return Reply(
             self._fingerprint,
             sums=[clipped_sum(rows, query, self._context.noise_key) for query in request.queries],

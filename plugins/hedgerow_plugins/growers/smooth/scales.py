@@ -1,6 +1,5 @@
 """Running estimates of the loss's scale, which turn noisy sums into steps."""
 
-import functools
 import math
 from statistics import NormalDist
 
@@ -35,13 +34,13 @@ class ScaleEstimator:
         self._most_hessian = max(self._first_hessian, self._hessian(np.zeros_like(boosting.start.base)))
         self._level = self._first_level = summary.spread if self._numeric else 0.7 * self._first_hessian
         self._level_variance = (self._level / 2) ** 2
+        self.scales = self._scales_at_level()
         if self.log_link:  # a clip falls on rare large targets alone, and flattens the curves where they are rarest
             sampling = math.sqrt(summary.rows * self.gradient_variance) / (noise * users.size * self.scales[0])
             self._clip = max(self._clip, min(_NOISE_BESIDE_SAMPLING * sampling, _LOOSEST))
 
-    @functools.cached_property
-    def scales(self) -> tuple[float, float]:
-        """The sizes of a row's gradients and Hessians, until the next `update`."""
+    def _scales_at_level(self) -> tuple[float, float]:
+        """The sizes of a row's gradients and Hessians."""
         summary = attrs.evolve(self.summary, spread=self._level * self._tail if self._numeric else 1.0)
         gradient, hessian = self.boosting.loss.scales(summary)
         return gradient, max(hessian, gradient / self._longest)
@@ -119,7 +118,7 @@ class ScaleEstimator:
         least = self.summary.spread / 16 if self._numeric else self._first_hessian / 64
         self._level = max(self._level + gain * (measured - self._level), self._level / 2, least)
         self._level_variance *= 1 - gain
-        vars(self).pop("scales", None)
+        self.scales = self._scales_at_level()
 
     @property
     def _cap(self) -> float:

@@ -96,7 +96,10 @@ def start(workers: int | None, memory: str | None) -> Iterator[Any]:
         # A command of their own: multiprocessing would run the user's script again in each worker.
         process = subprocess.Popen(
             [sys.executable, "-m", "dask", "spec", scheduler.scheduler_address, "--spec", json.dumps(nannies)],
-            env=_WORKER | os.environ | _credentials(security, Path(folder)) | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            env=_WORKER
+            | os.environ
+            | _credentials(security, Path(folder))
+            | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
             stdin=subprocess.DEVNULL,
         )
         stack.callback(process.wait)

@@ -16,10 +16,15 @@ _ID = "id|no|nr|number|key|ref|code|uuid|guid"
 # These match the words of a column's name, in lower case and joined by spaces.
 _USER_NAME = re.compile(rf"(id )?({_PEOPLE}) ?({_ID})?|(.* )?(e ?mail( address)?|ssn|mrn)|[pu]?id")
 _ID_NAME = re.compile(r"(.* )?(id|uuid|guid)|id .*|unnamed 0|row ?(names|number)")
+_NAME_PARTS = "first|last|full|sur|fore|given|family|middle|nick|maiden|birth|f|l"
+_OTHER_PEOPLE = "mother|father|parent|spouse|child|contact|owner|applicant|borrower|passenger|doctor|physician|driver"
 _PERSONAL_NAME = re.compile(
-    rf"((first|last|full|sur|fore|given|family|middle|nick|{_PEOPLE}) ?)?name"
-    r"|(.* )?(e ?mail|(tele)?phone|mobile|passport|iban|address)( (no|number|address))?"
+    rf"(.* )?(({_PEOPLE})?({_NAME_PARTS})|({_PEOPLE}|{_OTHER_PEOPLE})( ?s)?) ?(names?|nm)( \d+| of .*)?"
+    rf"|(.* )?(name ?({_NAME_PARTS})|name of ({_PEOPLE}|{_OTHER_PEOPLE})|surname .*)"
+    r"|(.* )?(vorname|nachname|apellidos?|prenom|cognome|sobrenome|voornaam|achternaam)"
 )
+# These may also name a kind of thing, or say whether someone has a phone.
+_CONTACT_NAME = re.compile(r"names?|(.* )?(e ?mail|(tele)?phone|mobile|passport|iban|address)( (no|number|address))?")
 _FEW = 20  # a column with no more values than this identifies nobody
 _SENTENCE = 6  # words
 
@@ -60,7 +65,7 @@ def identifies(name: str, cells: pl.Series, kind: str) -> str | None:
         return None
     words, values = _words(name), cells.n_unique()
     unique, many = values == len(cells) > 2, values > max(_FEW, len(cells) / 20)
-    if _PERSONAL_NAME.fullmatch(words) and (unique or values > _FEW):
+    if _PERSONAL_NAME.fullmatch(words) or (_CONTACT_NAME.fullmatch(words) and (unique or values > _FEW)):
         return "it seems to hold names or contact details"
     if is_named_as_user(name, cells) or (_ID_NAME.fullmatch(words) and (unique or many)):
         return "it seems to hold ids"

@@ -239,13 +239,11 @@ def test_evaluate_gives_the_figures_and_says_that_they_are_not_private(run, mode
     assert f"coverage {figures['coverage']:.4g}" in run("evaluate model.json test.csv").words
 
 
-def test_init_shows_names_and_types_only_and_its_spec_runs(run):
+def test_init_shows_no_range_and_its_spec_runs(run):
     text = run("init train.csv --target outcome --user customer").out
-    features = dict.fromkeys(["age", "months", "complaints"], "integer")
-    features |= {"bill": "number", "plan": "category", "region": "category"}
-    data = {"target": "outcome", "target_type": "category", "user": "customer", "features": features}
-    assert tomllib.loads(text)["data"] == data
-    assert run("init test.csv --target outcome --user customer").out == text
+    data = tomllib.loads(text)["data"]
+    assert (data["features"]["age"], data["features"]["bill"], data["user"]) == ("integer", "number", "customer")
+    assert text.index("must be public") < text.index('classes = ["downgrades", "leaves", "stays"]  # read from')
     Path("starter.toml").write_text(text.replace("delta", "noise_seed = 0\ndelta") + QUICK)
     assert "'downgrades', 'leaves', 'stays'" in run("fit starter.toml train.csv -o new.json").words
 

@@ -75,7 +75,7 @@ def test_ids_names_and_free_text_are_left_out(start, public):
         customer=["new", "old"] * 300,
     )
     assert list(data["features"]) == ["age", "pay", "plan_id", "state_name", "customer"] and "user" not in data
-    assert data["features"]["plan_id"] == ({"categories": [0, 1, 2]} if public else "category")
+    assert data["features"]["plan_id"] == {"categories": [0, 1, 2]}
 
 
 @pytest.mark.parametrize("ids", [ROWS % 200, [f"p{row % 200}" for row in ROWS]])
@@ -92,9 +92,41 @@ def test_any_other_id_that_repeats_is_pointed_out(start, columns):
         assert "user" not in start(**columns)
 
 
-@pytest.mark.parametrize(("y", "kind"), [(RNG.geometric(0.5, 600).clip(1, 9) - 1, "number"), (ROWS % 5, "category")])
-def test_a_count_is_a_number_and_numbered_classes_are_not(start, y, kind):
-    assert start(y=y)["target_type"] == kind
+def test_a_count_is_a_number_and_numbered_classes_are_not(start):
+    assert start(y=RNG.geometric(0.5, 600).clip(1, 9) - 1)["target_type"] == "number"
+    assert start(y=ROWS % 5)["classes"] == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_short_lists_of_common_values_are_declared_and_ranges_never_are(start, form):
+    data = start(
+        form,
+        smokes=np.where(ROWS % 7, ROWS % 2, np.nan),
+        sex=ROWS % 2 + 1,
+        plan=["basic", "family", "premium"] * 200,
+        grade=ROWS % 3,
+        town=[f"T{row % 20}" for row in ROWS],
+    )
+    assert data["classes"] == [0, 1]
+    assert data["features"] == {
+        **dict.fromkeys(["age", "pay", "grade"], "integer"),
+        "smokes": "boolean",
+        "sex": {"categories": [1, 2]},
+        "plan": {"categories": ["basic", "family", "premium"]},
+        "town": "category",
+    }
+
+
+def test_a_value_that_few_users_hold_is_never_declared(start):
+    rare = np.where(ROWS < 100, "rare", "usual")
+    assert start(y=rare, job=rare)["classes"] == ["rare", "usual"]
+    data = start(user="who", who=ROWS // 5, y=rare, job=rare, dose=(ROWS < 100) * 70)
+    assert "rare" not in str(data) and data["features"]["dose"] == "integer"
+
+
+@pytest.mark.parametrize("name", ["surname", "patient_last_name", "MothersMaidenName", "NAME_LAST", "lname"])
+def test_surnames_are_left_out_however_few_they_are(start, name):
+    assert name not in start(**{name: ["Ash", "Elm", "Oak"] * 200})["features"]
 
 
 def test_classes_that_differ_only_in_case_stay_apart(start):

@@ -28,9 +28,8 @@ class CalibrationPlan:
         A decision's default is a part of the users who are not `evaluated`, so that it always leaves some to train.
         """
         default = (_DECISION_HOLDOUT if private else _HOLDOUT) * (1 - evaluated)
-        return max(
-            self.conformal.holdout if self.conformal else 0, self.decision.holdout or default if self.decision else 0
-        )
+        sets = self.conformal.holdout or _HOLDOUT if self.conformal else 0
+        return max(sets, self.decision.holdout or default if self.decision else 0)
 
     def stages(self, holdout: float) -> Holdouts:
         """How that share is split between setting thresholds and fitting the score."""

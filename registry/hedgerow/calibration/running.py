@@ -45,26 +45,43 @@ def calibrate(
 
     `holdout` is the share of a fit's users that the populations hold. It goes into the advice if they are too few.
     """
-    spec, calibration, decision = plan.conformal, None, None
-    if spec and share_aside(spec.score):
+    if (spec := plan.conformal) and share_aside(spec.score):
         with populations("tune") as population:
-            spec = attrs.evolve(spec, score=_fitted_score(spec, population, predictor, seed, registry))
-    if spec or plan.decision:
-        with populations("calibrate") as population:
-            if plan.decision:
-                portion = population.portion(_DECISION_SHARE) if spec else population
-                decision = _decide(plan.decision, portion, predictor, registry)
-                warn_if_unmet(decision, population.private)
-            if spec:
-                calibration = _set_thresholds(spec, population, predictor, seed, registry)
-                warn_if_unbounded(calibration, population.schema, holdout)
+            score = fitted_score(spec, population, predictor, seed, registry)
+        plan = attrs.evolve(plan, conformal=attrs.evolve(spec, score=score))
+    if not (spec or plan.decision):
+        return None, None
+    with populations("calibrate") as population:
+        return calibrate_on(plan, population, predictor, seed, registry, holdout)
+
+
+def calibrate_on(
+    plan: CalibrationPlan,
+    population: Population,
+    predictor: Predictor | None,
+    seed: int | None,
+    registry: Registry,
+    holdout: float | None = None,
+) -> tuple[Calibration | None, Decision | None]:
+    """Set the plan's thresholds and cut-off on the calibration users. Its score must already be fitted.
+
+    `holdout` is their share of a fit's users. It goes into the advice if they are too few.
+    """
+    calibration, decision = None, None
+    if plan.decision:
+        portion = population.portion(_DECISION_SHARE) if plan.conformal else population
+        decision = _decide(plan.decision, portion, predictor, registry)
+        warn_if_unmet(decision, population.private)
+    if plan.conformal:
+        calibration = _set_thresholds(plan.conformal, population, predictor, seed, registry)
+        warn_if_unbounded(calibration, population.schema, holdout)
     return calibration, decision
 
 
 def trained_score(spec: ConformalSpec, population: Population, predictor: Predictor, registry: Registry) -> Score:
     """The default score for numbers, fitted on the training users with what is left of their budget."""
     score = registry.load(defaults.TRAINED_INTERVAL_SCORE, Score)
-    return _fitted_score(attrs.evolve(spec, score=score), population, predictor, 0, registry)
+    return fitted_score(attrs.evolve(spec, score=score), population, predictor, 0, registry)
 
 
 def make_scorer(score: Score | None, seed: int | None, registry: Registry) -> Scorer:
@@ -80,9 +97,10 @@ def decision_scorer(registry: Registry) -> Scorer:
     return make_scorer(registry.load(defaults.DECISION_SCORE, Score), 0, registry)
 
 
-def _fitted_score(
+def fitted_score(
     spec: ConformalSpec, population: Population, predictor: Predictor | None, seed: int | None, registry: Registry
 ) -> Score:
+    """The spec's score, fitted on users who set no threshold."""
     sample = make_scorer(spec.score, seed, registry).sample(population, predictor, spec.promise(population.schema))
     score = cast(FittedScore, spec.score).fit(sample)
     if not attrs.has(type(score)):

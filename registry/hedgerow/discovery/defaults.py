@@ -6,6 +6,7 @@ MECHANISM = "gaussian"
 BACKEND = "local"  # also sums the rows of a site, an audit and a calibration outside a fit
 SITE_BACKEND = "flower"
 IMPORTED_TREES = "boosted_trees"  # the fitted class that holds a forest from another library
+USER_COUNT = "count"  # the statistic from which holdouts and delta are sized
 SCHEDULE = "constant"  # what a bare number stands for
 
 SCORER = "blocks"

@@ -38,7 +38,7 @@ class ConformalSpec:
     alphas: dict[str, float] | None = None  # what a table given as `alpha` becomes
     score: Score | None = None
     calibrator: Calibrator | None = None
-    holdout: float = attrs.field(default=0.2, validator=[gt(0), lt(1)])
+    holdout: float | None = attrs.field(default=None, validator=optional([gt(0), lt(1)]))
     confidence: float | None = attrs.field(default=None, validator=optional([gt(0), lt(1)]))
     cover: Literal["row", "user"] = "row"
     non_empty: bool | None = None

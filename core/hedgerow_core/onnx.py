@@ -90,7 +90,11 @@ def onnx_op(operator: str, *inputs: Operand, **attributes: Any) -> Tensor:
 
 def onnx_forest(forest: Forest, features: Tensor) -> Tensor:
     """A forest's (N, K) margins for (N, F) features."""
-    return Tensor("Forest", (features,), {"forest": forest})
+    # onnx's reference evaluator takes a member 0 for the end of a set, so splits on sets read codes that start at 1.
+    shifted = sorted({int(j) for tree in forest.trees for j in tree.feature[(tree.subset >= 0) & (tree.feature >= 0)]})
+    if shifted:
+        features = onnx_op("Concat", features.columns(*shifted) + 1.0, features, axis=1)
+    return Tensor("TreeEnsemble", (features,), {"forest": forest, "shifted": shifted})
 
 
 @attrs.frozen(eq=False)

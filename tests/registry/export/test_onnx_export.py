@@ -4,15 +4,18 @@ import sys
 
 import attrs
 import numpy as np
+import onnx
 import onnxruntime
 import pandas as pd
 import pytest
 import xgboost
+from onnx.reference import ReferenceEvaluator
 
 import hedgerow
 from hedgerow import HedgerowError
 from hedgerow.cli import main
 from hedgerow.discovery.registry import installed
+from hedgerow.export.onnx import onnx_inputs
 from hedgerow.tree import GBDTRegressor, Node
 from hedgerow_core import NOT_PRIVATE, Column, Schema, hookimpl, onnx_op
 
@@ -90,9 +93,35 @@ def assert_same(model, folder, frame=None, tolerance=1e-7):
     assert outputs.keys() == expected.keys()
     for name, values in outputs.items():
         np.testing.assert_allclose(values, expected[name], rtol=tolerance, atol=tolerance, strict=True, err_msg=name)
-    assert {name: len(values) for name, values in run(folder / "model.onnx", frame[:1]).items()} == dict.fromkeys(
-        expected, 1
-    )
+    graph = onnx.load(folder / "model.onnx")
+    assert len({node.name for node in graph.graph.node}) == len(graph.graph.node)
+    for runtime, rows in [(onnxruntime.InferenceSession(folder / "model.onnx"), 1), (ReferenceEvaluator(graph), 18)]:
+        with np.errstate(all="ignore"):
+            few = runtime.run(list(outputs), onnx_inputs(model, frame[:rows]))
+        for name, values in zip(outputs, few, strict=True):
+            np.testing.assert_allclose(values, expected[name][:rows], tolerance, tolerance, strict=True, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["01234", "02134", "10001"],
+        ["None", "Mild", "Severe"],
+        ["a ", " b", "c  d"],
+        ["true", "1.5", "2024-01-02T03:00:00"],
+    ],
+)
+def test_a_file_gives_the_inputs_that_python_reads_from_it(labels, tmp_path):
+    rng, path = np.random.default_rng(0), tmp_path / "rows.csv"
+    code, hours = rng.integers(0, 4, 600), rng.integers(0, 96, 600)
+    columns = {"c": np.array([*labels, ""])[code], "when": np.datetime64("2024-01-01T00:00") + 60 * hours}
+    pd.DataFrame(columns | {"y": code + hours / 24}).to_csv(path, index=False)
+    data = {"target": "y", "target_type": "number", "features": {"c": "category", "when": "date"}}
+    model = hedgerow.build({"data": data, "privacy": {"epsilon": math.inf}, "model": {"trees": 8}}).fit(path)
+    model.to_onnx(tmp_path / "model.onnx")
+    (served,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, onnx_inputs(model, path))
+    assert len(set(model.predict(path))) > 12
+    assert served == pytest.approx(model.predict(path))
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -149,6 +178,7 @@ def test_each_score_without_draws_exports_its_sets(classifier, score, tmp_path):
         {"calibrator": "per_group", "group": "ward"},
         {"calibrator": "per_group", "group": "town"},
         {"calibrator": "per_group", "group": "floor"},
+        {"calibrator": {"use": "per_group", "groups": ["bath", "YORK", "leeds"]}, "group": "town"},
         {"calibrator": "cluster", "embedding": ["size", "floor"]},
     ],
 )

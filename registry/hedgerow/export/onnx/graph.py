@@ -55,11 +55,11 @@ def serialize(inputs: Mapping[str, Port], outputs: Mapping[str, Port], doc: str,
         return str(constants[-1].name)
 
     def add(operator: str, operands: Sequence[Tensor | Array], output: str, attributes: Mapping[str, Any]) -> None:
-        if operator == "Forest":
-            operator, attributes = "TreeEnsemble", tree_ensemble(attributes["forest"])
+        if operator == "TreeEnsemble" and "forest" in attributes:
+            attributes = tree_ensemble(attributes["forest"], attributes["shifted"])
         plain = {k: numpy_helper.from_array(v) if isinstance(v, np.ndarray) else v for k, v in attributes.items()}
         domain = _ML if operator in _ML_OPERATORS else ""
-        nodes.append(helper.make_node(operator, [*map(name_of, operands)], [output], domain=domain, **plain))
+        nodes.append(helper.make_node(operator, [*map(name_of, operands)], [output], output, domain=domain, **plain))
 
     for tensor in _in_order([port.tensor for port in outputs.values()]):
         if tensor not in names:

@@ -1,4 +1,4 @@
-"""An ONNX model's inputs, and their encoding."""
+"""An ONNX model's inputs: how a table becomes them, and how the graph encodes them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,34 +6,65 @@ from typing import Any
 import numpy as np
 
 from hedgerow.export.onnx.graph import Port
+from hedgerow.storage.contents import ModelContents
+from hedgerow.tables import read_context, read_features
 from hedgerow.tables.labels import meaning, vocabulary
-from hedgerow_core import Column, Label, Tensor, onnx_op
+from hedgerow.tables.rows import prediction_schema, read_frame
+from hedgerow_core import Array, Column, HedgerowError, Label, Schema, Tensor, onnx_op
 
 _DOUBLE = 11  # ONNX's code for float64
 
 
-class Inputs:
-    """One (N, 1) input for each column that is read, in `ports`."""
+def onnx_inputs(model: ModelContents, table: Any, calibrated: bool = True) -> dict[str, Array]:
+    """Read the table as `predict` does, and write each label as the model lists it."""
+    schema = _read_schema(model, calibrated)
+    if schema.context:
+        table = read_frame(table, schema, [*schema.features, *schema.context_columns])
+    encoded = np.column_stack([read_features(table, schema), *read_context(table, schema).values()])
+    feed: dict[str, Array] = {}
+    for column, values in zip((*schema.features, *schema.context_columns), encoded.T[..., None], strict=True):
+        if column.categories is None:
+            feed.setdefault(column.name, values.astype(np.float32))
+            continue
+        labels = np.array([*map(str, column.categories), ""], object)[np.nan_to_num(values, nan=-1).astype(np.intp)]
+        # A feature may also name the groups, and only one of the two lists may have a row's label.
+        if (earlier := feed.setdefault(column.name, labels)).dtype == object:
+            feed[column.name] = np.where(earlier == "", labels, earlier)
+    return feed
 
-    def __init__(self) -> None:
-        self.ports: dict[str, Port] = {}
+
+class Inputs:
+    """The graph's `ports`: one (N, 1) input for each column that the model reads."""
+
+    def __init__(self, model: ModelContents) -> None:
+        schema = _read_schema(model, calibrated=True)
+        self._uses: dict[str, list[Column]] = {}
+        for column in (*schema.features, *schema.context_columns):
+            self._uses.setdefault(column.name, []).append(column)
+        self.ports = {name: _port(columns[0]) for name, columns in self._uses.items()}
 
     def encode(self, columns: Sequence[Column]) -> Tensor:
         """(N, len(columns)): numbers, or positions among the categories, with NaN for what is missing or unknown."""
         return onnx_op("Cast", onnx_op("Concat", *map(self._encode, columns), axis=1), to=_DOUBLE)
 
     def _encode(self, column: Column) -> Tensor:
-        port = self.ports.setdefault(column.name, _port(column))
-        if column.categories is None:
+        port, uses = self.ports[column.name], self._uses[column.name]
+        if column.categories is None and uses[0].categories is None:
             return port.tensor
-        if port.dtype is np.float32:  # a numeric feature that also names a row's group
+        if column.categories is None or uses[0].date:
+            raise HedgerowError(f"ONNX cannot read {column.name!r} in two ways; calibrate on a copy of that column")
+        if uses[0].categories is None:  # A numeric feature also names the groups.
             keys: list[Label] = [key for key in map(meaning, column.categories) if not isinstance(key, str)]
             listed: dict[str, Any] = {"keys_floats": [*map(float, keys), np.inf]}
         else:
-            keys = [*_spellings(column.categories)]
+            keys = [*_spellings([label for each in uses for label in each.categories or ()])]
             listed = {"keys_strings": [*keys, ""]}
         codes = [float(code) if code >= 0 else np.nan for code in map(vocabulary(column.categories).code, keys)]
         return onnx_op("LabelEncoder", port.tensor, values_floats=[*codes, np.nan], default_float=np.nan, **listed)
+
+
+def _read_schema(model: ModelContents, calibrated: bool) -> Schema:
+    return prediction_schema(model.schema, model.calibration.needs if calibrated and model.calibration else ())
 
 
 def _port(column: Column) -> Port:
@@ -45,6 +76,7 @@ def _port(column: Column) -> Port:
 
 def _spellings(labels: Sequence[Label]) -> list[str]:
     """ONNX matches text exactly, so the usual other spellings of each label are listed too."""
-    texts = [str(label) for label in labels] + [f"{label}.0" for label in labels if type(label) is int]
+    plain = [meaning(label) for label in labels]
+    texts = [*map(str, [*labels, *plain]), *(f"{label}.0" for label in plain if isinstance(label, int))]
     cases = (str, str.strip, str.lower, str.upper, str.title, str.capitalize)
     return list(dict.fromkeys(case(text) for case in cases for text in texts))

@@ -14,7 +14,7 @@ from hedgerow_core import EXPOSURE, HedgerowError, NotExportable, Tensor, heads_
 
 def to_onnx(model: ModelContents, path: PathLike, summary: str) -> None:
     """Write the model's predictions, with any sets, intervals and decisions. The file keeps the `summary`."""
-    inputs, advice = Inputs(), ""
+    inputs, advice = Inputs(model), ""
     try:
         predictions = _predictions(model, inputs)
         outputs = _point_outputs(model, predictions)

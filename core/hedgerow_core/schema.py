@@ -16,7 +16,7 @@ _PART_CELLS, _PART_ROWS = 2**19, 2048  # about so many features stay in the cach
 
 @attrs.frozen
 class Column:
-    """A number with its bounds, or a category with its values. Either may be undeclared until it is bought."""
+    """A number with its bounds, or a category with its values. Either may be undeclared until a finder estimates it."""
 
     name: str
     kind: Literal["number", "category"] = "number"
@@ -24,11 +24,13 @@ class Column:
     max: float | None = None
     integer: bool = False
     categories: tuple[Label, ...] | None = None
-    found: bool = False  # bought from the budget, so rare categories and far values are left out
+    found: bool = False  # estimated privately, so rare categories and far values are left out
     monotone: Literal["increasing", "decreasing"] | None = None  # the only way that the prediction may go as it rises
     # A date is a number of days since 1970, in UTC, and so are its bounds. `day_first` says how to read 01/02/2024.
     date: bool = attrs.field(default=False, kw_only=True, metadata={"sparse": True})
     day_first: bool | None = attrs.field(default=None, kw_only=True, metadata={"sparse": True})
+    # An entry that a sparse matrix leaves out is missing, as in XGBoost. Without this, it might as well be zero.
+    gaps_missing: bool = attrs.field(default=False, kw_only=True, metadata={"sparse": True})
 
     @property
     def declared(self) -> bool:

@@ -249,3 +249,14 @@ def test_a_strangers_loss_is_exported_if_xgboost_has_its_link(tmp_path):
     for link in (np.exp2, np.abs, lambda margins: np.minimum(margins, 1e6)):
         with pytest.raises(HedgerowError, match="no objective"):
             linked(link).to_xgboost(tmp_path / "other.json")
+
+
+def test_names_that_xgboost_refuses_are_left_out_and_restored(tmp_path):
+    frame = pd.DataFrame(np.random.default_rng(0).random((200, 2)), columns=["dose [mg]", "age<40"])
+    data = {"target": "y", "target_type": "number", "features": dict.fromkeys(frame, "number")}
+    spec = {"data": data, "privacy": {"epsilon": math.inf}, "model": {"trees": 3}}
+    model = hedgerow.build(spec).fit(frame.assign(y=frame.sum(axis=1)))
+    booster, expected = exported(model, tmp_path), pytest.approx(model.predict(frame), rel=1e-5)
+    assert booster.predict(xgboost.DMatrix(frame.to_numpy(), feature_names=booster.feature_names)) == expected
+    assert booster.inplace_predict(frame) == expected
+    assert hedgerow.from_xgboost(booster).predict(frame[frame.columns[::-1]]) == expected

@@ -131,7 +131,7 @@ def _features(
 ) -> dict[str, Any]:
     """The `features` table of a spec."""
     count = int(learner["learner_model_param"]["num_feature"])
-    own = learner.get("feature_names") or positional_names(count)
+    own = learner.get("feature_names") or kept.get("features") or positional_names(count)
     names = own if names is None else list(names)
     if not len({*names}) == len(names) == count:
         raise HedgerowError(f"the model has {count} features, and needs as many different names")

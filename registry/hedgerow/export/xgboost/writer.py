@@ -45,11 +45,13 @@ def to_xgboost(model: ModelContents, path: PathLike) -> None:
     outputs = len(trees.forest.base)
     objective, entry = write_objective(trees.loss, outputs, model._registry)
     names = [column.name for column in schema.features]
-    if re.search("[\\ud800-\\udfff]", json.dumps([names, _labels(schema)], ensure_ascii=False)):
+    if re.search("[\\ud800-\\udfff]", json.dumps(_labels(schema), ensure_ascii=False)):
         raise HedgerowError("XGBoost cannot hold a name or label that is not valid Unicode")
+    # XGBoost's DMatrix refuses these characters, so such a model goes by the order of its features.
+    named = names != positional_names(len(names)) and not re.search(r"[\[\]<]", "".join(names))
     learner = {
         "attributes": {LABELS: json.dumps(_labels(schema))},
-        "feature_names": [] if names == positional_names(len(names)) else names,
+        "feature_names": names if named else [],
         "feature_types": ["c" if column.categories else "float" for column in schema.features],
         "gradient_booster": {"name": "gbtree", "model": _booster(trees.forest, schema, distributions_of(trees))},
         "learner_model_param": {
@@ -70,6 +72,7 @@ def to_xgboost(model: ModelContents, path: PathLike) -> None:
 def _labels(schema: Schema) -> dict[str, Any]:
     labels = {
         "target": schema.target.name,
+        "features": [column.name for column in schema.features],
         "classes": schema.classes,
         "categories": {column.name: column.categories for column in schema.features if column.categories},
         "dates": {column.name: column.day_first for column in schema.features if column.date},

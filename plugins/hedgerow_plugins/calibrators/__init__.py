@@ -3,10 +3,11 @@
 from hedgerow_core import Plugins, hookimpl
 from hedgerow_plugins.calibrators.clusters import ClassCluster, Cluster
 from hedgerow_plugins.calibrators.decisions import FlaggedCounts, Precision, Recall, Specificity
+from hedgerow_plugins.calibrators.earlier import NoisyCounts, NoisyRanking
 from hedgerow_plugins.calibrators.groups import ByGroup, Everyone, Given, Nearest, OfClass
 from hedgerow_plugins.calibrators.losses import LossCounts, LossSteps
 from hedgerow_plugins.calibrators.neighborhood import Neighborhood, Neighbors
-from hedgerow_plugins.calibrators.noisy import NoisyCounts
+from hedgerow_plugins.calibrators.noisy import TailCounts
 from hedgerow_plugins.calibrators.online import Misses, Online, Tracker, Waiting
 from hedgerow_plugins.calibrators.partitions import Marginal, PerClass, PerGroup
 from hedgerow_plugins.calibrators.ranking import Ranking
@@ -15,7 +16,6 @@ from hedgerow_plugins.calibrators.scorer import BlockScorer
 from hedgerow_plugins.calibrators.source import OnOutputs
 from hedgerow_plugins.calibrators.statistics import GroupedScores, OpenScores, ScoreCounts
 from hedgerow_plugins.calibrators.target_range import Beyond
-from hedgerow_plugins.calibrators.version_one import NoisyRanking
 from hedgerow_plugins.calibrators.weighted import Reweighted, Weighted
 
 
@@ -66,6 +66,7 @@ def hedgerow_statistics() -> Plugins:
 def hedgerow_fitted() -> Plugins:
     return {
         "ranking": Ranking,
+        "tail_counts": TailCounts,
         "noisy_counts": NoisyCounts,
         "controlled": Controlled,
         "waiting": Waiting,

@@ -1,4 +1,4 @@
-"""How many misses a threshold may leave. Every calibrator and decision takes the loosest one that leaves no more.
+"""How many misses a threshold may leave. Every calibrator and decision takes the lowest one that leaves no more.
 
 A user's loss is from 0 to 1: their share of missed rows, or any other loss that falls as the threshold rises.
 """
@@ -17,21 +17,22 @@ from hedgerow_core import Floats, Promise
 # their weight in the group, and lose at most that part ("partial"), or 1 if any row in it is missed ("worst").
 Weighting: TypeAlias = Literal["whole", "spread", "partial", "worst"]
 
-_SLACK = 1e-3  # the part of alpha that pays for the chance that there are far fewer users than it seems
+SLACK = 1e-3  # the part of alpha that pays for the chance that there are far fewer users than it seems
 _COUNT_FAILURE = 0.1  # the same, as a part of the chance that a confidence fails
 _TILTS = 4.0 / 2.0 ** np.arange(13)  # each suits a number of users, from a handful to tens of millions
 
 
 @functools.lru_cache(4096)
 def allowed_misses(users: float, promise: Promise, weighting: Weighting = "whole", sigma: float = 0.0) -> float:
-    """The most loss, in users, that may lie above a threshold. Counts have Gaussian noise of at most `sigma`."""
-    if sigma:
-        allowed = _on_average_with_noise(users, promise.alpha, sigma)
-    else:
-        allowed = float(Fraction(str(promise.alpha)) * (Fraction(users) + 1) - 1)  # Angelopoulos et al. 2022
+    """The most loss, in users, that may lie above a threshold.
+
+    A confidence allows for Gaussian noise of at most `sigma` in the counts. The margin that coverage on average needs
+    under noise is in noisy.py.
+    """
+    allowed = float(Fraction(str(promise.alpha)) * (Fraction(users) + 1) - 1)  # Angelopoulos et al. 2022
     if weighting == "worst":  # a new user may bring a whole miss and next to no weight
         allowed -= promise.alpha
-    if promise.confidence is None or allowed == -np.inf:
+    if promise.confidence is None:
         return allowed
     failure = 1 - promise.confidence
     if weighting in ("partial", "worst") or (weighting == "spread" and sigma):
@@ -54,24 +55,13 @@ def p_value(users: Floats, misses: Floats, alpha: float, weighting: Weighting, s
     return np.exp(-np.maximum(_log_evidence(users, misses, alpha, weighting, sigma), 0))
 
 
-def _on_average_with_noise(users: float, alpha: float, sigma: float) -> float:
-    """Noise that raises the threshold repays noise that lowers it, but only until no miss is left.
-
-    With `room` misses to save and noise of deviation s, a margin of s^2 / (4 room) makes up for that, whatever the
-    noise's shape (Scarf 1958). A further s / 4 pays for edges whose noise is smaller than s.
-    """
-    fewest, alpha = _fewest(users, sigma, alpha * _SLACK), alpha * (1 - _SLACK)
-    room, deviation = alpha * fewest, sigma * math.hypot(1, alpha)
-    return alpha * (users + 1) - 1 - deviation**2 / (4 * room) - deviation / 4 if room > 0 else -np.inf
-
-
 def _binomial_with_noise(users: float, alpha: float, failure: float, sigma: float) -> float:
     """The count below which binomial misses plus noise fall with chance `failure`."""
     from scipy.optimize import brentq
     from scipy.special import ndtr
     from scipy.stats import binom
 
-    fewest = max(math.floor(_fewest(users, sigma, failure * _COUNT_FAILURE)), 0)
+    fewest = max(math.floor(fewest_users(users, sigma, failure * _COUNT_FAILURE)), 0)
     reach = 12 * math.sqrt(fewest * alpha * (1 - alpha)) + 12
     counts = np.arange(max(math.floor(fewest * alpha - reach), 0), fewest * alpha + reach)
     chances, failure = binom.pmf(counts, fewest, alpha), failure * (1 - _COUNT_FAILURE)
@@ -102,5 +92,6 @@ def _log_evidence(users: Floats, misses: Floats, alpha: float, weighting: Weight
     return np.asarray(logsumexp(ratios, axis=-1) - math.log(len(_TILTS)))
 
 
-def _fewest(users: float, sigma: float, failure: float) -> float:
+def fewest_users(users: float, sigma: float, failure: float) -> float:
+    """A lower bound on a count with noise `sigma`, which is wrong with chance `failure`."""
     return users + sigma * NormalDist().inv_cdf(max(failure, 1e-300))

@@ -1,16 +1,24 @@
-"""Where scores are counted: first on a public grid that spans every scale, then closely around the threshold."""
+"""Where scores are counted: first on a public grid that spans every scale, then at a few edges that suit them.
 
+Nothing here bears on coverage. Poor edges only make a threshold higher than it need be.
+"""
+
+import functools
 from collections.abc import Sequence
 
 import numpy as np
 
-from hedgerow_core import Array, Column, Floats
+from hedgerow_core import Answer, Column, Floats, Layout
+from hedgerow_plugins.calibrators.running import code, running_sums
 
 _SIZES = 1e-9, 1e13
-# Each edge around the threshold is one more chance for noise to stop above it, so there are few.
-_CLOSE, _BEYOND = 16, np.array([2, 8, 32])
-_NEAR_ZERO = 0.1  # of the scores' interquartile range
-_FEWEST_SPREAD, _MOST_SPREAD = 12, 48
+_SPREADS = 2.0 ** np.arange(-5, 2)  # of the candidate distributions
+# These were chosen by simulating 120 to 5,000 users with light, heavy, narrow and signed scores. The optimum is flat.
+_HIGHEST = 0.2  # the users expected above the highest edge
+_STEP = 1.3  # the fewest users between edges, in deviations of the noise. Each edge is a chance to stop too early.
+_GROWTH = 0.25  # a step, as a part of the distance from the threshold or from the highest score
+_BULK = 30  # the steps that span all users, if they are many
+_BAND, _FEW = 1.5, 15  # see `_estimate_tails`
 
 
 def coarse_edges(low: float, high: float, count: int, target: Column | None = None) -> Floats:
@@ -25,29 +33,64 @@ def coarse_edges(low: float, high: float, count: int, target: Column | None = No
     return np.union1d(likely, np.append(-side, side))
 
 
-def fine_edges(coarse: Floats, above: Floats, users: Floats, sigma: float, alphas: Sequence[float]) -> Floats:
-    """Each group's edges, from its noisy counts above the coarse ones. A poor choice costs tightness, not coverage."""
-    levels = int(np.clip(users.min() / (4 * sigma), _FEWEST_SPREAD, _MOST_SPREAD))
-    return np.array([_edges(coarse, *group, sigma, levels) for group in zip(above, users, alphas, strict=True)])
-
-
-def _edges(coarse: Floats, above: Floats, users: float, alpha: float, sigma: float, levels: int) -> Floats:
-    falling = (np.minimum.accumulate(above) + np.maximum.accumulate(above[::-1])[::-1]) / 2
-    if coarse[0] < 0:
-        # Many edges of a signed score lie next to 0. Unless the scores do too, they only hide how the counts fall.
-        quartiles = np.interp([-0.75 * users, -0.25 * users], -falling, coarse)
-        kept = (coarse == 0) | (np.abs(coarse) >= min(_NEAR_ZERO * np.ptp(quartiles), coarse[-1]))
-        coarse, above, falling = coarse[kept], above[kept], falling[kept]
-    target, last = alpha * users, len(coarse) - 1
-    low = max(int((falling > target + 2 * sigma).sum()) - 1, 0)
-    high = max(int(np.argmax(np.append(above, -np.inf) <= max(target - 3 * sigma, sigma / 2))), low + 1)
-    high += (high - low) // 4
-    close, index = np.linspace(low, high, _CLOSE), np.arange(len(coarse))
-    # These serve other levels of alpha, and more finely the small ones.
-    spread = np.interp(-users * np.linspace(0.08, 0.98, levels) ** 2, -falling, index)
-    places: Array = np.sort(np.concatenate([close, high + _BEYOND, spread, [last]]))
-    edges: Floats = np.interp(places, index, coarse)
+def fine_edges(coarse: Floats, bounded: bool, answer: Answer, sigma: float, alphas: Sequence[float]) -> Floats:
+    """Each group's edges, from the `answer` on the coarse ones. They will be counted with noise `sigma`."""
+    tails = _estimate_tails(coarse, bounded, answer)
+    levels = [_levels(tail[0], alpha, sigma) for tail, alpha in zip(tails, alphas, strict=True)]
+    edges = np.empty((len(tails), max(map(len, levels))))
+    for row, tail, wanted in zip(edges, tails, levels, strict=True):
+        row[::-1] = np.interp(-np.pad(wanted, (0, len(row) - len(wanted)), "edge"), -tail[1:], coarse)
     return edges
+
+
+def _levels(users: float, alpha: float, sigma: float) -> list[float]:
+    """How many users should lie above each edge. Edges are closest at the threshold and among the highest scores."""
+    least, most = max(_STEP * sigma, 1.0, 1e-6 * users), max(users / _BULK, 4 * _STEP * sigma)
+    levels, level = [_HIGHEST], 0.6 * least
+    while level < users:
+        levels.append(level)
+        level += max(least, min(most, _GROWTH * level, _GROWTH * abs(level - alpha * users)))
+    return levels
+
+
+def _estimate_tails(coarse: Floats, bounded: bool, answer: Answer) -> Floats:
+    """For each group, its users, and then those above each coarse edge.
+
+    With a hundred users, the noise of a count hides the highest tenth. But the bulk shows a location and a spread, so
+    the estimate is the posterior mean over smooth candidate distributions. It is kept within `_BAND` deviations of the
+    counts themselves, and ever closer once there are more than `_FEW` deviations of users.
+    """
+    from scipy.optimize import isotonic_regression
+    from scipy.special import softmax
+
+    coded = answer.total.reshape(len(answer.total), len(coarse) + 1, -1)[..., 0]
+    tails, signatures = _candidates(coarse.tobytes(), bounded)
+    sizes = np.maximum(coded @ signatures.T, 1e-3 * answer.sigma)
+    smooth = softmax((sizes / answer.sigma) ** 2 / 2, axis=1) * sizes @ tails
+    above, users, noise = running_sums(coded, answer.sigma)
+    counted = np.array([isotonic_regression(each, increasing=False).x for each in np.column_stack([users, above])])
+    band = noise * np.minimum(_BAND, _FEW * noise / smooth[:, :1])
+    return np.asarray(np.clip(smooth, counted - band, counted + band))
+
+
+@functools.lru_cache(4)
+def _candidates(grid: bytes, bounded: bool) -> tuple[Floats, Floats]:
+    """Distributions of many locations and spreads: their tails, and their coded counts, both scaled by the latter.
+
+    Bounded scores are logistic on the logit scale. Others follow Student's t with two degrees of freedom, since an
+    edge that is too high costs less than one that is too low.
+    """
+    from scipy.special import expit, logit
+
+    edges = np.frombuffer(grid)
+    values = logit((edges - edges[0]) / np.ptp(edges)).clip(-40, 40) if bounded else edges
+    centres = values[1::2][values[1::2] != 0, None, None]
+    z = ((centres - values) / (_SPREADS[:, None] * (1 if bounded else np.abs(centres)))).reshape(-1, len(edges))
+    tails = expit(z) if bounded else 0.5 + 0.5 * z / np.hypot(2, z)
+    tails = np.column_stack([np.ones(len(tails)), tails / tails[:, :1].clip(0.5)])  # no score is below the grid
+    signatures = -np.diff(tails, append=0)[:, ::-1] @ (code(len(edges) + 1).T / Layout.CODE_STEPS)
+    lengths = np.linalg.norm(signatures, axis=1, keepdims=True)
+    return tails / lengths, signatures / lengths
 
 
 def _sizes(count: int, target: Column | None) -> Floats:

@@ -1,26 +1,33 @@
-"""Thresholds from noisy counts.
+"""Thresholds from noisy counts of the users whose scores lie above some edges.
 
-Edges are tried from the highest down, and the threshold is the last before one that seems to leave too many users
-above it. A threshold that is too low by some amount must then have passed the first edge that is too low by as much.
-That edge is fixed before the noise is drawn, so only the noise of one count has to be paid for, however many edges
-there are and wherever they came from.
+Edges are tested from the highest down, and the threshold is the last one before the first that fails. An edge passes
+if its noisy count is at most alpha times the noisy total, less a margin.
+
+Why that covers on average. Of n users, let R - 1 lie above the threshold, with R = 0 if it is infinite. A threshold of
+that rank misses a new user with chance R / (n + 1), so we need E[R] <= h, where h = alpha (n + 1). For R to reach r,
+the highest edge with r - 1 users or more above it must pass. That edge is fixed before the noise is drawn, wherever
+the edges came from. So P(R >= r) is at most the chance that r plus one Gaussian draw is below h - margin, at whichever
+edge's standard deviation is worst for r. That bound does not depend on the scores, and its integral over r is
+`_mean_rank(h - margin)`. The margin is the least for which this is at most h. It falls as h grows, so it is taken at a
+lower bound on h, and a thousandth of alpha pays for the chance that the bound fails.
 """
 
 import functools
+import math
 
 import attrs
 import numpy as np
 
-from hedgerow_core import Cases, Floats, HedgerowError, Promise
-from hedgerow_plugins.calibrators.bounds import Weighting, allowed_misses
+from hedgerow_core import Bools, Cases, Floats, HedgerowError, Promise
+from hedgerow_plugins.calibrators.bounds import SLACK, Weighting, allowed_misses
+from hedgerow_plugins.calibrators.running import decoder, deviation
 
 _MOST_USERS = 1e15
-_LEVELS = np.r_[1:10, 10:200:2, 200:1000:10] / 1000  # the p-values that can be given, besides 1
 
 
 @attrs.frozen(eq=False)
-class NoisyCounts:
-    """Noisy counts of the users `above` each increasing edge, and `users` in all. The last has noise `sigma`."""
+class TailCounts:
+    """Noisy counts of the users `above` each increasing edge, and of all `users`. The latter has noise `sigma`."""
 
     edges: Floats
     above: Floats
@@ -38,12 +45,11 @@ class NoisyCounts:
         return np.full((1, 1), self.quantile(promise))
 
     def p_values(self, cases: Cases, scores: Floats, ties: Floats) -> Floats:
-        """The least level, of those on a grid, at which the score is left out."""
-        return np.append(_LEVELS, 1.0)[len(_LEVELS) - np.searchsorted(self._by_level, scores)]
+        """The least alpha at which each score is above the threshold."""
+        return np.append(1.0, self._levels)[np.searchsorted(self.edges, scores)]
 
     def quantile(self, promise: Promise) -> float:
-        passes = self.above <= allowed_misses(self.users, promise, self.weighting, self.sigma)
-        passed = int(np.logical_and.accumulate(passes[::-1]).sum())
+        passed = int(np.logical_and.accumulate(self._passes(promise)[::-1]).sum())
         return float(self.edges[-passed]) if passed else np.inf
 
     def counts(self) -> list[tuple[float, float]]:
@@ -52,6 +58,38 @@ class NoisyCounts:
     def bounded(self, promise: Promise) -> bool:
         return self.quantile(promise) < np.inf
 
+    def _passes(self, promise: Promise) -> Bools:
+        passes = self._passes_on_average(np.array([promise.alpha]))
+        return passes & (self.above <= allowed_misses(self.users, promise, self.weighting, self.sigma))
+
+    def _passes_on_average(self, alpha: Floats) -> Bools:
+        """Test the edges at one alpha, or each at its own."""
+        from scipy.special import ndtri
+
+        doubt = -self.sigma * ndtri(np.maximum(alpha * SLACK, 1e-300))  # the most that the total may be too high
+        alpha, cells = alpha * (1 - SLACK), len(self.edges) + 1
+        # An edge is tested by its count less alpha times the total, and the noises of the two are correlated.
+        rows, total, a = decoder(cells)[:-1], decoder(cells)[-1], alpha[:, None]
+        variances = (rows**2).sum(axis=1) - 2 * a * (rows @ total) + a**2 * (total @ total)
+        noise = self.sigma / deviation(cells) * np.sqrt(variances)
+        rank = self.above + 1 + alpha * (self.weighting == "worst")
+        mean = _mean_rank(rank - alpha * doubt, noise.min(axis=1), noise.max(axis=1))
+        return np.asarray(mean < alpha * (self.users - doubt + 1))
+
     @functools.cached_property
-    def _by_level(self) -> Floats:
-        return np.maximum.accumulate([self.quantile(Promise(level)) for level in _LEVELS[::-1].tolist()])
+    def _levels(self) -> Floats:
+        """For each edge, the least alpha at which it and all above it pass, or 1. It is found by bisection."""
+        fails, passes = np.full(len(self.edges), 1 / _MOST_USERS), np.ones(len(self.edges))
+        for _ in range(60):
+            passed = self._passes_on_average(middle := np.sqrt(fails * passes))
+            fails, passes = np.where(passed, fails, middle), np.where(passed, middle, passes)
+        return np.maximum.accumulate(passes[::-1])[::-1]
+
+
+def _mean_rank(limit: Floats, least: Floats, most: Floats) -> Floats:
+    """The integral over r > 0 of P(r + s Z <= limit), with the s from `least` to `most` that is worst for each r."""
+    from scipy.special import ndtr
+
+    noise = np.where(limit > 0, least, most)
+    z = limit / noise
+    return np.asarray(limit * ndtr(z) + (noise * np.exp(-(z**2) / 2) + most - noise) / math.sqrt(2 * math.pi))

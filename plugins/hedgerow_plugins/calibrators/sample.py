@@ -1,6 +1,7 @@
 """The calibration users' scores, behind the gate."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 
 import attrs
@@ -25,7 +26,7 @@ from hedgerow_plugins.calibrators.bounds import Weighting
 from hedgerow_plugins.calibrators.edges import coarse_edges, fine_edges
 from hedgerow_plugins.calibrators.groups import ByGroup, Everyone, split
 from hedgerow_plugins.calibrators.losses import LossCounts, LossSteps
-from hedgerow_plugins.calibrators.noisy import NoisyCounts
+from hedgerow_plugins.calibrators.noisy import TailCounts
 from hedgerow_plugins.calibrators.ranking import Ranking
 from hedgerow_plugins.calibrators.risk import Controlled
 from hedgerow_plugins.calibrators.running import running_sums
@@ -106,15 +107,14 @@ class Sample:
         self, counts: Callable[[Floats], Statistic], first: int, alphas: Sequence[float], weighting: Weighting
     ) -> tuple[Thresholds, ...]:
         """Count on `first` public edges, then on each group's own around its threshold."""
-
-        def ask(edges: Floats, share: float, name: str) -> tuple[Floats, Floats, float]:
-            answer = self.gate.ask(counts(edges), share * self.gate.remaining, name, Purpose.THRESHOLDS)
-            lanes = answer.total.reshape(len(alphas), edges.shape[1] + 1, -1)
-            above, _, sigma = running_sums(lanes[..., 0], answer.sigma)
-            return above, running_sums(lanes[..., -1], answer.sigma)[1], sigma
-
-        require_gaussian(self.gate.mechanism)
-        coarse = coarse_edges(*score_range(self.score), first, self.gate.schema.target)
-        edges = fine_edges(coarse, *ask(coarse[None], _LOCATING_SHARE, "score range"), alphas)
-        above, users, sigma = ask(edges, 1.0, "score counts")
-        return tuple(NoisyCounts(*group, sigma, weighting) for group in zip(edges, above, users.tolist(), strict=True))
+        gate, (low, high) = self.gate, score_range(self.score)
+        require_gaussian(gate.mechanism)
+        coarse = coarse_edges(low, high, first, gate.schema.target)
+        rough = gate.ask(counts(coarse[None]), _LOCATING_SHARE * gate.remaining, "score range", Purpose.THRESHOLDS)
+        sigma = rough.sigma * math.sqrt(_LOCATING_SHARE / (1 - _LOCATING_SHARE))
+        edges = fine_edges(coarse, math.isfinite(high - low), rough, sigma, alphas)
+        answer = gate.ask(counts(edges), gate.remaining, "score counts", Purpose.THRESHOLDS)
+        lanes = answer.total.reshape(len(alphas), edges.shape[1] + 1, -1)
+        above, _, sigma = running_sums(lanes[..., 0], answer.sigma)
+        users = running_sums(lanes[..., -1], answer.sigma)[1].tolist()
+        return tuple(TailCounts(*group, sigma, weighting) for group in zip(edges, above, users, strict=True))

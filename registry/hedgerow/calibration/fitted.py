@@ -10,6 +10,7 @@ from typing import TypeAlias
 import attrs
 import numpy as np
 
+from hedgerow.spec.conformal import NonEmpty
 from hedgerow_core import (
     Array,
     Bools,
@@ -39,7 +40,7 @@ class Calibration:
 
     Attributes:
         needs: The roles of the context that the thresholds read.
-        non_empty: Whether an empty set gets the likeliest class.
+        non_empty: Whether an empty set gets the likeliest class. With "likeliest", every set does.
         noisy: Whether the thresholds are private.
         open_classes: Whether the classes were found, so that a row may have one that is not listed.
         updates: How many batches the thresholds have seen since calibration.
@@ -51,7 +52,7 @@ class Calibration:
     thresholds: Thresholds
     promise: Promise
     needs: tuple[str, ...] = ()
-    non_empty: bool = False
+    non_empty: NonEmpty = False
     noisy: bool = False
     open_classes: bool = False
     updates: int = 0
@@ -79,9 +80,7 @@ class Calibration:
 
         def sets(limits: Floats) -> Bools:
             inside = self.scorer.sets(cases, limits)
-            if self.non_empty:
-                empty = np.flatnonzero(~inside.any(axis=1))
-                inside[empty, cases.outputs[empty].argmax(axis=1)] = True
+            add_likeliest(inside, cases.outputs, self.non_empty)
             return np.column_stack([inside, self._holds_unlisted(cases, limits)]) if unlisted else inside
 
         if self.for_numbers:
@@ -137,6 +136,15 @@ class Calibration:
         if limits.size and limits.max() == np.inf:
             warn_too_few(promise, self.for_numbers, limits.size > 1, self.noisy, self.open_classes)
         return work(limits)
+
+
+def add_likeliest(sets: Bools, outputs: Floats, non_empty: NonEmpty) -> None:
+    """Add each row's likeliest class to the sets that `non_empty` says. A larger set keeps every guarantee."""
+    if non_empty == "likeliest":
+        np.put_along_axis(sets, outputs.argmax(axis=1, keepdims=True), True, axis=1)
+    elif non_empty:
+        empty = np.flatnonzero(~sets.any(axis=1))
+        sets[empty, outputs[empty].argmax(axis=1)] = True
 
 
 def fewest_users(promise: Promise) -> int:

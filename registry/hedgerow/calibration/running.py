@@ -124,7 +124,7 @@ def _set_thresholds(
         spec.calibrator.calibrate(scorer.sample(population, predictor, promise)),
         promise,
         tuple(role for role in schema.context if role in spec.needs),
-        bool(spec.non_empty),
+        spec.non_empty or False,
         population.private,
         open_classes=schema.target.found and schema.classes is not None,
     )

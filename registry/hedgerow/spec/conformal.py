@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeAlias
 
 import attrs
 from attrs.validators import gt, lt, optional
@@ -26,6 +26,9 @@ from hedgerow_core import (
     score_heads,
 )
 
+# If true, an empty set gets the likeliest class. With "likeliest", every set does.
+NonEmpty: TypeAlias = Literal[True, False, "likeliest"]
+
 ROLES = ("group", "weight", "embedding")  # these have keys of their own
 _MOST_GROUPS = 1000  # a longer range of whole numbers is not taken for a list of groups
 
@@ -41,7 +44,7 @@ class ConformalSpec:
     holdout: float | None = attrs.field(default=None, validator=optional([gt(0), lt(1)]))
     confidence: float | None = attrs.field(default=None, validator=optional([gt(0), lt(1)]))
     cover: Literal["row", "user"] = "row"
-    non_empty: bool | None = None
+    non_empty: NonEmpty | None = None
     group: str | None = None
     weight: str | None = None
     embedding: tuple[str, ...] | None = attrs.field(default=None, metadata={"shorthand": str})
@@ -78,7 +81,7 @@ class ConformalSpec:
         return Promise(max(alphas), self.confidence, self.cover, alphas)
 
     def with_defaults(self, schema: Schema, registry: Registry) -> Self:
-        """The spec with a score and a calibrator. If it leaves the score to us, no set is empty unless it says so."""
+        """The spec with a score and a calibrator. Where it names no score, sets hold the likeliest class."""
         if None not in (self.score, self.calibrator, self.non_empty):
             return self
         classes, score, calibrator = schema.target.kind == "category", self.score, self.calibrator
@@ -90,7 +93,8 @@ class ConformalSpec:
             calibrator = registry.load(
                 defaults.CLASS_CALIBRATOR if few or self.alphas else defaults.CALIBRATOR, Calibrator
             )
-        non_empty = classes and self.score is None if self.non_empty is None else self.non_empty
+        default: NonEmpty = "likeliest" if classes and self.score is None else False
+        non_empty = default if self.non_empty is None else self.non_empty
         return attrs.evolve(self, score=score, calibrator=calibrator, non_empty=non_empty)
 
     @property

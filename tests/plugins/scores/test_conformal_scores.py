@@ -9,7 +9,7 @@ from hedgerow import scores
 from hedgerow_core import Promise, Query, Release, Rows, Secret
 from hedgerow_plugins.backends.block import clipped_sum
 from hedgerow_plugins.calibrators.groups import OfClass
-from hedgerow_plugins.calibrators.noisy import NoisyCounts
+from hedgerow_plugins.calibrators.noisy import TailCounts
 from hedgerow_plugins.calibrators.running import decoder, deviation
 from hedgerow_plugins.calibrators.scorer import BlockScorer
 from hedgerow_plugins.calibrators.source import Source
@@ -96,7 +96,7 @@ def test_the_margin_covers_when_edges_crowd_just_below_the_threshold(users, sigm
     noise = rng.normal(size=(600, cells)) @ decoder(cells).T * sigma / deviation(cells)
     for coverage in 0.895, 0.88, 0.85, 0.5:
         above, edges = np.full(cells - 1, (1 - coverage) * (users + 1) - 1), np.full(cells - 1, coverage)
-        rankings = [NoisyCounts(edges, above + each[-2::-1], users + each[-1], sigma) for each in noise]
+        rankings = [TailCounts(edges, above + each[-2::-1], users + each[-1], sigma) for each in noise]
         passed = np.mean([ranking.quantile(Promise(0.1)) < math.inf for ranking in rankings])
         worst = min(worst, passed * coverage + 1 - passed)
     assert worst >= 0.9

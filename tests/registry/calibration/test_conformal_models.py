@@ -109,7 +109,7 @@ def test_the_holdout_sets_the_share_that_calibrates():
 def test_a_private_model_holds_no_raw_score(tmp_path):
     fit({}, 1).save(tmp_path / "model.json")
     parts = json.loads((tmp_path / "model.json").read_text())["calibration"]["thresholds"]["parts"]
-    assert [part["use"] for part in parts] == ["noisy_counts"] * 3 and parts[0]["users"] % 1
+    assert [part["use"] for part in parts] == ["tail_counts"] * 3 and parts[0]["users"] % 1
 
 
 def test_a_group_that_only_evaluation_reads_is_not_needed_to_predict():

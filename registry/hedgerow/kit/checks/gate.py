@@ -2,7 +2,7 @@
 
 from contextlib import nullcontext
 from itertools import product
-from typing import Any, get_args
+from typing import Any
 
 import attrs
 import numpy as np
@@ -13,7 +13,7 @@ from hedgerow.kit.checks.statistics import check_statistic
 from hedgerow.kit.checks.trial import Trial
 from hedgerow.spec import DataSpec
 from hedgerow.tables import read_rows
-from hedgerow_core import Backend, BackendContext, Contribution, Layout, Query, Release, Rows, Schema, Secret, Stage
+from hedgerow_core import Backend, BackendContext, Contribution, Layout, Query, Release, Rows, Schema, Secret
 
 _DRAWS = 400_000
 _STEPS = 1000  # the sensitivity at which noise is tried
@@ -52,13 +52,13 @@ def check_mechanism(trial: Trial) -> None:
 def check_backend(trial: Trial) -> None:
     """Its sums must be those of `local`: to the last step, unless it adds the noise itself."""
     table, local = sample_table(0), trial.registry.load("local", Backend)
-    holdouts = dict.fromkeys(get_args(Stage)[1:], 0.2)
+    holdouts = dict.fromkeys(("calibrate", "evaluate", "tune"), 0.2)
     context = BackendContext(
         _schema(trial), holdouts, Secret.from_seed(1), Secret.from_seed(2), read_rows, trial.registry
     )
     hold = getattr(trial.plugin, "hold", nullcontext)
     with hold(table) as held, trial.plugin.open(held, context) as store, local.open(table, context) as reference:
-        for index, (stage, multiplier, rate) in enumerate(product(get_args(Stage), (0.0, 1.0), (1.0, 0.5))):
+        for index, (stage, multiplier, rate) in enumerate(product(("train", *holdouts), (0.0, 1.0), (1.0, 0.5))):
             query = Query(Excessive(), Release("check", stage, multiplier, rate), index)
             (given,), (wanted,) = store.total([query]), reference.total([query])
             require(given.steps.shape == wanted.steps.shape, "a sum must have the shape of its layout")

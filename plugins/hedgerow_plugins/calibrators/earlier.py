@@ -1,9 +1,4 @@
-"""Private thresholds as files of format version 1 hold them. They are read from their counts by that version's rule.
-
-The threshold is the lowest edge that seems to leave few enough users above it, less a margin m. Noise of at most W
-can only make that the exact threshold of a rank that is off by m - W, and no rank gains more than h = alpha (n + 1).
-W is independent of the scores, so coverage holds on average once E[min(h, m - W)] >= 0.
-"""
+"""Private thresholds as earlier releases stored them. Their counts are read by the rule that they were made for."""
 
 import functools
 import math
@@ -12,18 +7,40 @@ from statistics import NormalDist
 import attrs
 import numpy as np
 
-from hedgerow_core import Floats, Promise
-from hedgerow_plugins.calibrators.bounds import allowed_misses
-from hedgerow_plugins.calibrators.noisy import NoisyCounts
+from hedgerow_core import Bools, Cases, Floats, Promise
+from hedgerow_plugins.calibrators.bounds import SLACK, allowed_misses, fewest_users
+from hedgerow_plugins.calibrators.noisy import TailCounts
 from hedgerow_plugins.calibrators.running import decoder, deviation
 
-_SLACK = 1e-3  # the part of alpha that pays for the chance that there are far fewer users than it seems
+_LEVELS = np.r_[1:10, 10:200:2, 200:1000:10] / 1000  # the p-values that can be given, besides 1
 _DRAWS = 4000
 
 
 @attrs.frozen(eq=False)
+class NoisyCounts(TailCounts):
+    """Format version 2. Its margin holds for noise of any shape (Scarf 1958), and its p-values lie on a grid."""
+
+    def p_values(self, cases: Cases, scores: Floats, ties: Floats) -> Floats:
+        return np.append(_LEVELS, 1.0)[len(_LEVELS) - np.searchsorted(self._by_level, scores)]
+
+    def _passes(self, promise: Promise) -> Bools:
+        fewest, alpha = fewest_users(self.users, self.sigma, promise.alpha * SLACK), promise.alpha * (1 - SLACK)
+        room, noise = alpha * fewest, self.sigma * math.hypot(1, alpha)
+        allowed = alpha * (self.users + 1) - 1 - noise**2 / (4 * room) - noise / 4 if room > 0 else -np.inf
+        allowed -= promise.alpha * (self.weighting == "worst")
+        return self.above <= min(allowed, allowed_misses(self.users, promise, self.weighting, self.sigma))
+
+    @functools.cached_property
+    def _by_level(self) -> Floats:
+        return np.maximum.accumulate([self.quantile(Promise(level)) for level in _LEVELS[::-1].tolist()])
+
+
+@attrs.frozen(eq=False)
 class NoisyRanking(NoisyCounts):
-    """Noisy counts with a margin for the worst noise on any edge."""
+    """Format version 1. The threshold is the lowest edge that passes, with a margin m for the worst noise W on any.
+
+    No rank gains more than h = alpha (n + 1), so coverage holds on average once E[min(h, m - W)] >= 0.
+    """
 
     def quantile(self, promise: Promise) -> float:
         allowed = self._on_average(promise.alpha) if promise.confidence is None else self._surely(promise)
@@ -32,7 +49,7 @@ class NoisyRanking(NoisyCounts):
 
     def _on_average(self, alpha: float) -> float:
         """How many users may seem to lie above the threshold."""
-        fewest, alpha = self._fewest(alpha * _SLACK), alpha * (1 - _SLACK)
+        fewest, alpha = fewest_users(self.users, self.sigma, alpha * SLACK), alpha * (1 - SLACK)
         room = alpha * (fewest + 1)
         if room <= 1:
             return -np.inf
@@ -46,12 +63,9 @@ class NoisyRanking(NoisyCounts):
     def _surely(self, promise: Promise) -> float:
         """The same for a confidence. The sample, the count of users and the other counts share the failure chance."""
         failure = (1 - (promise.confidence or 0)) / 3
-        fewest = max(math.floor(self._fewest(failure)), 0)
+        fewest = max(math.floor(fewest_users(self.users, self.sigma, failure)), 0)
         misses = math.floor(allowed_misses(fewest, Promise(promise.alpha, 1 - failure), "spread"))
         return misses + self.sigma * NormalDist().inv_cdf(failure / len(self.edges)) if misses >= 0 else -np.inf
-
-    def _fewest(self, failure: float) -> float:
-        return self.users + self.sigma * NormalDist().inv_cdf(max(failure, 1e-300))
 
 
 @functools.lru_cache(1024)

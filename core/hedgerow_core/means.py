@@ -13,6 +13,7 @@ from hedgerow_core.schema import Column
 EXPOSURE = "exposure"  # the context role of what multiplies a row's mean, such as the years that a policy ran
 SAMPLE_WEIGHT = "sample_weight"  # the context role of how much a row counts in training
 TRAINING_ROLES = (EXPOSURE, SAMPLE_WEIGHT)
+CLIPPED = "clipped"  # the context role that marks the training rows whose target lay beyond its range
 
 
 @runtime_checkable

@@ -19,7 +19,7 @@ _NOISY_CALIBRATION = " Only its calibration added noise."
 def facts(model: ModelContents) -> dict[str, str]:
     """Plain text under a heading each. Nothing here comes from rows, only from the model."""
     lines = {"Model": trained(model), "Budget": spent(model), "Privacy": privacy(model), "Coverage": coverage(model)}
-    lines["Mean"] = cut_off(model)
+    lines["Mean"], lines["Monotone"] = cut_off(model), monotone(model)
     if model.decision:
         lines["Decision"] = wording.decision_statement(model.decision, model.schema)
     return {heading: text for heading, text in lines.items() if text}
@@ -65,6 +65,19 @@ def cut_off(model: ModelContents) -> str:
     if part > _NOTABLE_CUT:
         return f"The far tail of {name} is cut off, which takes about {part:.0%} off the predictions. {advice}"
     return ""
+
+
+def monotone(model: ModelContents) -> str:
+    """Each constraint's class and direction. The schema states it for the second class, the spec for the positive."""
+    classes, asked, sentences = model.schema.classes, model.spec.get("data", {}).get("features", {}), []
+    for column in model.schema.features:
+        if column.monotone:
+            direction = asked.get(column.name, {}).get("monotone") or column.monotone
+            what = f"the probability of {classes[-(direction == column.monotone)]!r}" if classes else "the prediction"
+            sentences.append(
+                f"As {column.name!r} rises, {what} never {'falls' if direction == 'increasing' else 'rises'}."
+            )
+    return " ".join(sentences)
 
 
 def spent(model: ModelContents) -> str:

@@ -3,22 +3,21 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import get_args
 
 import htpy as h
 
 from hedgerow.report.axes import number, percent, round_percent
 from hedgerow.report.charts import Row, bars
 from hedgerow.report.markup import figure, folded, named, section, table
-from hedgerow_core import Job, Privacy, Release, Stage
+from hedgerow_core import Job, Privacy, Release
 
 _STAGES = {"train": "Training", "calibrate": "Calibration", "tune": "Tuning the score", "evaluate": "Evaluation"}
 _MOST_PURPOSES = 12
 
 
 def budget(privacy: Privacy) -> h.Element | None:
-    stages = {stage: [each for each in privacy.releases if each.stage == stage] for stage in get_args(Stage)}
-    charts = [_stage(stage, releases) for stage, releases in stages.items() if releases]
+    stages = dict.fromkeys(each.stage for each in privacy.releases)
+    charts = [_stage(stage, [each for each in privacy.releases if each.stage == stage]) for stage in stages]
     if not charts:
         return None
     note = "Each sum that was taken of the rows had noise added, and was paid for from a budget. "
@@ -37,7 +36,7 @@ def budget(privacy: Privacy) -> h.Element | None:
         [
             named(release.name),
             release.job + 1,
-            _STAGES[release.stage],
+            _STAGES.get(release.stage, release.stage),
             f"{release.count:,}",
             number(release.noise_multiplier, 6),
             round_percent(release.sample_rate),
@@ -65,7 +64,7 @@ def _odds(chance: float) -> str:
     return f"1 in {1 / chance:,.0f}" if 1e-13 < chance < 0.01 else f"{chance:g}"
 
 
-def _stage(stage: Stage, releases: Sequence[Release]) -> h.Element:
+def _stage(stage: str, releases: Sequence[Release]) -> h.Element:
     costs: dict[str, float] = defaultdict(float)
     counts: Counter[str] = Counter()
     for release in releases:
@@ -80,4 +79,5 @@ def _stage(stage: Stage, releases: Sequence[Release]) -> h.Element:
     for label, members in parts:
         share, count = sum(costs[name] for name in members) / total, sum(counts[name] for name in members)
         rows.append(Row(named(label), [share], [percent(share), f"{count:,} sum{'s' * (count > 1)}"]))
-    return figure(_STAGES[stage], "What the sums were for, and their shares of what this stage spent.", bars(rows))
+    caption = "What the sums were for, and their shares of what this stage spent."
+    return figure(_STAGES.get(stage, stage), caption, bars(rows))

@@ -13,7 +13,9 @@ class FileOptions:
     separator
         The character between a CSV file's cells, or "tab". Default: the one that gives the wanted columns.
     decimal
-        The decimal mark. The other mark then sets off thousands. Default: what the first rows show.
+        The decimal mark. The other mark then sets off thousands. Needed only for numbers such as 1,234.
+    date_order
+        How to read 01/02/2024: "dmy" has the day first, and "mdy" the month. Default: the feature's day_first.
     encoding
         A CSV file's text encoding, such as cp1252 or utf-16. Default: UTF-8.
     sheet
@@ -24,6 +26,7 @@ class FileOptions:
 
     separator: str | None = None
     decimal: Literal[".", ","] | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
     encoding: str | None = None
     sheet: str | None = None
     missing: tuple[str, ...] = ()

@@ -20,8 +20,11 @@ _MOST_DAYS = 10**6  # a larger number can only be a date such as 20240131
 _TIMESTAMP = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9]{2}:[0-5][0-9](\.[0-9]{1,6})?$"
 
 
-def dates(frame: Frame, column: Column) -> Floats:
-    """Each row's date, with NaN where it is missing. A time of day is a fraction."""
+def dates(frame: Frame, column: Column, whole_table: bool = False) -> Floats:
+    """Each row's date, with NaN where it is missing. A time of day is a fraction.
+
+    Other rows may show the order of day and month only for a job on the `whole_table`, such as a fit.
+    """
     if (moments := _moments(frame.columns[column.name])) is not None:
         days: Floats = (moments.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
         return days
@@ -40,12 +43,17 @@ def dates(frame: Frame, column: Column) -> Floats:
     if not has_century and any(short := [each.short_year for each in readings]):
         refuse(short, "leaves the century in doubt; write the year in full, or declare the feature's min and max")
 
-    day_first = shown_order(readings) if column.day_first is None else column.day_first
-    values = [_choose(each, day_first, column.day_first is not None) for each in readings]
-    if None in values and column.day_first is not None:
-        refuse([value is None for value in values], f"does not fit day_first = {str(day_first).lower()}")
+    declared = column.day_first if frame.date_order is None else frame.date_order == "dmy"
+    values = [_choose(each, declared, declared is not None) for each in readings]
+    unread = [value is None for value in values]
+    if any(unread) and declared is not None:
+        refuse(unread, f"does not fit day_first = {str(declared).lower()}; name a file's own order with --date-order")
+    if any(unread) and whole_table and (shown := shown_order(readings)) is not None:
+        values = [_choose(each, shown, False) for each in readings]
+        outcome = f"they are read as other rows show, but a prediction needs day_first = {str(shown).lower()}"
+        frame.warn(column.name, np.array(unread)[codes], "dates such as 01/02/2024", f"{outcome} in the spec")
     if None in values:
-        fix = "write dates as 2024-01-31, or declare day_first = true or false for the feature"
+        fix = "write it as 2024-01-31, declare day_first for the feature, or read the file with --date-order dmy or mdy"
         refuse([value is None for value in values], f"may have the day or the month first; {fix}")
     return np.array(values, np.float64)[codes]
 
@@ -70,8 +78,8 @@ def _choose(reading: Reading, day_first: bool | None, declared: bool) -> float |
         return reading.day_first
     if day_first is not None:
         return reading.day_first if day_first else reading.month_first
-    same = reading.day_first is reading.month_first or reading.day_first == reading.month_first
-    return reading.day_first if same else None
+    days = {reading.day_first, reading.month_first} - {None}
+    return days.pop() if len(days) == 1 else None
 
 
 def _moments(column: Any) -> Array | None:

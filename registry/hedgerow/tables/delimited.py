@@ -13,7 +13,7 @@ import polars as pl
 
 from hedgerow.files.limits import FILE_COLUMNS, LINE_CHARACTERS
 from hedgerow.tables.frame import Frame
-from hedgerow.tables.notation import Notation
+from hedgerow.tables.notation import Notation, shown_marks
 from hedgerow.tables.request import TITLE_ROWS, Request
 from hedgerow.tables.sheet import as_wanted
 from hedgerow_core import HedgerowError, limits
@@ -102,8 +102,8 @@ class _Layout:
             hint = "" if found[separator][0][0] else " (if its header is misread, use --separator or --encoding)"
             raise HedgerowError(f"{error}{hint}") from None
         numeric = [places[name] for name in request.numeric]
-        cells = (row[place] for row, _ in rows for place in numeric if place < len(row))
-        notation = Notation(decimal, settled=True) if decimal else Notation.of(cells, "," if separator == ";" else ".")
+        cells = pl.Series([row[place] for row, _ in rows for place in numeric if place < len(row)], dtype=pl.String)
+        notation = Notation(decimal, "," if separator == ";" else ".", shown_marks(cells))
         return cls(request, separator, header, places, notation), start
 
     def parse_regular(self, block: str) -> pl.DataFrame | None:
@@ -112,7 +112,7 @@ class _Layout:
             return None
         text = {column.name for column in self.request.wanted if column.kind != "number"}
         numeric = {self.places[name] for name in self.request.numeric if name not in text}
-        data, attempts = block.encode(), [numeric, set()] if numeric and self.notation.decimal == "." else [set()]
+        data, attempts = block.encode(), [numeric, set()] if numeric and self.notation.is_plain else [set()]
         # polars would pad short rows to a wide header, and make a column for each cell of an overlong first row.
         padded = len(self.header) * block.count("\n") > 2 * len(block)
         overlong = block.partition("\n")[0].count(self.separator) > FILE_COLUMNS

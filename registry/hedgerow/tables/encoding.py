@@ -3,11 +3,13 @@
 import hashlib
 import math
 from collections import Counter
+from collections.abc import Callable
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
+from hedgerow.files.forks import polars_hangs
 from hedgerow.tables.cells import distinct, plain_numbers, take, typed_numbers, whole_numbers
 from hedgerow.tables.frame import Frame
 from hedgerow.tables.labels import MISSING, UNKNOWN, as_label, as_written, fold, user_key, vocabulary
@@ -28,6 +30,9 @@ def numbers(frame: Frame, name: str) -> Array:
     if len(left):
         cells, codes = distinct(take(column, left))
         read = [_number(cell) for cell in cells]
+        if None in read and not polars_hangs():
+            left, (cells, codes) = np.arange(len(column)), distinct(column)
+            read = [_number(cell) for cell in _standard(cells, lambda at: frame.place(name, (codes == at).argmax()))]
         if None in read:
             first = np.array([number is None for number in read])[codes].argmax()
             fix = "" if frame.typed else "; if it stands for a missing value, name it with the option --missing"
@@ -107,6 +112,17 @@ def require(frame: Frame, name: str, missing: Array, role: str) -> None:
         place, count = frame.place(name, int(missing.argmax())), int(missing.sum())
         others = f" (and in {count - 1:,} more)" if count > 1 else ""
         raise HedgerowError(f"{place}: the {role} is missing{others}; fill it in, or remove such rows")
+
+
+def _standard(cells: list[Any], place: Callable[[int], str]) -> list[Any]:
+    """The cells, with amounts such as $1,200 written as in Python. Only such text makes an array need polars."""
+    import polars as pl
+
+    from hedgerow.tables.notation import Notation
+
+    texts = [cell.encode(errors="replace").decode() if isinstance(cell, str) else None for cell in cells]
+    standard = Notation().standard(pl.Series(texts, dtype=pl.String), place)
+    return [cell if text is None else text for cell, text in zip(cells, standard, strict=True)]
 
 
 def _number(cell: Any) -> float | None:

@@ -30,7 +30,7 @@ def open_table(table: Any, **options: Any) -> Any:
     table
         The path of a CSV file, a workbook, or a Parquet file or folder. Any other table is returned as it is.
     **options
-        `separator`, `decimal`, `encoding`, `sheet` and `missing`, as in `FileOptions`.
+        `separator`, `decimal`, `date_order`, `encoding`, `sheet` and `missing`, as in `FileOptions`.
     """
     if not isinstance(table, str | os.PathLike):
         if options:
@@ -40,6 +40,8 @@ def open_table(table: Any, **options: Any) -> Any:
         raise HedgerowError(f"unknown option {min(unknown)!r}; choose from {', '.join(FileOptions.__annotations__)}")
     if options.get("decimal") not in (None, ".", ","):
         raise HedgerowError(f"the decimal mark must be '.' or ',', not {options['decimal']!r}")
+    if options.get("date_order") not in (None, "dmy", "mdy"):
+        raise HedgerowError(f"the date order must be 'dmy' or 'mdy', not {options['date_order']!r}")
     missing = options.pop("missing", ())
     words = missing if isinstance(missing, list | tuple | set) else [missing]
     return TableFile(as_path(table), FileOptions(missing=tuple(map(str, words)), **options))
@@ -81,7 +83,7 @@ def _read_whole(path: Path, request: Request) -> Frame:
     import polars as pl
 
     batches = list(_batches(path, request))
-    columns = {name: pl.concat([batch.columns[name] for batch in batches]) for name in batches[0].columns}
+    columns = pl.concat([pl.DataFrame(batch.columns) for batch in batches], how="vertical_relaxed").to_dict()
     return attrs.evolve(batches[0], columns=columns, height=sum(map(len, batches)))
 
 

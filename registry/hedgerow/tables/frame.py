@@ -25,6 +25,7 @@ class Frame:
     first: int = 0  # rows that came before, in earlier batches
     typed: bool = True  # false where every cell was text, as in a CSV file
     warned: set[tuple[str, str]] | None = None  # shared by a file's batches, so that each warning comes once
+    date_order: str | None = None  # The file's option of that name.
 
     def __len__(self) -> int:
         return self.height
@@ -33,7 +34,7 @@ class Frame:
         """At least one part, each of at most this many rows."""
         for start in range(0, max(self.height, 1), rows):
             columns = {name: cells[start : start + rows] for name, cells in self.columns.items()}
-            yield Frame(columns, min(rows, self.height - start), self.first + start, self.typed, self.warned)
+            yield attrs.evolve(self, columns=columns, height=min(rows, self.height - start), first=self.first + start)
 
     def place(self, name: str, row: int) -> str:
         return f"column {name!r}, row {self.first + row + 1:,}"

@@ -104,6 +104,8 @@ class Vocabulary:
             return math.nan
         if label in self._exact:
             return self._exact[label]
+        if (written := as_written(label)) in self._exact:  # A fit on a CSV file stores the cell 250.0 as 250.
+            return self._exact[written]
         return math.nan if label in MISSING else self._loose.get(meaning(label), UNKNOWN)
 
 

@@ -9,9 +9,10 @@ import polars as pl
 from hedgerow.files.limits import PARQUET_EXPANSION, SMALL_BYTES, SMALL_CELLS
 from hedgerow.tables.frame import Frame
 from hedgerow.tables.names import locate
+from hedgerow.tables.notation import Notation
 from hedgerow.tables.parquet_sizes import decoded_size
 from hedgerow.tables.request import Request
-from hedgerow.tables.sheet import blanked
+from hedgerow.tables.sheet import cleaned
 from hedgerow_core import HedgerowError
 
 BATCH_CELLS = 1 << 23
@@ -27,7 +28,7 @@ def read_parquet(files: Sequence[Path], request: Request) -> Iterator[Frame]:
         # Rows can share one long text, which is copied for each of them as soon as it is worked on.
         text += sum(_text_bytes(cells) for cells in batch)
         _check_expansion(request.source, size, text, SMALL_BYTES, "bytes of text")
-        yield Frame({cells.name: blanked(cells, request.options.missing) for cells in batch}, batch.height, first)
+        yield cleaned(request, batch.to_dict(), Notation(request.options.decimal), first, typed=True)
 
 
 def checked_scan(files: Sequence[Path], request: Request) -> pl.LazyFrame:

@@ -7,6 +7,7 @@ from typing import Any
 import attrs
 import numpy as np
 
+from hedgerow.files.options import FileOptions
 from hedgerow.tables import encoding
 from hedgerow.tables.bounds import warn_of_bounds
 from hedgerow.tables.cells import as_column
@@ -65,7 +66,7 @@ def read_rows(table: Any, schema: Schema) -> Rows:
             codes[column.name], labels[column.name] = encoding.open_categories(holder, column.name)
     target = schema.target.name
     rows = Rows(
-        _features(frame, schema) if features is None else features,
+        _features(frame, schema, whole_table=True) if features is None else features,
         _target(target_frame, schema.target, labels.get(target, ()), codes.get(target)),
         np.arange(len(frame), dtype=np.uint64) if schema.user is None else encoding.users(frame, schema.user),
         _context(frame, schema),
@@ -88,7 +89,7 @@ def read_frame(table: Any, schema: Schema, wanted: Sequence[Column]) -> Frame:
 
 def parquet_files(table: Any, schema: Schema) -> list[Path]:
     """The files of a Parquet table that needs no option to be read. Empty for any other table."""
-    if isinstance(table := open_table(table), TableFile) and not table.options.missing:
+    if isinstance(table := open_table(table), TableFile) and table.options == FileOptions():
         return table.parquet_files([*_inputs(schema), schema.target])
     return []
 
@@ -115,11 +116,11 @@ def _numeric_matrix(table: Any, schema: Schema) -> Singles | None:
         return np.ascontiguousarray(table, np.float32)
 
 
-def _features(frame: Frame, schema: Schema) -> Singles:
+def _features(frame: Frame, schema: Schema, whole_table: bool = False) -> Singles:
     features = np.empty((len(frame), len(schema.features)), np.float32)
     step = max(_BLOCK_CELLS // max(len(schema.features), 1), 1024)
     with np.errstate(over="ignore"):
-        columns = [_encode(frame, column) for column in schema.features]
+        columns = [_encode(frame, column, whole_table) for column in schema.features]
         for start in range(0, len(frame) if columns else 0, step):
             features[start : start + step] = np.array([column[start : start + step] for column in columns], _SINGLE).T
     return features
@@ -150,9 +151,9 @@ def _target(frame: Frame, column: Column, labels: Sequence[Label], codes: Array 
     return target
 
 
-def _encode(frame: Frame, column: Column) -> Array:
+def _encode(frame: Frame, column: Column, whole_table: bool = False) -> Array:
     if column.date:
-        return dates(frame, column)
+        return dates(frame, column, whole_table)
     if column.kind == "number":
         return encoding.numbers(frame, column.name)
     if column.categories is not None:

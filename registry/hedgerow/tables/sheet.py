@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from functools import partial
 
 import polars as pl
 
@@ -18,10 +19,16 @@ def as_wanted(request: Request, cells: pl.DataFrame, places: dict[str, int], not
     """The wanted columns of some rows of the file."""
     cells = _filled(cells, request.source)
     _refuse_totals(request, cells, places)
-    columns = {name: blanked(cells.to_series(place), request.options.missing) for name, place in places.items()}
-    frame = Frame(columns, cells.height, first, typed=False)
+    return cleaned(request, {name: cells.to_series(place) for name, place in places.items()}, notation, first, False)
+
+
+def cleaned(request: Request, columns: dict[str, pl.Series], notation: Notation, first: int, typed: bool) -> Frame:
+    """The columns under the file's options, with their numbers written as in Python."""
+    missing, order = request.options.missing, request.options.date_order
+    columns = {name: blanked(cells, missing) for name, cells in columns.items()}
+    frame = Frame(columns, max(map(len, columns.values())), first, typed, date_order=order)
     for name in request.numeric:
-        columns[name] = blanked(notation.standard(frame, name), request.options.missing)
+        columns[name] = blanked(notation.standard(columns[name], partial(frame.place, name)), missing)
     return frame
 
 

@@ -1,6 +1,7 @@
 """Excel workbooks."""
 
 import zipfile
+from functools import partial
 
 import fastexcel
 import polars as pl
@@ -30,7 +31,6 @@ def read_workbook(data: bytes, request: Request) -> Frame:
         reason, *_ = str(error).split("\n")
         raise HedgerowError(f"cannot read {request.source} as a workbook: {reason}") from None
     places = request.places([name or "" for name in text.row(top)])
-    notation = Notation(request.options.decimal or ".", settled=request.options.decimal is not None)
     cells = text.slice(top + 1)
     for name, place in places.items():
         if len(rows := (cells.to_series(place) == NO_VALUE).arg_true()):
@@ -38,11 +38,14 @@ def read_workbook(data: bytes, request: Request) -> Frame:
                 f"{request.source}, column {name!r}, row {rows[0] + 1:,}: a formula has no stored value; open the "
                 "workbook in a spreadsheet program, compute it and save it"
             )
-    for place in {places[name] for name in request.numeric}:
+    for name in request.numeric:
+        place = places[name]
+        is_number = numbers.to_series(place).is_not_null()
+        written = cells.to_series(place).set(is_number, None)
+        written = Notation(request.options.decimal).standard(written, partial(Frame({}, 0).place, name))
         # The text of a number cell is rounded, so its value is written out again.
-        exact = values.to_series(place).cast(str).str.replace(".", notation.decimal, literal=True)
-        cells.replace_column(place, exact.zip_with(numbers.to_series(place).is_not_null(), cells.to_series(place)))
-    return as_wanted(request, cells, places, notation, 0)
+        cells.replace_column(place, values.to_series(place).cast(str).zip_with(is_number, written))
+    return as_wanted(request, cells, places, Notation("."), 0)
 
 
 def _find_sheet(book: fastexcel.ExcelReader, request: Request) -> tuple[str, pl.DataFrame, int]:

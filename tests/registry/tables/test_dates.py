@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import hedgerow
-from hedgerow.tables import read_features
-from hedgerow_core import Column, HedgerowError, Schema
+from hedgerow.tables import open_table, read_features, read_rows
+from hedgerow_core import Column, HedgerowError, HedgerowWarning, Schema
 from samples import OFF, private
 
 DAY = 19_753  # 2024-01-31
@@ -59,9 +59,24 @@ def test_every_type_of_date_gives_the_same_moment(copies, tmp_path):
         assert_array_equal(read(cells), [DAY, np.nan] * copies)
 
 
-def test_the_order_of_day_and_month_is_declared_or_shown_by_other_dates():
-    assert read(["01/02/2024"], day_first=True) == read(["01/02/2024", "31/01/2024"])[0] == DAY + 1
-    assert read(["02/01/2024"], day_first=False) == read(["02/01/2024", "01/31/2024"])[0] == DAY + 1
+def test_a_fit_takes_the_order_of_day_and_month_from_other_rows_and_asks_for_it_to_be_declared():
+    schema = Schema((Column("day", date=True),), Column("y"))
+    for cells, order in ((["01/02/2024", "31/01/2024"], "true"), (["02/01/2024", "01/31/2024"], "false")):
+        with pytest.warns(HedgerowWarning, match=f"day_first = {order}"):
+            assert read_rows({"day": cells, "y": [0, 0]}, schema).features[0, 0] == DAY + 1
+    with pytest.raises(HedgerowError, match="the day or the month first"):
+        read_rows({"day": ["01/02/2024", "31/01/2024", "01/31/2024"], "y": [0, 0, 0]}, schema)
+
+
+def test_a_files_own_order_comes_before_the_features(tmp_path):
+    (path := tmp_path / "days.csv").write_text("day\n02/01/2024\n")
+    assert read(open_table(path, date_order="mdy"), day_first=True) == DAY + 1
+    assert read(open_table(path, date_order="dmy")) == DAY - 29
+
+
+def test_a_prediction_takes_the_order_of_day_and_month_from_the_feature():
+    assert read(["01/02/2024"], day_first=True) == read(["02/01/2024"], day_first=False) == DAY + 1
+    assert read(["31/01/2024", "01/31/2024"]).tolist() == [DAY, DAY]
     assert read(["01.02.2024"]) == read(["02.01.2024"], day_first=False) == read(["02/02/2024"]) - 1 == DAY + 1
 
 
@@ -74,7 +89,7 @@ def test_the_range_gives_the_century():
     ("cells", "options", "message"),
     [
         (["2024-01-31", "01/02/2024"], {}, "row 2: '01/02/2024' may have the day or the month first.*day_first"),
-        (["01/02/2024", "31/01/2024", "01/31/2024"], {}, "the day or the month first"),
+        (["01/02/2024", "31/01/2024"], {}, "the day or the month first"),
         (["01.02.2024", "01.31.2024"], {}, "row 2: .*day_first"),
         (["01/31/2024"], {"day_first": True}, "does not fit day_first = true"),
         (["1/31/24"], {}, "century in doubt"),

@@ -75,7 +75,7 @@ SAVED_FORMS = {
     "decimal commas": SEMICOLONS,
     "a point for missing": SEMICOLONS.replace("\n;", "\n.;"),
     "separator line": "sep=;\n" + SEMICOLONS,
-    "thousands points": SEMICOLONS.replace("1234,5", "1.234,5").replace("20000", "20.000"),
+    "thousands points": SEMICOLONS.replace("1234,5", "1.234,5").replace("20000", "20.000,0"),
     "thousands spaces": SEMICOLONS.replace("1234,5", "1\xa0234,5"),
     "thousands commas": CLEAN.replace("1234.5", '"1,234.5"').replace("-20000", '"-20,000"'),
 }
@@ -188,6 +188,12 @@ def test_blocks_end_between_rows(saved, monkeypatch, note):
     assert_clean(saved(content), 20)
     with pytest.raises(HedgerowError, match=f"line {content.count(chr(10)) + 1}:"):
         read_rows(saved(content + "1,2\n"), SCHEMA)
+
+
+def test_a_column_may_hold_plain_numbers_in_one_block_and_words_in_another(saved, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK", 20)
+    features = read_features(saved("x\n" + "1.5\n" * 20 + "NA\n"), Schema((Column("x"),), SCHEMA.target))
+    assert_array_equal(features[:, 0], [1.5] * 20 + [np.nan])
 
 
 def test_each_cell_of_an_undeclared_category_is_typed_on_its_own(saved):

@@ -60,7 +60,7 @@ class Contribution:
     """What each row adds, and where. Mark a reused array read-only, and the work done on it is reused too."""
 
     values: Array  # (N, width)
-    node: Array | None = None  # (N,); -1 leaves the row out
+    node: Array | None = None  # (N,); -1 leaves the row out. Under privacy, so does any node or cell out of range
     cells: Array | None = None  # (N, len(layout.cells)) unsigned: the row's cell in each histogram
     factors: Array | None = None  # (N, the first sizes of layout.products together)
 

@@ -4,11 +4,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from hedgerow_core import Array, Floats, Ints, Layout
+from hedgerow_core import Array, Floats, HedgerowError, Ints, Layout
 from hedgerow_plugins.kernels import coded, lookup
 from hedgerow_plugins.kernels.vectors import padded
 
 MOST_GAIN = 16  # short codes let values past the bound, but only this far, so that they fit their integers
+_LARGEST_CODE = 2**31
 _CHUNK = 4096  # rows
 _FEW_ROWS, _FEW_PAIRS = 12, 2**21  # with more rows in a user, or pairs of cells in all, pairs would cost too much
 
@@ -18,6 +19,9 @@ class Coding:
 
     def __init__(self, cells: Array, layout: Layout) -> None:
         self._cells, self._sizes = np.ascontiguousarray(cells), layout.cells
+        for code in (*layout.codes, layout.joint_code):
+            if code is not None and not np.abs(code, dtype=np.float64).max(initial=0) < _LARGEST_CODE:
+                raise HedgerowError("a statistic's code is too large for its length to be computed exactly")
         self._own = [padded(code.T / Layout.CODE_STEPS) for code in layout.codes]
         joint = np.zeros((0, sum(layout.cells))) if layout.joint_code is None else layout.joint_code
         self._joint = padded(joint.T / Layout.CODE_STEPS)

@@ -23,7 +23,7 @@ from hedgerow_core import (
     Statistic,
     Sum,
 )
-from hedgerow_plugins.backends.block import clipped_sum
+from hedgerow_plugins.backends.block import clipped_sum, dry_run
 from hedgerow_plugins.backends.fingerprint import fingerprint
 from hedgerow_plugins.backends.labels import count_labels, join_label_counts
 from hedgerow_plugins.backends.stages import cut_blocks, drop_other_work, kept_parts, split_stages
@@ -61,6 +61,10 @@ class LocalStore:
             join_label_counts(count_labels(rows, query, self.schema) for rows in self.blocks[query.release.stage])
             for query in queries
         ]
+
+    def dry_run(self, query: Query) -> None:
+        """Raise the error of a query that fails on blank rows. A site does this first, to refuse it for free."""
+        dry_run(self.blocks[query.release.stage][0], query)
 
     def fingerprint(self) -> int:
         return fingerprint(chain(*self.blocks.values()), self.schema)

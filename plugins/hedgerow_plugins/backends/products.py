@@ -23,22 +23,6 @@ def chunks(rows: Rows) -> list[Rows]:
     return kept_parts(rows, _CHUNK, len(rows))
 
 
-def fits_products(layout: Layout, rows: Rows, contribution: Contribution) -> bool:
-    """The kernels trust their indices, so a statistic that strays from its layout stops here."""
-    lanes, width = map(sum, zip(*layout.products, strict=True))
-    return (
-        contribution.factors is not None
-        and contribution.factors.shape == (len(rows), lanes)
-        and contribution.values.shape == (len(rows), width)
-        and (layout.nodes, layout.width) == (1, width)
-        and contribution.node is contribution.cells is None
-        and not (layout.cells or layout.codes)
-        and min(map(min, layout.products)) >= 1
-        and 0 < layout.bound < np.inf
-        and 1 <= layout.resolution <= 2**16
-    )
-
-
 def sum_products(contribution: Contribution, kept: Array, layout: Layout, starts: Ints | None, private: bool) -> Ints:
     """The products of the `kept` rows, added up and laid end to end."""
     assert contribution.factors is not None

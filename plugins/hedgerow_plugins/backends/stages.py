@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from itertools import pairwise
-from typing import get_args
 
 import attrs
 import numpy as np
@@ -11,35 +10,45 @@ from hedgerow_core import Array, BackendContext, Column, Rows, Stage, split_user
 from hedgerow_plugins.kernels.coins import keyed_hashes
 from hedgerow_plugins.kernels.threads import slices
 
-_STAGES: tuple[Stage, ...] = get_args(Stage)
 _FEW = 50_000  # so few ids are hashed by numpy in less time than it takes to load a kernel
 
 
 def split_stages(rows: Rows, context: BackendContext) -> dict[Stage, Rows]:
     """The rows of each stage, with each user's rows side by side."""
     order = None if context.schema.user is None else _by_user(rows.user)
-    held = [stage for stage in _STAGES if context.holdouts.get(stage)]
-    shares, parts = [context.holdouts[stage] for stage in held], dict.fromkeys(_STAGES, rows.take(np.arange(0)))
+    # The order is fixed, so that one secret always gives one split.
+    held = sorted((stage for stage, share in context.holdouts.items() if share), key=lambda s: (s == "evaluate", s))
+    shares = [context.holdouts[stage] for stage in held]
+    parts: dict[Stage, Rows] = dict.fromkeys(("train", *context.holdouts), rows.take(np.arange(0)))
     if shares in ([], [1.0]):
         parts[held[0] if held else "train"] = rows if order is None else rows.take(order, lazy=True)
     else:
         order = np.arange(len(rows)) if order is None else order
         drawn = split_users(rows.user[order], shares, context.split, keyed_hashes if len(rows) > _FEW else None)
-        parts |= {stage: rows.take(order[drawn == place], lazy=True) for place, stage in enumerate([*held, _STAGES[0]])}
+        parts |= {stage: rows.take(order[drawn == place], lazy=True) for place, stage in enumerate([*held, "train"])}
     return parts | {"train": _trainable(parts["train"], context.schema.target)}
 
 
 def cut_blocks(rows: Rows, by_user: bool, least: int, most: int) -> list[Rows]:
     """Up to `most` blocks of about `least` rows or more, from a stage of `split_stages`. No user is cut in two."""
     parts = slices(len(rows), least, most)
-    if not by_user or not len(rows):
+    if not by_user:
         return [rows.take(part) for part in parts]
+    if not len(rows):
+        return [attrs.evolve(rows, starts=np.zeros(1, np.int64))]
     starts = np.flatnonzero(np.r_[True, rows.user[1:] != rows.user[:-1], True])
-    cuts = np.unique(np.searchsorted(starts, [0, *(part.stop for part in parts)]))
-    return [
-        attrs.evolve(rows.take(slice(starts[first], starts[last])), starts=starts[first : last + 1] - starts[first])
-        for first, last in pairwise(cuts)
-    ]
+    cuts, whole = (
+        np.unique(np.searchsorted(starts, [0, *(part.stop for part in parts)])),
+        attrs.evolve(rows, starts=starts),
+    )
+    return [take_users(whole, first, last) for first, last in pairwise(cuts)]
+
+
+def take_users(block: Rows, first: int, last: int) -> Rows:
+    """The rows of the block's users from position `first` up to `last`."""
+    if (starts := block.starts) is None:
+        return block.take(slice(first, last))
+    return attrs.evolve(block.take(slice(starts[first], starts[last])), starts=starts[first : last + 1] - starts[first])
 
 
 def drop_other_work(blocks: Iterable[tuple[Stage, Rows]], stage: Stage) -> None:
@@ -68,7 +77,7 @@ def _by_user(users: Array) -> Array:
 
 def _trainable(rows: Rows, target: Column) -> Rows:
     """Without unknown classes, and clipped to the target's range. Other stages must see the true targets."""
-    if target.declared and (unknown := np.isnan(rows.target)).any():
+    if target.declared and (unknown := np.isnan(rows.target).any(axis=tuple(range(1, rows.target.ndim)))).any():
         rows = rows.take(~unknown, lazy=True)
     if target.kind == "number" and target.declared:
         return attrs.evolve(rows, target=np.clip(rows.target, *target.bounds))

@@ -1,7 +1,7 @@
 """Exact sums of fixed-point rows.
 
 `words` is (pairs, N): two lanes share a word, so a cell takes one addition. Unsigned indices spare numba's test for
-negative ones. A sum gives False if a row names a node that there is not.
+negative ones. Nodes and cells must be in range.
 """
 
 import numpy as np
@@ -18,10 +18,8 @@ _BLOCK, _ROWS_PER_CELL = 1024, 24
 
 
 @kernel
-def sum_by_node(words: Ints, node: Indices, total: Ints) -> bool:
+def sum_by_node(words: Ints, node: Indices, total: Ints) -> None:
     """`total` is (nodes + 1, 2 x pairs). Its first row takes the rows that are left out."""
-    if not _within(node, len(total) - 1):
-        return False
     for pair in range(len(words)):
         if len(total) == 2:  # one node's sums stay in registers
             lows = highs = np.int64(0)
@@ -34,7 +32,6 @@ def sum_by_node(words: Ints, node: Indices, total: Ints) -> bool:
             (low, high), at = _halves(words[pair, i]), _Index(node[i] + 1)
             total[at, _Index(2 * pair)] += low
             total[at, _Index(2 * pair + 1)] += high
-    return True
 
 
 @inner
@@ -58,10 +55,8 @@ def _sort_by_node(node: Indices, rows: Array, order: Array, starts: Ints) -> Non
 
 
 @kernel
-def sum_by_cell(words: Ints, nodes: Indices, cells: Array, offsets: Array, run: int, total: Ints) -> bool:
+def sum_by_cell(words: Ints, nodes: Indices, cells: Array, offsets: Array, run: int, total: Ints) -> None:
     """Fills `total`. The packed sums are unpacked every `run` rows, before either half can overflow."""
-    if not _within(nodes, len(total)):
-        return False
     rows, starts = empty(len(nodes) + 1, np.uint32), zeros(len(total) + 2, np.int64)
     order = empty(len(nodes), np.uint32) if len(total) > 1 else rows  # one node's rows are in order already
     _sort_by_node(nodes, rows, order, starts)
@@ -85,17 +80,14 @@ def sum_by_cell(words: Ints, nodes: Indices, cells: Array, offsets: Array, run: 
                         packed[here] += first
                         packed[there] += second
                 _unpack(packed, total[node].reshape(-1), total.shape[2], 2 * pair, start > starts[node])
-    return True
 
 
 @kernel
-def sum_by_column(words: Ints, nodes: Indices, columns: Array, sizes: Ints, run: int, total: Ints) -> bool:
+def sum_by_column(words: Ints, nodes: Indices, columns: Array, sizes: Ints, run: int, total: Ints) -> None:
     """As `sum_by_cell`, for small histograms whose cells come as (histograms, N).
 
     Several are filled by one addition, as a joint histogram, and are then read off as its margins.
     """
-    if not _within(nodes, len(total)):
-        return False
     lanes, block, most = total.shape[2], min(_BLOCK, run), min(NEAR_CELLS, len(nodes) // _ROWS_PER_CELL)
     slots, flat, last, offset = empty(block, np.uint32), total.reshape(-1), 0, 0
     for at in range(len(flat)):
@@ -133,15 +125,6 @@ def sum_by_column(words: Ints, nodes: Indices, columns: Array, sizes: Ints, run:
                                 total[node, cell, lane] += joint[at + lane]
                             at += lanes
             offset += sizes[j]
-    return True
-
-
-@inner
-def _within(node: Indices, nodes: int) -> bool:
-    strays = 0
-    for i in range(len(node)):
-        strays += 1 if np.uint32(node[i] + np.int32(1)) > np.uint32(nodes) else 0
-    return strays == 0
 
 
 @inner

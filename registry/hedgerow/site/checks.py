@@ -3,25 +3,23 @@
 import math
 from collections.abc import Sequence
 
-from hedgerow_core import HedgerowError, LabelQuery, Query, Schema
+from hedgerow_core import HedgerowError, LabelQuery, Query, SiteFit
 
 _MOST_NOISE = 2.0**46  # steps; far more would leave the low bits of a sum bare, or overflow
 _MOST_ENTRIES = 2**25  # in the sums of one request
 
 
-def check_sums(queries: Sequence[Query]) -> None:
-    _check_alike(queries)
+def check_sums(queries: Sequence[Query], fit: SiteFit) -> None:
+    _check_alike(queries, fit)
     if sum(math.prod(query.layout.shape) for query in queries) > _MOST_ENTRIES:
         raise HedgerowError(f"one request may ask for at most {_MOST_ENTRIES:,} sums")
     for query in queries:
         _check_noise(query.release.noise_multiplier * query.layout.sensitivity)
-        if query.private and query.layout.exact_only:
-            raise HedgerowError("that statistic cannot be made private")
 
 
-def check_label_counts(queries: Sequence[LabelQuery], schema: Schema) -> None:
-    _check_alike(queries)
-    columns = schema.columns
+def check_label_counts(queries: Sequence[LabelQuery], fit: SiteFit) -> None:
+    _check_alike(queries, fit)
+    columns = fit.schema.columns
     undeclared = {column.name for column in columns if column.kind == "category" and not column.declared}
     for query in queries:
         _check_noise(query.release.noise_multiplier)
@@ -29,7 +27,9 @@ def check_label_counts(queries: Sequence[LabelQuery], schema: Schema) -> None:
             raise HedgerowError("only an undeclared category has labels to count")
 
 
-def _check_alike(questions: Sequence[Query | LabelQuery]) -> None:
+def _check_alike(questions: Sequence[Query | LabelQuery], fit: SiteFit) -> None:
+    if not all(question.release.stage in ("train", *fit.holdouts) for question in questions):
+        raise HedgerowError("a request can only read the training users, or one of its fit's holdouts")
     if len({question.release.stage for question in questions}) > 1:
         raise HedgerowError("one request cannot read two stages")
     if len({question.release.noise_multiplier > 0 for question in questions}) > 1:

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -30,6 +31,7 @@ from hedgerow_core import (
     LabelQuery,
     Query,
     Release,
+    Rows,
     Schema,
     Secret,
     SiteFit,
@@ -43,13 +45,10 @@ from hedgerow_core import (
 Question = TypeVar("Question", Query, LabelQuery)
 
 _log = logging.getLogger("hedgerow")
-_HALTED = (
-    "a request failed on its rows, and it answers nothing more until its operator has read the log and restarted it"
-)
 
 
 class Site:
-    """Every error that it raises follows from the request, the terms and the ledger, or says that it has halted."""
+    """Every error that it raises follows from the request, the terms and the ledger, and never from a row."""
 
     def __init__(self, terms: Terms, ledger: Ledger, registry: Registry, stack: ExitStack) -> None:
         self.terms, self.name, self.resolver = terms, terms.name, registry
@@ -66,7 +65,6 @@ class Site:
         self._noise_key, self._serials = Secret(), itertools.count()
         self._table = open_table(terms.table, **terms.reading)
         self._stamp = _stamp(Path(terms.table))
-        self._halted = False
         self._opened = stack.enter_context(ExitStack())
         self._held: tuple[object, Any] = None, None
         # Here a fault in the table is shown to the operator, before anyone can ask.
@@ -87,8 +85,6 @@ class Site:
 
     def store(self, fit: SiteFit) -> Store:
         federation, shares = fit.federation, fit.holdouts.values()
-        if self._halted:
-            raise HedgerowError(_HALTED)
         if self.name not in federation.sites or len(set(federation.sites)) < len(federation.sites):
             raise HedgerowError("a fit must list each of its sites once, this one included")
         if federation.trusts_coordinator and self.terms.privacy.on and not self.terms.trust_coordinator:
@@ -97,6 +93,8 @@ class Site:
             raise HedgerowError(f"its terms count on at most {most} of these sites to be honest")
         if not (all(share >= 0 for share in shares) and sum(shares) <= 1):
             raise HedgerowError("each holdout, and their sum, must be from 0 to 1")
+        if not all(stage.isidentifier() and stage != "train" for stage in fit.holdouts):
+            raise HedgerowError("the name of a holdout must be one word, and not 'train'")
         self.terms.allow(fit.schema)
         if self._journal.noted(_split(fit)) not in (None, self._fingerprint):
             raise HedgerowError("its table has changed since this fit began")
@@ -115,6 +113,17 @@ class Site:
             if not self._journal.has(request):
                 self._charge(fit, request, [question.release for question in priced])
         return self._journal.answer(request, kind, lambda: self._compute(fit, request, priced))
+
+    def _dry_run(self, fit: SiteFit, queries: Sequence[Query]) -> None:
+        """Try each query on blank rows. One that passes raises nothing on the real ones."""
+        with self._reading(fit) as rows:
+            try:
+                for query in queries:
+                    rows.dry_run(query)
+                return
+            except Exception as error:
+                problem = f"{query.release.name} fails even on blank rows: {error}"
+        raise HedgerowError(problem)
 
     def _charge(self, fit: SiteFit, request: str, releases: list[Release]) -> None:
         split, title = _split(fit), f"fit {fit.name[:8]!r} for {fit.schema.target.name!r}"
@@ -148,27 +157,31 @@ class Site:
         return attrs.evolve(question, release=self.budget.price(question.release))
 
     @contextmanager
-    def _reading(self, fit: SiteFit) -> Iterator[Store]:
-        """Whether a request fails may hang on one row. Halting keeps that from being asked again and again."""
+    def _reading(self, fit: SiteFit) -> Iterator[Any]:
+        """The fit's rows. Warnings are dropped, and the text of an error stays here, since either may quote a row."""
         try:
-            yield self._rows(_split(fit), fit.schema, fit.holdouts)
+            with warnings.catch_warnings(action="ignore"):
+                yield self._rows(_split(fit), fit.schema, fit.holdouts)
         except Exception:
-            self._halted = True
-            _log.exception("Halted: a request failed on the rows.")
-            raise HedgerowError(_HALTED) from None
+            _log.exception("A request failed.")
+            raise HedgerowError("the request failed; the site's log says why") from None
 
     def _rows(self, split: str, schema: Schema, holdouts: Holdouts) -> Any:
         if self._held[0] != (wanted := (split, schema)):
             self._held = None, None
             self._opened.close()
             context = BackendContext(
-                schema, holdouts, Secret(self._secret.derive(split)), self._noise_key, read_rows, self.resolver
+                schema, holdouts, Secret(self._secret.derive(split)), self._noise_key, self._read, self.resolver
             )
             local: Backend = self.resolver.load(defaults.BACKEND, Backend)
             self._held = wanted, self._opened.enter_context(local.open(self._table, context))
-            if _stamp(Path(self.terms.table)) != self._stamp:
-                raise HedgerowError(f"{self.terms.table} has changed since the site started")
         return self._held[1]
+
+    def _read(self, table: Any, schema: Schema) -> Rows:
+        rows = read_rows(table, self.terms.as_offered(schema))
+        if _stamp(Path(self.terms.table)) != self._stamp:
+            raise HedgerowError(f"{self.terms.table} has changed since the site started")
+        return rows
 
 
 @attrs.frozen
@@ -180,11 +193,13 @@ class _FitStore:
     rounds: int | None = None
 
     def total(self, queries: Sequence[Query]) -> list[Sum]:
-        check_sums(queries)
+        check_sums(queries, self.fit)
+        if queries:
+            self.site._dry_run(self.fit, queries)
         return list(self.site._settle(self.fit, queries, list[Sum]))
 
     def count_labels(self, queries: Sequence[LabelQuery]) -> list[LabelCounts]:
-        check_label_counts(queries, self.fit.schema)
+        check_label_counts(queries, self.fit)
         return list(self.site._settle(self.fit, queries, list[LabelCounts]))
 
     def reveal(self, statistic: Statistic, stage: Stage) -> Array:

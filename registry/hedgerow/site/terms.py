@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,7 +12,17 @@ from hedgerow.discovery import defaults
 from hedgerow.discovery.registry import Registry
 from hedgerow.files.documents import PathLike, read_document
 from hedgerow.spec import DataSpec, PrivacySpec
-from hedgerow_core import TRAINING_ROLES, Backend, Column, DivisibleMechanism, HedgerowError, Schema, ServingBackend
+from hedgerow.tables.labels import MISSING
+from hedgerow_core import (
+    EXPOSURE,
+    TRAINING_ROLES,
+    Backend,
+    Column,
+    DivisibleMechanism,
+    HedgerowError,
+    Schema,
+    ServingBackend,
+)
 
 
 @attrs.frozen
@@ -60,26 +69,42 @@ class Terms:
         return max(self.honest_sites - len(known - set(sites)), 1) if known.issuperset(sites) else 1
 
     def allow(self, schema: Schema) -> None:
-        """Refuse, without a look at the rows, a schema that asks for more than `data`, or that they may fail to fit."""
+        """Refuse a schema that asks for more than `data`, or under which an accepted row could fail to be read."""
         own = self.data.schema()
         if schema.user != own.user:
             raise HedgerowError(f"data.user must be {own.user!r} here" if own.user else "data.user is not set here")
         if schema.target.name != own.target.name:
             raise HedgerowError(f"data.target must be {own.target.name!r} here")
-        # A row that does not suit its role is an error, which would tell of that row if any column could be named.
         for role in TRAINING_ROLES:
             if role in schema.context and schema.context[role] != own.context.get(role):
                 raise HedgerowError(f"data.{role} must be the same in the spec and at the site")
-        offered = {column.name: column for column in chain(own.features, *own.context.values())}
+        offered = {column.name: column for column in (*own.features, *own.context_columns)}
         for column in (*schema.features, *schema.context_columns):
             if column.name not in offered:
                 raise HedgerowError(f"the column {column.name!r} is not offered here")
             _allow_kind(column, offered[column.name])
         _allow_kind(schema.target, own.target)
-        if schema.classes is not None and not schema.target.found and set(schema.classes) != set(own.classes or ()):
+        # Other classes could leave a row's label unknown or missing, or give an event to a row without exposure.
+        declared = schema.classes is not None and not schema.target.found
+        spelt_as_missing = any(str(label).strip() in MISSING for label in own.classes or ())
+        if (declared or spelt_as_missing or (schema.classes and EXPOSURE in schema.context)) and not (
+            own.classes and sorted(map(repr, schema.classes or ())) == sorted(map(repr, own.classes))
+        ):
             raise HedgerowError("data.classes must be the same in the spec and at the site")
+
+    def as_offered(self, schema: Schema) -> Schema:
+        """An allowed schema, with dates read by the site's own rules, which every row is known to meet."""
+        dates = {column.name: column for column in self.data.schema().columns if column.date}
+
+        def offered(columns: Sequence[Column]) -> tuple[Column, ...]:
+            return tuple(dates.get(column.name, column) for column in columns)
+
+        context = {role: offered(columns) for role, columns in schema.context.items()}
+        return attrs.evolve(schema, features=offered(schema.features), context=context)
 
 
 def _allow_kind(asked: Column, offered: Column) -> None:
-    if asked.kind == "number" and offered.kind == "category":
+    if asked.kind == "number" and (offered.kind == "category" or asked.categories is not None):
         raise HedgerowError(f"the column {asked.name!r} is a category here")
+    if asked.date != offered.date or (offered.date and asked.kind == "category"):
+        raise HedgerowError(f"the column {asked.name!r} is {'a' if offered.date else 'not a'} date here")

@@ -77,24 +77,90 @@ def test_packed_sums_do_not_wrap(private, width):
     assert total[0].tolist() == [[0] * width, [0] * (width - 1) + [-200_000 * 2**16]]
 
 
+@pytest.mark.parametrize("one_user", [False, True])
+@pytest.mark.parametrize("codes", [(), (np.eye(2, dtype=np.int64) * 4096,)])
 @pytest.mark.parametrize(
-    "contribution",
-    [
-        Contribution(np.ones((1, 2)), cells=np.zeros((1, 1), np.uint8)),
-        Contribution(np.ones((1, 1)), np.array([1]), np.zeros((1, 1), np.uint8)),
-        Contribution(np.ones((1, 1)), np.array([-2]), np.zeros((1, 1), np.uint8)),
-        Contribution(np.ones((1, 1)), cells=np.full((1, 1), 2, np.uint8)),
-        Contribution(np.ones((1, 1)), cells=np.full((1, 1), -1)),
-        Contribution(np.ones((1, 1))),
-    ],
+    ("node", "cell"), [(1, 0), (-2, 0), (2**32, 0), (math.nan, 0), (math.inf, 0), (0, 2), (0, 255)]
 )
-def test_a_statistic_that_strays_from_its_layout_is_stopped(contribution):
+def test_a_row_outside_the_layout_adds_nothing_and_without_privacy_is_an_error(node, cell, codes, one_user):
+    layout = Layout(1.0, cells=(2,), codes=codes)
+    contribution = Contribution(np.full((2, 1), 0.25), np.array([node, 0]), np.array([[cell], [1]], np.uint8))
+    assert summed(layout, contribution, one_user).ravel().tolist() == [0, 2**14]
     with pytest.raises(HedgerowError, match="does not fit its layout"):
-        summed(Layout(1.0, cells=(2,)), contribution)
+        summed(layout, contribution, one_user, private=False)
+
+
+@attrs.frozen
+class Computed:
+    """A statistic whose values are any function of the rows."""
+
+    function: object
+    shape: Layout = attrs.Factory(lambda: Layout(1.0))
+
+    def layout(self):
+        return self.shape
+
+    def contribute(self, rows):
+        values = self.function(rows)
+        return Contribution(values, factors=np.ones_like(values) if self.shape.products else None)
+
+
+def total_of(statistic, features, users=None):
+    opening, _ = holding(features, user=users)
+    with opening as store:
+        return store.total([Query(statistic, Release("sum", "train", 1.0), 0)])[0].steps
+
+
+def halves(rows):
+    return np.full((len(rows), 1), 0.5)
+
+
+def raising(rows):
+    return halves(rows) * np.ones(2)[rows.features.astype(int)]
+
+
+def misshapen(rows):
+    return halves(rows)[rows.features[:, 0] < 2]
+
+
+def overflowing(rows):
+    return halves(rows) * np.exp(np.where(rows.features < 2, 0, 1e4))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("layout", [Layout(1.0), Layout(1.0, products=((1, 1),))])
+@pytest.mark.parametrize("users", [None, np.arange(101) // 3])
+@pytest.mark.parametrize("function", [raising, misshapen, overflowing])
+def test_users_on_whom_a_statistic_fails_add_nothing_and_the_others_add_the_same(function, users, layout):
+    features, statistic = np.isin(np.arange(101), [0, 1, 2, 51, 52, 53, 99, 100]) * 4.0, Computed(function, layout)
+    others = total_of(statistic, features[features < 2], None if users is None else users[features < 2])
+    assert others.item() > 0 and total_of(statistic, features, users) == others
+    assert total_of(statistic, features[:3], None if users is None else users[:3]) == 0
+
+
+def test_a_statistic_that_fails_on_blank_rows_too_raises_its_error_without_quoting_a_row():
+    with pytest.raises(KeyError, match=r"\(0\.0\)") as failure:
+        total_of(Computed(lambda rows: {}[rows.features[0, 0]]), [4.0, 3.0])
+    assert failure.value.__context__ is None
+    with pytest.raises(HedgerowError, match="does not fit its layout"):
+        total_of(Computed(lambda rows: np.ones((len(rows), 2))), [4.0, 3.0])
+
+
+@pytest.mark.parametrize("layout", [Layout(1.0, cells=(0,)), Layout(1.0, nodes=0), Layout(1.0, resolution=2**31)])
+def test_a_bad_layout_is_refused_even_without_rows(layout):
+    with pytest.raises(HedgerowError, match="not valid"):
+        summed(layout, Contribution(np.ones((0, 1))))
+
+
+def test_codes_that_floats_cannot_add_exactly_are_refused():
+    joint = np.array([[2**62, 500 - 2**62]])
+    layout = Layout(1.0, cells=(1, 1), codes=(np.zeros((0, 1), np.int64),) * 2, joint_code=joint)
+    with pytest.raises(HedgerowError, match="code is too large"):
+        summed(layout, Contribution(np.ones((1, 1)), cells=np.zeros((1, 2), np.uint8)))
 
 
 def test_each_user_is_whole_and_in_one_stage():
-    users = np.random.default_rng(0).integers(0, 5000, 400_000)
+    users = np.random.default_rng(0).integers(0, 5000, 600_000)
     opening, context = holding(np.zeros(len(users)), user=users, holdout=0.2, threads=2)
     with opening as store:
         blocks = [set(rows.user.tolist()) for stage in store.blocks.values() for rows in stage]

@@ -74,5 +74,5 @@ def test_a_cohort_sums_its_part_of_the_users():
 
 @pytest.mark.parametrize("products", [((3, 2), (3, 4)), ((5, 5),), ((5, 6), (0, 0))])
 def test_a_contribution_that_does_not_fit_its_products_is_refused(products):
-    with pytest.raises(HedgerowError, match="does not fit its layout"):
+    with pytest.raises(HedgerowError, match=r"does not fit its layout|not valid"):
         summed(np.ones((4, 11)), statistic=OfFeatures(Layout(1.0, 6, products=products)))

@@ -113,10 +113,10 @@ def test_a_split_outlives_a_restart_but_not_a_change_of_table(site, tmp_path):
         calibrating(2)
 
 
-def test_a_table_that_changes_under_a_running_site_halts_it(site, tmp_path, caplog):
+def test_a_table_that_changes_under_a_running_site_is_not_read(site, tmp_path, caplog):
     with site() as north:
         write_table(tmp_path, ROWS + 1)
-        with pytest.raises(HedgerowError, match="answers nothing more"):
+        with pytest.raises(HedgerowError, match="log says why"):
             ask(north, 0.1)
     assert "has changed since the site started" in caplog.text
 
@@ -159,6 +159,8 @@ def test_exact_answers_need_the_operators_word(site):
         ({"user": "salary"}, "data.user"),
         ({"target": Column("salary")}, "data.target"),
         ({"target": Column("y", "category", categories=(0,))}, "data.classes"),
+        ({"target": Column("y", "category", categories=(0, 1, 1.0))}, "data.classes"),
+        ({"features": (attrs.evolve(X, date=True),)}, "'x' is not a date"),
     ],
 )
 def test_a_schema_must_keep_to_the_sites_own(site, change, refusal):
@@ -182,16 +184,19 @@ def test_sums_cannot_see_the_codes_that_one_rare_label_would_shift(site):
     assert (counts.steps.ravel() / 2**16).tolist() == [0, 0, ROWS]
 
 
-def test_a_failure_on_the_rows_says_nothing_of_them_and_halts_the_site(site, caplog):
+def test_a_request_that_cannot_work_is_refused_for_free(site):
     with site() as north:
-        with pytest.raises(HedgerowError, match="answers nothing more") as failure:
-            ask(north, 0.1, statistic=Count(classes=1))
-        assert "layout" in caplog.text and "layout" not in str(failure.value)
-        with pytest.raises(HedgerowError, match="answers nothing more"):
-            ask(north, 0.1, index=1)
-    with site() as north:
-        assert north.budget.epsilon > 0
-        ask(north, 0.1, index=1)
+        with pytest.raises(HedgerowError, match="fails even on blank rows"):
+            ask(north, 0.1, statistic=BinCounts((7,), Grid.of([np.array([0.5])])))
+        with pytest.raises(HedgerowError, match="one of its fit's holdouts"):
+            ask(north, 0.1, stage="evaluate")
+        for stage in ("train", "tune 0.1, evaluate"):
+            with pytest.raises(HedgerowError, match="name of a holdout"):
+                store_of(north, "first", SCHEMA, {stage: 0.1})
+        assert north.budget.epsilon == 0
+        assert ask(north, 0.5, holdout=0.0, statistic=Count(classes=1)).steps.item() / 2**16 == pytest.approx(
+            ROWS / 2, abs=50
+        )
 
 
 def test_a_fit_that_could_not_finish_is_refused_at_its_start(site):

@@ -17,8 +17,8 @@ from hedgerow.discovery import defaults
 from hedgerow.discovery.registry import Registry
 from hedgerow.files.documents import PathLike
 from hedgerow.fit.pipeline import Pipeline, build
-from hedgerow.fit.stages import Progress
 from hedgerow.model import Model
+from hedgerow.runner import Progress
 from hedgerow_core import HedgerowError, HoldingBackend, Stage
 
 _LEAST_STAGE = 0.005  # below this share of the users, it takes too long to find coins that send the canary there

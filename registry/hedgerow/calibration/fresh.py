@@ -6,14 +6,13 @@ from typing import Any
 import attrs
 
 from hedgerow.calibration.fitted import Calibration
-from hedgerow.calibration.held import HeldRows
 from hedgerow.discovery.registry import Registry
 from hedgerow.spec import PrivacySpec
 from hedgerow.spec.calibration import CalibrationPlan
 from hedgerow.spec.conformal import ROLES, ConformalSpec
 from hedgerow.spec.decision import DecisionSpec
-from hedgerow.tables import open_table, read_rows
-from hedgerow_core import SAMPLE_WEIGHT, Decision, HedgerowError, Predictor, Privacy, Schema, Score, compose
+from hedgerow.tables import read_rows
+from hedgerow_core import SAMPLE_WEIGHT, HedgerowError, Schema, Score
 
 
 def inherited_plan(
@@ -44,19 +43,9 @@ def inherited_plan(
     return CalibrationPlan(attrs.evolve(conformal, context=context, **unread), decision)
 
 
-def calibrate_afresh(
-    table: Any,
-    schema: Schema,
-    predictor: Predictor,
-    trained: Privacy,
-    plan: CalibrationPlan,
-    budget: PrivacySpec,
-    new_users: bool,
-    seed: int,
-    registry: Registry,
-) -> tuple[Schema, Calibration | None, Decision | None, Privacy]:
-    """The cost adds to that of training, unless these are `new_users`."""
-    table, earlier = open_table(table), schema.context.get("group")
+def fresh_schema(table: Any, schema: Schema, plan: CalibrationPlan, budget: PrivacySpec) -> Schema:
+    """A trained model's schema, with the columns that this plan reads in place of those of its earlier calibration."""
+    earlier = schema.context.get("group")
     replaced = (*ROLES, *(plan.conformal.named if plan.conformal else ()))
     kept = {role: columns for role, columns in schema.context.items() if role not in replaced}
     schema = plan.extend(attrs.evolve(schema, context=kept), budget.on, budget.mechanism)
@@ -69,9 +58,7 @@ def calibrate_afresh(
             labels = read_rows(table, unweighted(schema, ())).labels[group[0].name]
             group = (attrs.evolve(group[0], categories=tuple(labels)),)
         schema = attrs.evolve(schema, context=schema.context | {"group": group})
-    held = HeldRows(table, unweighted(schema, plan.conformal.needs if plan.conformal else ()), budget, registry)
-    calibration, decision, spent = held.calibrate(plan, predictor, seed)
-    return schema, calibration, decision, compose([trained, spent], registry, new_users)
+    return schema
 
 
 def unweighted(schema: Schema, needs: Sequence[str]) -> Schema:

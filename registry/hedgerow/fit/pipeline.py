@@ -1,22 +1,25 @@
-"""From a spec to a model."""
+"""From a spec to a model: finding what is undeclared, training, calibrating and evaluating."""
 
 import warnings
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import attrs
 
+from hedgerow.calibration.jobs import calibration_steps
 from hedgerow.discovery.registry import Registry, installed
+from hedgerow.evaluation.outcomes import ModelParts
+from hedgerow.evaluation.private import measure, round_trips
 from hedgerow.files.documents import PathLike, as_path, read_document
-from hedgerow.fit.stages import Fit, Progress
 from hedgerow.fit.warm_start import WarmStart
 from hedgerow.model import Model
+from hedgerow.runner import Progress, Results, Runner, Step
 from hedgerow.spec import Spec
 from hedgerow.summary import cut_off
 from hedgerow.tables import Labelled, open_table
-from hedgerow_core import HedgerowWarning, Task, compose
+from hedgerow_core import HedgerowWarning, Population, Predictor, Schema, Secret, Task, compose
 
 
 def build(spec: Mapping[str, Any] | PathLike, registry: Registry | None = None) -> "Pipeline":
@@ -32,10 +35,22 @@ def read_spec(spec: Mapping[str, Any] | PathLike) -> Any:
     if isinstance(spec, Mapping):
         return spec
     document = read_document(spec)
-    with suppress(TypeError, KeyError):  # it names no ledger, or loading will say what is wrong
+    with suppress(TypeError, KeyError):  # It names no ledger, or loading will say what is wrong.
         ledger = document["privacy"]["ledger"]
         ledger["file"] = str(as_path(spec).resolve().parent / Path(ledger["file"]).expanduser())
     return document
+
+
+@attrs.define
+class Training:
+    """What a fit learned from its training users. A sweep passes it to fits that differ only in what comes after.
+
+    It is empty until a fit ends. Later fits must split the users by the same key, or some would train and calibrate.
+    """
+
+    split: Secret | None = None
+    schema: Schema | None = None
+    results: Results = attrs.Factory(dict)
 
 
 @attrs.frozen
@@ -44,7 +59,7 @@ class Pipeline:
 
     spec: Spec
     registry: Registry = attrs.field(repr=False)
-    start_fit: Callable[..., Fit] = attrs.field(default=Fit, repr=False)  # a sweep's fits share their training
+    _shared: Training | None = attrs.field(default=None, repr=False)
 
     def fit(
         self,
@@ -61,34 +76,73 @@ class Pipeline:
         `warm_start` is a model to add trees to. Its privacy cost adds to this fit's, unless these are `new_users`.
         With a `checkpoint`, a fit that was cut short goes on where it stopped, and spends nothing twice.
         """
-        spec = self.spec
-        filled, schema = self._filled_spec(), spec.data.schema()
-        warm = None if warm_start is None else WarmStart.of(warm_start, new_users, self.registry)
+        spec, registry, shared = self.spec, self.registry, self._shared or Training()
+        schema, filled = spec.data.schema(), _kept(spec, registry)
+        warm = None if warm_start is None else WarmStart.of(warm_start, new_users, registry)
         if warm:
             schema = warm.schema(schema, spec)
-        with ExitStack() as stack:
-            fit = self.start_fit(
-                spec,
-                self.registry,
-                filled,
-                table if y is None else Labelled(open_table(table), y),
-                checkpoint,
-                progress,
-                stack,
-            )
-            schema = fit.complete(schema)
-            parts = fit.run(schema, Task(spec.seed, warm.model.predictor if warm else None))
-        privacy = (
-            compose([warm.model.privacy, fit.account.spent], self.registry, new_users) if warm else fit.account.spent
-        )
-        model = Model(schema, privacy, filled, *parts).using(self.registry)
-        if lacking := cut_off(model):
+        if shared.schema:
+            schema = attrs.evolve(shared.schema, context=schema.context)
+        with Runner(
+            "fit",
+            table if y is None else Labelled(open_table(table), y),
+            spec.first_schema(),
+            spec.privacy,
+            registry,
+            backend=spec.backend,
+            spec=filled,
+            checkpoint=checkpoint,
+            split=shared.split,
+            progress=progress,
+        ) as runner:
+            schema = _complete(spec, schema, runner)
+            task = Task(spec.seed, warm.model.predictor if warm else None)
+            steps = _steps(spec, schema, task, runner.cap(schema, spec.holdouts), registry)
+            known = {step.name: shared.results[step.name] for step in steps if step.name in shared.results}
+            done = runner.run(schema, spec.holdouts, [step for step in steps if step.name not in known], **known)
+        shared.split, shared.schema = runner.split, schema
+        shared.results = {step.name: done[step.name] for step in steps if step.stage == "train"}
+        privacy = compose([warm.model.privacy, runner.spent], registry, new_users) if warm else runner.spent
+        calibration, decision = done.get("calibrated", (None, None))
+        model = Model(schema, privacy, filled, done["predictor"], calibration, done.get("evaluation"), decision)
+        if lacking := cut_off(model.using(registry)):
             warnings.warn(lacking, HedgerowWarning, stacklevel=2)
         return model
 
-    def _filled_spec(self) -> dict[str, Any]:
-        """The spec as the model keeps it: without the noise seed, and without where the rows were."""
-        filled: dict[str, Any] = self.registry.dump(self.spec, Spec)
-        del filled["backend"]
-        filled["privacy"] = self.spec.privacy.as_kept(self.registry)
-        return filled
+
+def _kept(spec: Spec, registry: Registry) -> dict[str, Any]:
+    """The spec as the model keeps it: without the noise seed, and without where the rows were."""
+    kept: dict[str, Any] = registry.dump(spec, Spec)
+    del kept["backend"]
+    return kept | {"privacy": spec.privacy.as_kept(registry)}
+
+
+def _complete(spec: Spec, schema: Schema, runner: Runner) -> Schema:
+    """The schema, with all that it leaves undeclared estimated from the training users."""
+
+    def find(users: Population, done: Results) -> Schema:
+        return spec.data.finder.find(users, typed)
+
+    typed = spec.data.typed or schema.target.declared
+    while not (schema := spec.extend(schema) if typed else schema).declared:
+        found, typed = runner.run(schema, spec.holdouts, [Step("schema", "train", find)])["schema"], True
+        # A finder that builds its columns anew would drop the constraint.
+        features = zip(found.features, schema.features, strict=True)
+        schema = attrs.evolve(found, features=tuple(attrs.evolve(f, monotone=c.monotone) for f, c in features))
+    return schema
+
+
+def _steps(spec: Spec, schema: Schema, task: Task, cap: int | None, registry: Registry) -> list[Step]:
+    """Training, calibration and evaluation, under a `cap` on their round trips."""
+    for_score = spec.calibration.training_share(schema, cap)
+
+    def train(users: Population, done: Results) -> Predictor:
+        learning = users.portion((1 - for_score) * users.remaining) if for_score else users
+        return spec.model.fit(learning, spec.conformal.task(task) if spec.conformal else task)
+
+    def evaluate(users: Population, done: Results) -> Any:
+        return measure(users, ModelParts(schema.target, done["predictor"], *done.get("calibrated", (None, None))))
+
+    steps = [Step("predictor", "train", train)]
+    steps += calibration_steps(spec.calibration, schema, task.seed, registry, spec.calibration_holdout, bool(for_score))
+    return [*steps, Step("evaluation", "evaluate", evaluate, round_trips(schema))] if spec.evaluation else steps

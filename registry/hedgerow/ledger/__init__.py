@@ -1,17 +1,6 @@
 """One budget for a body of people, kept in a file. docs/budget.md describes it."""
 
-from hedgerow.ledger.jobs import ask_table, open_stages
 from hedgerow.ledger.ledger import Entry, Ledger
 from hedgerow.ledger.spending import Spending, model_budget, planned, require_room, spending
 
-__all__ = [
-    "Entry",
-    "Ledger",
-    "Spending",
-    "ask_table",
-    "model_budget",
-    "open_stages",
-    "planned",
-    "require_room",
-    "spending",
-]
+__all__ = ["Entry", "Ledger", "Spending", "model_budget", "planned", "require_room", "spending"]

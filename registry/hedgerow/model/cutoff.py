@@ -6,13 +6,13 @@ from typing import Any, Self
 
 import attrs
 
-from hedgerow.calibration import wording
+from hedgerow.calibration import jobs, wording
 from hedgerow.calibration.context import Context
-from hedgerow.calibration.held import HeldRows, read_budget
 from hedgerow.calibration.outputs import counted, output_rows, read_outputs, read_target
 from hedgerow.calibration.running import decision_scorer
 from hedgerow.discovery.registry import Registry, installed
 from hedgerow.files.documents import PathLike
+from hedgerow.spec import PrivacySpec
 from hedgerow.spec.calibration import CalibrationPlan
 from hedgerow.spec.decision import DecisionSpec
 from hedgerow.storage.contents import CutoffContents
@@ -51,7 +51,7 @@ def decision(
     spec: DecisionSpec = registry.load(
         {"positive": positive, "confidence": confidence, "calibrator": calibrator, **goals}, DecisionSpec
     )
-    target, budget = read_target(classes, registry), read_budget(privacy, registry)
+    target, budget = read_target(classes, registry), PrivacySpec.of(privacy, registry)
     spec.check(Schema((), target))
     result = Cutoff(spec, target, budget.as_kept(registry)).using(registry)
     result._budget = budget
@@ -79,11 +79,14 @@ class Cutoff(CutoffContents):
 
         With a `user` for each row, each user counts once, and privacy protects whole users.
         """
-        outputs, budget = self._outputs(prob, self.declared), self._budget or read_budget(self.budget, self._registry)
+        outputs, budget = (
+            self._outputs(prob, self.declared),
+            self._budget or PrivacySpec.of(self.budget, self._registry),
+        )
         given = Context.of({"user": user}, len(outputs), ())
         schema = Schema((), counted(self.declared, outputs), given.user_column)
-        held = HeldRows(output_rows(outputs, y, given, schema), schema, budget, self._registry)
-        _, self.decision, self.privacy = held.calibrate(CalibrationPlan(decision=self.spec), None, 0)
+        rows, plan = output_rows(outputs, y, given, schema), CalibrationPlan(decision=self.spec)
+        _, self.decision, self.privacy = jobs.calibrate(rows, schema, plan, None, 0, budget, self._registry)
         self.schema = schema
         return copy.copy(self)
 

@@ -9,19 +9,19 @@ import attrs
 import numpy as np
 
 from hedgerow import summary
-from hedgerow.calibration import Calibration
+from hedgerow.calibration import Calibration, jobs
 from hedgerow.calibration.fitted import Alpha, Smooth
-from hedgerow.calibration.fresh import calibrate_afresh, inherited_plan, unweighted
-from hedgerow.calibration.held import HeldRows
+from hedgerow.calibration.fresh import fresh_schema, inherited_plan, unweighted
 from hedgerow.drift import drift
 from hedgerow.evaluation.exact import exact_figures
-from hedgerow.evaluation.later import measure_table
 from hedgerow.evaluation.outcomes import Outcomes
+from hedgerow.evaluation.private import check_measurable, measure
 from hedgerow.export.onnx import to_onnx
 from hedgerow.export.xgboost import to_xgboost
 from hedgerow.files.documents import PathLike
 from hedgerow.ledger import model_budget
 from hedgerow.model.explanation import Explainer
+from hedgerow.runner import Runner, Step
 from hedgerow.storage.contents import ModelContents
 from hedgerow.storage.model_file import model_text, write_model
 from hedgerow.tables import Labelled, open_table, read_context, read_features, read_rows
@@ -140,8 +140,15 @@ class Model(ModelContents):
         `privacy` changes keys of the spec's [privacy]. The cost adds to the model's, unless these are `new_users`.
         """
         table = table if y is None else Labelled(table, y)
-        evaluation, spent = measure_table(table, self.schema, self.predictive_parts, self.spec, privacy, self._registry)
-        spent = compose([self.privacy, spent], self._registry, new_users)
+        if not (budget := model_budget(self.spec, privacy, self._registry)).on:
+            raise HedgerowError(
+                "a private evaluation needs a finite epsilon; `evaluate` gives exact figures"
+            )
+        check_measurable(self.schema.target)
+        step = Step("evaluation", "evaluate", lambda users, done: measure(users, self.predictive_parts))
+        with Runner("evaluation", table, self.schema, budget, self._registry) as runner:
+            evaluation = runner.run(self.schema, {"evaluate": 1.0}, [step])["evaluation"]
+        spent = compose([self.privacy, runner.spent], self._registry, new_users)
         return attrs.evolve(self, evaluation=evaluation, privacy=spent).using(self._registry)
 
     def drift(self, table: Any, y: Any = None) -> dict[str, Any]:
@@ -169,12 +176,12 @@ class Model(ModelContents):
         these are `new_users`.
         """
         plan = inherited_plan(self.spec, self.calibration, conformal, self._registry)
-        table = table if y is None else Labelled(table, y)
-        schema = attrs.evolve(self.schema, user=user or self.schema.user)
+        table = open_table(table) if y is None else Labelled(open_table(table), y)
         budget = model_budget(self.spec, privacy, self._registry)
-        schema, calibration, decision, spent = calibrate_afresh(
-            table, schema, self.predictor, self.privacy, plan, budget, new_users, seed, self._registry
-        )
+        schema = fresh_schema(table, attrs.evolve(self.schema, user=user or self.schema.user), plan, budget)
+        read = unweighted(schema, plan.conformal.needs if plan.conformal else ())
+        calibration, decision, cost = jobs.calibrate(table, read, plan, self.predictor, seed, budget, self._registry)
+        spent = compose([self.privacy, cost], self._registry, new_users)
         filled = self.spec | self._registry.dump(plan, type(plan))
         evaluation = self.evaluation and self.evaluation.uncalibrated()
         return Model(schema, spent, filled, self.predictor, calibration, evaluation, decision).using(self._registry)
@@ -195,8 +202,10 @@ class Model(ModelContents):
         """
         schema = unweighted(self.schema, self._calibrated().needs)
         rows = read_rows(table if y is None else Labelled(table, y), schema)
-        held = HeldRows(rows, schema, model_budget(self.spec, privacy, self._registry), self._registry)
-        calibration, spent = held.update(self._calibrated(), self.predictor, self.privacy, issued, new_users)
+        budget = model_budget(self.spec, privacy, self._registry)
+        calibration, spent = jobs.update(
+            rows, schema, self._calibrated(), self.predictor, issued, self.privacy, new_users, budget, self._registry
+        )
         evaluation = self.evaluation and self.evaluation.uncalibrated()
         return attrs.evolve(self, calibration=calibration, privacy=spent, evaluation=evaluation).using(self._registry)
 

@@ -8,10 +8,9 @@ from typing import Any, Literal, Self
 import attrs
 import numpy as np
 
-from hedgerow.calibration import inputs, wording
+from hedgerow.calibration import inputs, jobs, wording
 from hedgerow.calibration.context import Context
 from hedgerow.calibration.fitted import Alpha, Calibration, Smooth
-from hedgerow.calibration.held import HeldRows, read_budget
 from hedgerow.calibration.outputs import (
     counted,
     label_figures,
@@ -70,7 +69,7 @@ def conformal(
     target = read_target(classes, registry, isinstance(spec.score, IntervalScore) and classes is None)
     if spec.score is None:  # the default calibrator waits for the number of classes
         spec = attrs.evolve(spec.with_defaults(Schema((), target), registry), calibrator=spec.calibrator)
-    spec, budget = _with_options(spec, plugin_options, registry), read_budget(privacy, registry)
+    spec, budget = _with_options(spec, plugin_options, registry), PrivacySpec.of(privacy, registry)
     spec.check(Schema((), target), budget.on)
     result = Conformal(spec, target, budget.as_kept(registry), registry.load(seed, int | None, "seed"))
     result._budget = budget
@@ -120,8 +119,8 @@ class Conformal(ConformalContents):
         roles = {role: given.columns(role, spec.groups) for role in spec.needs}
         schema = Schema((), counted(target, outputs), given.user_column, roles)
         spec.check(schema, budget.on)
-        held = HeldRows(output_rows(outputs, y, given, schema, several), schema, budget, registry)
-        self.calibration, _, self.privacy = held.calibrate(CalibrationPlan(spec), None, self.seed)
+        rows, plan = output_rows(outputs, y, given, schema, several), CalibrationPlan(spec)
+        self.calibration, _, self.privacy = jobs.calibrate(rows, schema, plan, None, self.seed, budget, registry)
         self.schema, self.several_labels = schema, several
         return copy.copy(self)
 
@@ -140,9 +139,10 @@ class Conformal(ConformalContents):
         if given.user_column != schema.user:
             raise HedgerowError("give `user` with every batch if it was given to calibrate, and otherwise with none")
         rows = output_rows(outputs, y, given, schema, self.several_labels)
-        updated, held = copy.copy(self), HeldRows(rows, schema, self._own_budget(), self._registry)
-        spent = self.privacy or NOT_PRIVATE
-        updated.calibration, updated.privacy = held.update(calibration, None, spent, issued, new_users)
+        updated, spent = copy.copy(self), self.privacy or NOT_PRIVATE
+        updated.calibration, updated.privacy = jobs.update(
+            rows, schema, calibration, None, issued, spent, new_users, self._own_budget(), self._registry
+        )
         return updated
 
     def predict_set(self, prob: Any, alpha: Alpha = None, **context: Any) -> Bools:
@@ -204,7 +204,7 @@ class Conformal(ConformalContents):
         return self.calibration, self.schema
 
     def _own_budget(self) -> PrivacySpec:
-        budget: PrivacySpec = self._budget or read_budget(self.budget, self._registry)
+        budget: PrivacySpec = self._budget or PrivacySpec.of(self.budget, self._registry)
         return budget
 
     def _outputs(self, values: Any) -> Floats:

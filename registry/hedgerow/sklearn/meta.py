@@ -10,7 +10,6 @@ from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping
 from sklearn.utils.validation import check_is_fitted
 
-from hedgerow.calibration.held import read_budget
 from hedgerow.discovery.registry import installed
 from hedgerow.sklearn.routing import follows_conventions, private_parts
 from hedgerow.spec import PrivacySpec
@@ -96,7 +95,7 @@ class MetaEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         if self.privacy is not None:
             return self.privacy
         budgets = [part.budget() for _, part in private_parts(self.estimator)]
-        return min(budgets, key=lambda budget: read_budget(budget, installed()).epsilon, default=None)
+        return min(budgets, key=lambda budget: PrivacySpec.of(budget, installed()).epsilon, default=None)
 
     def _budget(self) -> PrivacySpec:
-        return read_budget(self._privacy(), installed())
+        return PrivacySpec.of(self._privacy(), installed())

@@ -6,7 +6,7 @@ import attrs
 
 from hedgerow.spec.conformal import ConformalSpec
 from hedgerow.spec.decision import DecisionSpec
-from hedgerow_core import FIT_ROUNDS, Column, Holdouts, Mechanism, Schema, require_gaussian, share_aside
+from hedgerow_core import Column, Holdouts, Mechanism, Schema, require_gaussian, share_aside
 
 _DECISION_HOLDOUT = 0.7  # under privacy, a rare class needs this many to be counted above the noise
 _HOLDOUT = 0.2
@@ -45,13 +45,10 @@ class CalibrationPlan:
         unnamed = self.conformal and self.conformal.score is None and schema.classes is None
         return _SCORE_SHARE if unnamed and (cap is None or cap >= _LEAST_CAP) else 0.0
 
-    def rounds(self, schema: Schema, cap: int | None = None) -> int:
-        """The round trips that calibration may make, of `cap` in all."""
-        rounds = _THRESHOLD_ROUNDS * (bool(self.conformal) + bool(self.decision))
-        if self.conformal:
-            fitted = share_aside(self.conformal.score) or self.training_share(schema, cap)
-            rounds += bool(interval_limits(schema.target)) + FIT_ROUNDS * bool(fitted)
-        return rounds
+    def rounds(self, schema: Schema) -> int:
+        """The round trips that setting the thresholds and the cut-off may take."""
+        limited = self.conformal and interval_limits(schema.target)
+        return _THRESHOLD_ROUNDS * (bool(self.conformal) + bool(self.decision)) + bool(limited)
 
     def extend(self, schema: Schema, private: bool, mechanism: Mechanism) -> Schema:
         """The schema with the columns that calibration reads. What cannot work is refused."""

@@ -1,5 +1,6 @@
 """The sections of a spec."""
 
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
@@ -7,6 +8,7 @@ from typing import Any, ClassVar, Literal
 import attrs
 from attrs.validators import ge, gt, lt
 
+from hedgerow.discovery.registry import Registry
 from hedgerow.discovery.spelling import suggestion
 from hedgerow.files.documents import as_path
 from hedgerow.spec import dated
@@ -172,6 +174,14 @@ class PrivacySpec:
         if self.on and not limits.LEAST_EPSILON <= self.epsilon <= limits.MOST_EPSILON:
             raise HedgerowError(f"epsilon must be from {limits.LEAST_EPSILON:g} to {limits.MOST_EPSILON:g}, or inf")
 
+    @staticmethod
+    def of(privacy: Mapping[str, Any] | None, registry: Registry) -> "PrivacySpec":
+        """The budget that a [privacy] table describes. None stands for no privacy."""
+        budget: PrivacySpec = (
+            _no_privacy(registry) if privacy is None else registry.load(privacy, PrivacySpec, "privacy")
+        )
+        return budget
+
     @property
     def on(self) -> bool:
         return math.isfinite(self.epsilon)
@@ -186,6 +196,11 @@ class PrivacySpec:
         """The budgets of one job of this `kind`, whose users are named by the column `unit`."""
         job = Job(kind, unit, resolver.dump(self.mechanism, Mechanism), self.epsilon, self.delta)
         return Account(job, self.mechanism, self.noise_seed is not None)
+
+
+@functools.lru_cache(1)
+def _no_privacy(registry: Registry) -> PrivacySpec:
+    return PrivacySpec.of({"epsilon": "inf"}, registry)
 
 
 @attrs.frozen

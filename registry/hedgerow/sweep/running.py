@@ -11,22 +11,22 @@ import numpy as np
 
 from hedgerow.discovery.registry import Registry
 from hedgerow.files.documents import PathLike
-from hedgerow.fit.pipeline import read_spec
+from hedgerow.fit.pipeline import Training, read_spec
 from hedgerow.ledger import require_room
 from hedgerow.sweep.grid import Point, points
 from hedgerow.sweep.results import Results, Run
-from hedgerow.sweep.sharing import SharedTraining, training_of
 from hedgerow.tables import open_table, read_rows
 from hedgerow.tables.cells import take
 from hedgerow.tables.frame import Frame
 from hedgerow.tables.rows import read_frame
-from hedgerow_core import Array, Column, HedgerowError, HedgerowWarning, Schema, Secret, compose, split_users
+from hedgerow_core import Array, Column, HedgerowError, HedgerowWarning, Schema, Secret, Task, compose, split_users
 
 SCORES = (
     *("auc", "accuracy", "log_loss", "rmse", "mae"),
     *("coverage", "worst_class_coverage", "set_size", "interval_width"),
     *("recall", "precision", "flagged"),
 )
+_AFTER_TRAINING = ("conformal", "decision", "evaluation")
 
 
 def sweep(
@@ -64,16 +64,24 @@ def sweep(
 
     alike: dict[Hashable, list[int]] = defaultdict(list)
     for place, point in enumerate(settings):
-        alike[training_of(point)].append(place)
+        alike[_training_of(point)].append(place)
     done: dict[tuple[int, int], Run] = {}
     for places, repeat in product(alike.values(), range(repeats)):
-        shared = SharedTraining()
+        shared = Training()
         for place in places:
             progress("Sweeping", len(done) / (len(settings) * repeats))
             done[place, repeat] = _run(settings[place], repeat, read[repr(schemas[place])], test_share, shared)
     runs = [done[key] for key in sorted(done)]
     spent = [run.privacy or run.budget.account("fit", None, registry).planned for run in runs]  # a failure costs all
     return Results(runs, compose(spent, registry))
+
+
+def _training_of(point: Point) -> Hashable:
+    """A key that is equal for settings that train alike: on the same users, and to predict the same things."""
+    spec = point.pipeline.spec
+    labels = [label for key, label in point.labels.items() if key.partition(".")[0] not in _AFTER_TRAINING]
+    heads = spec.conformal.task(Task()).heads if spec.conformal else ()
+    return *labels, *spec.holdouts.items(), heads, spec.calibration.training_share(spec.data.schema())
 
 
 @attrs.frozen(eq=False)
@@ -103,13 +111,13 @@ class _Users:
         return attrs.evolve(self.frame, columns=columns, height=len(rows))
 
 
-def _run(point: Point, repeat: int, users: _Users, share: float, shared: SharedTraining) -> Run:
+def _run(point: Point, repeat: int, users: _Users, share: float, shared: Training) -> Run:
     """A run that fails may have spent its budget, and must not take the others' results with it."""
     pipeline = point.repeat(repeat)
-    run = Run(point.labels, repeat, pipeline.spec.privacy, trained=shared.model is None)
+    run = Run(point.labels, repeat, pipeline.spec.privacy, trained=shared.schema is None)
     try:
         train, test = users.split(share, pipeline.spec.seed)
-        model = shared.fit(pipeline, train)
+        model = attrs.evolve(pipeline, shared=shared).fit(train)
         figures = model.evaluate(test)
     except HedgerowError as error:
         warnings.warn(f"the run with {point} failed: {error}", HedgerowWarning, stacklevel=3)

@@ -14,7 +14,7 @@ from hedgerow import HedgerowError, Registry
 from hedgerow.audit import audit
 from hedgerow.audit.verdict import lower_bound
 from hedgerow.cli import main
-from hedgerow.fit.stages import Fit
+from hedgerow.fit import pipeline
 from hedgerow_core import Budget, Contribution, Layout, hookimpl
 from hedgerow_plugins.backends import block, local
 from hedgerow_plugins.mechanisms.gaussian import Gaussian
@@ -101,11 +101,11 @@ def test_clipping_rows_in_place_of_users_is_caught(monkeypatch):
 
 
 def test_bounds_read_from_the_data_are_caught(monkeypatch):
-    def complete(fit, schema):
-        age = attrs.evolve(schema.features[0], min=0.0, max=float(np.nanmax(fit.table["age"])))
+    def complete(spec, schema, runner):
+        age = attrs.evolve(schema.features[0], min=0.0, max=float(np.nanmax(runner.table["age"])))
         return attrs.evolve(schema, features=(age,))
 
-    monkeypatch.setattr(Fit, "complete", complete)
+    monkeypatch.setattr(pipeline, "_complete", complete)
     result = audit(spec(features={"age": "number"}), runs=12, users=100)
     assert result.lower_bound > 1 and found(result, "other than through the noisy answers")
 

@@ -1,0 +1,116 @@
+"""Calibration as steps for the runner, and the jobs that calibrate outside a fit."""
+
+from typing import Any
+
+import attrs
+
+from hedgerow.calibration import inputs
+from hedgerow.calibration.fitted import Calibration
+from hedgerow.calibration.running import calibrate_on, fitted_score, trained_score
+from hedgerow.discovery.registry import Registry
+from hedgerow.runner import Results, Runner, Step
+from hedgerow.spec import PrivacySpec
+from hedgerow.spec.calibration import CalibrationPlan
+from hedgerow_core import (
+    FIT_ROUNDS,
+    Column,
+    Decision,
+    HedgerowError,
+    Population,
+    Predictor,
+    Privacy,
+    Rows,
+    Schema,
+    Secret,
+    UpdatingThresholds,
+    compose,
+    share_aside,
+)
+
+
+def calibration_steps(
+    plan: CalibrationPlan,
+    schema: Schema,
+    seed: int | None,
+    registry: Registry,
+    holdout: float | None = None,
+    trains_score: bool = False,
+) -> list[Step]:
+    """The steps from a "predictor" to "calibrated", which is a calibration and a decision. Either may be None.
+
+    `holdout` is the share of a fit's users who calibrate; it goes into the advice if they are too few.
+    With `trains_score`, the training users fit the default score for numbers.
+    """
+    spec, steps = plan.conformal, []
+
+    def calibrate(users: Population, done: Results) -> tuple[Calibration | None, Decision | None]:
+        fitted = attrs.evolve(spec, score=done["score"]) if spec and "score" in done else spec
+        return calibrate_on(attrs.evolve(plan, conformal=fitted), users, done["predictor"], seed, registry, holdout)
+
+    def fit_score(users: Population, done: Results) -> Any:
+        assert spec
+        if trains_score:
+            return trained_score(spec, users, done["predictor"], registry)
+        return fitted_score(spec, users, done["predictor"], seed, registry)
+
+    if spec and (trains_score or share_aside(spec.score)):
+        steps.append(Step("score", "train" if trains_score else "tune", fit_score, FIT_ROUNDS))
+    return [*steps, Step("calibrated", "calibrate", calibrate, plan.rounds(schema))] if spec or plan.decision else []
+
+
+def calibrate(
+    table: Any,
+    schema: Schema,
+    plan: CalibrationPlan,
+    predictor: Predictor | None,
+    seed: int | None,
+    budget: PrivacySpec,
+    registry: Registry,
+) -> tuple[Calibration | None, Decision | None, Privacy]:
+    """What the plan makes of all the users of a table, and what that cost."""
+    # Under privacy, nobody may know who is held out to tune the score.
+    split = Secret.from_seed(budget.noise_seed if budget.on else seed)
+    with Runner("calibration", table, schema, budget, registry, split=split) as runner:
+        steps = calibration_steps(plan, schema, seed, registry)
+        calibration, decision = runner.run(schema, plan.stages(1.0), steps, predictor=predictor)["calibrated"]
+    return calibration, decision, runner.spent
+
+
+def update(
+    rows: Rows,
+    schema: Schema,
+    calibration: Calibration,
+    predictor: Predictor | None,
+    issued: Any,
+    spent: Privacy,
+    new_users: bool,
+    budget: PrivacySpec,
+    registry: Registry,
+) -> tuple[Calibration, Privacy]:
+    """The calibration once it has seen these rows, and all that is then `spent`.
+
+    The cost adds, unless these are `new_users`. Without a user column each row is a user, so they always are.
+    """
+    if not isinstance(online := calibration.thresholds, UpdatingThresholds):
+        raise HedgerowError(f"the calibrator {calibration.calibrator!r} cannot be updated; 'online' can")
+    if calibration.noisy and not budget.on:
+        raise HedgerowError("these thresholds are private; give the update its `privacy`")
+    if issued is not None:
+        rows = attrs.evolve(rows, context=rows.context | {"issued": inputs.thresholds(issued, len(rows))})
+        schema = attrs.evolve(schema, context=schema.context | {"issued": (Column("issued"),)})
+    if budget.noise_seed is not None:  # Each batch needs noise of its own.
+        seed = Secret.from_seed(budget.noise_seed).derive("update", calibration.updates)
+        budget = attrs.evolve(budget, noise_seed=int.from_bytes(seed[:7]))
+
+    def move(users: Population, done: Results) -> Any:
+        return online.update(calibration.scorer.sample(users, predictor, calibration.promise))
+
+    with Runner("update", rows, schema, budget, registry) as runner:
+        thresholds = runner.run(schema, {"calibrate": 1.0}, [Step("thresholds", "calibrate", move)])["thresholds"]
+    # New users pay only for their own batch, so one that is like the last adds nothing to the history.
+    new_users, cost = new_users or schema.user is None, runner.spent
+    jobs = tuple(attrs.evolve(job, new_users=True) for job in cost.jobs)
+    like_last = spent.jobs[-1:] == jobs and (cost.private or not spent.private)
+    if budget.on and not (new_users and like_last):
+        spent = compose([spent, cost], registry, new_users)
+    return attrs.evolve(calibration, thresholds=thresholds, updates=calibration.updates + 1), spent

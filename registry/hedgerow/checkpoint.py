@@ -32,6 +32,7 @@ from hedgerow_core import (
     Statistic,
     Store,
     Sum,
+    history_of,
 )
 
 
@@ -71,7 +72,7 @@ class Checkpoint:
             self._checked, store = True, curator.store
             fingerprint = store.fingerprint() if isinstance(store, FingerprintedStore) else None
             if not self._paid:
-                self._begin(fingerprint, job)
+                self._begin(fingerprint)
             elif fingerprint != self._fingerprint:
                 raise self._refusal("its rows, or its sites, were not these")
         return _ReplayingStore(curator, partial(self._answer, job))
@@ -83,7 +84,9 @@ class Checkpoint:
             return []
         request, trip = self._journal.name(questions), self._trips
         if trip >= len(self._paid):
-            self._journal.record(request, "", [question.release for question in questions])
+            with self._journal.transaction():
+                self._journal.record(request, "", [question.release for question in questions])
+                self._journal.note("spent", self._journal.registry.dump(job.account.spent, Privacy))
         elif self._paid[trip] != request:
             raise self._refusal("it asked other questions, so `rounds`, the warm start or a version has changed")
         self._trips += 1
@@ -91,14 +94,11 @@ class Checkpoint:
         shared = digest([request, self._journal.noted("key"), self._fingerprint])
         return self._journal.answer(request, kind, lambda: job.answer(trip, shared, kind, lambda: ask(questions)))
 
-    def _begin(self, fingerprint: int | None, job: Spending) -> None:
+    def _begin(self, fingerprint: int | None) -> None:
         self._check_key_is_free()
         self._key_path.unlink(missing_ok=True)
         self._fingerprint = fingerprint
-        with self._journal.transaction():
-            self._journal.note("key", _key_name(self.split))
-            self._journal.note("job", self._journal.registry.dump(job.account.job, Job))
-            self._journal.note("reserve", job.account.reserve)
+        self._journal.note("key", _key_name(self.split))
         try:
             with open(self._key_path, "x", opener=partial(os.open, mode=0o600)) as file:
                 file.write(json.dumps({"split": self.split.key.hex(), "fingerprint": fingerprint}))
@@ -175,12 +175,16 @@ def _spent(journal: Journal) -> Privacy:
     registry, terms = journal.registry, journal.noted("terms")
     if not (releases := [release for _, release in journal.releases()]):
         return Privacy(0.0, 0.0, private=True)
+    if noted := journal.noted("spent"):
+        cost: Privacy = registry.load(noted, Privacy)
+        return cost
+    # Releases 0.1 and 0.2 did not note the total.
     budget: PrivacySpec = registry.load(terms["privacy"], PrivacySpec)
-    account = budget.account("fit", terms["data"]["user"], registry)
-    account.seeded, account.reserve = terms["privacy.noise_seed"], journal.noted("reserve") or 0.0
-    if job := journal.noted("job"):
-        account.job = registry.load(job, Job)
-    return account.cost_of(releases)
+    job = budget.account("fit", terms["data"]["user"], registry).job
+    job = registry.load(journal.noted("job"), Job | None) or job
+    if any(release.delta for release in releases):
+        job = attrs.evolve(job, aside=journal.noted("reserve") or 0.0)
+    return history_of(job, releases, budget.mechanism, not terms["privacy.noise_seed"])
 
 
 def _key_name(split: Secret) -> str:

@@ -10,6 +10,7 @@ from scipy.stats import kstest, norm, truncnorm
 import hedgerow
 import samples
 from hedgerow_core import Budget, Curator, Gate, HedgerowWarning, LabelCounts, Secret
+from hedgerow_core.privacy.budget import Reserve
 from hedgerow_plugins.mechanisms import gaussian
 from hedgerow_plugins.mechanisms.gaussian import Gaussian
 from hedgerow_plugins.statistics.counts import Count
@@ -38,7 +39,7 @@ class Watched(Gaussian):
 @pytest.mark.parametrize("users", [100, 100_000])
 @pytest.mark.parametrize("delta", [1e-5, 0.1])
 def test_the_chance_to_name_any_lone_user_is_small_for_a_table_of_any_size(users, delta):
-    mechanism, budget = Watched(), Budget(Gaussian(), 1.0, delta, "train", aside=True)
+    mechanism, budget = Watched(), Budget(Gaussian(), 1.0, delta, "train", Reserve(delta / 100, taken=True))
     gate = Gate(None, Curator(Labels((5000, *[1] * users)), mechanism, Secret.from_seed(0)), budget)
     assert [list(found) for share in (0.6, 0.4) for found in gate.frequent(["a", "b"], share)] == [[0]] * 4
     of_total, of_label = mechanism.chances[::2], mechanism.chances[1::2]

@@ -3,7 +3,7 @@
 import itertools
 import math
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import attrs
 
@@ -12,47 +12,57 @@ from hedgerow_core.privacy.accountant import history_of
 from hedgerow_core.privacy.history import NOT_PRIVATE, Job, Privacy, Release, Stage
 from hedgerow_core.privacy.mechanism import Mechanism
 
-ROUNDING = 1e-9  # held back, so that shares which sum to 1 in floating point still fit
-RESERVE = 0.01  # the part of delta that is kept for labels and cohorts
+ROUNDING = 1e-9  # This much is held back, so that shares which sum to 1 in floating point still fit.
+RESERVE = 0.01  # This part of delta is kept for labels and cohorts.
+
+
+@attrs.define
+class Reserve:
+    """The `delta` on which a job's searches for labels and plans of cohorts draw, since those can fail outright.
+
+    Once it is `taken`, all of it is lost to the noise. Trading one for the other in the light of answers would
+    overspend delta.
+    """
+
+    delta: float
+    taken: bool = False
+
+    @property
+    def aside(self) -> float:
+        """The part of the job's delta that the noise cannot use."""
+        return self.delta * self.taken
 
 
 class Budget:
     """What one `stage` may spend under a `mechanism`: all of `epsilon` and `delta`, as no other reads its users.
 
-    Searches for labels and plans of cohorts draw on a `reserve` of delta, by default a hundredth of it. All of the
-    reserve is set `aside` at once, since trading delta against noise in the light of answers would overspend delta.
+    The stages of a job share one `reserve`, by default a hundredth of delta.
     """
 
     def __init__(
-        self,
-        mechanism: Mechanism,
-        epsilon: float,
-        delta: float,
-        stage: Stage,
-        reserve: float | None = None,
-        aside: bool = False,
+        self, mechanism: Mechanism, epsilon: float, delta: float, stage: Stage, reserve: Reserve | None = None
     ) -> None:
         self.mechanism, self.epsilon, self.delta, self.stage = mechanism, epsilon, delta, stage
-        self.private = math.isfinite(epsilon)
-        self.reserve, self.aside = (delta * RESERVE if reserve is None else reserve) * self.private, aside
-        self.capacity = self._available = self._capacity(aside)
+        self.private, self.reserve = math.isfinite(epsilon), reserve or Reserve(delta * RESERVE)
+        self._capacities: dict[bool, float] = {}
+        self.capacity = self._capacity(self.reserve.taken)
         self.releases: list[Release] = []
-        self.serials = itertools.count()  # no two questions may share their noise
+        self.serials = itertools.count()  # No two questions may share their noise.
         self._spent, self._warned = 0.0, False
 
     @property
     def remaining(self) -> float:
         """The share of the budget that is left."""
-        return max(self._available - self._spent, 0.0) / self.capacity
+        return max(self._capacity(self.reserve.taken) - self._spent, 0.0) / self.capacity
 
     @property
     def price_of_reserve(self) -> float:
-        """The capacity that is lost by setting the reserve aside now."""
-        return self._available - self._capacity(aside=True)
+        """The capacity that is lost by taking the reserve now."""
+        return self._capacity(self.reserve.taken) - self._capacity(taken=True)
 
     def delta_for(self, cost: float) -> float:
         """The part of the reserve that goes with this `cost`. Both then run out together."""
-        return self.reserve * cost / self._capacity(aside=False)
+        return self.reserve.delta * cost / self._capacity(taken=False) * self.private
 
     def charge(self, releases: Sequence[Release]) -> None:
         """Record all of the `releases`, or none."""
@@ -62,14 +72,13 @@ class Budget:
                 # Such a release would be answered exactly, or would give budget back.
                 if not (release.noise_multiplier > 0 and release.cost > 0):
                     raise BudgetError(f"{release.name} has no noise, or no cost")
-            aside = self.aside or any(release.delta for release in releases)
-            available = self._available if aside == self.aside else self._capacity(aside)
-            if not spent <= available * (1 + ROUNDING):
+            taken = self.reserve.taken or any(release.delta for release in releases)
+            if not spent <= self._capacity(taken) * (1 + ROUNDING):
                 asked = (spent - self._spent) / self.capacity
                 raise BudgetError(
                     f"{releases[0].name} asks for {asked:.2%} of the budget; {self.remaining:.2%} is left"
                 )
-            self._available, self.aside = available, aside
+            self.reserve.taken = taken
             self.releases += releases
         self._spent = spent
 
@@ -80,32 +89,30 @@ class Budget:
             message = f"delta {self.delta:g} is too large for {users:,.0f} or more users: it should be well below one"
             warnings.warn(f"{message} in their number, so set privacy.delta to {advised:g}", HedgerowWarning, 2)
 
-    def _capacity(self, aside: bool) -> float:
-        if not self.private:
-            return 1.0
-        return self.mechanism.capacity(self.epsilon, self.delta - aside * self.reserve) * (1 - 2 * ROUNDING)
+    def _capacity(self, taken: bool) -> float:
+        if self.private and taken not in self._capacities:
+            whole = self.mechanism.capacity(self.epsilon, self.delta - taken * self.reserve.delta)
+            self._capacities[taken] = whole * (1 - 2 * ROUNDING)
+        return self._capacities.get(taken, 1.0)
 
 
 @attrs.define
 class Account:
     """The budgets of one `job` under a `mechanism`. The job's epsilon and delta are the limit of each stage.
 
-    If `seeded`, the noise protects nobody. `reserve` is that of each `Budget`.
+    If `seeded`, the noise protects nobody. A ledger may lower the `reserve` before the first question.
     """
 
     job: Job
     mechanism: Mechanism
     seeded: bool = False
-    reserve: float = attrs.field(default=attrs.Factory(lambda self: self.job.delta * RESERVE, takes_self=True))
+    reserve: Reserve = attrs.Factory(lambda self: Reserve(self.job.delta * RESERVE), takes_self=True)
     _budgets: dict[Stage, Budget] = attrs.field(init=False, factory=dict)
 
     def budget(self, stage: Stage) -> Budget:
         """The same budget each time that this `stage` is named."""
         if stage not in self._budgets:
-            job, aside = self.job, any(budget.aside for budget in self._budgets.values())
-            self._budgets[stage] = Budget(
-                self.mechanism, job.epsilon, job.delta, stage, self.reserve, aside or job.aside > 0
-            )
+            self._budgets[stage] = Budget(self.mechanism, self.job.epsilon, self.job.delta, stage, self.reserve)
         return self._budgets[stage]
 
     @property
@@ -113,17 +120,13 @@ class Account:
         """The most that the job can cost."""
         if math.isinf(self.job.epsilon):
             return NOT_PRIVATE
-        return Privacy(self.job.epsilon, self.job.delta, not self.seeded, jobs=(self.job,))
+        job = attrs.evolve(self.job, aside=self.reserve.aside)
+        return Privacy(job.epsilon, job.delta, not self.seeded, jobs=(job,))
 
     @property
     def spent(self) -> Privacy:
         """What it has cost so far."""
-        return self.cost_of(release for budget in self._budgets.values() for release in budget.releases)
-
-    def cost_of(self, releases: Iterable[Release]) -> Privacy:
-        """The job's history, had it made these `releases`."""
         if math.isinf(self.job.epsilon):
             return NOT_PRIVATE
-        releases = list(releases)
-        job = attrs.evolve(self.job, aside=self.reserve) if any(release.delta for release in releases) else self.job
-        return history_of(job, releases, self.mechanism, not self.seeded)
+        releases = (release for budget in self._budgets.values() for release in budget.releases)
+        return history_of(self.planned.jobs[0], releases, self.mechanism, not self.seeded)

@@ -38,7 +38,7 @@ class Spending:
                 self.ledger.admit({self.name: self.account.planned}, what)
                 self.ledger.write(self.name, self.title, self.account.planned)
                 if not self.ledger.limit.reserve:  # the ledger gave it up to fit this job in
-                    self.account.reserve = 0.0
+                    self.account.reserve.delta = 0.0
 
     def settle(self) -> None:
         """Charge what the job has spent in place of what it planned, unless it may be resumed to spend the rest."""
@@ -60,7 +60,7 @@ class Spending:
                     raise BudgetError("another copy of this checkpoint has spent its budget on other questions")
                 if not trip:  # a copy that failed before it asked anything has taken the charge back
                     self.hold()
-                    journal.note(self.name, self.account.reserve)
+                    journal.note(self.name, self.account.reserve.delta)
                 journal.note(place, request)
                 journal.record(f"{place}: {request}", self.name, [])
         return journal.answer(f"{place}: {request}", kind, compute)
@@ -121,9 +121,9 @@ def _account(
     if ledger and budget.on:
         offered = ledger.reserve_for(budget.mechanism.capacity(budget.epsilon, budget.delta))
         kept = ledger.journal.noted(name)  # a resumed job must ask what it asked before, whatever the limit is now
-        account.reserve = min(account.reserve, offered) if kept is None else kept
+        account.reserve.delta = min(account.reserve.delta, offered) if kept is None else kept
     if budget.on and any(column.kind == "category" and not column.declared for column in schema.columns):
-        account.job = attrs.evolve(account.job, aside=account.reserve)
+        account.reserve.taken = True
     return account
 
 

@@ -141,9 +141,7 @@ class Model(ModelContents):
         """
         table = table if y is None else Labelled(table, y)
         if not (budget := model_budget(self.spec, privacy, self._registry)).on:
-            raise HedgerowError(
-                "a private evaluation needs a finite epsilon; `evaluate` gives exact figures"
-            )
+            raise HedgerowError("a private evaluation needs a finite epsilon; `evaluate` gives exact figures")
         check_measurable(self.schema.target)
         step = Step("evaluation", "evaluate", lambda users, done: measure(users, self.predictive_parts))
         with Runner("evaluation", table, self.schema, budget, self._registry) as runner:

@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import sys
+import traceback
 import warnings
 from collections.abc import Sequence
 from importlib import metadata
@@ -32,14 +33,18 @@ COMMANDS = {
     "new": "Start a plugin package.",
     "schema": "Print the JSON Schema of specs, for editors.",
 }
+# These commands give their verdict by exiting with 1, so their errors must not.
+_WITH_VERDICT = "drift", "audit"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     if arguments is None:
-        # In a process of our own: most objects are modules' and never die, so looking for cycles is time lost.
+        # Most objects of this process belong to modules and never die, so looking for cycles wastes time.
         gc.set_threshold(1_000_000)
         atexit.register(gc.freeze)
+        arguments = sys.argv[1:]
+    refused = 2 if arguments and arguments[0] in _WITH_VERDICT else 1
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
         try:
@@ -54,14 +59,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except SystemExit as stop:
             if not isinstance(stop.code, int):
                 raise
-            return stop.code
+            return refused if stop.code == 1 else stop.code
         except Exception as error:
             from hedgerow_core import HedgerowError
 
             if not isinstance(error, HedgerowError | OSError | MemoryError | UnicodeError):
-                raise
+                say(traceback.format_exc().rstrip())
+                return 2
             say(f"error: {'out of memory' if isinstance(error, MemoryError) else error}")
-            return 1
+            return refused
     return status if isinstance(status, int) else 0
 
 

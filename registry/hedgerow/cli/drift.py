@@ -22,7 +22,7 @@ def drift(
         A file from `hedgerow fit`.
     data
         A CSV, Parquet or xlsx file with the features, and the user column if the model has one. With the target,
-        coverage is tested too.
+        the level and coverage are tested too.
     as_json
         Print JSON.
     """
@@ -44,6 +44,14 @@ def _lines(result: Mapping[str, Any]) -> Iterator[str]:
             [name, each["values"], f"{each['training']:.1%}", f"{each['now']:.1%}"] for name, each in moved.items()
         ]
         yield f"\n{columns([['feature', 'values', 'in training', 'now'], *shifts])}\n"
+    if (exposure := result["exposure"]) and exposure["drifted"]:
+        yield f"The mean exposure is {exposure['now']:.3g}, and was {exposure['training']:.3g}; check its unit."
+    if level := result["level"]:
+        what = "mean outcome" if level["class"] is None else f"share of {level['class']!r}"
+        verdict = "Fit the model again." if level["drifted"] else "Chance and the model's own error can explain that."
+        yield f"The {what} is {level['observed']:.4g}, and {level['predicted']:.4g} was predicted. {verdict}"
+    else:
+        yield "The level was not tested: it needs a fitted model of a mean, and 30 users with targets and any weights."
     if coverage is None:
         yield "Coverage was not tested: that needs a calibrated model, and the target in the table."
     else:

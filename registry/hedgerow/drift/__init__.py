@@ -1,4 +1,4 @@
-"""Whether a table still resembles the rows that made a model, and whether coverage still holds on it."""
+"""Whether a table still resembles the rows that made a model, and whether its level and coverage still hold."""
 
 from hedgerow.drift.check import drift
 

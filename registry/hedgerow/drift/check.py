@@ -1,64 +1,89 @@
 """The drift check of a model on a table."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
-from hedgerow.calibration.fresh import unweighted
 from hedgerow.drift.coverage import coverage_shift
-from hedgerow.drift.features import moved_features
-from hedgerow.evaluation.outcomes import Outcomes
+from hedgerow.drift.features import moved_features, new_labels
+from hedgerow.drift.level import exposure_shift, level_shift, predicts_mean
+from hedgerow.drift.training import Training
+from hedgerow.evaluation.outcomes import ModelParts, Outcomes
 from hedgerow.storage.contents import ModelContents
 from hedgerow.tables import Labelled, TableFile, open_table, read_rows
+from hedgerow.tables.encoding import open_categories
+from hedgerow.tables.frame import Frame
 from hedgerow.tables.rows import read_frame
-from hedgerow_core import Column, HedgerowError, Rows, distributions_of
+from hedgerow_core import EXPOSURE, SAMPLE_WEIGHT, TRAINING_ROLES, Column, HedgerowError, Rows, Schema
 
-_FALSE_ALARMS = 0.025  # for the features, and as much again for coverage
+# Each test's chance of a false alarm. They add up to 5%.
+_FEATURES, _LABELS, _EXPOSURE, _LEVEL, _COVERAGE = 0.018, 0.001, 0.001, 0.005, 0.025
 
 
 def drift(model: ModelContents, table: Any, y: Any = None) -> dict[str, Any]:
     """What `Model.drift` gives."""
-    distributions, calibration = distributions_of(model.predictor), model.calibration
-    guarantee = calibration.guarantee if calibration else None
-    rows, labelled = _read(model, open_table(table), y, bool(guarantee))
-    if not (distributions or labelled):
+    schema, calibration, training = model.schema, model.calibration, Training.of(model)
+    frame, rows, labelled = _read(model, open_table(table), y)
+    guarantee = calibration.guarantee if calibration and labelled else None
+    if not (training or guarantee):
         raise HedgerowError(
             "this model does not hold its features' distributions, so only its coverage can be tested; "
             "that needs a calibrated model, and a table with the target"
         )
-    if not len(rows):
-        raise HedgerowError("there are no rows to check")
-    moved = moved_features(model.schema.features, distributions, rows, _FALSE_ALARMS) if distributions else {}
-    coverage = None
-    if labelled and calibration and guarantee and (seen := Outcomes.of(model.predictive_parts, rows).coverage):
-        coverage = coverage_shift(model.schema, calibration, guarantee, seen, rows, _FALSE_ALARMS)
+    if not np.any(rows.context.get(SAMPLE_WEIGHT, len(rows))):
+        raise HedgerowError("there are no rows to check" + " that have any weight" * bool(len(rows)))
+    moved, level, coverage = {}, None, None
+    if training:
+        moved = moved_features(schema.features, training, rows, _FEATURES)
+        moved |= new_labels(schema.features, training, frame, rows, _LABELS)
+    if labelled:
+        outcomes = Outcomes.of(ModelParts(schema.target, model.predictor, calibration if guarantee else None), rows)
+        # Sample weights move a model's level on purpose, so it can be tested only with them.
+        comparable = (SAMPLE_WEIGHT in schema.context) == (SAMPLE_WEIGHT in rows.context)
+        if training and comparable and (schema.classes or predicts_mean(model.predictor)):
+            level = level_shift(schema.target, model.predictor, training, outcomes, _LEVEL)
+        if calibration and guarantee and outcomes.coverage:
+            coverage = coverage_shift(schema, calibration, guarantee, outcomes.coverage, rows, _COVERAGE)
+    tests = {"exposure": exposure_shift(model.predictor, rows, _EXPOSURE), "level": level, "coverage": coverage}
     return {
-        "drifted": bool(moved or (coverage and coverage["drifted"])),
+        "drifted": bool(moved) or any(each["drifted"] for each in tests.values() if each),
         "rows": len(rows),
         "users": rows.user_count(),
-        "features_tested": len(distributions),
-        "features": moved,
-        "coverage": coverage,
+        "features_tested": len(training.distributions) if training else 0,
+        "features": dict(sorted(moved.items(), key=lambda item: -abs(item[1]["now"] - item[1]["training"]))),
+        **tests,
     }
 
 
-def _read(model: ModelContents, table: Any, y: Any, want_labels: bool) -> tuple[Rows, bool]:
-    """The rows, and whether they have the labels that are wanted."""
-    schema = unweighted(model.schema, model.calibration.needs if model.calibration else ())
-    user = [] if schema.user is None else [Column(schema.user, "category")]
-    if isinstance(table, TableFile):  # a pipe can be read only once
-        table = table.read([*schema.features, *user], others=want_labels)
-    if want_labels and (y is not None or _has_target(model, table)):
-        return read_rows(table if y is None else Labelled(table, y), schema), True
-    frame = read_frame(table, schema, [*schema.features, *user])
-    unlabelled = attrs.evolve(schema, target=Column(schema.target.name), context={})
-    return read_rows(Labelled(frame, np.zeros(len(frame))), unlabelled), False
+def _read(model: ModelContents, table: Any, y: Any) -> tuple[Frame, Rows, bool]:
+    """The features as they were written, the encoded rows, and whether those have labels."""
+    schema, calibration = model.schema, model.calibration
+    required = [*schema.features, *([] if schema.user is None else [Column(schema.user, "category")])]
+    if isinstance(table, TableFile):  # A pipe can be read only once.
+        table = table.read(required, others=True)
+    frame = read_frame(table, schema, required)
+    held = {role: each for role, each in schema.context.items() if role in TRAINING_ROLES and _has(table, schema, each)}
+    needed = [EXPOSURE, *(calibration.needs if calibration and calibration.guarantee else ())]
+    if y is not None or _has_labels(table, schema):
+        context = held | {role: each for role, each in schema.context.items() if role in needed}
+        return frame, read_rows(table if y is None else Labelled(table, y), attrs.evolve(schema, context=context)), True
+    unlabelled = attrs.evolve(schema, target=Column(schema.target.name), context=held)
+    return frame, read_rows(Labelled(table, np.zeros(len(frame))), unlabelled), False
 
 
-def _has_target(model: ModelContents, table: Any) -> bool:
+def _has(table: Any, schema: Schema, columns: Sequence[Column]) -> bool:
     try:
-        read_frame(table, model.schema, [model.schema.target])
+        read_frame(table, schema, columns)
     except HedgerowError:
         return False
     return True
+
+
+def _has_labels(table: Any, schema: Schema) -> bool:
+    """A table that awaits its outcomes may already have an empty column for them."""
+    if not _has(table, schema, [schema.target]):
+        return False
+    parts = read_frame(table, schema, [schema.target]).slices(1000)
+    return any(open_categories(part, schema.target.name)[1] for part in parts)

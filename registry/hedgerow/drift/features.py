@@ -1,55 +1,94 @@
-"""Whether a feature's values have moved from the noisy distribution that training bought."""
+"""Whether a feature's values have moved from the noisy distribution that training estimated."""
 
+import re
 from collections.abc import Sequence
 from statistics import NormalDist
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from hedgerow.drift.training import Training
 from hedgerow.evaluation.coverage import user_weights
-from hedgerow_core import Column, FeatureDistribution, Floats, Rows
+from hedgerow.tables.encoding import open_categories
+from hedgerow.tables.frame import Frame
+from hedgerow.tables.labels import fold
+from hedgerow_core import SAMPLE_WEIGHT, Column, FeatureDistribution, Floats, Rows
 
 _LEVELS = np.r_[0.02, np.arange(1, 10) / 10, 0.98]  # the quantiles at which a number's distributions are compared
-_MOST_LABELS = 100  # of a category, that are tested; the bound on false alarms still counts them all
+_MOST_LABELS = 100  # Only so many of a category's labels are tested, but the bound on false alarms counts them all.
+_UNFOUND = 60  # A finder names a label whose users are this many times the noise of the whole budget.
+_RARE = 0.005  # It may leave out a label with this share of the users even without noise.
+_FILLER = re.compile(r"\W*(0|1|9+|n\W?a|nan|nil|null|none|unk|blank|empty|missing|un(known|\w+ed)|not? .*)?\W*")
 
 
 def moved_features(
-    columns: Sequence[Column], distributions: Sequence[FeatureDistribution], rows: Rows, false_alarms: float
+    columns: Sequence[Column], training: Training, rows: Rows, false_alarms: float
 ) -> dict[str, dict[str, Any]]:
-    """Those that have moved, the furthest first, each with its largest change in a share of the users."""
-    weights, moved = user_weights(rows.user), {}
-    users = round(weights.sum())
-    totals = _totals(distributions)
-    for column, trained, total, values in zip(columns, distributions, totals, rows.features.T, strict=True):
-        shares = np.bincount(trained.bins(values), weights, len(trained.shares)) / users
-        if shift := _shift(column, trained, total, shares, users, false_alarms / len(columns)):
+    """The features that have moved, each with its largest change in a share of the users."""
+    weightings, moved = training.weightings(rows), {}
+    repeats, views = training.repeats(weightings[0]), [each * user_weights(rows.user) for each in weightings]
+    by_user = np.bincount(np.unique(rows.user, return_inverse=True)[1], views[0])
+    users = by_user.sum() ** 2 / (by_user @ by_user)  # Kish's effective sample size
+    slack = 1 if SAMPLE_WEIGHT in rows.context else training.imbalance
+    features = zip(columns, training.distributions, training.totals(), rows.features.T, strict=True)
+    for column, trained, (total, noise), values in features:
+        if total <= 3 * noise or column.categories == ():  # No share is known, or every value counts as missing.
+            continue
+        bins = trained.bins(values)
+        shares = np.array([np.bincount(bins, each, len(trained.shares)) / each.sum() for each in views])
+        samples = _Samples(total, noise, 1 / users + repeats / total, slack)
+        if shift := _shift(column, trained, samples, shares, false_alarms / len(columns)):
             moved[column.name] = shift
-    return dict(sorted(moved.items(), key=lambda item: -abs(item[1]["now"] - item[1]["training"])))
+    return moved
 
 
-def _totals(distributions: Sequence[FeatureDistribution]) -> list[tuple[float, float]]:
-    """The users behind each distribution, and the noise in that. Noisy ones count the same users, and are pooled."""
-    totals = np.array([each.counts.sum() + each.missing for each in distributions])
-    variances = np.array([each.covariance_with(np.ones(len(each.shares))).sum() for each in distributions])
-    if not variances.all():
-        return list(zip(totals.tolist(), np.sqrt(variances).tolist(), strict=True))
-    return [(float(np.average(totals, weights=1 / variances)), float((1 / variances).sum() ** -0.5))] * len(totals)
+def new_labels(
+    columns: Sequence[Column], training: Training, frame: Frame, rows: Rows, false_alarms: float
+) -> dict[str, dict[str, Any]]:
+    """The features with a common label that training cannot have had, each with the most that its share can have been.
+
+    The distributions count such a label as missing, so they do not show one that took the place of empty cells.
+    A label that was common in training would have been found. A declared list may leave out any label, so there only
+    the usual words for an empty cell count.
+    """
+    weights, moved = user_weights(rows.user), {}
+    users = training.users / training.repeats(training.weightings(rows)[0])
+    unfound = _UNFOUND * training.noise * training.sites * sum(c.found for c in columns if c.kind == "category") ** 0.5
+    for column, values in zip(columns, rows.features.T, strict=True):
+        if column.kind != "category" or not np.isnan(values).any():
+            continue
+        codes, labels = open_categories(frame, column.name)
+        unlisted = np.isnan(values) & (codes >= 0)
+        shares = np.bincount(codes[unlisted], weights[unlisted], len(labels)) / weights.sum()
+        if not column.found:
+            shares = shares * [bool(_FILLER.fullmatch(fold(str(label)).strip("_"))) for label in labels]
+        most = _RARE + (column.found * unfound + 5) / users
+        if (now := float(shares.max(initial=0))) > most:
+            # Chernoff's bound, for each of the labels that could have had that share.
+            chance = np.exp(-weights.sum() * (now * np.log(now / most) - now + most)) / most
+            if chance < false_alarms / len(columns):
+                moved[column.name] = {"values": f"{labels[shares.argmax()]!r} (new)", "training": most, "now": now}
+    return moved
+
+
+class _Samples(NamedTuple):
+    total: float  # the weight of the training users
+    noise: float  # the standard deviation of that
+    sampling: float  # the variance of a difference in means, for values of variance 1
+    slack: float  # Unknown weights may have made a share this many times smaller in training.
 
 
 def _shift(
-    column: Column,
-    trained: FeatureDistribution,
-    users_before: tuple[float, float],
-    shares: Floats,
-    users: int,
-    false_alarms: float,
+    column: Column, trained: FeatureDistribution, samples: _Samples, views: Floats, false_alarms: float
 ) -> dict[str, Any] | None:
-    """Each test compares a mean over the two samples: of a category, of being missing, of lying below a quantile, or
+    """The largest change in one feature, or None if chance explains them all.
+
+    Each test compares a mean over the two samples: of a category, of being missing, of lying below a quantile, or
     of a number's rank. Its variance is that of both samples and of the noise. Bonferroni's bound joins the tests.
+    The `views` are the bins' shares under each weighting of the rows, and any mean between theirs is accepted.
     """
-    (total, total_noise), counts = users_before, np.append(trained.counts, trained.missing)
-    if total <= 3 * total_noise:  # so little was bought that no share is known
-        return None
+    (total, total_noise, sampling, slack), shares = samples, views[0]
+    counts = np.append(trained.counts, trained.missing)
     # What the counts lack of the pooled total goes to each bin as its noise covaries with their sum.
     pull = trained.covariance_with(np.ones(len(counts))) if trained.noise else np.ones(len(counts))
     counts += (total - counts.sum()) * (pull := pull / pull.sum())
@@ -65,10 +104,10 @@ def _shift(
     variance = np.max([_variance(tests, each) for each in (trained.shares, shares, (trained.shares + shares) / 2)], 0)
     centred = tests - (tests @ pull)[:, None]
     noise = (trained.covariance_with(centred) * centred).sum(axis=1) + (total_noise * (tests @ pull - now)) ** 2
-    errors = (
-        np.sqrt(variance * (1 / users + 1 / total) + noise / total**2) + 1e-4
-    )  # sums are rounded to about 1e-5 a row
-    excess = np.abs(now - before) / errors / [-NormalDist().inv_cdf(chance / 2) for chance in chances]
+    errors = np.sqrt(variance * sampling + noise / total**2) + 1e-4  # The last term covers rounding.
+    means = tests @ views.T
+    gaps = np.maximum(means.min(axis=1) / slack - before, (1 - means.max(axis=1)) / slack - (1 - before))
+    excess = gaps / errors / [-NormalDist().inv_cdf(chance / 2) for chance in chances]
     if excess.max() <= 1:
         return None
     clear = excess[: len(names)] >= min(excess[: len(names)].max(), 1)
@@ -78,10 +117,8 @@ def _shift(
 
 def _labels(column: Column, changes: Floats) -> tuple[list[str], Floats]:
     """The categories whose shares changed most, in words and as (categories, bins) indicators."""
-    names, picked = (
-        [*map(repr, column.categories or ()), "missing or unknown"],
-        np.argsort(-abs(changes))[:_MOST_LABELS],
-    )
+    names = [*map(repr, column.categories or ()), "missing or unknown"]
+    picked = np.argsort(-abs(changes))[:_MOST_LABELS]
     return [names[each] for each in picked], 1.0 * (np.arange(len(changes)) == picked[:, None])
 
 

@@ -12,6 +12,7 @@ import hedgerow
 from hedgerow.cli import main
 from hedgerow.drift.coverage import evidence_against
 from hedgerow.drift.features import moved_features
+from hedgerow.drift.training import Training
 from hedgerow_core import Column, FeatureDistribution, Rows
 
 FEATURES = {"x": {"min": -5, "max": 5}, "cost": {"min": 0, "max": 1000}, "job": {"categories": ["a", "b", "rare"]}}
@@ -144,6 +145,96 @@ def test_the_command_exits_with_one_if_the_table_has_drifted(model, tmp_path, mo
     assert json.loads(capsys.readouterr().out) == model.drift("moved.csv")
 
 
+def test_neither_an_error_nor_a_crash_exits_with_one(model, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    model.save("model.json")
+    people(50, 1).write_csv("rows.csv")
+    assert main(["drift", "model.json", "absent.csv"]) == main(["drift", "--no-such-option"]) == 2
+    monkeypatch.delattr(hedgerow.Model, "drift")
+    assert main(["drift", "model.json", "rows.csv"]) == 2
+    assert "AttributeError" in capsys.readouterr().err
+
+
+def outcomes(kind, users, seed, level=1.0):
+    """A table whose mean outcome is multiplied by `level`, and its [data]."""
+    rng = np.random.default_rng(seed)
+    x, years = rng.uniform(-2, 2, users), rng.uniform(0.2, 1, users)
+    event = 1 * (rng.random(users) < level / (1 + np.exp(2 - x)))
+    y, data = {
+        "event": (event, {"classes": [0, 1]}),
+        "weighted": (event, {"classes": [0, 1], "sample_weight": "w"}),
+        "classes": (np.where(event, 2, x > rng.normal(size=users)), {"classes": [0, 1, 2]}),
+        "value": (level * (10 + x) + 3 * rng.normal(size=users), {"target_range": [-20, 40]}),
+        "cost": (level * rng.lognormal(x / 2, 1), {"target_range": [0, 500]}),
+        "count": (rng.poisson(level * years * np.exp(x / 2 - 1)), {"target_range": [0, 20], "exposure": "years"}),
+    }[kind]
+    table = pl.DataFrame({"x": x, "years": years, "w": 1.0 + 5 * event, "y": y})
+    return table, {"target": "y", "features": {"x": {"min": -2, "max": 2}}, **data}
+
+
+def fit_outcomes(kind, users=10_000, seed=0, epsilon=1.0, **sections):
+    table, data = outcomes(kind, users, 100 + seed)
+    return hedgerow.build({"data": data, "privacy": {"epsilon": epsilon, "noise_seed": seed}, **sections}).fit(table)
+
+
+@pytest.mark.parametrize("kind", ["event", "weighted", "classes", "value", "cost", "count"])
+@pytest.mark.filterwarnings("ignore::hedgerow.HedgerowWarning")
+def test_a_level_that_has_halved_is_found_and_a_models_own_error_is_not(kind):
+    model, many = fit_outcomes(kind, 20_000), outcomes(kind, 100_000, 1)[0]
+    result = model.drift(outcomes(kind, 8000, 2, level=0.5)[0])
+    assert result["drifted"] and result["level"]["drifted"]
+    assert result["level"]["observed"] < result["level"]["predicted"] - result["level"]["allowed"]
+    assert sum(model.drift(many[start : start + 40])["drifted"] for start in range(0, 2400, 40)) <= 3
+    assert sum(fit_outcomes(kind, 2000, seed).drift(many)["drifted"] for seed in range(5)) <= 1
+    assert not model.drift(many)["drifted"]
+
+
+@pytest.mark.parametrize("epsilon", [1.0, math.inf])
+def test_class_weights_are_no_drift_with_or_without_their_column(epsilon):
+    model, table = fit_outcomes("weighted", epsilon=epsilon), outcomes("weighted", 30_000, 1)[0]
+    for rows in (table, table.drop("w"), table.drop("w", "y")):
+        assert not model.drift(rows)["drifted"]
+        assert "x" in model.drift(rows.with_columns(pl.col("x") / 2 - 1.5))["features"]
+    assert model.drift(table.drop("w"))["level"] is None
+
+
+def test_a_quantile_has_no_level_and_an_empty_target_no_labels():
+    table = outcomes("cost", 5000, 1)[0]
+    assert fit_outcomes("cost", model={"loss": "quantile", "trees": 5}).drift(table)["level"] is None
+    assert fit_outcomes("cost").drift(table.with_columns(y=None))["level"] is None
+
+
+@pytest.mark.parametrize("unit", [12, 1 / 12])
+def test_exposure_in_another_unit_is_found(unit):
+    model, table = fit_outcomes("count"), outcomes("count", 2000, 1)[0]
+    assert model.drift(table.with_columns(pl.col("years") * unit))["level"]["drifted"]
+
+
+@pytest.mark.parametrize(("declared", "filler"), [("category", "elsewhere"), ({"categories": ["a", "b"]}, "Unknown")])
+@pytest.mark.filterwarnings("ignore::hedgerow.HedgerowWarning")
+def test_empty_cells_that_became_a_label_are_found(declared, filler):
+    def table(seed):
+        rng = np.random.default_rng(seed)
+        shops = rng.choice(
+            ["a", "b", "c", None, *map(str, range(100, 500))], 6000, p=[0.3, 0.3, 0.1, 0.2, *[0.1 / 400] * 400]
+        )
+        return pl.DataFrame({"shop": shops.tolist(), "y": rng.integers(0, 2, 6000)})
+
+    data = {"target": "y", "classes": [0, 1], "features": {"shop": declared}}
+    model = hedgerow.build({"data": data, "privacy": {"epsilon": 1.0, "noise_seed": 0}}).fit(table(0))
+    assert not model.drift(table(1))["drifted"]
+    shift = model.drift(table(1).fill_null(filler))["features"]["shop"]
+    assert filler in shift["values"] and shift["now"] == pytest.approx(0.2, abs=0.02)
+
+
+@pytest.mark.filterwarnings("ignore::hedgerow.HedgerowWarning")
+def test_a_category_without_any_found_label_leaves_the_others_tested():
+    table, data = outcomes("value", 3000, 0)
+    table, data["features"]["shop"] = table.with_columns(shop=pl.int_range(3000).cast(str)), "category"
+    model = hedgerow.build({"data": data, "privacy": {"epsilon": 1.0, "noise_seed": 0}}).fit(table)
+    assert list(model.drift(table.with_columns(pl.col("x") + 1))["features"]) == ["x"]
+
+
 def test_half_a_deviation_is_found_with_a_few_thousand_users():
     moved = people(500, 1).with_columns(pl.col("x") + 0.5).drop("y")
     assert sum("x" in fit(seed, users=2000).drift(moved)["features"] for seed in range(10)) >= 9
@@ -171,7 +262,7 @@ def test_the_most_categories_are_tested_in_little_memory(model):
     column = attrs.evolve(model.schema.features[2], categories=tuple(range(65_000)))
     trained = FeatureDistribution.of(column, np.arange(0.5, 64_999), np.append(np.full(65_000, 10.0), 0), 0.0)
     rows = Rows(np.full((200, 1), 7, np.float32), np.zeros(200), np.arange(200))
-    assert moved_features([column], [trained], rows, 0.025)["job"]["values"] == "7"
+    assert moved_features([column], Training((trained,), 0.0), rows, 0.025)["job"]["values"] == "7"
 
 
 def test_later_tables_need_no_sample_weights_to_be_tested_or_to_calibrate():

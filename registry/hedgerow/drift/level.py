@@ -1,0 +1,98 @@
+"""Whether outcomes still add up to what the model predicts, and whether exposure still has its unit."""
+
+import math
+from operator import itemgetter
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from hedgerow.drift.coverage import evidence_against
+from hedgerow.drift.training import Training
+from hedgerow.evaluation.coverage import user_weights
+from hedgerow.evaluation.outcomes import Outcomes
+from hedgerow_core import EXPOSURE, Column, DevianceLoss, Floats, Predictor, Rows
+
+_FEWEST_USERS = 30  # for a mean to be about normal
+# A model's own level is off by a bias from clipping, and by noise. Both were set so that none of the fits of
+# `benchmarks/evaluation.py level` is further off.
+_BIAS = 0.06  # in mean absolute deviations of the outcome
+_NOISE = 6  # in the noise of a mean that takes the whole budget
+_UNIT_CHANGE = 3  # Exposure counts as being in another unit if it is this many times larger or smaller.
+
+
+def predicts_mean(predictor: Predictor) -> bool:
+    """Whether a predicted number should equal the outcome on average, which a quantile does not."""
+    return isinstance(getattr(predictor, "loss", None), DevianceLoss)
+
+
+def level_shift(
+    target: Column, predictor: Predictor, training: Training, outcomes: Outcomes, false_alarms: float
+) -> dict[str, Any] | None:
+    """The mean outcome beside the mean prediction. Of classes, it gives the one that is furthest off."""
+    rows, predictions, known = outcomes.rows, outcomes.predictions, ~np.isnan(outcomes.rows.target)
+    owners, weightings = np.unique(rows.user, return_inverse=True)[1], training.weightings(rows)
+    # The model shares all probability among the classes that it knows, so rows of other classes are left out.
+    views, trained = [each * known for each in weightings], training.users / training.repeats(weightings[0])
+    if np.count_nonzero(np.bincount(owners, views[0])) < _FEWEST_USERS:
+        return None
+    if owners.max() + 1 < len(rows):  # Training caps a user's rows, so its level lies between these two.
+        views += [each * user_weights(rows.user) for each in views]
+    if target.categories is None:
+        happened = np.clip(rows.target, *target.limits)
+        ends = min(target.bounds[0], happened.min()), max(target.bounds[1], happened.max())
+        pairs = [(None, predictions[:, 0], happened)]
+    else:
+        ends = 0, 1
+        tested = range(len(target.categories)) if len(target.categories) != 2 else [int(predictions[:, 1].mean() < 0.5)]
+        pairs = [(target.categories[k], predictions[:, k], 1.0 * (rows.target == k)) for k in tested]
+    bar, cut_off = -NormalDist().inv_cdf(false_alarms / 2 / len(pairs)), getattr(predictor, "cut_off", 0.0)
+
+    def test(label: Any, predicted: Floats, happened: Floats, weights: Floats) -> dict[str, Any]:
+        weights = weights / weights.sum()
+        expected, observed = float(weights @ predicted), float(weights @ happened)
+        errors, by_user = happened - predicted - (observed - expected), np.bincount(owners, weights)
+        users = 1 / (by_user @ by_user)  # Kish's effective sample size
+        variance = _variance(users * np.square(np.bincount(owners, weights * errors)).sum(), expected, observed, ends)
+        # The largest errors set the bound of a private sum, and so its noise.
+        bound = 1.0 if target.categories else float(np.quantile(np.abs(errors), 0.999))
+        chance = math.sqrt(variance * (1 / users + 1 / trained) + (_NOISE * training.noise * bound / trained) ** 2)
+        bias = _BIAS * float(weights @ (np.abs(happened - observed) + np.abs(predicted - expected)))
+        allowed = bar * chance + bias + cut_off * abs(observed) * (observed > expected) + 1e-6 * abs(expected)
+        return {"class": label, "predicted": expected, "observed": observed, "allowed": allowed}
+
+    def excess(result: dict[str, Any]) -> float:
+        return float(result["observed"] - result["predicted"]) / max(float(result["allowed"]), 1e-300)
+
+    def closest(results: list[dict[str, Any]]) -> tuple[float, dict[str, Any]]:
+        """A gap counts only as far as all weightings agree on it."""
+        return max(min(map(excess, results)), -max(map(excess, results))), results[0]
+
+    gap, worst = max((closest([test(*pair, each) for each in views]) for pair in pairs), key=itemgetter(0))
+    return {"drifted": gap > 1, **worst}
+
+
+def _variance(variance: float, expected: float, observed: float, ends: tuple[float, float]) -> float:
+    """The variance that a user's error would have if the model's level held.
+
+    A sample that lacks its share of rare events also lacks their variance. So the variance is scaled with the square
+    of the mean's distance from the end of its range, up to the most that the range allows (Bhatia and Davis 2000).
+    """
+    end, most = ends[observed > expected], max((expected - ends[0]) * (ends[1] - expected), 0)
+    scaled = variance * ((expected - end) / (observed - end)) ** 2 if abs(observed - end) > 1e-9 * most**0.5 else most
+    return max(variance, min(scaled, most))
+
+
+def exposure_shift(predictor: Predictor, rows: Rows, false_alarms: float) -> dict[str, Any] | None:
+    """The mean exposure in training and now, and whether they differ as they would in another unit."""
+    trained = getattr(predictor, "mean_exposure", None)
+    if not trained or EXPOSURE not in rows.context:
+        return None
+    owners = np.unique(rows.user, return_inverse=True)[1]
+    exposure = np.bincount(owners, rows.context[EXPOSURE]) / np.bincount(owners)
+    # Training's mean leaves out far values, so a rise must show in most users.
+    larger = evidence_against((exposure > _UNIT_CHANGE * trained) - 0.5) >= 2 / false_alarms
+    highest = exposure.mean() - NormalDist().inv_cdf(false_alarms / 2) * exposure.std() / len(exposure) ** 0.5
+    # It also leaves out the rows without exposure.
+    smaller = len(exposure) >= _FEWEST_USERS and _UNIT_CHANGE * highest < trained * (exposure > 0).mean()
+    return {"drifted": bool(larger or smaller), "training": trained, "now": float(exposure.mean())}

@@ -236,6 +236,13 @@ def test_a_set_says_if_it_holds_the_classes_that_were_not_found(tmp_path):
     assert_same(model, tmp_path)
 
 
+def test_a_default_set_holds_the_likeliest_class(tmp_path):
+    model = fit("three", math.inf, conformal={"calibrator": "per_class", "alpha": 0.6})
+    sets, likeliest = model.predict_set(new_rows()), model.predict_proba(new_rows()).argmax(axis=1)
+    assert sets[np.arange(len(sets)), likeliest].all()
+    assert_same(model, tmp_path)
+
+
 def test_a_single_class_is_certain(tmp_path):
     spec = {"data": {"target": "y", "classes": ["a"], "features": FEATURES}, "privacy": {"epsilon": math.inf}}
     assert_same(hedgerow.build(spec | {"conformal": {"score": "threshold"}}).fit(table(200).assign(y="a")), tmp_path)

@@ -42,6 +42,8 @@ def calibrated_outputs(
     inside = onnx_op("Where", onnx_op("IsNaN", scores), np.inf, scores) <= thresholds + _CLASS_SLACK
     if classes == 1:
         inside = _any(likeliest)
+    elif calibration.non_empty == "likeliest":
+        inside = onnx_op("Or", inside, likeliest)
     elif calibration.non_empty:
         inside = onnx_op("Or", inside, onnx_op("And", onnx_op("Not", _any(inside)), likeliest))
     ports = {"set": Port(inside, np.bool_, (classes,), "Whether each class is in the prediction set.")}

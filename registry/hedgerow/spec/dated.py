@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.tables.date_spellings import days_since_1970
+from hedgerow.tables.dates import days_since_1970
 from hedgerow_core import HedgerowError
 
 

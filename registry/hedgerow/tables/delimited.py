@@ -15,13 +15,12 @@ from hedgerow.files.limits import FILE_COLUMNS, LINE_CHARACTERS
 from hedgerow.tables.frame import Frame
 from hedgerow.tables.notation import Notation, shown_marks
 from hedgerow.tables.request import TITLE_ROWS, Request
-from hedgerow.tables.sheet import as_wanted
 from hedgerow_core import HedgerowError, limits
 
 BLOCK = 1 << 23  # characters
-_HEAD = 1 << 20  # the header and the decimal mark are looked for in this many characters
+_HEAD = 1 << 20  # The header and the decimal mark are looked for in this many characters.
 _SAMPLE_ROWS = 1000
-_SEPARATORS = {False: ",;\t|", True: ";,\t|"}  # by whether decimals have commas; the first wins a tie
+_SEPARATORS = {False: ",;\t|", True: ";,\t|"}  # The key says whether decimals have commas. The first wins a tie.
 
 
 def read_delimited(file: Any, request: Request) -> Iterator[Frame]:
@@ -32,7 +31,7 @@ def read_delimited(file: Any, request: Request) -> Iterator[Frame]:
     for block in chain([top[start:]], blocks):
         cells = layout.parse_regular(block)
         cells = layout.parse(block, line) if cells is None else cells
-        frame = as_wanted(request, cells, layout.places, layout.notation, first)
+        frame = request.sheet(cells, layout.places, first, layout.notation)
         yield frame
         first, line = first + len(frame), line + block.count("\n")
 

@@ -14,11 +14,14 @@ from hedgerow.tables.cells import distinct, plain_numbers, take, typed_numbers, 
 from hedgerow.tables.frame import Frame
 from hedgerow.tables.labels import MISSING, UNKNOWN, as_label, as_written, fold, user_key, vocabulary
 from hedgerow.tables.names import listed
-from hedgerow_core import Array, Column, Floats, HedgerowError, Label
+from hedgerow_core import Array, Column, Floats, HedgerowError, Label, Schema, Singles
 
 # Where a number is expected, these too can only mean that there is none.
 NO_NUMBER = sorted({*map(fold, MISSING), "none", "?", "-", "."})
 _WORDS = dict.fromkeys(NO_NUMBER, math.nan) | {"true": 1.0, "false": 0.0}
+_MANY, _LEAST_ROWS = 0.25, 3  # A warning on bounds needs this share of a column's values, and this many.
+_SAMPLE_ROWS = 128
+_SLACK = 0.01  # Bounds may have been rounded by this share of their range.
 
 
 def numbers(frame: Frame, name: str) -> Array:
@@ -112,6 +115,25 @@ def require(frame: Frame, name: str, missing: Array, role: str) -> None:
         place, count = frame.place(name, int(missing.argmax())), int(missing.sum())
         others = f" (and in {count - 1:,} more)" if count > 1 else ""
         raise HedgerowError(f"{place}: the {role} is missing{others}; fill it in, or remove such rows")
+
+
+def warn_of_bounds(frame: Frame, features: Singles, schema: Schema) -> None:
+    """Warn if many values lie outside the model's range, as ages in months would. A sample picks what to count."""
+    if len(features) < _LEAST_ROWS:
+        return
+    lows, highs = np.array([[c.min for c in schema.features], [c.max for c in schema.features]], float)  # None is NaN
+    slack = np.where(highs > lows, _SLACK * (highs - lows), np.nan)
+    lows, highs = lows - slack, highs + slack
+    sample = features[:: len(features) // _SAMPLE_ROWS + 1]
+    if not ((np.fmin.reduce(sample) < lows) | (np.fmax.reduce(sample) > highs)).any():
+        return
+    outside = (sample < lows) | (sample > highs)
+    for j in np.flatnonzero(outside.sum(axis=0) > _MANY / 2 * (~np.isnan(sample)).sum(axis=0)):
+        values = features[:, j]
+        rows = (values < lows[j]) | (values > highs[j])
+        if rows.sum() >= max(_MANY * (~np.isnan(values)).sum(), _LEAST_ROWS):
+            outcome = "such values count as the nearest bound, so check the column's unit"
+            frame.warn(schema.features[j].name, rows, "a value outside the model's range", outcome)
 
 
 def _standard(cells: list[Any], place: Callable[[int], str]) -> list[Any]:

@@ -18,7 +18,6 @@ from hedgerow.files.options import FileOptions
 from hedgerow.files.parts import parquet_parts
 from hedgerow.tables.forked import in_fresh_process
 from hedgerow.tables.frame import Frame
-from hedgerow.tables.request import Request
 from hedgerow_core import Column, HedgerowError
 
 
@@ -55,23 +54,27 @@ class TableFile:
     options: FileOptions
     _kept: tuple[set[object], Frame] | None = attrs.field(init=False, default=None, repr=False)
 
+    def __str__(self) -> str:
+        return str(self.path)
+
     def read(self, wanted: Sequence[Column], others: bool = False) -> Frame:
         """The wanted columns of all rows and, if asked, the `others` too."""
         kinds: set[object] = {(column.name, column.kind, column.date) for column in wanted}
         if others or self._kept is None or not kinds <= self._kept[0]:
-            whole = partial(_read_whole, self.path, Request(str(self.path), wanted, others, self.options))
+            whole = partial(_read_whole, self.path, wanted, others, self.options)
             self._kept = kinds, in_fresh_process(whole) if polars_hangs() else whole()
         return self._kept[1]
 
     def batches(self, wanted: Sequence[Column]) -> Iterator[Frame]:
         """The same, in at least one batch of bounded size. Only a workbook is held whole."""
         warned: set[tuple[str, str]] = set()
-        for batch in _batches(self.path, Request(str(self.path), wanted, False, self.options)):
+        for batch in _batches(self.path, wanted, False, self.options):
             yield attrs.evolve(batch, warned=warned)
 
     def parquet_files(self, wanted: Sequence[Column]) -> list[Path]:
         """The files of a Parquet table, checked against the limits, for a backend whose workers read them."""
         from hedgerow.tables.parquet import checked_scan
+        from hedgerow.tables.request import Request
 
         with _reading(self.path):
             if files := parquet_parts(self.path):
@@ -79,19 +82,21 @@ class TableFile:
         return files
 
 
-def _read_whole(path: Path, request: Request) -> Frame:
+def _read_whole(path: Path, wanted: Sequence[Column], others: bool, options: FileOptions) -> Frame:
     import polars as pl
 
-    batches = list(_batches(path, request))
+    batches = list(_batches(path, wanted, others, options))
     columns = pl.concat([pl.DataFrame(batch.columns) for batch in batches], how="vertical_relaxed").to_dict()
     return attrs.evolve(batches[0], columns=columns, height=sum(map(len, batches)))
 
 
-def _batches(path: Path, request: Request) -> Iterator[Frame]:
+def _batches(path: Path, wanted: Sequence[Column], others: bool, options: FileOptions) -> Iterator[Frame]:
     from hedgerow.tables.delimited import read_delimited
     from hedgerow.tables.parquet import read_parquet
+    from hedgerow.tables.request import Request
     from hedgerow.tables.workbook import read_workbook
 
+    request = Request(str(path), wanted, others, options)
     with _reading(path):
         if files := parquet_parts(path):
             yield from read_parquet(files, request)

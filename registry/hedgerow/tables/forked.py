@@ -1,4 +1,7 @@
-"""Reading a file for a forked process, in which polars would hang: a fresh process does it, and sends back arrays."""
+"""Reading a file for a forked process, in which polars would hang.
+
+A fresh process reads it. multiprocessing cannot start one, since a pool's workers may have no children.
+"""
 
 import os
 import pickle
@@ -15,12 +18,10 @@ from hedgerow_core import HedgerowError
 
 
 def in_fresh_process(read: Callable[[], Frame]) -> Frame:
-    """What `read` returns, with its warnings and its error."""
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    """Call `read` in a new process, and pass on its result as arrays, its warnings and its error."""
     command = [sys.executable, "-P", "-c", f"from {__name__} import _serve; _serve()"]
-    done = subprocess.run(command, input=pickle.dumps(read), stdout=subprocess.PIPE, env=environment)
-    if done.returncode:
-        raise HedgerowError("the process that reads the file failed; its messages are above")
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+    done = subprocess.run(command, input=pickle.dumps(read), stdout=subprocess.PIPE, env=environment, check=True)
     result, said = pickle.loads(done.stdout)
     for warning in said:
         warnings.warn(warning, stacklevel=2)
@@ -29,15 +30,11 @@ def in_fresh_process(read: Callable[[], Frame]) -> Frame:
     return result
 
 
-def _answer(read: Callable[[], Frame]) -> Frame | HedgerowError:
-    try:
-        frame = read()
-    except HedgerowError as error:
-        return error
-    return attrs.evolve(frame, columns={name: without_polars(cells) for name, cells in frame.columns.items()})
-
-
 def _serve() -> None:
     with warnings.catch_warnings(record=True) as caught:
-        answer = _answer(pickle.load(sys.stdin.buffer))
+        try:
+            answer = pickle.load(sys.stdin.buffer)()
+            answer = attrs.evolve(answer, columns={name: without_polars(each) for name, each in answer.columns.items()})
+        except HedgerowError as error:
+            answer = error
     pickle.dump((answer, [each.message for each in caught]), sys.stdout.buffer)

@@ -22,9 +22,9 @@ class Frame:
 
     columns: dict[str, Any]
     height: int
-    first: int = 0  # rows that came before, in earlier batches
-    typed: bool = True  # false where every cell was text, as in a CSV file
-    warned: set[tuple[str, str]] | None = None  # shared by a file's batches, so that each warning comes once
+    first: int = 0  # This many rows came in earlier batches.
+    typed: bool = True  # If false, each cell is typed on its own, as in a CSV file.
+    warned: set[tuple[str, str]] | None = None  # A file's batches share this, so that each warning comes once.
     date_order: str | None = None  # The file's option of that name.
 
     def __len__(self) -> int:

@@ -1,7 +1,7 @@
-"""Matching a table's columns by name."""
+"""Column names: finding them in a header, making them up, and quoting them in messages."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 
 from hedgerow.tables.labels import fold
@@ -52,3 +52,15 @@ def listed(values: Sequence[object], limit: int = _SHOWN) -> str:
     """The first few values, quoted so that none can steer a terminal."""
     shown = ", ".join(repr(value if len(str(value)) <= 60 else f"{value!s:.60}...") for value in values[:limit])
     return f"{shown} and {len(values) - limit:,} more" if len(values) > limit else shown or "none"
+
+
+def positional_names(count: int) -> list[str]:
+    """Names for columns that have none: f0, f1 and so on, as in XGBoost."""
+    return [f"f{position}" for position in range(count)]
+
+
+def free_name(name: str, taken: Collection[str]) -> str:
+    """The name, with underscores added until it is not taken."""
+    while name in taken:
+        name += "_"
+    return name

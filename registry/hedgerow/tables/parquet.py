@@ -1,18 +1,17 @@
 """Parquet files and folders."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from hedgerow.files.limits import PARQUET_EXPANSION, SMALL_BYTES, SMALL_CELLS
 from hedgerow.tables.frame import Frame
 from hedgerow.tables.names import locate
-from hedgerow.tables.notation import Notation
-from hedgerow.tables.parquet_sizes import decoded_size
 from hedgerow.tables.request import Request
-from hedgerow.tables.sheet import cleaned
 from hedgerow_core import HedgerowError
 
 BATCH_CELLS = 1 << 23
@@ -28,7 +27,7 @@ def read_parquet(files: Sequence[Path], request: Request) -> Iterator[Frame]:
         # Rows can share one long text, which is copied for each of them as soon as it is worked on.
         text += sum(_text_bytes(cells) for cells in batch)
         _check_expansion(request.source, size, text, SMALL_BYTES, "bytes of text")
-        yield cleaned(request, batch.to_dict(), Notation(request.options.decimal), first, typed=True)
+        yield request.frame(batch.to_dict(), first, typed=True)
 
 
 def checked_scan(files: Sequence[Path], request: Request) -> pl.LazyFrame:
@@ -41,6 +40,22 @@ def checked_scan(files: Sequence[Path], request: Request) -> pl.LazyFrame:
         _check_expansion(request.source, size, sum(values for values, _ in sizes), SMALL_CELLS, "values")
         _check_expansion(request.source, size, sum(unpacked for _, unpacked in sizes), SMALL_BYTES, "bytes")
     return scan.select(pl.nth(place).alias(name) for name, place in places.items())
+
+
+def decoded_size(path: Path, columns: Collection[str]) -> tuple[int, int]:
+    """How many values these columns hold, and how many bytes they take once unpacked, as the file's footer says."""
+    try:
+        footer, values, size = pq.read_metadata(path), 0, 0
+    except (OSError, pa.ArrowException):
+        raise HedgerowError(f"cannot read {path}: it is not a whole Parquet file") from None
+    for at, column in enumerate(footer.schema):
+        if any(column.path == name or column.path.startswith(f"{name}.") for name in columns):
+            for group in map(footer.row_group, range(footer.num_row_groups)):
+                count = max(group.column(at).num_values, group.num_rows)
+                # A value of fixed length takes its room even where it is missing.
+                values += count
+                size += count * max(column.length, 0) + abs(group.column(at).total_uncompressed_size)
+    return values, size
 
 
 def _text_bytes(cells: pl.Series) -> int:

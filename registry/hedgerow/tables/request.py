@@ -1,20 +1,26 @@
-"""The columns that are wanted of a file, and where its header has them."""
+"""The steps that all file readers share: find the wanted columns, and clean their cells."""
 
+import warnings
 from collections.abc import Sequence
+from functools import partial
 
 import attrs
+import polars as pl
 
 from hedgerow.files.options import FileOptions
-from hedgerow.tables.labels import fold
+from hedgerow.tables.frame import Frame
+from hedgerow.tables.labels import UNKNOWN, fold, vocabulary
 from hedgerow.tables.names import locate
-from hedgerow_core import Column
+from hedgerow.tables.notation import Notation
+from hedgerow_core import Column, HedgerowError, HedgerowWarning
 
-TITLE_ROWS = 100  # the header is looked for among this many rows
+TITLE_ROWS = 100  # The header is looked for among this many rows.
+_TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt"}
 
 
 @attrs.frozen
 class Request:
-    """The columns that are wanted of a file."""
+    """The columns to read from a file. With `others`, every further column is read too."""
 
     source: str
     wanted: Sequence[Column]
@@ -41,3 +47,49 @@ class Request:
 
     def places(self, header: Sequence[str]) -> dict[str, int]:
         return locate(self.names, header, self.source, self.others)
+
+    def frame(self, columns: dict[str, pl.Series], first: int, typed: bool, notation: Notation | None = None) -> Frame:
+        """A batch of the wanted columns, with the options applied and its numbers written as in Python."""
+        missing, notation = self.options.missing, notation or Notation(self.options.decimal)
+        columns = {name: _without(missing, cells) for name, cells in columns.items()}
+        frame = Frame(columns, max(map(len, columns.values())), first, typed, date_order=self.options.date_order)
+        for name in self.numeric:
+            columns[name] = _without(missing, notation.standard(columns[name], partial(frame.place, name)))
+        return frame
+
+    def sheet(self, cells: pl.DataFrame, places: dict[str, int], first: int, notation: Notation) -> Frame:
+        """A batch from all the cells of a CSV file or workbook, where people leave empty rows and totals."""
+        cells = _without_empty_rows(cells, self.source)
+        self._refuse_totals(cells, places)
+        return self.frame({name: cells.to_series(place) for name, place in places.items()}, first, False, notation)
+
+    def _refuse_totals(self, cells: pl.DataFrame, places: dict[str, int]) -> None:
+        """A last row that starts with "Total" would pass for a user with very large values."""
+        last = cells.row(-1) if cells.height > 1 else ()
+        place, word = next(((place, cell) for place, cell in enumerate(last) if cell), (0, ""))
+        if fold(str(word)).rstrip(":") not in _TOTALS or (cells.to_series(place) == word).sum() > 1:
+            return
+        declared = [column.categories or () for column in self.wanted if places[column.name] == place]
+        if all(vocabulary(labels).code(word) == UNKNOWN for labels in declared):
+            raise HedgerowError(f"{self.source} ends with a row of totals ({word!r}); remove that row")
+
+
+def _without_empty_rows(cells: pl.DataFrame, source: str) -> pl.DataFrame:
+    empty = pl.repeat(True, cells.height, eager=True)
+    for column in sorted(cells, key=lambda column: column.dtype == pl.String):
+        empty &= (column.str.strip_chars() == "").fill_null(True) if column.dtype == pl.String else column.is_null()
+        if not empty.any():
+            return cells
+    # Such a row may also be one whose values are all missing, and then predictions would be out of step.
+    warnings.warn(f"{source} has rows of empty cells, which are skipped", HedgerowWarning, stacklevel=2)
+    return cells.filter(~empty)
+
+
+def _without(missing: Sequence[str], cells: pl.Series) -> pl.Series:
+    """The column with null for each cell that equals a `missing` value, as text or as a number."""
+    if not missing or cells.dtype.is_nested():
+        return cells
+    text = cells.cast(str).str.strip_chars()
+    numbers = pl.Series(missing).cast(float, strict=False).drop_nulls().to_list()
+    absent = text.is_in([word.strip() for word in missing]) | text.cast(float, strict=False).is_in(numbers)
+    return pl.select(pl.when(absent).then(None).otherwise(cells).alias(cells.name)).to_series()

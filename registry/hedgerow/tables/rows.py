@@ -9,7 +9,6 @@ import numpy as np
 
 from hedgerow.files.options import FileOptions
 from hedgerow.tables import encoding
-from hedgerow.tables.bounds import warn_of_bounds
 from hedgerow.tables.cells import as_column
 from hedgerow.tables.dates import dates
 from hedgerow.tables.files import TableFile, open_table
@@ -18,7 +17,7 @@ from hedgerow_core import EXPOSURE, TRAINING_ROLES, Array, Column, Floats, Hedge
 
 _PLAIN = (np.ndarray, np.memmap)
 _SINGLE = np.dtype(np.float32)
-_BLOCK_CELLS = 1 << 17  # columns are transposed a block at a time, so that the block stays in the cache
+_BLOCK_CELLS = 1 << 17  # Columns are transposed a block at a time, so that the block stays in the cache.
 
 
 @attrs.frozen(eq=False)
@@ -30,44 +29,38 @@ class Labelled:
 
 
 def read_features(table: Any, schema: Schema) -> Singles:
-    """(N, F) in C order, with NaN where a value is missing. An array that is already so is not copied."""
+    """Encode the features as (N, F) in C order, with NaN for missing. An array that is already so is not copied."""
     if (features := _numeric_matrix(table, schema)) is None:
         features = _features(frame := read_frame(table, schema, schema.features), schema)
     else:
         frame = Frame({}, len(features))
-    warn_of_bounds(frame, features, schema)
+    encoding.warn_of_bounds(frame, features, schema)
     return features
 
 
 def read_context(table: Any, schema: Schema) -> dict[str, Array]:
-    """By role, what a calibrator needs of each row: (N, D) for the embedding, else (N,)."""
+    """Encode the further columns that a calibrator needs, by role: (N, D) for the embedding, else (N,)."""
     return _context(read_frame(table, schema, schema.context_columns), schema) if schema.context else {}
 
 
 def read_rows(table: Any, schema: Schema) -> Rows:
-    """All that training and calibration read."""
-    wanted = _inputs(schema)
+    """Encode all that training and calibration read: the features, target, user and context."""
     labelled = isinstance(table, Labelled)
     source = open_table(table.table if labelled else table)
-    frame = target_frame = read_frame(source, schema, wanted if labelled else [*wanted, schema.target])
+    frame = read_frame(source, schema, _inputs(schema) if labelled else [*_inputs(schema), schema.target])
     if isinstance(source, TableFile) and not len(frame):
-        raise HedgerowError(f"{source.path} has a header, but no rows")
+        raise HedgerowError(f"{source} has a header, but no rows")
     if labelled:
-        targets = as_column(table.target, schema.target.name)
-        if len(targets) != len(frame):
-            raise HedgerowError(f"there are {len(frame):,} rows but {len(targets):,} targets")
-        target_frame = Frame({schema.target.name: targets}, len(frame))
+        frame = _with_target(frame, table.target, schema.target)
     features = _numeric_matrix(source, schema)
     labels: dict[str, Sequence[Label]] = {}
     codes = {}
     for column in (*schema.features, *schema.context_columns, schema.target):
         if column.kind == "category" and not column.declared:
-            holder = target_frame if column is schema.target else frame
-            codes[column.name], labels[column.name] = encoding.open_categories(holder, column.name)
-    target = schema.target.name
+            codes[column.name], labels[column.name] = encoding.open_categories(frame, column.name)
     rows = Rows(
         _features(frame, schema, whole_table=True) if features is None else features,
-        _target(target_frame, schema.target, labels.get(target, ()), codes.get(target)),
+        _target(frame, schema.target, labels, codes),
         np.arange(len(frame), dtype=np.uint64) if schema.user is None else encoding.users(frame, schema.user),
         _context(frame, schema),
         labels,
@@ -139,13 +132,22 @@ def _context(frame: Frame, schema: Schema) -> dict[str, Array]:
     return context
 
 
-def _target(frame: Frame, column: Column, labels: Sequence[Label], codes: Array | None) -> Floats:
+def _with_target(frame: Frame, values: Any, column: Column) -> Frame:
+    """The frame with a target that was given apart from the table."""
+    if len(target := as_column(values, column.name)) != len(frame):
+        raise HedgerowError(f"there are {len(frame):,} rows but {len(target):,} targets")
+    return attrs.evolve(frame, columns=frame.columns | {column.name: target})
+
+
+def _target(frame: Frame, column: Column, labels: dict[str, Sequence[Label]], codes: dict[str, Array]) -> Floats:
+    """Encode the target: a class's position, or a number. An undeclared label that is no number gives NaN."""
     if column.categories is not None:
         return encoding.classes(frame, column)
-    if codes is not None:
-        encoding.require(frame, column.name, codes < 0, "target")
+    if column.name in codes:
+        encoding.require(frame, column.name, codes[column.name] < 0, "target")
         # By way of text, a whole number too large for a float becomes infinite.
-        return np.array([np.nan if isinstance(label, str) else float(str(+label)) for label in labels])[codes]
+        values = [np.nan if isinstance(label, str) else float(str(+label)) for label in labels[column.name]]
+        return np.array(values)[codes[column.name]]
     target = np.ascontiguousarray(encoding.numbers(frame, column.name), np.float64)
     encoding.require(frame, column.name, np.isnan(target), "target")
     return target

@@ -54,6 +54,11 @@ class Layout:
         gain = self.CODE_STEPS if self.codes or self.products else math.sqrt(len(self.cells) or 1)
         return (self.resolution + 1) * gain
 
+    @property
+    def signature(self) -> str:
+        """What must agree between parties whose sums are added up."""
+        return f"shape {self.shape}, unit {self.unit:.10g}, sensitivity {self.sensitivity:.10g}"
+
 
 @attrs.frozen(eq=False)
 class Contribution:

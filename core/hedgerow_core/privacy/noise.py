@@ -32,7 +32,7 @@ class Curator:
 
     def total(self, queries: Sequence[Query]) -> list[Sum]:
         sums = self.store.total(queries)
-        return [sum_ if sum_.draws else self._release(q, sum_.steps) for q, sum_ in zip(queries, sums, strict=True)]
+        return [sum_ if sum_.draws else self.add_noise(q, sum_.steps) for q, sum_ in zip(queries, sums, strict=True)]
 
     def count_labels(self, queries: Sequence[LabelQuery]) -> list[LabelCounts]:
         return [
@@ -43,7 +43,8 @@ class Curator:
     def reveal(self, statistic: Statistic, stage: Stage) -> Array:
         return self.store.reveal(statistic, stage)
 
-    def _release(self, query: Query, steps: Ints) -> Sum:
+    def add_noise(self, query: Query, steps: Ints) -> Sum:
+        """The release of an exact sum."""
         layout = query.layout
         steps = layout.encode(steps)
         if not query.private:

@@ -18,6 +18,7 @@ class SiteFit:
     holdouts: Holdouts
     federation: Federation
     run: str = ""  # what the transport calls it, for the site's log
+    salts: dict[str, str] = attrs.field(factory=dict, metadata={"sparse": True})  # from the sites' offers, by name
 
 
 @attrs.frozen
@@ -26,6 +27,7 @@ class SiteOffer:
 
     honest: int = 1
     keys: dict[str, str] = attrs.Factory(dict)
+    salt: str = ""  # enters every mask, and changes with whatever could change the site's answers
 
 
 @runtime_checkable

@@ -1,14 +1,16 @@
 """A site's rows, and the one way to them."""
 
-import itertools
+import hashlib
 import logging
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from importlib import metadata
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import attrs
+import numpy as np
 
 from hedgerow.discovery import defaults
 from hedgerow.discovery.registry import Registry, installed
@@ -18,7 +20,7 @@ from hedgerow.site.budget import Budget
 from hedgerow.site.checks import check_label_counts, check_sums
 from hedgerow.site.keys import secret_of
 from hedgerow.site.terms import Terms
-from hedgerow.spec import Spec
+from hedgerow.spec import DataSpec, Spec
 from hedgerow.tables import open_table, read_rows
 from hedgerow_core import (
     Array,
@@ -44,6 +46,7 @@ from hedgerow_core import (
 
 Question = TypeVar("Question", Query, LabelQuery)
 
+_PROTOCOL = 2  # masks cancel only between sites with the same version
 _log = logging.getLogger("hedgerow")
 
 
@@ -61,10 +64,12 @@ class Site:
             from hedgerow.site.masks import Masks
 
             self._masks = Masks(terms.name, self._secret, terms.peers)
-        # A secret that dies with the process and a count that never goes back: no noise is ever drawn twice.
-        self._noise_key, self._serials = Secret(), itertools.count()
         self._table = open_table(terms.table, **terms.reading)
-        self._stamp = _stamp(Path(terms.table))
+        self._contents = _contents(Path(terms.table))
+        # This secret changes with all that an answer rests on, but the request. The ledger alone does not give it.
+        versions = sorted(entry.dist.version for entry in metadata.entry_points(group="hedgerow") if entry.dist)
+        reading = self._contents, repr(registry.dump(terms.data, DataSpec)), repr(terms.reading)
+        self._state = Secret(self._secret.derive("state", *reading, *versions, np.__version__))
         self._opened = stack.enter_context(ExitStack())
         self._held: tuple[object, Any] = None, None
         # Here a fault in the table is shown to the operator, before anyone can ask.
@@ -81,7 +86,7 @@ class Site:
     def admit(self, fit: SiteFit, spec: dict[str, Any]) -> SiteOffer:
         planned: Spec = self.resolver.load(spec, Spec)
         self.budget.admit(_split(fit), planned.privacy, planned.first_schema())
-        return SiteOffer(self.terms.honest_among(fit.federation.sites), self._keys(fit))
+        return SiteOffer(self.terms.honest_among(fit.federation.sites), self._keys(fit), self._salt(fit))
 
     def store(self, fit: SiteFit) -> Store:
         federation, shares = fit.federation, fit.holdouts.values()
@@ -104,10 +109,16 @@ class Site:
         """Charge, record, compute, store, and only then answer. The same request again gets the stored answer."""
         if not questions:
             return []
-        # One digest keys the stored answer and the masks, so no mask is ever put on two different answers.
-        described = self.resolver.dump(attrs.evolve(fit, run=""), SiteFit)
-        keys = self._keys(fit) if fit.federation.honest > 1 else None
-        request = self._journal.name(questions, [described, keys, self.budget.ledger.limit.mechanism])
+        context = [
+            self.resolver.dump(attrs.evolve(fit, run="", salts={}), SiteFit),
+            None,
+            self.budget.ledger.limit.mechanism,
+        ]
+        if fit.federation.honest > 1:
+            salts = sorted((fit.salts | {self.name: self._salt(fit)}).items())
+            layouts = [question.layout.signature for question in questions if isinstance(question, Query)]
+            context[1] = [_PROTOCOL, self._keys(fit), salts, layouts]
+        request = self._journal.name(questions, context)  # it keys both the stored answer and the masks
         with self._journal.transaction():
             priced = [self._priced(question) for question in questions]
             if not self._journal.has(request):
@@ -136,16 +147,27 @@ class Site:
     def _compute(self, fit: SiteFit, request: str, questions: list[Any]) -> list[Sum] | list[LabelCounts]:
         federation, mechanism = fit.federation, self.terms.privacy.mechanism
         noisy = questions[0].release.noise_multiplier and not federation.trusts_coordinator
-        numbered = [attrs.evolve(question, index=next(self._serials)) for question in questions]
+        # Each query needs an index of its own, which draws its cohort.
+        numbered = [attrs.evolve(each, index=int(request, 16) + place) for place, each in enumerate(questions)]
         with self._reading(fit) as rows:
-            store = Curator(rows, mechanism, self._noise_key, federation.honest) if noisy else rows
+            store = Curator(rows, mechanism, Secret()) if noisy else rows
             if isinstance(questions[0], LabelQuery):
                 return store.count_labels(numbered)
-            sums = store.total(numbered)
-        if noisy and federation.honest > 1:
-            assert self._masks  # or it would count on no other site
-            return self._masks.apply(sums, federation.sites, request)
-        return sums
+            if not (noisy and federation.honest > 1):
+                return store.total(numbered)
+            exact = [each.steps for each in rows.total(numbered)]
+        # The noise under a mask follows from the site's state, as the mask does through the salt. So if the ledger has
+        # forgotten this answer, the site gives the very same one, and no mask ever covers two. The exact sums enter the
+        # key too, so that nothing could ever put one noise on two different sums.
+        key = Secret(
+            self._state.derive("noise", request, *(hashlib.sha256(each.tobytes()).hexdigest() for each in exact))
+        )
+        sums = map(Curator(rows, mechanism, key, federation.honest).add_noise, numbered, exact)
+        assert self._masks  # or it would count on no other site
+        return self._masks.apply(list(sums), federation.sites, request)
+
+    def _salt(self, fit: SiteFit) -> str:
+        return self._state.derive("salt", _split(fit)).hex()
 
     def _keys(self, fit: SiteFit) -> dict[str, str]:
         pinned = self._masks.keys if self._masks else {}
@@ -171,7 +193,7 @@ class Site:
             self._held = None, None
             self._opened.close()
             context = BackendContext(
-                schema, holdouts, Secret(self._secret.derive(split)), self._noise_key, self._read, self.resolver
+                schema, holdouts, Secret(self._secret.derive(split)), self._state, self._read, self.resolver
             )
             local: Backend = self.resolver.load(defaults.BACKEND, Backend)
             self._held = wanted, self._opened.enter_context(local.open(self._table, context))
@@ -179,7 +201,7 @@ class Site:
 
     def _read(self, table: Any, schema: Schema) -> Rows:
         rows = read_rows(table, self.terms.as_offered(schema))
-        if _stamp(Path(self.terms.table)) != self._stamp:
+        if _contents(Path(self.terms.table)) != self._contents:
             raise HedgerowError(f"{self.terms.table} has changed since the site started")
         return rows
 
@@ -215,7 +237,10 @@ def _split(fit: SiteFit) -> str:
     return f"fit {fit.name[:64]!r} with holdout {holdouts.get('calibrate', 0.0)!r}{others}"
 
 
-def _stamp(table: Path) -> list[tuple[int, int]]:
-    """A file may be read again for another schema, and must then hold the same rows in the same places."""
-    files = [file for file in (table, *sorted(table.rglob("*.parquet"))) if file.is_file()]
-    return [(file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+def _contents(table: Path) -> str:
+    """A digest of the table's files, and of their names within a folder, which may hold columns."""
+    digests = []
+    for path in filter(Path.is_file, (table, *sorted(table.rglob("*.parquet")))):
+        with path.open("rb") as file:
+            digests.append((str(path.relative_to(table)), hashlib.file_digest(file, "sha256").hexdigest()))
+    return repr(digests)

@@ -2,8 +2,11 @@
 
 import json
 import math
+import shutil
 from contextlib import ExitStack
+from unittest import mock
 
+import attrs
 import numpy as np
 import polars as pl
 import pytest
@@ -14,6 +17,7 @@ from hedgerow import summary
 from hedgerow.cli import main
 from hedgerow.site import Site, public_key
 from hedgerow_core import Column, Federation, HedgerowError, LabelQuery, Query, Release, Schema, SiteFit
+from hedgerow_plugins.backends.flower.messages import Responder
 from hedgerow_plugins.backends.flower.store import _add
 from hedgerow_plugins.mechanisms.gaussian import Gaussian
 from hedgerow_plugins.statistics.counts import Count
@@ -25,6 +29,7 @@ SCHEMA = Schema((Column("x", min=0.0, max=1.0), Column("job", "category")), Colu
 CELLS = Count(classes=4000)  # all but two are empty, and show the noise
 MULTIPLIER = 20.0
 SIGMA = MULTIPLIER * CELLS.layout().sensitivity
+STARTED = {}  # the latest process of each site
 
 
 @pytest.fixture
@@ -41,15 +46,20 @@ def start(tmp_path):
         (tmp_path / "site.json").write_text(
             json.dumps(usual | {"privacy": {"epsilon": 3.0}, "honest_sites": 4} | terms)
         )
-        return stack.enter_context(Site.open(tmp_path / "site.json"))
+        STARTED[name] = stack.enter_context(Site.open(tmp_path / "site.json"))
+        return STARTED[name]
 
     opened.keys = keys
     with ExitStack() as stack:
+        for name in NAMES:
+            opened(name)
         yield opened
 
 
 def ask(site, sites=NAMES, honest=4, index=0, multiplier=MULTIPLIER, statistic=CELLS, name="first", holdouts=None):
     fit = SiteFit(name, SCHEMA, holdouts or {}, Federation(sites, honest))
+    greeting = {"data": DATA, "privacy": {"epsilon": 0.1}}
+    fit = attrs.evolve(fit, salts={name: each.admit(fit, greeting).salt for name, each in STARTED.items()})
     return site.store(fit).total([Query(statistic, Release("counts", "train", multiplier), index)])[0]
 
 
@@ -152,6 +162,51 @@ def test_a_site_that_dies_between_the_charge_and_the_reply_is_charged_once(start
     sites = [start(name) for name in NAMES]
     assert noise_of([ask(site) for site in sites]) == pytest.approx(1, rel=0.1)
     assert len({site.budget.epsilon for site in sites}) == 1
+
+
+def test_a_site_whose_statistic_has_another_layout_is_never_added_to_the_others(start):
+    usual, sites = Count.layout, [start(name) for name in NAMES]
+    with mock.patch.object(Count, "layout", lambda self: attrs.evolve(usual(self), resolution=2**20)):
+        newer = ask(sites[0])
+    assert is_uniform(newer, *map(ask, sites[1:]))
+
+
+def test_a_site_of_another_protocol_is_never_added_to_the_others(start):
+    with mock.patch("hedgerow.site.site._PROTOCOL", 0):
+        older = ask(start(NAMES[0]))
+    assert is_uniform(older, *(ask(start(name)) for name in NAMES[1:]))
+
+
+def test_a_site_refuses_a_layout_that_differs_from_the_coordinators(start):
+    north, usual, respond = start("north", honest_sites=1), Count.layout, Responder.respond
+
+    def newer(responder, request):
+        with mock.patch.object(Count, "layout", lambda self: attrs.evolve(usual(self), resolution=2**20)):
+            return respond(responder, request)
+
+    with mock.patch.object(Responder, "respond", newer), pytest.raises(HedgerowError, match="the same versions"):
+        fit([north], data=DATA | {"features": {"x": {"min": 0, "max": 1}}})
+
+
+@pytest.mark.parametrize("restarted", [False, True])
+def test_a_ledger_that_forgets_an_answer_makes_the_site_repeat_it(start, tmp_path, restarted):
+    shutil.copy(tmp_path / "north.ledger", tmp_path / "backup")
+    first = ask(north := start("north"))
+    shutil.copy(tmp_path / "backup", tmp_path / "north.ledger")
+    assert north.budget.epsilon == 0
+    assert np.array_equal(ask(start("north") if restarted else north).steps, first.steps)
+
+
+def test_after_a_restored_ledger_and_a_changed_table_all_masks_and_all_noise_are_new(start, tmp_path):
+    shutil.copy(tmp_path / "north.ledger", tmp_path / "backup")
+    first = [ask(site) for site in STARTED.values()]
+    shutil.copy(tmp_path / "backup", tmp_path / "north.ledger")
+    pl.read_csv(tmp_path / "rows.csv")[1:].write_csv(tmp_path / "fewer.csv")
+    start("north", table="fewer.csv")
+    second = [ask(site) for site in STARTED.values()]
+    gaps = [attrs.evolve(new, steps=new.steps - old.steps) for old, new in zip(first, second, strict=True)]
+    assert all(map(is_uniform, gaps)) and noise_of(gaps) == pytest.approx(math.sqrt(2), rel=0.1)
+    assert is_uniform(second[1], first[0], *first[2:])
 
 
 def test_labels_keep_their_whole_noise(start):

@@ -26,6 +26,7 @@ class Connections:
     def __init__(self, flower: "Flower") -> None:
         self.sites, self._patience = tuple(sorted(flower.sites)), flower.patience
         self.federation: Federation | None = None
+        self.salts: dict[str, str] = {}
 
     def ask(self, request: str, resolver: Resolver) -> list[Reply]:
         """Each site's reply, in the order of `sites`."""

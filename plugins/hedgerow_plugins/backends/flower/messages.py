@@ -31,6 +31,7 @@ class Request:
     fit: SiteFit
     spec: dict[str, Any] | None = None  # in the greeting only
     queries: tuple[Query, ...] = ()
+    layouts: tuple[str, ...] = ()  # the queries' signatures, as the coordinator works them out
     label_queries: tuple[LabelQuery, ...] = ()
     reveals: tuple[Statistic, ...] = ()
     stage: Stage = "train"  # of the reveals
@@ -70,6 +71,11 @@ class Responder:
         return to_json(self.site.resolver.dump(Reply(self.site.name, reason), Reply))
 
     def _answer(self, request: Request, fit: SiteFit) -> Reply:
+        for query, signature in zip(request.queries, request.layouts, strict=False):
+            if query.layout.signature != signature:
+                raise HedgerowError(
+                    f"it lays out {query.release.name} differently; install the same versions everywhere"
+                )
         store = self.site.store(fit)
         return Reply(
             self.site.name,

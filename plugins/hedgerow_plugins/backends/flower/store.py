@@ -42,11 +42,13 @@ class FlowerStore:
             offers = {reply.site: reply.offer or SiteOffer() for reply in self._ask(spec=spec)}
             honest = 1 if exact else _agree(offers)
             self.federation = connections.federation = attrs.evolve(self.federation, honest=honest)
+            connections.salts = {site: offer.salt for site, offer in offers.items() if honest > 1}
 
     def total(self, queries: Sequence[Query]) -> list[Sum]:
         if not queries:
             return []
-        by_query = zip(*(reply.sums for reply in self._ask(queries=tuple(queries))), strict=True)
+        replies = self._ask(queries=tuple(queries), layouts=tuple(query.layout.signature for query in queries))
+        by_query = zip(*(reply.sums for reply in replies), strict=True)
         return [_add(sums) for sums in by_query]
 
     def count_labels(self, queries: Sequence[LabelQuery]) -> list[LabelCounts]:
@@ -62,7 +64,7 @@ class FlowerStore:
         return int.from_bytes(hashlib.sha256(repr(self.federation).encode()).digest()[:8])
 
     def _ask(self, **fields: Any) -> list[Reply]:
-        request = Request(SiteFit(*self._fit, self.federation), **fields)
+        request = Request(SiteFit(*self._fit, self.federation, salts=self._connections.salts), **fields)
         self._sender.start_over()
         parcel = self._sender.pack(request, Request)
         replies = self._connections.ask(to_json(self._resolver.dump(parcel, Parcel)), self._resolver)
@@ -93,6 +95,6 @@ def _add(sums: Sequence[Sum]) -> Sum:
     if len({(each.steps.shape, each.draws) for each in sums}) > 1:
         raise HedgerowError("the sites' sums do not fit each other; they may run different versions of a plugin")
     if sum(each.check for each in sums) % 2**64:
-        raise HedgerowError("the sites' masks do not cancel; their keys, or their versions of a plugin, may differ")
+        raise HedgerowError("the sites' masks do not cancel; their keys or versions may differ")
     draws = sum(each.draws for each in sums)
     return Sum(np.sum([each.steps for each in sums], axis=0), draws, pooled=len(sums) == 1 or not draws)

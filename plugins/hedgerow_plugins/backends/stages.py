@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 from hedgerow_core import Array, BackendContext, Column, Rows, Stage, split_users
+from hedgerow_core.means import CLIPPED
 from hedgerow_plugins.kernels.coins import keyed_hashes
 from hedgerow_plugins.kernels.threads import slices
 
@@ -80,5 +81,6 @@ def _trainable(rows: Rows, target: Column) -> Rows:
     if target.declared and (unknown := np.isnan(rows.target).any(axis=tuple(range(1, rows.target.ndim)))).any():
         rows = rows.take(~unknown, lazy=True)
     if target.kind == "number" and target.declared:
-        return attrs.evolve(rows, target=np.clip(rows.target, *target.bounds))
+        clipped = np.clip(rows.target, *target.bounds)
+        return attrs.evolve(rows, target=clipped, context=rows.context | {CLIPPED: clipped != rows.target})
     return rows

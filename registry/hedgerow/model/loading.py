@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import attrs
+
 from hedgerow.discovery.registry import Registry, installed
 from hedgerow.export.xgboost import read_xgboost
 from hedgerow.files.documents import PathLike
@@ -39,4 +41,6 @@ def from_xgboost(
     registry = registry or installed()
     given = {"target": target, "classes": classes, "exposure": exposure, "target_range": target_range}
     data, predictor = read_xgboost(booster_or_path, given, features, categories, registry)
-    return Model(data.schema(), NOT_PRIVATE, {"data": registry.dump(data, DataSpec)}, predictor).using(registry)
+    features_read = (attrs.evolve(column, gaps_missing=column.kind == "number") for column in data.schema().features)
+    schema = attrs.evolve(data.schema(), features=tuple(features_read))
+    return Model(schema, NOT_PRIVATE, {"data": registry.dump(data, DataSpec)}, predictor).using(registry)

@@ -16,7 +16,7 @@ from hedgerow.drift import drift
 from hedgerow.evaluation.exact import exact_figures
 from hedgerow.evaluation.outcomes import Outcomes
 from hedgerow.evaluation.private import check_measurable, measure
-from hedgerow.export.onnx import to_onnx
+from hedgerow.export.onnx import onnx_inputs, to_onnx
 from hedgerow.export.xgboost import to_xgboost
 from hedgerow.files.documents import PathLike
 from hedgerow.ledger import model_budget
@@ -150,7 +150,7 @@ class Model(ModelContents):
         return attrs.evolve(self, evaluation=evaluation, privacy=spent).using(self._registry)
 
     def drift(self, table: Any, y: Any = None) -> dict[str, Any]:
-        """Whether a table has `drifted`: which `features` have moved and, given labels, whether `coverage` holds.
+        """Whether a table has `drifted`: in its `features` or `exposure` and, given labels, in `level` or `coverage`.
 
         It costs no budget, and raises at most 5% false alarms. The figures are exact, so they are not private.
         """
@@ -224,6 +224,10 @@ class Model(ModelContents):
         bare = attrs.evolve(self, calibration=None, evaluation=None, decision=None).using(self._registry)
         model = self if calibrated else bare
         to_onnx(model, path, "\n".join(map(": ".join, summary.facts(model).items())))
+
+    def onnx_inputs(self, table: Any, calibrated: bool = True) -> dict[str, Array]:
+        """The table as the inputs of the file that `to_onnx` writes with the same `calibrated`, by name."""
+        return onnx_inputs(self, table, calibrated)
 
     def __repr__(self) -> str:
         return summary.as_text(self)

@@ -6,11 +6,12 @@ from typing import Self
 import attrs
 import numpy as np
 
-from hedgerow.calibration.fitted import warn_too_few
+from hedgerow.calibration.fitted import add_likeliest, warn_too_few
 from hedgerow.calibration.running import make_scorer
 from hedgerow.discovery import defaults
 from hedgerow.discovery.registry import installed
 from hedgerow.spec import ConformalSpec
+from hedgerow.spec.conformal import NonEmpty
 from hedgerow_core import Bools, Cases, Column, Floats, HedgerowError, Promise, Schema, Scorer
 
 _BLOCK = 2**20  # candidate ends at a time
@@ -28,7 +29,7 @@ class CrossValidationPlus:
     scores: tuple[Floats, ...]
     promise: Promise
     labels: tuple[Floats, ...] | None = None  # of the scores, if each class is compared only with its own
-    non_empty: bool = False
+    non_empty: NonEmpty = False
 
     @classmethod
     def of(cls, spec: ConformalSpec, seed: int | None, folds: Iterable[tuple[Floats, Floats]]) -> Self:
@@ -44,7 +45,9 @@ class CrossValidationPlus:
         scores = [scorer.true_scores(_cases(scorer, outputs), target) for outputs, target in folds]
         labels = tuple(target[np.argsort(each)] for each, (_, target) in zip(scores, folds, strict=True))
         by_class = name == defaults.CLASS_CALIBRATOR
-        fitted = cls(scorer, tuple(map(np.sort, scores)), promise, labels if by_class else None, bool(spec.non_empty))
+        fitted = cls(
+            scorer, tuple(map(np.sort, scores)), promise, labels if by_class else None, spec.non_empty or False
+        )
         if promise.rank(fewest := min(fitted._rows_of(len(classes or [0])))) > fewest:
             warn_too_few(promise, scorer.for_numbers, by_class)
         return fitted
@@ -58,8 +61,7 @@ class CrossValidationPlus:
                 own = scores if self.labels is None else scores[self.labels[fold] == k]
                 better[:, k] += np.searchsorted(own, candidates[:, k])
         inside: Bools = better < [self.promise.rank(rows) for rows in self._rows_of(classes)]
-        if self.non_empty:
-            inside[np.arange(len(inside)), np.mean(outputs, axis=0).argmax(axis=1)] |= ~inside.any(axis=1)
+        add_likeliest(inside, np.mean(outputs, axis=0), self.non_empty)
         return inside
 
     def intervals(self, outputs: Sequence[Floats]) -> Floats:

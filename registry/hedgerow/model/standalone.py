@@ -28,7 +28,7 @@ from hedgerow.evaluation.outcomes import Coverage
 from hedgerow.files.documents import PathLike
 from hedgerow.spec import PrivacySpec
 from hedgerow.spec.calibration import CalibrationPlan
-from hedgerow.spec.conformal import ConformalSpec
+from hedgerow.spec.conformal import ConformalSpec, NonEmpty
 from hedgerow.storage.contents import ConformalContents
 from hedgerow.storage.model_file import write_model
 from hedgerow_core import NOT_PRIVATE, Bools, Cases, Floats, HedgerowError, IntervalScore, Label, Schema
@@ -44,14 +44,14 @@ def conformal(
     *,
     confidence: float | None = None,
     cover: Literal["row", "user"] = "row",
-    non_empty: bool | None = None,
+    non_empty: NonEmpty | None = None,
     registry: Registry | None = None,
     **plugin_options: Any,
 ) -> "Conformal":
     """Sets or intervals for the outputs of any model. Call `calibrate` next, on rows that the model never saw.
 
     Args:
-        score: A name, or a dict with `use` and its options. By default `threshold`, with no empty sets.
+        score: A name, or a dict with `use` and its options. By default `threshold`.
         calibrator: Given likewise. By default `per_class` for up to ten classes, and otherwise `marginal`.
         alpha: The chance of a miss, or a dict with one for each class. For `risk`, the bound on the mean loss.
         classes: The label of each column of probabilities, by default 0..K-1.
@@ -59,7 +59,8 @@ def conformal(
         seed: Of the rows' random draws.
         confidence: The chance that the guarantee holds for this very calibration, and not only on average.
         cover: "user" covers all of a new user's rows at once.
-        non_empty: Whether an empty set gets the likeliest class.
+        non_empty: Whether an empty set gets the likeliest class. With "likeliest", the default where no score is
+            named, every set does.
         registry: The plugins to choose from, by default those installed.
         plugin_options: Options of the calibrator or the score.
     """
@@ -96,7 +97,7 @@ class Conformal(ConformalContents):
     def guarantee(self) -> str | None:
         """What holds for new rows, in words; None if the calibrator states nothing."""
         calibration, schema = self._fitted()
-        return None if calibration.guarantee is None else wording.statement(calibration.guarantee, schema)
+        return None if calibration.guarantee is None else wording.calibration_statement(calibration, schema)
 
     def calibrate(self, prob: Any, y: Any, **context: Any) -> Self:
         """Calibrate, and return a copy that later calls leave alone.

@@ -15,6 +15,7 @@ import numpy as np
 from hedgerow.discovery import defaults
 from hedgerow.discovery.registry import Registry, installed
 from hedgerow.files.documents import PathLike
+from hedgerow.files.parts import parquet_parts
 from hedgerow.ledger import Ledger
 from hedgerow.site.budget import Budget
 from hedgerow.site.checks import check_label_counts, check_sums
@@ -238,9 +239,11 @@ def _split(fit: SiteFit) -> str:
 
 
 def _contents(table: Path) -> str:
-    """A digest of the table's files, and of their names within a folder, which may hold columns."""
+    """A digest of the table's files, and of their subfolders' names, which may hold columns."""
     digests = []
-    for path in filter(Path.is_file, (table, *sorted(table.rglob("*.parquet")))):
+    for path in parquet_parts(table) or [table]:
         with path.open("rb") as file:
-            digests.append((str(path.relative_to(table)), hashlib.file_digest(file, "sha256").hexdigest()))
+            digests.append(
+                (path.parent.parts[len(table.resolve().parts) :], hashlib.file_digest(file, "sha256").hexdigest())
+            )
     return repr(digests)

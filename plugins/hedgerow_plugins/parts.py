@@ -1,8 +1,7 @@
 """The bundled code that other packages may build on. All else in `hedgerow_plugins` is internal."""
 
-from hedgerow_plugins.backends.block import clipped_sum
-from hedgerow_plugins.backends.labels import count_labels, join_label_counts
-from hedgerow_plugins.backends.stages import cut_blocks, split_stages
+from hedgerow_plugins.clipping.sums import clipped_sum
+from hedgerow_plugins.clipping.users import count_labels, cut_blocks, join_label_counts, split_stages
 from hedgerow_plugins.finders.frequent import Frequent
 from hedgerow_plugins.mechanisms.gaussian import Gaussian
 from hedgerow_plugins.statistics.gradients import GradientHistograms, Gradients

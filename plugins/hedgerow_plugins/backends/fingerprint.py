@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from hedgerow_core import Array, Rows, Schema
-from hedgerow_plugins.kernels.coins import keyed_hashes
+from hedgerow_plugins.clipping.users import keyed_hashes
 
 MODULUS = 2**64
 _CHUNK = 2**14  # rows

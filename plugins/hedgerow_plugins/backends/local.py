@@ -23,10 +23,16 @@ from hedgerow_core import (
     Statistic,
     Sum,
 )
-from hedgerow_plugins.backends.block import clipped_sum, dry_run
 from hedgerow_plugins.backends.fingerprint import fingerprint
-from hedgerow_plugins.backends.labels import count_labels, join_label_counts
-from hedgerow_plugins.backends.stages import cut_blocks, drop_other_work, kept_parts, split_stages
+from hedgerow_plugins.clipping.sums import clipped_sum, dry_run
+from hedgerow_plugins.clipping.users import (
+    count_labels,
+    cut_blocks,
+    drop_other_work,
+    join_label_counts,
+    kept_parts,
+    split_stages,
+)
 from hedgerow_plugins.kernels.threads import all_cores, each, shared_pool, slices
 
 # Below these, handing work to a thread costs more than it saves. A row's own work counts as two cells.

@@ -10,7 +10,8 @@ from typing import Any
 
 from numba import b1, f4, f8, i4, i8, u1, u2, u4
 
-from hedgerow_plugins.kernels import branching, clipping, histogram, lookup, products, sweeping
+from hedgerow_plugins.clipping import bounds, histograms, products
+from hedgerow_plugins.kernels import branching, lookup, sweeping
 from hedgerow_plugins.kernels.numba_internals import awaits_caching
 from hedgerow_plugins.kernels.threads import all_cores
 
@@ -18,11 +19,11 @@ _TREE = i4[::1], f4[::1], i4[::1], b1[::1], i4[::1], b1[:, ::1]
 _GRID = f4[::1], i8[::1]
 # The slowest to compile of those that a default private fit needs, and about the last first.
 LATE_KERNELS: list[tuple[Any, tuple[Any, ...]]] = [
-    (histogram.sum_by_cell, (i8[:, ::1], i4[::1], u2[:, ::1], u4[::1], i8, i8[:, :, ::1])),
+    (histograms.sum_by_cell, (i8[:, ::1], i4[::1], u2[:, ::1], u4[::1], i8, i8[:, :, ::1])),
     (sweeping.plan_moves, (*_TREE, *_GRID, i4[:, ::1], i4[::1])),
     (sweeping.sweep_forest, (f4[:, ::1], *_GRID, u1[:, ::1], i8[:, ::1], i4[:, ::1], f8[::1], f8[:, ::1])),
     (branching.add_branches, (*_TREE, i4[::1], i8[:, ::1], b1[:, ::1], *_GRID, b1[::1])),
-    (histogram.sum_by_column, (i8[:, ::1], i4[::1], u1[:, ::1], i8[::1], i8, i8[:, :, ::1])),
+    (histograms.sum_by_column, (i8[:, ::1], i4[::1], u1[:, ::1], i8[::1], i8, i8[:, :, ::1])),
     (lookup.regroup, (u1[:, ::1], i8[::1], i8[:, ::1])),
     (products.add_products, (f4[:, ::1], f8[::1], f4[:, ::1], f8[::1], f8[:, :, ::1], f8[:, ::1])),
 ]
@@ -35,7 +36,7 @@ def compile_ahead() -> "subprocess.Popen[bytes] | None":
     Nothing waits for it: a fit compiles for itself whatever it does not find there.
     """
     can_start = all_cores() > 1 and sys.executable and not getattr(sys, "frozen", False)
-    if can_start and awaits_caching(clipping.row_lengths):
+    if can_start and awaits_caching(bounds.row_lengths):
         with suppress(OSError):
             quiet, environment = subprocess.DEVNULL, os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
             process = subprocess.Popen(

@@ -18,7 +18,7 @@ def test_the_late_kernels_are_those_that_the_demo_calls():
 
 def test_they_reach_the_disk_and_later_runs_start_no_process(tmp_path):
     loads = "[k.compile(each) for k, each in LATE_KERNELS]; assert all(k.stats.cache_hits for k, _ in LATE_KERNELS)"
-    first = "import numpy; from hedgerow_plugins.kernels.clipping import row_lengths; row_lengths(numpy.ones((1, 1)))"
+    first = "import numpy; from hedgerow_plugins.clipping.bounds import row_lengths; row_lengths(numpy.ones((1, 1)))"
     environment = {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_NUM_THREADS": "2"}
     run("assert compile_ahead() is None", **environment | {"NUMBA_NUM_THREADS": "1"})
     odd_path = "import pathlib, sys; sys.path.append(pathlib.Path())"

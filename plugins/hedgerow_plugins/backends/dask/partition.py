@@ -20,13 +20,12 @@ from hedgerow_core import (
     Stage,
     Statistic,
 )
-from hedgerow_plugins.backends.block import clipped_sum
 from hedgerow_plugins.backends.dask.memory import MappedArrays, near_limit
 from hedgerow_plugins.backends.dask.parquet import RowGroups
 from hedgerow_plugins.backends.fingerprint import MODULUS, fingerprint
-from hedgerow_plugins.backends.labels import count_labels
-from hedgerow_plugins.backends.stages import cut_blocks, drop_other_work, split_stages
 from hedgerow_plugins.backends.wire import Parcel, Receiver
+from hedgerow_plugins.clipping.sums import clipped_sum
+from hedgerow_plugins.clipping.users import count_labels, cut_blocks, drop_other_work, split_stages
 from hedgerow_plugins.statistics import progress
 
 _LOW_MEMORY = (

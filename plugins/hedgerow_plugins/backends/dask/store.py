@@ -11,8 +11,8 @@ from distributed import KilledWorker
 
 from hedgerow_core import Array, BackendContext, HedgerowError, LabelCounts, LabelQuery, Query, Stage, Statistic, Sum
 from hedgerow_plugins.backends.dask.partition import Reply, Request, ask, join
-from hedgerow_plugins.backends.labels import join_label_counts
 from hedgerow_plugins.backends.wire import Parcel, Sender
+from hedgerow_plugins.clipping.users import join_label_counts
 
 _MOST_WARNINGS = 10
 _MOST_LOSSES = 5  # times that workers may be lost with no round trip in between

@@ -25,8 +25,8 @@ from hedgerow_core import (
 )
 from hedgerow_plugins.backends.flower.connections import Connections
 from hedgerow_plugins.backends.flower.messages import Reply, Request
-from hedgerow_plugins.backends.labels import join_label_counts
 from hedgerow_plugins.backends.wire import Parcel, Sender, to_json
+from hedgerow_plugins.clipping.users import join_label_counts
 
 
 class FlowerStore:

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hedgerow_core import Contribution, HedgerowError, Layout, Query, Release, Rows, Secret
-from hedgerow_plugins.backends.block import clipped_sum
-from hedgerow_plugins.kernels.coins import keyed_hashes, toss
+from hedgerow_plugins.clipping.sums import clipped_sum
+from hedgerow_plugins.clipping.users import keyed_hashes, sample_users
 from hedgerow_plugins.statistics.counts import Count
 from samples import holding, population
 
@@ -170,12 +170,14 @@ def test_each_user_is_whole_and_in_one_stage():
     assert calibrating == pytest.approx(1000, abs=100)
 
 
-def test_coins_are_siphash_and_independent_between_keys():
+def test_samples_are_siphash_and_independent_between_keys():
     # CPython hashes bytes with SipHash-1-3, under a key of zeros when its seed is 0.
     code = "print(hash((12345).to_bytes(8, 'little')) % 2**64)"
     expected = subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": "0"})
     assert keyed_hashes(np.array([12345], np.uint64), np.uint64(0), np.uint64(0))[0] == int(expected)
-    first, second = (toss(np.arange(100_000, dtype=np.uint64), Secret.from_seed(seed).key, 0.5) for seed in (1, 2))
+    first, second = (
+        sample_users(np.arange(100_000, dtype=np.uint64), Secret.from_seed(seed).key, 0.5) for seed in (1, 2)
+    )
     assert (first & second).mean() == pytest.approx(0.25, abs=0.005)
 
 

@@ -1,16 +1,23 @@
-"""From a table's rows to each stage's blocks of whole users."""
+"""Dividing rows by user: into stages, cohorts and blocks, and to one label for each user.
 
+Users are drawn by a keyed hash of their ids, so a user's lot does not depend on who else is there, or on partitions.
+"""
+
+from collections import Counter
 from collections.abc import Iterable
 from itertools import pairwise
 
 import attrs
 import numpy as np
 
-from hedgerow_core import Array, BackendContext, Column, Rows, Stage, split_users
+from hedgerow_core import Array, BackendContext, Bools, Column, Label, LabelCounts, LabelQuery, Rows, Schema, Stage
 from hedgerow_core.means import CLIPPED
-from hedgerow_plugins.kernels.coins import keyed_hashes
+from hedgerow_core.privacy.split import siphash, split_users
+from hedgerow_plugins.kernels.arrays import empty
+from hedgerow_plugins.kernels.jit import inner, kernel
 from hedgerow_plugins.kernels.threads import slices
 
+_siphash = inner(siphash)
 _FEW = 50_000  # so few ids are hashed by numpy in less time than it takes to load a kernel
 
 
@@ -65,6 +72,40 @@ def kept_parts(block: Rows, least: int, most: int) -> list[Rows]:
     if sizes != (least, most):
         block.cache[kept_parts] = (least, most), (parts := cut_blocks(block, block.starts is not None, least, most))
     return list(parts)
+
+
+def sample_users(users: Array, key: bytes, rate: float) -> Bools:
+    """Whether each row's user is in the sample that this key draws, in which each user has the chance `rate`."""
+    hashes = keyed_hashes(np.ascontiguousarray(users), *np.frombuffer(key[:16], "<u8"))
+    return np.less(hashes, np.uint64(min(int(rate * 2**64), 2**64 - 1)))
+
+
+def count_labels(rows: Rows, query: LabelQuery, schema: Schema) -> LabelCounts:
+    """Under privacy each user counts for the label of one row, which a hash of their id picks."""
+    codes, labels = rows.codes[query.column], rows.labels[query.column]
+    if query.release.noise_multiplier and rows.starts is not None:
+        firsts, sizes = rows.starts[:-1], np.diff(rows.starts).astype(np.uint64)
+        codes = codes[firsts + (keyed_hashes(rows.user[firsts], np.uint64(0), np.uint64(0)) % sizes).astype(np.int64)]
+    counts = np.bincount(codes + 1)[1:]
+    held = np.flatnonzero(counts)
+    return LabelCounts(tuple(counts[held].tolist()), tuple(labels[code] for code in held.tolist()))
+
+
+def join_label_counts(label_counts: Iterable[LabelCounts]) -> LabelCounts:
+    """True and 1 are counted apart. As one key, they would take the type of whichever came first."""
+    counts: Counter[tuple[Label, type]] = Counter()
+    parts = list(label_counts)
+    for part in parts:
+        counts.update({(label, type(label)): count for label, count in zip(part.labels, part.counts, strict=True)})
+    return LabelCounts(tuple(counts.values()), tuple(label for label, _ in counts), all(part.noisy for part in parts))
+
+
+@kernel
+def keyed_hashes(users: Array, first: np.uint64, second: np.uint64) -> Array:
+    hashes = empty(len(users), np.uint64)
+    for i in range(len(users)):
+        hashes[i] = _siphash(users[i], first, second)
+    return hashes
 
 
 def _by_user(users: Array) -> Array:

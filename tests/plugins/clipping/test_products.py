@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from hedgerow_core import Contribution, HedgerowError, Layout, Query, Release, Rows, Secret
-from hedgerow_plugins.backends.block import clipped_sum
+from hedgerow_plugins.clipping.sums import clipped_sum
 
 LAYOUT = Layout(2.0, 6, products=((3, 2), (2, 4)))
 

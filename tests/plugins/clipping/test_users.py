@@ -9,7 +9,7 @@ import pytest
 import hedgerow
 import samples
 from hedgerow_core import BackendContext, Column, Rows, Schema, Secret
-from hedgerow_plugins.backends.stages import split_stages
+from hedgerow_plugins.clipping.users import split_stages
 
 USERS = np.tile(np.arange(10_000, dtype=np.uint64), 2)
 

@@ -8,13 +8,13 @@ import attrs
 from attrs.validators import gt, le, optional
 
 from hedgerow_core import Column, HedgerowError, HedgerowWarning, Population, Schema
+from hedgerow_plugins.finders.histogram import Range
 from hedgerow_plugins.finders.labels import UserEstimate, decide_target, with_labels
-from hedgerow_plugins.finders.ranges import Range, find_ranges, find_target_range
+from hedgerow_plugins.finders.ranges import exact_ranges, noisy_histograms
 
 _MOST_SHARE = 0.25
 _SHARES: list[Any] = [gt(0), le(_MOST_SHARE)]
 _COUNT_SHARE = 0.005
-_TARGET_WEIGHT = 8  # in features, since a tail that is cut off the target biases every prediction
 _USERS_PER_SIGMA = 200  # the precision that a search aims for
 
 
@@ -54,15 +54,10 @@ class Frequent:
                     found[column] = with_labels(column, counts)
                 else:
                     found[column] = decide_target(population, counts, users, typed, affordable(_MOST_SHARE))
-        if numbers := [j for j, c in enumerate(schema.features) if c.kind == "number" and not c.declared]:
-            for j, span in zip(numbers, find_ranges(population, numbers, share(len(numbers))), strict=True):
-                found[columns[j]] = _with_range(columns[j], span)
-        # Nothing can be learnt without the target, so its search is not shared with the features.
-        if target.kind == "number" and not target.declared:
-            span = find_target_range(population, share(_TARGET_WEIGHT, most=0.1))
-            if span is None or (population.private and span[0] == span[1]):
-                raise HedgerowError(f"too few users to find the range of {target.name!r}; give target_range")
-            found[target] = _with_range(target, span)
+        numbers = [j for j, c in enumerate((*schema.features, target)) if c.kind == "number" and not c.declared]
+        # The rows of a target that has just turned out to be a number are read again, and all ranges wait for that.
+        if numbers and found.get(target, target).kind == target.kind:
+            found |= self._find_ranges(population, numbers, users)
 
         if blank := [column.name for column in found.values() if column.declared and len(set(column.bounds)) == 1]:
             advice = "declare their ranges or categories, if those are public"
@@ -76,11 +71,23 @@ class Frequent:
             },
         )
 
+    def _find_ranges(self, population: Population, numbers: list[int], users: UserEstimate) -> dict[Column, Column]:
+        columns, target = population.schema.columns, len(population.schema.features)
+        ranges: dict[int, Range | None] = {}
+        if population.private:
+            for j, histogram in noisy_histograms(population, numbers, users, self.share).items():
+                ranges[j] = histogram.target_range() if j == target else histogram.feature_range()
+        else:
+            ranges |= exact_ranges(population, numbers)
+        if target in numbers and not ranges.get(target):
+            raise HedgerowError(f"too few users to find the range of {columns[target].name!r}; give target_range")
+        return {columns[j]: _with_range(columns[j], ranges.get(j)) for j in numbers}
+
 
 def _with_range(column: Column, span: Range | None) -> Column:
     low, high = span or (0.0, 0.0)
     if column.integer:
-        low, high = math.floor(low), math.ceil(high)
+        low, high = math.floor(low + 0.5), math.ceil(high - 0.5)
     if column.min is not None:
         low, high = column.min, max(high, column.min)
     if column.max is not None:

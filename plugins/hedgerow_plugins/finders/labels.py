@@ -37,12 +37,15 @@ class UserEstimate:
 
     count: float
     sigma: float
+    noise: float  # The noise of a count that takes the whole budget, with every site's part in it.
     pooled: bool  # false across sites: each hides its own rare labels, so the counts of labels fall short
 
     @classmethod
     def ask(cls, population: Population, share: float) -> Self:
         answer = population.ask(Count(), share, "user count", Purpose.USERS)
-        return cls(max(float(answer.total.sum()), answer.sigma, 1.0), answer.sigma, answer.pooled)
+        return cls(
+            max(float(answer.total.sum()), answer.sigma, 1.0), answer.sigma, answer.sigma * share**0.5, answer.pooled
+        )
 
     def outside(self, counts: Counts) -> float:
         """The users who hold none of these labels."""

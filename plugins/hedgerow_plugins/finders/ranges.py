@@ -1,30 +1,47 @@
-"""The range in which most users' values lie."""
+"""Searching for the ranges of numbers, by histograms whose bins close in on the users."""
 
 from collections.abc import Mapping, Sequence
 
 import attrs
 import numpy as np
 
-from hedgerow_core import Contribution, Floats, Layout, Population, Purpose, Rows
+from hedgerow_core import SAMPLE_WEIGHT, Contribution, Floats, Layout, Population, Purpose, Rows
+from hedgerow_plugins.finders.histogram import Histogram, Range
+from hedgerow_plugins.finders.labels import UserEstimate
+from hedgerow_plugins.finders.polya import LARGEST, SMALLEST, PolyaTree
 from hedgerow_plugins.trees.grid import Grid
 
-Range = tuple[float, float]
+_PASSES, _MOST_PASSES = 3, 6  # Only columns that are still unresolved get more passes than the first number.
+_CROWDED = 0.4  # A column is unresolved while one bin that can be cut holds this part of its users,
+_FAINT = 6  # or while those users are fewer than this many deviations of noise.
+_PIECE = 1.0  # Bins are cut into pieces of at least this many deviations of noise,
+_LEAST_PIECE = 0.003  # and of at least this part of the users.
+_SPARSE_SIGNAL = 10  # The users above or below zero, in deviations of noise, that a sparse column's extra count seeks.
+_POWERS = 2.0 ** np.arange(-120, 128)
+_STEPS = 64
 
-_POWERS = 2.0 ** np.arange(-120, 128)  # all that float32 holds, so that a column's unit does not matter
-_OCTAVES = np.concatenate([-_POWERS[::-1], [0], _POWERS])
-_NEAR_ZERO = 16 * _POWERS[0]  # the octaves around a bin of zeros
-_SIGNIFICANT = 4.9  # noise reaches this many times its deviation in some octave of one column in 2,000
-_CLEAR = 4 * _SIGNIFICANT  # with fewer users in deviations of noise, a quarter of them could go unseen
-_STEPS = 32
-_REFINEMENTS = (0.3, 0.15, 0.15, 0.15, 0.15)  # each one's part of a column's share
-_TAIL_FACTOR = 4  # a wider range costs a fit next to nothing, but a narrower one biases every prediction
-_MOST_RETRY_SHARE, _TARGET_RETRY_SHARE = 0.08, 0.25
-_FINEST = 2.0**-18  # of a range, as a part of its ends: float32 can still cut it into steps
+
+@attrs.frozen
+class Effort:
+    """What one pass over some columns may take of the budget."""
+
+    signal: float  # The users that it seeks for each deviation of noise.
+    least: float
+    most: float
+    sparse_each: float  # The most that the extra count of a column that is mostly zero or missing takes.
+    sparse_all: float
+
+
+_FEATURES = Effort(signal=40, least=0.001, most=0.04, sparse_each=0.004, sparse_all=0.012)
+_TARGET = Effort(signal=80, least=0.002, most=0.02, sparse_each=0.05, sparse_all=0.05)
 
 
 @attrs.frozen
 class ValueCounts:
-    """Users in each bin of some columns, each spread over their rows. The target follows the last feature."""
+    """Users in each bin of some columns, each spread over their rows. The target follows the last feature.
+
+    Rows of weight 0 do not train, so their values count as missing.
+    """
 
     columns: tuple[int, ...]
     grid: Grid
@@ -35,91 +52,122 @@ class ValueCounts:
     def contribute(self, rows: Rows) -> Contribution:
         cells, target = [], rows.target.clip(-3e38, 3e38).astype(np.float32)
         for part, features in rows.feature_parts():
-            values = np.column_stack([features, target[part]])
-            cells.append(self.grid.bins_by_row(values.take(self.columns, axis=1)))
+            values = np.column_stack([features, target[part]]).take(self.columns, axis=1)
+            if SAMPLE_WEIGHT in rows.context:
+                values[rows.context[SAMPLE_WEIGHT][part] == 0] = np.nan
+            cells.append(self.grid.bins_by_row(values))
         return Contribution(1 / rows.user_sizes()[:, None], cells=np.concatenate(cells))
 
 
-def find_target_range(population: Population, share: float) -> Range | None:
-    """A range that goes on past what noise lets us see, since the few users in a long tail hold much of the mean."""
-    (span,) = find_ranges(population, [len(population.schema.features)], share, _TARGET_RETRY_SHARE)
-    if span is None or not population.private or _far(span, 8):
-        return span
-    low, high = (_TAIL_FACTOR * np.array(span)).clip(_OCTAVES[0], _OCTAVES[-1]).tolist()
-    return min(low, span[0]), max(high, span[1])
+@attrs.define(eq=False)
+class Search:
+    """One column's search so far."""
+
+    tree: PolyaTree
+    users: UserEstimate
+    precision: float = 0.0  # The sum of 1 / variance over the passes.
+    latest: float = 0.0  # That of the last pass.
+    histogram: Histogram = attrs.field(init=False)
+
+    @property
+    def edges(self) -> Floats:
+        """Where the next count's bins meet."""
+        return self.tree.high[self.tree.leaves[:-2]]
+
+    @property
+    def nonzero(self) -> float:
+        """The users whose values are neither zero nor missing."""
+        return float(self.histogram.nonzero.sum()) if self.precision else self.users.count
+
+    @property
+    def resolved(self) -> bool:
+        crowded = (self.histogram.users > _CROWDED * self.nonzero) & self.tree.divisible(self.tree.leaves[:-1])
+        return not crowded.any() and self.nonzero > _FAINT * self.histogram.sigma
+
+    def update(self, answers: Sequence[tuple[Floats, float]]) -> None:
+        """Take in one pass's counts, each with its noise."""
+        for counts, sigma in answers:
+            self.tree.observe(counts, sigma)
+        self.latest = sum(sigma**-2 for _, sigma in answers)
+        self.precision += self.latest
+        users = self.tree.masses(self.users.count, self.users.sigma)[:-1]
+        self.histogram = Histogram(np.concatenate([[-LARGEST], self.edges, [LARGEST]]), users, self.precision**-0.5)
+
+    def refine(self, most: int) -> None:
+        """Cut each heavy or wide bin into up to `most` pieces, whose users should still show through the noise."""
+        histogram, nonzero = self.histogram, self.nonzero
+        low, high = histogram.bulk()
+        coarse = (np.diff(histogram.edges) > (high - low) / 8) | (histogram.users > nonzero / 6)
+        pieces = coarse * histogram.users / max(_PIECE * self.latest**-0.5, _LEAST_PIECE * nonzero)
+        self.tree.split(self.tree.leaves[:-1], np.log2(pieces.clip(1, most)).astype(np.int64))
+        for end in (low, high):  # The users of a wide outer bin mostly lie at its inner edge.
+            self.tree.cut_at(end, high - low)
 
 
-def find_ranges(
-    population: Population, columns: Sequence[int], share: float, most_retry_share: float = _MOST_RETRY_SHARE
-) -> list[Range | None]:
-    """First the octaves that hold values, then the part of them that does. None where noise hides everything."""
-
-    def count(edges: Mapping[int, Floats], share: float) -> tuple[list[Floats], float]:
-        grid = Grid.of(list(edges.values()))
-        answer = population.ask(ValueCounts(tuple(edges), grid), share, "ranges", Purpose.RANGES)
-        return [part[1:-2] for part in grid.by_feature(answer.total.ravel())], answer.sigma
-
-    def octaves(columns: Sequence[int], share: float) -> dict[int, Range]:
-        histograms, sigma = count(dict.fromkeys(columns, _OCTAVES), share)
-        spans = (_occupied(_OCTAVES, counts, sigma) for counts in histograms)
-        return {j: span for j, span in zip(columns, spans, strict=True) if span}
-
-    each, unlimited_trips = share / len(columns), population.private and population.rounds_left is None
-    ranges = octaves(columns, 0.7 * share)
-    # In a column that is mostly zero or empty, the other values take more precision to see.
-    sparse = [j for j in columns if not any(ranges.get(j, ()))]
-    if (
-        unlimited_trips
-        and sparse
-        and (again := min(4 * share, most_retry_share, population.remaining / 2)) > each * len(sparse)
-    ):
-        ranges |= octaves(sparse, again)
-    # Values near zero keep their long tail. Those far from it, such as years or timestamps, fill little of an octave.
-    loose = [j for j, span in ranges.items() if any(span) and (_far(span, 64) or not population.private)]
-    for part in _REFINEMENTS[: None if unlimited_trips else 1]:
-        if not loose:
+def noisy_histograms(
+    population: Population, columns: Sequence[int], users: UserEstimate, share: float | None
+) -> dict[int, Histogram]:
+    """A histogram of each of these columns. With a `share`, that is the most for the features, and for the target."""
+    schema, rounds = population.schema, population.rounds_left
+    passes = _MOST_PASSES if rounds is None else int(np.clip(rounds // 3, 1, _MOST_PASSES))
+    searches = {j: Search(PolyaTree.start(schema.columns[j].integer), users) for j in columns}
+    target = len(schema.features)
+    groups = [([j for j in columns if j != target], _FEATURES), ([j for j in columns if j == target], _TARGET)]
+    if share is not None:
+        groups = [(group, Effort(0, share / passes, share / passes, 0, 0)) for group, _ in groups]
+    unresolved = dict(searches)
+    for done in range(1, passes + 1):
+        plan = [question for group, effort in groups if group for question in _plan(group, effort, unresolved, users)]
+        counted = _count(population, [({j: searches[j].edges for j in group}, part) for group, part in plan])
+        for j, answers in counted.items():
+            searches[j].update(answers)
+        unresolved = {j: search for j, search in unresolved.items() if done < _PASSES or not search.resolved}
+        if not unresolved or done == passes:
             break
-        steps = {j: _steps(*ranges[j]) for j in loose}
-        histograms, sigma = count(steps, part * each * len(loose))
-        loose = []
-        for (j, edges), counts in zip(steps.items(), histograms, strict=True):
-            low, high = ranges[j] = _narrowed(ranges[j], edges, counts, sigma)
-            crowded = np.sort(counts)[-2:].sum() > 0.8 * counts.sum()
-            if crowded and _FINEST * max(-low, high) < high - low < (edges[-1] - edges[0]) / 2:
-                loose.append(j)
-    return [ranges.get(j) for j in columns]
+        for search in unresolved.values():
+            search.refine(16 if passes > _PASSES else 64)
+    return {j: search.histogram for j, search in searches.items()}
 
 
-def _far(span: Range, factor: float) -> bool:
-    """Whether both ends lie on one side of zero, and within this factor of each other."""
-    low, high = span
-    return 0 < high <= factor * low or factor * high <= low < 0
+def exact_ranges(population: Population, columns: Sequence[int]) -> dict[int, Range]:
+    """Without privacy, ranges that hold all values: first their octaves, then the part of those that is used."""
+    edges = dict.fromkeys(columns, np.concatenate([-_POWERS[::-1], [0], _POWERS]))
+    ranges: dict[int, Range] = {}
+    for done in range(_MOST_PASSES if population.rounds_left is None else 2):
+        counted, finer = _count(population, [(edges, 0.0)]) if edges else {}, {}
+        for j, [(counts, _)] in counted.items():
+            if len(held := np.flatnonzero(counts[:-1])):
+                ends = edges[j][np.clip([held[0] - 1, held[-1]], 0, len(edges[j]) - 1)]
+                low, high = ranges[j] = np.where(np.abs(ends) <= SMALLEST, 0.0, ends).tolist()
+                # A bin holds its upper edge, so the first one starts just below the range.
+                steps = np.linspace(np.nextafter(np.float32(low), -np.inf), high, _STEPS + 1).astype(np.float32)
+                if low < high and (np.diff(steps) > 0).all() and (not done or held[-1] - held[0] < _STEPS / 4):
+                    finer[j] = steps.astype(np.float64)
+        edges = finer
+    return ranges
 
 
-def _steps(low: float, high: float) -> Floats:
-    """A bin holds its upper edge, so the first one starts just below the range."""
-    return np.append(np.nextafter(np.float32(low), -np.inf), np.linspace(low, high, _STEPS + 1)[1:])
+def _plan(
+    group: Sequence[int], effort: Effort, unresolved: Mapping[int, Search], users: UserEstimate
+) -> list[tuple[list[int], float]]:
+    """The columns and the share of each count in a pass. Sparse columns get an extra count."""
+    each = np.clip(len(group) * (effort.signal * users.noise / users.count) ** 2, effort.least, effort.most) / len(
+        group
+    )
+    nonzero = {j: unresolved[j].nonzero for j in group if j in unresolved}
+    wishes = {j: (_SPARSE_SIGNAL * users.noise / max(n, 1)) ** 2 for j, n in nonzero.items() if n < users.count / 2}
+    wishes = {j: min(wish, effort.sparse_each) for j, wish in wishes.items() if wish > 2 * each}
+    plan = [(list(nonzero), float(each) * len(nonzero)), (list(wishes), min(sum(wishes.values()), effort.sparse_all))]
+    return [(columns, share) for columns, share in plan if share]
 
 
-def _occupied(edges: Floats, counts: Floats, sigma: float) -> Range | None:
-    """From the bins that noise cannot explain, outward for as long as the counts hint at a tail."""
-    alone = counts > _SIGNIFICANT * sigma
-    threes = np.convolve(counts * ~alone, np.ones(3), "same") / 3**0.5
-    sure = np.flatnonzero(alone | (threes > _SIGNIFICANT * sigma))
-    if not len(sure):
-        return None
-    faint = np.flatnonzero(counts <= sigma)
-    first, last = faint[faint < sure[0]].max(initial=-1) + 1, faint[faint > sure[-1]].min(initial=len(counts)) - 1
-    # One more octave takes in a tail too thin to see.
-    ends = edges[[max(first - (sigma > 0), 0), min(last + 1 + (sigma > 0), len(counts))]]
-    low, high = np.where(np.abs(ends) <= _NEAR_ZERO, 0.0, ends).tolist()
-    return low, high
-
-
-def _narrowed(wide: Range, edges: Floats, counts: Floats, sigma: float) -> Range:
-    """The part of the range that holds values, if that is far from zero and the rest is all but empty."""
-    if (found := _occupied(edges, counts, sigma)) is None:
-        return wide
-    rest = counts[(edges[1:] <= found[0]) | (edges[:-1] >= found[1])]
-    clear = counts.sum() - rest.sum() >= _CLEAR * sigma and rest.sum() <= 3 * sigma * len(rest) ** 0.5
-    return wide if sigma and not (clear and _far(found, 8)) else (max(found[0], wide[0]), found[1])
+def _count(
+    population: Population, plan: Sequence[tuple[Mapping[int, Floats], float]]
+) -> dict[int, list[tuple[Floats, float]]]:
+    """In one round trip, each column's counts between the planned edges, and their noise."""
+    questions = [(ValueCounts(tuple(edges), Grid.of(list(edges.values()))), share) for edges, share in plan]
+    counted: dict[int, list[tuple[Floats, float]]] = {}
+    for (question, _), answer in zip(questions, population.ask_all(questions, "ranges", Purpose.RANGES), strict=True):
+        for j, counts in zip(question.columns, question.grid.by_feature(answer.total.ravel()), strict=True):
+            counted.setdefault(j, []).append((counts, answer.sigma))
+    return counted

@@ -6,10 +6,10 @@ import warnings
 import polars as pl
 
 from hedgerow.tables import dates, encoding
-from hedgerow.tables.notation import Notation
+from hedgerow.tables.notation import are_numbers
 from hedgerow_core import HedgerowWarning
 
-_AMOUNT = r"^-?(\p{Sc} ?-?\d[\d.,]*|\d[\d.,]*\s?[%\p{Sc}])$"
+_PERCENTAGE = r"^-?\d[\d.,]*\s?%$"
 _DATES_TRIED = 1000
 _PEOPLE = "user|patient|customer|cust|client|member|person|subject|employee|student|respondent|participant|policyholder"
 _ID = "id|no|nr|number|key|ref|code|uuid|guid"
@@ -45,14 +45,10 @@ def kind_of(name: str, cells: pl.Series) -> str:
         return "boolean"
     if _are_dates(present):
         return "date"
-    numeric = text.cast(float, strict=False).is_not_null()
-    for mark in ".,":
-        numeric |= text.str.contains(Notation(mark, settled=True).pattern)
+    numeric = text.cast(float, strict=False).is_not_null() | are_numbers(text)
     odd = (filled & ~numeric).arg_true()
-    if present.str.contains(_AMOUNT).all():
-        _warn(
-            f"{name!r} is taken as a category, since it holds amounts; to use it as a number, save it without the sign"
-        )
+    if present.str.contains(_PERCENTAGE).all():
+        _warn(f"{name!r} is taken as a category, since it holds percentages; to use numbers, save it without the sign")
     elif 0 < len(odd) < 0.1 * len(present):
         where = f"{len(odd):,} of {len(cells):,} rows, starting at row {odd[0] + 1:,}"
         _warn(f"{name!r} is taken as a category, since it has text in {where}; if that means none, use --missing")

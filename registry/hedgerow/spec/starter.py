@@ -43,7 +43,7 @@ def starter_spec(file: TableFile, target: str, user: str | None, public: bool) -
     named = [Column(name, "category") for name in (target, user) if name is not None]
     text = file.read(named, others=True)
     if not len(text):
-        raise HedgerowError(f"{file.path} has no rows")
+        raise HedgerowError(f"{file} has no rows")
     kinds = {name: guesses.kind_of(name, cells) for name, cells in text.columns.items() if name != user}
     numeric = [Column(name) for name, kind in kinds.items() if kind == "number"]
     frame = file.read([*named, *numeric], others=True)
@@ -58,7 +58,7 @@ def starter_spec(file: TableFile, target: str, user: str | None, public: bool) -
     target_lines = _target(frame, target, target_kind, public, users)
     features = [_feature(frame, name, kind, reasons[name], public, users) for name, kind in kinds.items()]
     if all(line.startswith("#") for line in features):
-        raise HedgerowError(f"{file.path} has no column that could be a feature")
+        raise HedgerowError(f"{file} has no column that could be a feature")
     note = _PUBLIC_NOTE if public else _PRIVATE_NOTE
     lines = ["[data]", *target_lines, unit, "", note, "[data.features]", *features, _REST]
     return "\n".join([_READ_NOTE] * any(line.endswith(_READ) for line in lines) + lines)

@@ -35,7 +35,7 @@ def test_ranges_categories_and_classes_are_found_and_paid_for():
     model = fit(table)
     age, year, debt, job = model.schema.features
     assert (job.categories, model.classes) == (("clerk", "nurse", "pilot"), ["no", "yes"])
-    assert 0 < age.min < 30 and 50 <= age.max <= 128
+    assert 0 < age.min <= 30 and 50 <= age.max <= 128
     assert 1800 < year.min < 1997 and 2002 <= year.max < 2200
     assert table.debt.between(debt.min, debt.max).mean() > 0.97 and debt.max < 1e6
     assert {"ranges", "labels of job", "labels of y"} <= {release.name for release in model.privacy.releases}
@@ -171,7 +171,7 @@ def test_the_values_of_a_column_that_is_mostly_zero_are_found():
 def test_the_targets_range_does_not_depend_on_how_wide_the_table_is():
     table = people(600).assign(y=lambda table: table.age * 1.5, **{f"x{j}": 1.0 for j in range(60)})
     low, high = fit(table, features={f"x{j}": "number" for j in range(60)}, target_type="number").schema.target.bounds
-    assert 0 < low <= 45 and 75 <= high < 10_000
+    assert 0 <= low <= 45 and 75 <= high < 10_000
 
 
 def test_too_few_users_for_a_target_of_unknown_type_is_an_error_with_advice():

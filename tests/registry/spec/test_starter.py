@@ -49,10 +49,14 @@ def test_doubtful_dates_are_left_out_with_a_warning(start, written):
         assert "day" not in start(day=DAYS.dt.strftime(written))["features"]
 
 
-@pytest.mark.parametrize("written", ["${}.50", "{}%", "{},50 €"])
-def test_amounts_that_are_taken_for_categories_get_a_warning(start, written):
+@pytest.mark.parametrize("written", ["${}.50", "$1,{:03}.00", "{},50 €"])
+def test_amounts_are_numbers(start, written):
+    assert start(fee=[written.format(row % 90) for row in ROWS])["features"]["fee"] in ("number", "integer")
+
+
+def test_percentages_that_are_taken_for_categories_get_a_warning(start):
     with pytest.warns(hedgerow.HedgerowWarning, match="'fee' is taken as a category.*without the sign"):
-        start(fee=[written.format(row % 9) for row in ROWS])
+        start(fee=[f"{row % 9}%" for row in ROWS])
 
 
 def test_a_warning_gives_the_row_and_not_the_text(start):

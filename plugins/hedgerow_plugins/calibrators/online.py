@@ -30,6 +30,8 @@ _SHRINKING = 100  # a threshold can shrink by this factor before its steps stop 
 _HORIZON = 500  # rows over which an excess of misses is made up for
 _GRACE = 50  # misses
 _COUNT = 0.3  # the weight of the count of users, beside their misses
+_FAILURE = 0.005  # the chance that the summed noise of the misses ever passes its bound, and likewise that of the users
+_TIGHTEST = 100.0  # that bound is tightest at about ten times this variance
 
 
 @attrs.frozen
@@ -80,6 +82,7 @@ class Tracker:
 
     `excess` is the misses so far beyond alpha times the `rows`. While it is above 50 + sqrt(rows) + the `longest`
     batch, the threshold is infinite. So whatever the rows are, the excess never passes that by more than one batch.
+    Under privacy, `excess` and `rows` have noise of the given variances, and the rule reads each at its worst.
     """
 
     alpha: float
@@ -90,6 +93,8 @@ class Tracker:
     excess: float = 0.0
     rows: float = 0.0
     longest: float = 0.0
+    excess_variance: float = attrs.field(default=0.0, validator=attrs.validators.ge(0))
+    rows_variance: float = attrs.field(default=0.0, validator=attrs.validators.ge(0))
 
     @classmethod
     def at(cls, threshold: float, least: float, low: float, high: float, alpha: float) -> Self:
@@ -122,22 +127,44 @@ class Tracker:
         users = count / _COUNT
         if not population.private and users < 0.5:
             return self
-        batch, longest = max(users, 1.0), max(self.longest, users)
+        rows_variance = self.rows_variance + (answer.sigma / _COUNT) ** 2
+        batch, longest = max(users, 1.0), max(self.longest, users - 2 * _noise_bound(rows_variance))
         # A large batch moves the threshold about as far as would have covered it, and a noisy one less far.
         step = 1 / (_SLOPE * variance * batch + (1 + answer.sigma**2 / (variance * batch)) / _STEP)
-        owed = np.clip(self.excess / max(_HORIZON, 10 * longest), -variance / 2, variance / 2)
+        # Aim below the level once the noise takes up half of the allowance, so that sets need not be full.
+        behind = self.excess + max(_noise_bound(self.excess_variance) - self._allowance / 2, 0)
+        owed = np.clip(behind / max(_HORIZON, 10 * longest), -variance / 2, variance / 2)
         level = self.level + np.clip(step * (excess + owed * batch), -_LONGEST_STEP, _LONGEST_STEP)
-        excess = issued[0] if late else excess if self._issued < np.inf else -self.alpha * users
-        level = float(np.clip(level, -_FARTHEST, _FARTHEST))
-        return attrs.evolve(self, level=level, excess=self.excess + excess, rows=self.rows + users, longest=longest)
+        excess, noise = issued[0] if late else excess, answer.sigma
+        if not late and self._issued == np.inf:  # nothing was missed
+            excess, noise = -self.alpha * users, self.alpha * noise / _COUNT
+        return attrs.evolve(
+            self,
+            level=float(np.clip(level, -_FARTHEST, _FARTHEST)),
+            excess=self.excess + excess,
+            rows=self.rows + users,
+            longest=longest,
+            excess_variance=self.excess_variance + noise**2,
+            rows_variance=rows_variance,
+        )
 
     @property
     def _tracked(self) -> float:
         return self.origin + self.scale * (1 / (1 + math.exp(-self.level)) if self.squashed else math.sinh(self.level))
 
     @property
+    def _allowance(self) -> float:
+        return _GRACE + math.sqrt(max(self.rows - _noise_bound(self.rows_variance), 0)) + self.longest
+
+    @property
     def _issued(self) -> float:
-        return np.inf if self.excess > _GRACE + math.sqrt(max(self.rows, 0)) + self.longest else self._tracked
+        return np.inf if self.excess + _noise_bound(self.excess_variance) > self._allowance else self._tracked
+
+
+def _noise_bound(variance: float) -> float:
+    """A bound on the size of a running sum of Gaussian noise that holds at all times at once (Robbins 1970)."""
+    total = variance + _TIGHTEST
+    return math.sqrt(total * math.log(total / (_TIGHTEST * _FAILURE**2))) if variance else 0.0
 
 
 @attrs.frozen

@@ -54,6 +54,15 @@ def test_misses_stay_bounded_when_each_value_is_chosen_to_be_missed():
     assert misses <= 0.1 * rows + 50 + math.sqrt(rows) + 20
 
 
+@quiet
+def test_misses_stay_bounded_when_the_noise_is_larger_than_they_are():
+    for seed in range(4):
+        values = np.random.default_rng(seed).normal(size=20_000)
+        issued = follow(started(20_000, privacy={"epsilon": 0.05, "noise_seed": seed}), values, 100)
+        rows = np.arange(1, 20_001)
+        assert (np.cumsum(np.abs(values) > issued) <= 0.1 * rows + 50 + np.sqrt(rows) + 200).all()
+
+
 def test_the_unit_does_not_matter():
     values = jumping(300)
     assert follow(started(unit=1e-9), 1e-9 * values, 5) == pytest.approx(1e-9 * follow(started(), values, 5))

@@ -15,6 +15,7 @@ from hedgerow_core import (
     Floats,
     Guarantee,
     Layout,
+    Population,
     Purpose,
     Rows,
     require_gaussian,
@@ -27,6 +28,9 @@ _ROUNDING = 2.0**-51  # more than a probability can lose on its way to a score a
 _PRECISION_CONFIDENCE = 0.9
 _NEAR = np.geomspace(1e-7, 4e-3, 24)
 _CUTOFFS = np.concatenate([[0.0], _NEAR, np.arange(1, 200) / 200, 1 - _NEAR[::-1]])
+_ZOOMS, _WINDOW = 3, 8  # the most times that the grid is refined, and the steps that are refined each time
+_ZOOM_SHARE = 0.04  # of the budget, to find each window
+_ZOOM_FAILURE = 0.03  # of the chance of failure, for all windows of one depth together
 
 
 @attrs.frozen
@@ -52,38 +56,67 @@ class Precision:
     """The lowest cut-off at which 1 - alpha of the flagged rows are positive.
 
     Precision can fall as the cut-off rises, so each cut-off on a public grid is tested: Learn then Test
-    (Angelopoulos et al. 2021). That needs a confidence, which is 0.9 unless one is given.
+    (Angelopoulos et al. 2021). That needs a confidence, which is 0.9 unless one is given. Where most probabilities
+    lie within a few steps of the grid, that window gets a finer one. The rows choose the window, so the chance of
+    failure is shared among all that they could have chosen.
     """
 
     def decide(self, sample: CalibrationSample) -> Decision:
         population, confidence = sample.population, sample.promise.confidence or _PRECISION_CONFIDENCE
         if population.private:
             require_gaussian(population.mechanism)
-        answer = population.ask(FlaggedCounts(), population.remaining, "flagged rows", Purpose.THRESHOLDS)
-        above, users, sigma = running_sums(answer.total[:, :, 0], answer.sigma)
-        negative, positive = np.column_stack([users, above])
+        grids, cutoffs, (negative, positive), sigma = _count_flagged(population)
+        shares = [1 - _ZOOMS * _ZOOM_FAILURE, *(_ZOOM_FAILURE / len(_CUTOFFS) ** d for d in range(1, len(grids)))]
         weighting: Weighting = "whole" if population.schema.user is None else "partial"
 
         @functools.cache
         def lowest(alpha: float) -> float:
-            return _lowest_passing(p_value(negative + positive, negative, alpha, weighting, sigma), 1 - confidence)
+            values = p_value(negative + positive, negative, alpha, weighting, sigma)
+            return min(
+                _lowest_passing(grid, values[np.searchsorted(cutoffs, grid)], share * (1 - confidence))
+                for grid, share in zip(grids, shares, strict=True)
+            )
 
         alpha = sample.promise.alpha
         guarantee = Guarantee(alpha, confidence, loss="precision")
         return Decision(lowest(alpha), guarantee, _attainable(lambda alpha: lowest(alpha) < np.inf, alpha))
 
 
-@attrs.frozen
+@attrs.frozen(eq=False)
 class FlaggedCounts:
-    """The users of each class between neighbouring cut-offs, from the highest down."""
+    """The users of each class between neighbouring `cutoffs`, from the highest down. The first cut-off is 0."""
+
+    cutoffs: Floats = attrs.Factory(lambda: _CUTOFFS)
 
     def layout(self) -> Layout:
-        cells = len(_CUTOFFS)
+        cells = len(self.cutoffs)
         return Layout(1.0, 1, 2, (cells,), 2**20, codes=(code(cells),))
 
     def contribute(self, rows: Rows) -> Contribution:
-        cells = len(_CUTOFFS) - np.searchsorted(_CUTOFFS, rows.context["outputs"][:, 1:], "right")
+        cells = len(self.cutoffs) - np.searchsorted(self.cutoffs, rows.context["outputs"][:, 1:], "right")
         return Contribution(1 / rows.user_sizes()[:, None], rows.target.astype(np.int32), cells.astype(np.uint16))
+
+
+def _count_flagged(population: Population) -> tuple[list[Floats], Floats, Floats, float]:
+    """Ever finer grids; all their cut-offs; the users of each class that each of those flags; and the noise."""
+
+    def count(share: float) -> tuple[Floats, Floats, float]:
+        cutoffs = functools.reduce(np.union1d, grids)
+        answer = population.ask(FlaggedCounts(cutoffs), share, "flagged rows", Purpose.THRESHOLDS)
+        above, users, sigma = running_sums(answer.total[:, :, 0], answer.sigma)
+        return cutoffs, np.column_stack([users, above]), sigma
+
+    grids = [_CUTOFFS]
+    while len(grids) <= _ZOOMS and population.rounds_left != 1:
+        cutoffs, counts, sigma = count(_ZOOM_SHARE * population.remaining)
+        flagged = counts.sum(axis=0)[np.searchsorted(cutoffs, grids[-1])]
+        within = flagged[:-_WINDOW] - flagged[_WINDOW:]
+        if within[start := int(within.argmax())] <= max(counts[:, 0].sum() / 2, 4 * sigma):
+            if not population.private:  # exact counts need no second asking
+                return grids, cutoffs, counts, sigma
+            break
+        grids.append(np.linspace(grids[-1][start], grids[-1][start + _WINDOW], len(_CUTOFFS)))
+    return grids, *count(population.remaining)
 
 
 def _threshold_of_class(sample: CalibrationSample, label: int) -> tuple[float, float | None]:
@@ -101,11 +134,11 @@ def _threshold_of_class(sample: CalibrationSample, label: int) -> tuple[float, f
     return threshold(alpha), _attainable(lambda alpha: threshold(alpha) < np.inf, alpha)
 
 
-def _lowest_passing(p_values: Floats, failure: float) -> float:
+def _lowest_passing(cutoffs: Floats, p_values: Floats, failure: float) -> float:
     """The fallback procedure (Wiens 2003): cut-offs share the chance of failure, and one that passes hands its on."""
     lowest, level = np.inf, 0.0
-    for cutoff, value in zip(_CUTOFFS[::-1].tolist(), p_values[::-1].tolist(), strict=True):
-        level += failure / len(_CUTOFFS)
+    for cutoff, value in zip(cutoffs[::-1].tolist(), p_values[::-1].tolist(), strict=True):
+        level += failure / len(cutoffs)
         lowest, level = (cutoff, level) if value <= level else (lowest, 0.0)
     return lowest
 

@@ -77,6 +77,14 @@ def test_precision_is_found_where_it_is_not_monotone():
     assert 0.7 < y[flagged].mean() < 0.74
 
 
+@pytest.mark.parametrize("epsilon", [math.inf, 1])
+@pytest.mark.parametrize(("start", "width"), [(0.5, 1e-2), (0.5012, 1e-3), (0.04, 1e-5), (1e-4, 1e-5)])
+def test_precision_is_found_when_all_probabilities_lie_close_together(start, width, epsilon):
+    prob, y, _ = sample(20_000, 0)
+    fitted = decision(precision=0.8, privacy={"epsilon": epsilon, "noise_seed": 0}).calibrate(start + width * prob, y)
+    assert 0.8 < TRUTH["precision"]((fitted.cutoff - start) / width) < 0.87
+
+
 @pytest.mark.parametrize(
     ("goal", "rows", "flagged", "message"),
     [

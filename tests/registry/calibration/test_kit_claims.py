@@ -42,18 +42,26 @@ class Plain:
 
 
 @attrs.frozen
+class Binary(Plain):
+    def check(self, schema, private, promise):
+        if private or len(schema.classes or ()) != 2:
+            raise HedgerowError("this needs raw scores of two classes")
+
+
+@attrs.frozen
 class Hopeful:
     def decide(self, sample):
         return Decision(0.9, Guarantee.of(sample.promise, loss="recall"))
 
 
 class Package:
-    hedgerow_calibrators = hookimpl(lambda self: {"plain": Plain, "hopeful": Hopeful})
+    hedgerow_calibrators = hookimpl(lambda self: {"plain": Plain, "binary": Binary, "hopeful": Hopeful})
     hedgerow_fitted = hookimpl(lambda self: {"cut": Cut, "valued": Valued})
 
 
-def test_a_calibrator_that_claims_no_more_than_it_keeps_passes():
-    check_plugin("calibrator", Plain(), {"mine": Package()})
+@pytest.mark.parametrize("plugin", [Plain(), Binary()])
+def test_a_calibrator_that_claims_no_more_than_it_keeps_passes(plugin):
+    check_plugin("calibrator", plugin, {"mine": Package()})
 
 
 @pytest.mark.parametrize(
@@ -63,6 +71,7 @@ def test_a_calibrator_that_claims_no_more_than_it_keeps_passes():
         (Plain(p_values="inverted"), "above alpha"),
         (Plain(("cover",)), "coverage with {'cover'"),
         (Plain(("confidence",)), "fall short"),
+        (Binary(p_values="inverted"), "above alpha"),
         (Hopeful(), "recall is"),
     ],
 )

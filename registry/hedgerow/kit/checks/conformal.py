@@ -19,6 +19,7 @@ from hedgerow_core import (
     Floats,
     HedgerowError,
     IntervalScore,
+    Score,
     SetScore,
     TrueClassScore,
     interval_ends,
@@ -47,7 +48,8 @@ def check_score(trial: Trial) -> None:
 def check_calibrator(trial: Trial) -> None:
     if not isinstance(trial.plugin, Calibrator):
         return check_decision(trial)
-    spec, scores = ConformalSpec(calibrator=trial.plugin), [defaults.CLASS_SCORE, defaults.INTERVAL_SCORE]
+    spec = ConformalSpec(calibrator=trial.plugin)
+    scores = [trial.registry.load(name, Score) for name in (defaults.CLASS_SCORE, defaults.INTERVAL_SCORE)]
     for fitted in _check_coverage(trial, scores, trial.plugin):
         _check_p_values(fitted)
     if "cover" in spec.supports:
@@ -97,15 +99,22 @@ def _check_coverage(trial: Trial, scores: list[Any], calibrator: Any, **options:
     rng, refusals, examples = np.random.default_rng(0), [], []
     rounds = _OPTION_ROUNDS if options else _ROUNDS
     for score, (epsilon, rows, repeats) in product(scores, rounds):
-        try:
-            fitted = []
-            for seed in range(repeats):
-                privacy = {"epsilon": epsilon, "noise_seed": seed}
-                blank = conformal(score, calibrator, _ALPHA, None, privacy, 0, registry=trial.registry, **options)
-                outputs, y, context = _sample(blank, rows, rng)
-                fitted.append(blank.calibrate(outputs, y, **context))
-        except HedgerowError as refusal:
-            refusals.append(str(refusal))
+        for classes in (
+            [None] if isinstance(score, IntervalScore) else [(0, 1, 2), (0, 1)]
+        ):  # a plugin may take only two
+            try:
+                fitted = []
+                for seed in range(repeats):
+                    privacy = {"epsilon": epsilon, "noise_seed": seed}
+                    blank = conformal(
+                        score, calibrator, _ALPHA, classes, privacy, 0, registry=trial.registry, **options
+                    )
+                    outputs, y, context = _sample(blank, rows, rng)
+                    fitted.append(blank.calibrate(outputs, y, **context))
+                break
+            except HedgerowError as refusal:
+                refusals.append(str(refusal))
+        else:
             continue
         outputs, _, context = _sample(blank, 200, rng)
         _check_answers(trial, fitted[0], outputs, context)
@@ -120,7 +129,7 @@ def _check_coverage(trial: Trial, scores: list[Any], calibrator: Any, **options:
             require(
                 short <= 2, f"{short} of {repeats} calibrations fall short, for a confidence of {options['confidence']}"
             )
-    require(len(refusals) < len(scores) * len(rounds), f"every calibration was refused: {sorted({*refusals})}")
+    require(bool(examples), f"every calibration was refused: {sorted({*refusals})}")
     return examples
 
 
@@ -146,7 +155,8 @@ def _check_p_values(fitted: Conformal) -> None:
         low, high = fitted.predict_interval(outputs, **context).T
         inside = (low <= y) & (y <= high)
     require(
-        np.mean(inside == (values > _ALPHA + 1e-9)) > 0.9, "p_values must be above alpha for the labels that are let in"
+        np.mean(inside == (values > _ALPHA + 1e-9)) > 0.9,
+        "p_values must be above alpha for the labels that are included",
     )
 
 
@@ -169,8 +179,8 @@ def _check_in_spec(trial: Trial, section: dict[str, Any]) -> None:
 
 
 def _sample(blank: Conformal, rows: int, rng: np.random.Generator) -> tuple[Floats, Array, dict[str, Any]]:
-    score = blank.spec.score
-    outputs, y = _numbers(score, rows, rng) if isinstance(score, IntervalScore) else sample_classes(3, rows, rng)
+    classes = blank.classes
+    outputs, y = sample_classes(len(classes), rows, rng) if classes else _numbers(blank.spec.score, rows, rng)
     context = {"group": rng.integers(3, size=rows), "weight": np.ones(rows), "embedding": rng.random((rows, 1))}
     given = {role: context.get(role, rng.random(rows)) for role in blank.spec.needs}
     return outputs, y, given | ({"user": np.arange(rows) // _USER_ROWS} if blank.spec.cover == "user" else {})

@@ -12,15 +12,23 @@ from hedgerow.tables.names import listed
 from hedgerow_core import Column, Floats, HedgerowError, Label
 
 
+def _detached(values: Any) -> Any:
+    """A torch tensor as an array. NumPy cannot read one that has a gradient, is on a GPU or is in bfloat16."""
+    if not hasattr(type(values), "detach"):
+        return values
+    tensor = values.detach().cpu()
+    return np.asarray(tensor.double() if "float" in str(tensor.dtype) else tensor)
+
+
 def numbers(values: Any, name: str) -> Floats:
     try:
-        array = np.asarray(values)
+        array = np.asarray(_detached(values))
         if array.dtype.kind == "O" and array.ndim == 1 and array.size and np.ndim(array[0]):
             array = np.stack(array.tolist())  # a column that holds a list in each cell
         if array.dtype.kind not in "biufO" and array.dtype.name != "bfloat16":
             raise TypeError(f"got {array.dtype}")
         return np.asarray(array, np.float64, order="C")
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RuntimeError) as error:
         raise HedgerowError(f"{name} must be numbers, in rows of equal length: {error}") from None
 
 
@@ -48,7 +56,7 @@ def probabilities(values: Any, classes: Sequence[Label] | None = None, name: str
 
 def column(values: Any, name: str, rows: int) -> Frame:
     """One value of any type for each row."""
-    cells = as_column(values, name)
+    cells = as_column(_detached(values), name)
     if len(cells) != rows:
         raise HedgerowError(
             f"{name} must have one value for each of the {rows:,} rows, but its length is {len(cells):,}"

@@ -373,3 +373,32 @@ def test_rows_that_estimate_weights_set_no_thresholds(aside):
     predictor = conformal("threshold", "weighted", seed=0, aside=aside, reference=embedding + 1)
     kept = predictor.calibrate(*sample(2000), embedding=embedding).calibration.thresholds.ranking.scores
     assert len(kept) == pytest.approx(2000 * (1 - aside), rel=0.1)
+
+
+class Tensor:
+    """Like torch's, it is no array while it has a gradient or is in bfloat16."""
+
+    def __init__(self, values, dtype="torch.bfloat16", gradient=True):
+        self.values, self.dtype, self.gradient = values, dtype, gradient
+        self.shape, self.ndim = values.shape, values.ndim
+
+    def detach(self):
+        return Tensor(self.values, self.dtype, False)
+
+    def cpu(self):
+        return self
+
+    def double(self):
+        return Tensor(self.values, "torch.float64", self.gradient)
+
+    def __array__(self, dtype=None, copy=None):
+        if self.gradient or self.dtype == "torch.bfloat16":
+            raise (RuntimeError if self.gradient else TypeError)("cannot be an array")
+        return self.values
+
+
+def test_tensors_may_have_a_gradient_or_be_in_bfloat16():
+    prediction, y = np.random.default_rng(0).normal(size=(2, 100))
+    fitted = conformal("absolute").calibrate(Tensor(prediction), Tensor(y))
+    wanted = conformal("absolute").calibrate(prediction, y).predict_interval(prediction)
+    assert (fitted.predict_interval(Tensor(prediction)) == wanted).all()

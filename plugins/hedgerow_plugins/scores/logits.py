@@ -14,8 +14,9 @@ from hedgerow_plugins.scores.ranked import Adaptive
 class Energy:
     """`aps` on the softmax of the logits, times softplus(T logsumexp(logits / T)), with T the `temperature`.
 
-    That factor is minus the free energy (Liu et al. 2020), which the softmax throws away. It is small for rows unlike
-    those that the model was trained on, so their sets grow. Logarithms of probabilities all have the same energy.
+    The score is from Attar et al. 2026 (arXiv 2602.19498). T logsumexp(logits / T) is minus the free energy (Liu et al.
+    2020), which the softmax throws away. It is small for rows unlike those that the model was trained on, so their sets
+    grow. The authors' code leaves out the leading T, so the two agree only at T = 1.
     """
 
     temperature: float = attrs.field(default=1.0, validator=[gt(0), lt(np.inf)])

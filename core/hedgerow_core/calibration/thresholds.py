@@ -43,7 +43,7 @@ class Thresholds(Protocol):
     """
 
     def thresholds(self, cases: Cases, promise: Promise) -> Floats:
-        """The highest score that is let in, shaped (N or 1, K or 1)."""
+        """The highest score that is included, shaped (N or 1, K or 1)."""
 
     def p_values(self, cases: Cases, scores: Floats, ties: Floats) -> Floats:
         """For (N, K) scores, the share of calibration that fits worse. An equal score counts as the (N, 1) `ties`."""
@@ -61,7 +61,7 @@ class BoundedThresholds(Protocol, metaclass=Ability):
     """Thresholds that know whether there were enough calibration users."""
 
     def bounded(self, promise: Promise) -> bool:
-        """False if a threshold is infinite. Calibration then warns."""
+        """False if a threshold is infinite, or so high that it says next to nothing. Calibration then warns."""
 
 
 @runtime_checkable
@@ -81,7 +81,7 @@ class RiskThresholds(Protocol, metaclass=Ability):
 
 
 def is_bounded(thresholds: Thresholds, promise: Promise) -> bool:
-    """False if the thresholds say that one of them is infinite."""
+    """False if the thresholds say that they had too few users."""
     return not isinstance(thresholds, BoundedThresholds) or thresholds.bounded(promise)
 
 

@@ -45,7 +45,7 @@ def fine_edges(coarse: Floats, bounded: bool, answer: Answer, sigma: float, alph
 
 def _levels(users: float, alpha: float, sigma: float) -> list[float]:
     """How many users should lie above each edge. Edges are closest at the threshold and among the highest scores."""
-    least, most = max(_STEP * sigma, 1.0, 1e-6 * users), max(users / _BULK, 4 * _STEP * sigma)
+    least, most = max(_STEP * sigma, 1.0), max(users / _BULK, 4 * _STEP * sigma)
     levels, level = [_HIGHEST], 0.6 * least
     while level < users:
         levels.append(level)

@@ -56,7 +56,9 @@ class TailCounts:
         return [(self.users, self.sigma)]
 
     def bounded(self, promise: Promise) -> bool:
-        return self.quantile(promise) < np.inf
+        """Where the noise is half of the allowed misses, stopping at the highest edge is hardly better than none."""
+        few = promise.alpha * self.users < 2 * self.sigma
+        return bool(self.quantile(promise) < (self.edges[-1] if few else np.inf))
 
     def _passes(self, promise: Promise) -> Bools:
         passes = self._passes_on_average(np.array([promise.alpha]))

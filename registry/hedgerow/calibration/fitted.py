@@ -26,6 +26,7 @@ from hedgerow_core import (
     RiskThresholds,
     Scorer,
     Thresholds,
+    score_range,
 )
 
 Alpha: TypeAlias = float | Sequence[float] | None
@@ -72,7 +73,7 @@ class Calibration:
         return self.thresholds.counts() if isinstance(self.thresholds, CountedThresholds) else []
 
     def limits(self, cases: Cases, alpha: Alpha = None) -> Floats:
-        """The highest score that is let in, shaped (N or 1, K or 1)."""
+        """The highest score that is included, shaped (N or 1, K or 1)."""
         return self._by_alpha(lambda limits: limits, cases, alpha)
 
     def sets(self, cases: Cases, alpha: Alpha = None, unlisted: bool = False) -> Bools:
@@ -102,7 +103,7 @@ class Calibration:
         """(N, K) for every class, or (N,) for given targets. `smooth` is true, or the draws that split ties."""
         if self.for_numbers and y is None:
             raise HedgerowError("a p-value is that of a candidate value; pass the candidates as y")
-        ties = self.scorer.draws(cases, _TIES) if smooth is True else np.asarray(1.0 if smooth is False else smooth)
+        ties = self._tie_draws(cases) if smooth is True else np.asarray(1.0 if smooth is False else smooth)
         if (
             ties.shape not in ((), (len(cases),))
             or ties.dtype.kind not in "iuf"
@@ -117,6 +118,23 @@ class Calibration:
         if y is None:
             return values
         return np.where(np.isnan(y), 0.0, values[np.arange(len(y)), np.nan_to_num(y).astype(np.intp)])
+
+    def always_held(self, classes: int) -> list[int]:
+        """The classes that no set can rule out, as far as thresholds that are the same for all rows show."""
+        if self.needs:
+            return []
+        limits = self.thresholds.thresholds(Cases(np.full((2, classes), 1 / classes), np.eye(2), 0), self.promise)
+        held = np.broadcast_to(limits[0] >= score_range(self.scorer.score)[1], classes)
+        return [*map(int, np.flatnonzero(held))] if len(limits) == 1 else []
+
+    def _tie_draws(self, cases: Cases) -> Floats:
+        """Equal rows would share a draw, so each repeat of a row gets another."""
+        draws = self.scorer.draws(cases, _TIES)
+        order = np.argsort(draws, kind="stable")
+        repeats = np.empty(len(draws))
+        repeats[order] = np.arange(len(draws)) - np.searchsorted(draws[order], draws[order])
+        fresh = self.scorer.draws(attrs.evolve(cases, identity=np.column_stack([draws, repeats])), _TIES)
+        return np.where(repeats > 0, fresh, draws)
 
     def _holds_unlisted(self, cases: Cases, limits: Floats) -> Bools:
         """Such a class has an infinite score, and was counted against the threshold of the row's likeliest class."""
@@ -162,6 +180,7 @@ def warn_too_few(
     result = "intervals are infinite" if for_numbers else "nothing is ruled out" if local else "sets are full"
     advice = f"{fewest_users(promise)} rows, of different users, are the fewest that give a finite threshold"
     if noisy:
+        result += ", or nearly so"
         advice += ", and privacy needs many more; raise epsilon, alpha or the holdout"
     if open_classes:
         advice += ". Or too many rows have classes too rare to be found, which such sets hold too; list data.classes"

@@ -1,9 +1,7 @@
 """From the calibration users to their thresholds and cut-off."""
 
 import functools
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-from typing import TypeAlias, cast
+from typing import cast
 
 import attrs
 
@@ -24,35 +22,9 @@ from hedgerow_core import (
     Score,
     Scorer,
     Secret,
-    Stage,
-    share_aside,
 )
 
-Populations: TypeAlias = Callable[[Stage], AbstractContextManager[Population]]
-
 _DECISION_SHARE = 0.6  # of the budget, where sets need the rest
-
-
-def calibrate(
-    plan: CalibrationPlan,
-    populations: Populations,
-    predictor: Predictor | None,
-    seed: int | None,
-    registry: Registry,
-    holdout: float | None = None,
-) -> tuple[Calibration | None, Decision | None]:
-    """The one way in: a fit, a recalibration, any model's outputs and scikit-learn all end here.
-
-    `holdout` is the share of a fit's users that the populations hold. It goes into the advice if they are too few.
-    """
-    if (spec := plan.conformal) and share_aside(spec.score):
-        with populations("tune") as population:
-            score = fitted_score(spec, population, predictor, seed, registry)
-        plan = attrs.evolve(plan, conformal=attrs.evolve(spec, score=score))
-    if not (spec or plan.decision):
-        return None, None
-    with populations("calibrate") as population:
-        return calibrate_on(plan, population, predictor, seed, registry, holdout)
 
 
 def calibrate_on(

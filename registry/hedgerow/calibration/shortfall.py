@@ -3,52 +3,37 @@
 import math
 import warnings
 
-import numpy as np
-
 from hedgerow.calibration import wording
 from hedgerow.calibration.fitted import Calibration, fewest_users, warn_too_few
-from hedgerow_core import Cases, Decision, HedgerowWarning, Schema, is_bounded, score_range
+from hedgerow_core import Decision, HedgerowWarning, Schema, is_bounded
 
-_SIGMAS = 3  # the misses that a private threshold may leave should stand this far above the noise
+_SIGMAS = 2.3  # the misses that a private threshold may leave should stand this far above the noise
 _MOST_HOLDOUT = 0.8
 _MOST_NAMED = 5
 
 
 def warn_if_unbounded(calibration: Calibration, schema: Schema, holdout: float | None) -> None:
-    """Warn of thresholds that rule nothing out. `holdout` is the share of a fit's users who calibrated."""
+    """Warn of thresholds that rule next to nothing out. `holdout` is the share of a fit's users who calibrated."""
     guarantee, promise, counts = calibration.guarantee, calibration.promise, calibration.counts
-    by_class = guarantee is not None and guarantee.within == "class" and not calibration.needs
-    if by_class and len(counts) == len(schema.classes or ()) and (short := _short_classes(calibration)):
+    if is_bounded(calibration.thresholds, promise):
+        return
+    # How many times its users each threshold needs, where they are too few.
+    short = {k: need / max(n, 1.0) for k, (n, _) in enumerate(counts) if n < (need := _needed(calibration, k))}
+    by_class = guarantee is not None and guarantee.within == "class" and len(counts) == len(schema.classes or ())
+    if short and by_class:
         _warn(_class_advice(calibration, schema, short, holdout))
-    elif not is_bounded(calibration.thresholds, promise):
-        enough = counts and all(users >= _needed(calibration, k) for k, (users, _) in enumerate(counts))
-        if enough and calibration.open_classes:
-            _warn("too many rows have classes too rare to be found, so sets hold those too; list data.classes")
-        elif enough and calibration.for_numbers and schema.target.declared:
-            _warn("too many values lie beyond the target's range, so intervals are infinite; widen data.target_range")
-        else:
-            warn_too_few(
-                promise, calibration.for_numbers, len(counts) != 1, calibration.noisy, calibration.open_classes
-            )
+    elif counts and not short and calibration.open_classes:
+        _warn("too many rows have classes too rare to be found, so sets hold those too; list data.classes")
+    elif counts and not short and calibration.for_numbers and schema.target.declared:
+        _warn("too many values lie beyond the target's range, so intervals are infinite; widen data.target_range")
+    else:
+        warn_too_few(promise, calibration.for_numbers, len(counts) != 1, calibration.noisy, calibration.open_classes)
 
 
 def warn_if_unmet(decision: Decision, private: bool) -> None:
     if decision.attainable is not None:
         more = "more calibration users or a larger epsilon" if private else "more calibration users"
         _warn(f"{wording.unmet(decision)} Lower the goal, or give {more}.")
-
-
-def _short_classes(calibration: Calibration) -> dict[int, float]:
-    """The classes that every set holds for want of users, each with how many times its users it needs."""
-    counts = calibration.counts
-    anyone = Cases(np.full((1, len(counts)), 1 / len(counts)), np.zeros((1, 1)), 0)
-    limits = calibration.thresholds.thresholds(anyone, calibration.promise)[0]
-    # Noisy counts can also end at the score's highest value.
-    highest = score_range(calibration.scorer.score)[1] if calibration.noisy else np.inf
-    ratios = {
-        k: _needed(calibration, k) / max(users, 1.0) for k, (users, _) in enumerate(counts) if limits[k] >= highest
-    }
-    return {k: ratio for k, ratio in ratios.items() if ratio > 1}
 
 
 def _needed(calibration: Calibration, part: int) -> float:
@@ -72,8 +57,8 @@ def _class_advice(calibration: Calibration, schema: Schema, short: dict[int, flo
         )
     other = "a larger epsilon or alpha" if calibration.noisy else "a larger alpha"
     return (
-        f"too few calibration rows, of different users, for {len(short)} of the classes, which every set therefore "
-        f"holds: {'; '.join(parts)}. To rule them out, {remedy}; {other} also helps"
+        f"too few calibration rows, of different users, for {len(short)} of the classes, which sets may therefore "
+        f"always hold: {'; '.join(parts)}. To rule them out, {remedy}; {other} also helps"
     )
 
 

@@ -3,6 +3,7 @@
 import math
 
 from hedgerow.calibration.fitted import Calibration
+from hedgerow.tables.names import listed
 from hedgerow_core import MISCOVERAGE, Decision, Guarantee, Schema, is_bounded
 
 UNLISTED = "(not listed)"  # stands in a set for every class that was too rare to be found
@@ -51,11 +52,24 @@ def statement(guarantee: Guarantee, schema: Schema) -> str:
 
 
 def calibration_statement(calibration: Calibration, schema: Schema) -> str:
-    """The calibration's guarantee, and whether its sets can hold classes that are not listed."""
+    """The calibration's guarantee, and what makes it of little use."""
     if calibration.guarantee is None:
         return f"None stated by the calibrator {calibration.calibrator!r}."
-    unlisted = calibration.open_classes and not is_bounded(calibration.thresholds, calibration.promise)
-    return statement(calibration.guarantee, schema) + " Some sets also hold every class that is not listed." * unlisted
+    return statement(calibration.guarantee, schema) + _shortfall(calibration, schema)
+
+
+def _shortfall(calibration: Calibration, schema: Schema) -> str:
+    bounded = is_bounded(calibration.thresholds, calibration.promise)
+    if (classes := schema.classes) is None:
+        return (
+            "" if bounded else " But there were too few calibration users, so intervals may be infinite or very wide."
+        )
+    if len(classes) > 1 and (held := [classes[k] for k in calibration.always_held(len(classes))]):
+        which = "every class" if len(held) == len(classes) else listed(held)
+        text = f" But every set holds {which}, which can never be ruled out."
+    else:
+        text = "" if bounded else " But there were too few calibration users, so a class may never be ruled out."
+    return text + " Sets may also hold every class that is not listed." * (calibration.open_classes and not bounded)
 
 
 def decision_statement(decision: Decision, schema: Schema) -> str:

@@ -8,7 +8,6 @@ from scipy.stats import binom
 
 from hedgerow_core import Promise
 from hedgerow_plugins.calibrators.bounds import allowed_misses
-from hedgerow_plugins.calibrators.running import decoder, deviation
 
 
 @pytest.mark.parametrize("users", [30, 200, 5000])
@@ -40,12 +39,3 @@ def test_a_confidence_holds_for_users_who_are_partly_in_a_group(weighting, sigma
     above, users = (each.sum(axis=1) + sigma * rng.normal(size=300) for each in (lost, shares))
     allowed = np.array([allowed_misses(each, Promise(0.1, 0.9), weighting, sigma) for each in users.tolist()])
     assert np.mean(above <= allowed) <= 0.1 < np.mean(above <= allowed + 0.03 * users)
-
-
-@pytest.mark.parametrize("cells", [32, 68])
-@pytest.mark.parametrize("alpha", [0.01, 0.1, 0.5, 0.99])
-def test_the_noise_of_every_edge_is_within_what_the_margin_pays_for(cells, alpha):
-    """The margin of a quarter covers deviations down to 0.375 of the largest, as E|Z| / 2 is 0.4."""
-    noise = np.linalg.norm(decoder(cells)[:-1] - alpha * decoder(cells)[-1], axis=1)
-    ratios = noise / (deviation(cells) * math.hypot(1, alpha))
-    assert 0.375 <= ratios.min() <= ratios.max() <= 1

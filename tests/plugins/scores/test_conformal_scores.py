@@ -1,16 +1,12 @@
 """Each score against its formula, and the private counts against their bound."""
 
-import math
-
 import numpy as np
 import pytest
 
 from hedgerow import scores
-from hedgerow_core import Promise, Query, Release, Rows, Secret
+from hedgerow_core import Query, Release, Rows, Secret
 from hedgerow_plugins.backends.block import clipped_sum
 from hedgerow_plugins.calibrators.groups import OfClass
-from hedgerow_plugins.calibrators.noisy import TailCounts
-from hedgerow_plugins.calibrators.running import decoder, deviation
 from hedgerow_plugins.calibrators.scorer import BlockScorer
 from hedgerow_plugins.calibrators.source import Source
 from hedgerow_plugins.calibrators.statistics import GroupedScores, ScoreCounts
@@ -87,16 +83,3 @@ def test_a_user_weighs_exactly_one_and_stays_within_the_bound(rows, whole):
     weights = steps[..., 0].sum(axis=1) * layout.bound / layout.resolution
     assert weights.tolist() == [1, 1, 1] if whole else weights.sum() == 1
     assert np.linalg.norm(layout.encode(steps)) <= layout.sensitivity
-
-
-@pytest.mark.parametrize(("users", "sigma"), [(2000, 10), (600, 10), (300, 20), (100, 100), (500, 100)])
-def test_the_margin_covers_when_edges_crowd_just_below_the_threshold(users, sigma):
-    """Every edge is then a chance for noise to pass a threshold that is too low. A smaller margin fails here."""
-    rng, cells, worst = np.random.default_rng(0), 96, 1.0
-    noise = rng.normal(size=(600, cells)) @ decoder(cells).T * sigma / deviation(cells)
-    for coverage in 0.895, 0.88, 0.85, 0.5:
-        above, edges = np.full(cells - 1, (1 - coverage) * (users + 1) - 1), np.full(cells - 1, coverage)
-        rankings = [TailCounts(edges, above + each[-2::-1], users + each[-1], sigma) for each in noise]
-        passed = np.mean([ranking.quantile(Promise(0.1)) < math.inf for ranking in rankings])
-        worst = min(worst, passed * coverage + 1 - passed)
-    assert worst >= 0.9

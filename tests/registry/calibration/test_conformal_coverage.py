@@ -1,6 +1,7 @@
 """The guarantees, by seeded simulation. A mean may fall short of its promise by three standard errors."""
 
 import math
+from statistics import NormalDist
 
 import attrs
 import numpy as np
@@ -101,12 +102,44 @@ def test_nineteen_rows_cover_exactly_as_their_rank_says():
 
 
 @pytest.mark.parametrize(
-    ("users", "epsilon", "above"),
-    [(5000, 1, 0.01), (1000, 1, 0.04), (300, 1, 0.1), (20, 1, 0.1), (5000, 0.1, 0.1), (100, 0.1, 0.1)],
+    ("users", "epsilon", "most", "finite"),
+    [(5000, 1, 0.905, 1), (1000, 1, 0.915, 1), (200, 1, 0.94, 0.98), (120, 1, 0.96, 0.9), (5000, 0.1, 0.92, 1)],
 )
-def test_private_thresholds_cover_at_every_size(users, epsilon, above):
-    coverages = [normal_coverage(calibrated(normal(seed, users), seed, epsilon)) for seed in range(100)]
-    assert 0.9 <= np.mean(coverages) <= 0.9 + above
+def test_private_thresholds_cover_at_every_size(users, epsilon, most, finite):
+    predictors = [calibrated(normal(seed, users), seed, epsilon) for seed in range(100)]
+    assert 0.9 <= np.mean([normal_coverage(each) for each in predictors]) <= most
+    assert np.mean([each.thresholds([0]) < math.inf for each in predictors]) >= finite
+
+
+@pytest.mark.parametrize(("users", "epsilon"), [(5, 1), (20, 1), (50, 1), (80, 1), (100, 0.1), (12, 30)])
+def test_too_few_users_still_cover(users, epsilon):
+    assert np.mean([normal_coverage(calibrated(normal(seed, users), seed, epsilon)) for seed in range(60)]) >= 0.9
+
+
+def test_a_class_of_120_users_gets_a_threshold_beside_a_large_one():
+    y, limits = np.repeat([0, 1], [2000, 120]), []
+    for seed in range(100):
+        prob = 1 / (1 + np.exp(3 - 2 * y - normal(seed, len(y))))
+        fitted = hedgerow.conformal(privacy={"epsilon": 1, "noise_seed": seed}).calibrate(prob, y)
+        limits.append(fitted.thresholds([0.5])[0, 1])
+    assert np.mean(np.array(limits) < 1) >= 0.9
+    coverages = [NormalDist().cdf(math.log(limit / (1 - limit)) - 1) if limit < 1 else 1 for limit in limits]
+    assert 0.9 <= np.mean(coverages) <= 0.96
+
+
+def test_small_alphas_and_p_values_go_as_low_as_the_users_allow():
+    privacy, errors = {"epsilon": 1, "delta": 1e-7, "noise_seed": 0}, normal(0, 300_000)
+    fitted = hedgerow.conformal("absolute", privacy=privacy).calibrate(0 * errors, errors)
+    assert 0.6 < (1 - normal_coverage(fitted, alpha=0.0005)) / 0.0005 < 1.2
+    assert fitted.p_values([0], [7]) < 50 / len(errors)
+
+
+def test_smoothed_p_values_are_uniform_when_rows_are_equal():
+    rng = np.random.default_rng(0)
+    prob = rng.choice([0.1, 0.3, 0.8], 20_000)
+    y = (rng.random(20_000) < prob).astype(int)
+    values = hedgerow.conformal("threshold", "marginal", seed=0).calibrate(prob, y).p_values(prob, y, smooth=True)
+    assert np.sort(values) == pytest.approx(np.linspace(0, 1, 20_000), abs=0.01)
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1e9])

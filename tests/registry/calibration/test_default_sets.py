@@ -63,6 +63,25 @@ def test_a_nearly_certain_row_gets_no_empty_set():
     assert not conformal(non_empty=False).calibrate(prob, y).predict_set([0.006]).any()
 
 
+def test_a_default_set_holds_the_likeliest_class_and_a_named_score_need_not(tmp_path):
+    (_, prob, y), risky = rare(20_000, 0), [0.3]
+    conformal().calibrate(prob, y).save(tmp_path / "sets.json")
+    assert hedgerow.load(tmp_path / "sets.json").predict_set(risky).tolist() == [[True, True]]
+    assert conformal("threshold", non_empty="likeliest").calibrate(prob, y).predict_set(risky).all()
+    for other in conformal("threshold"), conformal(non_empty=True):
+        assert other.calibrate(prob, y).predict_set(risky).tolist() == [[False, True]]
+
+
+@quiet
+def test_a_class_that_is_never_ruled_out_is_named_beside_the_promise():
+    def summary(rows, seed):
+        model = hedgerow.build(spec({"holdout": 0.5}, {"epsilon": 1, "noise_seed": seed}, classes=[0, 1]))
+        return " ".join(str(model.fit(table(rows, seed))).split())
+
+    assert "every set holds 1, which can never be ruled out" in summary(1000, 0)
+    assert "ruled out" not in summary(30_000, 0)
+
+
 @quiet
 @pytest.mark.parametrize(
     ("classes", "options", "calibrator"),
@@ -194,7 +213,7 @@ def test_a_recalibration_keeps_what_it_does_not_change():
     same, other = model.calibrate(rows).calibration, model.calibrate(table(3000), calibrator="marginal").calibration
     assert (same.promise.alpha, same.score, same.calibrator) == (0.3, "rank", "weighted")
     assert (other.promise.alpha, other.score, other.calibrator) == (0.3, "rank", "marginal")
-    assert hedgerow.build(spec({})).fit(rows).calibrate(rows, alpha=0.2).calibration.non_empty
+    assert hedgerow.build(spec({})).fit(rows).calibrate(rows, alpha=0.2).calibration.non_empty == "likeliest"
 
 
 @attrs.frozen

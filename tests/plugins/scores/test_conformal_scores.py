@@ -5,11 +5,11 @@ import pytest
 
 from hedgerow import scores
 from hedgerow_core import Query, Release, Rows, Secret
-from hedgerow_plugins.backends.block import clipped_sum
 from hedgerow_plugins.calibrators.groups import OfClass
 from hedgerow_plugins.calibrators.scorer import BlockScorer
 from hedgerow_plugins.calibrators.source import Source
 from hedgerow_plugins.calibrators.statistics import GroupedScores, ScoreCounts
+from hedgerow_plugins.parts import clipped_sum
 from hedgerow_plugins.scores.probability import Margin, Threshold
 from hedgerow_plugins.scores.ranked import Adaptive, Rank, Regularized, Sorted
 

@@ -49,7 +49,7 @@ class Gaussian:
         def safe(boost: float) -> bool:
             sampled = {(multiplier(*step, boost), step[1]): count for step, count in steps.items() if step[1] < 1}
             mu = math.sqrt(sum(cost * count for (cost, rate), count in steps.items() if rate < 1))
-            return not sampled or sampled_excess(sampled, mu) <= delta
+            return not sampled or (delta > 0 and sampled_excess(sampled, mu, delta) <= delta)
 
         # At the low end sampling earns nothing, which is always safe.
         boost = last_true(safe, min(rates) ** 2, 1.0, steps=12)

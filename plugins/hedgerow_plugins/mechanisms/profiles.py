@@ -8,6 +8,7 @@ import numpy as np
 from hedgerow_core import Floats
 
 _POINTS = 2**16
+_FFT_PRECISION = 1e-10  # a delta that stands well clear of the rounding in a plain FFT
 _FARTHEST = 600  # the exponential of a much larger loss overflows
 
 
@@ -25,31 +26,35 @@ def gaussian_delta(mu: float, epsilon: float) -> float:
     return first - math.exp(min(epsilon, 700)) * second
 
 
-def sampled_excess(releases: Mapping[tuple[float, float], int], mu: float) -> float:
+@np.errstate(over="ignore", invalid="ignore")
+def sampled_excess(releases: Mapping[tuple[float, float], int], mu: float, precision: float) -> float:
     """The most by which the profile of Poisson-sampled releases, {(multiplier, rate): count}, exceeds that of mu.
 
-    Each release's loss goes onto a grid pessimistically (Doroshenko et al. 2022), and the grids are convolved.
+    Each release's loss goes onto a grid pessimistically (Doroshenko et al. 2022), and the grids are convolved by FFT.
+    Its rounding would drown a tail as small as a fine `precision`. So each mass is multiplied by exp(tilt x loss),
+    which commutes with convolution, and divided by it afterwards, which shrinks the rounding in the tail.
     """
     reach = mu * mu / 2 + 12 * mu
     if reach > _FARTHEST:
         return math.inf
     losses = (np.arange(_POINTS) - _POINTS // 2) * (2 * reach / _POINTS)
-    allowed = _gaussian_deltas(mu, losses)
-    excess = 0.0
+    tilt = 2 * max(math.log(_FFT_PRECISION / precision), 0) / reach
+    gains, weights, excess = losses[_POINTS // 2 :], np.exp(tilt * losses), 0.0
+    allowed = _gaussian_deltas(mu, gains)
     for removing in (True, False):
         spectrum, escaped = np.ones(_POINTS // 2 + 1, np.complex128), 0.0
         for (multiplier, rate), count in releases.items():
             profile = _sampled_deltas(1 / multiplier, rate, losses, removing)
-            spectrum *= np.fft.rfft(np.fft.ifftshift(_masses(profile, losses))) ** count
+            spectrum *= np.fft.rfft(np.fft.ifftshift(_masses(profile, losses) * weights)) ** count
             escaped += count * profile[-1]
-        mass = np.fft.fftshift(np.fft.irfft(spectrum, _POINTS))
+        tilted = np.fft.fftshift(np.fft.irfft(spectrum, _POINTS))
         # Loss past the top of the grid wraps to the bottom, where there is next to none: count all of that too.
-        escaped += abs(mass[: _POINTS // 8].sum())
-        mass, gains = mass[_POINTS // 2 :], losses[_POINTS // 2 :]
+        escaped += abs(tilted[: _POINTS // 8].sum()) / weights[-1]
+        mass = (tilted / weights)[_POINTS // 2 :]
         deltas = _tail(mass) - np.exp(gains) * _tail(mass * np.exp(-gains))
-        excess = max(excess, escaped + float((deltas - allowed[_POINTS // 2 :]).max()))
         if not np.isfinite(deltas).all():
             return math.inf
+        excess = max(excess, escaped + float((deltas - allowed).max()))
     return excess
 
 

@@ -1,5 +1,6 @@
 import math
 
+import numpy as np
 import pytest
 from prv_accountant import PoissonSubsampledGaussianMechanism, PRVAccountant
 from scipy.optimize import brentq
@@ -40,6 +41,30 @@ def test_a_plan_of_cohorts_stays_within_its_cost_and_gains_from_sampling(rate, c
     (multiplier,) = set(Gaussian().plan([cost] * count, [rate] * count, 1e-7))
     assert multiplier < Gaussian().noise_multiplier(cost)
     assert least < numerical([(multiplier, rate, count)], 1e-5)[1] <= 1.0
+
+
+def directly_convolved(multiplier, rate, doublings, epsilon):
+    """Bounds on the delta of 2^doublings sampled releases. Direct sums of positive terms keep a tail's precision."""
+    step, points = 1e-4, 20_000
+    losses = np.arange(-points // 4, points + 1) * step
+    ratios = np.maximum(1 + np.expm1(losses) / rate, 1e-300)
+    cuts = multiplier**2 * np.log(ratios) + 0.5  # the outputs at which the loss passes each grid point
+    above = (1 - rate) * norm.sf(cuts / multiplier) + rate * norm.sf((cuts - 1) / multiplier)
+    mass, lost = np.r_[0, -np.diff(above)], above[-1]  # each loss is rounded up
+    for _ in range(doublings):
+        whole = np.convolve(mass, mass)[points // 4 :]
+        mass, lost = whole[: len(mass)], 2 * lost + whole[len(mass) :].sum()
+    return [lost + mass @ np.maximum(-np.expm1(epsilon + slack - losses), 0) for slack in (step * 2**doublings, 0)]
+
+
+@pytest.mark.parametrize("delta", [1e-11, 1e-15])
+def test_sampling_earns_its_credit_at_a_tiny_delta_and_no_more(delta):
+    cost = Gaussian().capacity(1.0, 0.99 * delta) / 16
+    multiplier = Gaussian().plan([cost] * 16, [0.1] * 16, 0.01 * delta)[0]
+    assert multiplier < 0.2 * Gaussian().noise_multiplier(cost)
+    assert (
+        directly_convolved(multiplier, 0.1, 4, 1.0)[1] <= delta < directly_convolved(0.85 * multiplier, 0.1, 4, 1.0)[0]
+    )
 
 
 def test_a_fit_with_cohorts_stays_within_the_budget():

@@ -6,10 +6,10 @@ from typing import Any
 import attrs
 import numpy as np
 
+from hedgerow.drift.baseline import Baseline
 from hedgerow.drift.coverage import coverage_shift
 from hedgerow.drift.features import moved_features, new_labels
 from hedgerow.drift.level import exposure_shift, level_shift, predicts_mean
-from hedgerow.drift.training import Training
 from hedgerow.evaluation.outcomes import ModelParts, Outcomes
 from hedgerow.storage.contents import ModelContents
 from hedgerow.tables import Labelled, TableFile, open_table, read_rows
@@ -24,7 +24,7 @@ _FEATURES, _LABELS, _EXPOSURE, _LEVEL, _COVERAGE = 0.018, 0.001, 0.001, 0.005, 0
 
 def drift(model: ModelContents, table: Any, y: Any = None) -> dict[str, Any]:
     """What `Model.drift` gives."""
-    schema, calibration, training = model.schema, model.calibration, Training.of(model)
+    schema, calibration, training = model.schema, model.calibration, Baseline.of(model)
     frame, rows, labelled = _read(model, open_table(table), y)
     guarantee = calibration.guarantee if calibration and labelled else None
     if not (training or guarantee):

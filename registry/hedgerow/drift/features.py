@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hedgerow.drift.training import Training
+from hedgerow.drift.baseline import Baseline
 from hedgerow.evaluation.coverage import user_weights
 from hedgerow.tables.encoding import open_categories
 from hedgerow.tables.frame import Frame
@@ -22,7 +22,7 @@ _FILLER = re.compile(r"\W*(0|1|9+|n\W?a|nan|nil|null|none|unk|blank|empty|missin
 
 
 def moved_features(
-    columns: Sequence[Column], training: Training, rows: Rows, false_alarms: float
+    columns: Sequence[Column], training: Baseline, rows: Rows, false_alarms: float
 ) -> dict[str, dict[str, Any]]:
     """The features that have moved, each with its largest change in a share of the users."""
     weightings, moved = training.weightings(rows), {}
@@ -43,7 +43,7 @@ def moved_features(
 
 
 def new_labels(
-    columns: Sequence[Column], training: Training, frame: Frame, rows: Rows, false_alarms: float
+    columns: Sequence[Column], training: Baseline, frame: Frame, rows: Rows, false_alarms: float
 ) -> dict[str, dict[str, Any]]:
     """The features with a common label that training cannot have had, each with the most that its share can have been.
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from hedgerow.drift.baseline import Baseline
 from hedgerow.drift.coverage import evidence_against
-from hedgerow.drift.training import Training
 from hedgerow.evaluation.coverage import user_weights
 from hedgerow.evaluation.outcomes import Outcomes
 from hedgerow_core import EXPOSURE, Column, DevianceLoss, Floats, Predictor, Rows
@@ -27,7 +27,7 @@ def predicts_mean(predictor: Predictor) -> bool:
 
 
 def level_shift(
-    target: Column, predictor: Predictor, training: Training, outcomes: Outcomes, false_alarms: float
+    target: Column, predictor: Predictor, training: Baseline, outcomes: Outcomes, false_alarms: float
 ) -> dict[str, Any] | None:
     """The mean outcome beside the mean prediction. Of classes, it gives the one that is furthest off."""
     rows, predictions, known = outcomes.rows, outcomes.predictions, ~np.isnan(outcomes.rows.target)

@@ -1,1 +1,1 @@
-"""How well a model does: exactly on a table, privately through the gate, and as the data drifts."""
+"""How well a model does: exactly on a table, or privately through the gate."""

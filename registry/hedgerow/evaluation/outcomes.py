@@ -6,9 +6,9 @@ import attrs
 import numpy as np
 
 from hedgerow.calibration.fitted import Calibration
+from hedgerow.evaluation.classes import positive_class
+from hedgerow.evaluation.kinds import Metrics, metrics_of
 from hedgerow_core import Bools, Cases, Column, Decision, Floats, Predictor, RiskThresholds, Rows, predict_rows
-
-_RARE = 0.25
 
 
 @attrs.frozen(eq=False)
@@ -20,20 +20,17 @@ class ModelParts:
     calibration: Calibration | None = None
     decision: Decision | None = None
 
-    def positive(self, mean_chances: Floats) -> int | None:
-        """Of two classes, the one that ranking and calibration speak of.
+    @property
+    def metrics(self) -> Metrics:
+        return metrics_of(self.target, self.predictor, self.decision)
 
-        It is the one that a decision flags, or else the second, unless the model finds the first to be rare.
-        """
-        if len(mean_chances) != 2:
-            return None
-        return self.decision.positive if self.decision else int(mean_chances[0] >= _RARE)
+    def positive(self, mean_chances: Floats) -> int | None:
+        """Of two classes, the one that ranking and calibration speak of."""
+        return positive_class(mean_chances, self.decision)
 
     def points(self, outputs: Floats) -> Floats:
         """Of the predictor's outputs, a probability for each class, or the predicted value in a column."""
-        if self.target.categories is None:
-            return outputs[:, :1]
-        return outputs if len(self.target.categories) > 1 else np.ones((len(outputs), 1))
+        return self.metrics.points(outputs)
 
 
 @attrs.frozen(eq=False)
@@ -67,7 +64,6 @@ class Outcomes:
 
     rows: Rows
     predictions: Floats
-    for_numbers: bool
     coverage: Coverage | None = None
     flagged: Bools | None = None
 
@@ -78,19 +74,8 @@ class Outcomes:
             cases = calibration.scorer.cases_of(model.predictor, outputs, rows.features, rows.context)
             coverage = Coverage.of(calibration, cases, rows.target, model.target)
         flagged = model.decision.decide(outputs) if model.decision else None
-        return cls(rows, model.points(outputs), model.target.categories is None, coverage, flagged)
+        return cls(rows, model.points(outputs), coverage, flagged)
 
     def context(self, role: str) -> Floats:
         """Each row's sample weight or exposure, which is 1 if the model has none."""
         return np.asarray(self.rows.context.get(role, np.ones(len(self.rows))), np.float64)
-
-    def forecasts(self, positive: int | None) -> tuple[Floats, Floats]:
-        """One number that was predicted for each row, and the one that it should equal on average.
-
-        That is the value, the chance of the `positive` class or, with none, the chance that the best guess is right.
-        """
-        if self.for_numbers:
-            return self.predictions[:, 0], self.rows.target
-        if positive is None:
-            return self.predictions.max(axis=1), 1.0 * (self.predictions.argmax(axis=1) == self.rows.target)
-        return self.predictions[:, positive], 1.0 * (self.rows.target == positive)

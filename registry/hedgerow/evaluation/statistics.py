@@ -1,19 +1,14 @@
 """What a private evaluation asks of the rows. A user adds at most 1 to each table, spread over their rows."""
 
-from typing import Literal, TypeAlias
-
 import attrs
 import numpy as np
 
-from hedgerow.evaluation.metrics import class_losses
-from hedgerow.evaluation.outcomes import Coverage, ModelParts, Outcomes
+from hedgerow.evaluation.outcomes import ModelParts, Outcomes
 from hedgerow_core import SAMPLE_WEIGHT, Array, Contribution, Floats, Layout, Plugins, Rows, hookimpl
-
-Quantity: TypeAlias = Literal["error", "accuracy", "log_loss", "brier", "coverage", "size", "risk", "flagged"]
 
 
 @attrs.frozen(eq=False)
-class Source:
+class Measured:
     """A model, and how the rows that it is measured on are read.
 
     A user's weight is the mean of their sample weights, over `weight_cap` and up to 1; without a cap it is 1.
@@ -23,12 +18,20 @@ class Source:
     weight_cap: float | None = None
     positive: int | None = None
 
-    def outcomes(self, rows: Rows) -> Outcomes:
-        """Worked out once for all of an evaluation's statistics."""
-        if rows.cache.get(__name__, (None,))[0] is not self.model:
-            rows.cache[__name__] = self.model, Outcomes.of(self.model, attrs.evolve(rows))
-        outcomes: Outcomes = rows.cache[__name__][1]
-        return outcomes
+    def values(self, rows: Rows) -> dict[str, Array]:
+        """All that the statistics read of each row, by name. The model predicts only once for all of them."""
+        model, positive, outcomes, values = rows.cache.get(__name__, (None,) * 4)
+        if model is not self.model:
+            outcomes = Outcomes.of(self.model, attrs.evolve(rows))
+        elif positive == self.positive:
+            return dict(values)
+        values = {**self.model.metrics.values(outcomes.predictions, rows.target, self.positive)}
+        if (calibration := self.model.calibration) and (seen := outcomes.coverage):
+            covered = _user_means(rows, seen.covered) == 1 if calibration.promise.cover == "user" else seen.covered
+            values |= {"coverage": covered, "size": seen.sizes, "risk": seen.losses}
+        values["flagged"] = outcomes.flagged
+        rows.cache[__name__] = self.model, self.positive, outcomes, values
+        return values
 
     def spread(self, rows: Rows, values: Array, node: Array | None = None) -> Contribution:
         """The contribution of rows whose `values` each sum to 1."""
@@ -60,8 +63,8 @@ class KnotWeights:
     If a class is set `apart`, its rows have the second of two nodes.
     """
 
-    source: Source
-    quantity: Quantity
+    source: Measured
+    quantity: str
     knots: Floats
     apart: int | None = None
 
@@ -70,35 +73,18 @@ class KnotWeights:
 
     def contribute(self, rows: Rows) -> Contribution:
         node = None if self.apart is None else rows.target == self.apart
-        return self.source.spread(rows, _divided(self._values(rows), self.knots), node)
-
-    def _values(self, rows: Rows) -> Array:
-        outcomes, calibration = self.source.outcomes(rows), self.source.model.calibration
-        match self.quantity, outcomes.coverage:
-            case "error", _:
-                return rows.target - outcomes.predictions[:, 0]
-            case "flagged", _:
-                return np.asarray(outcomes.flagged)
-            case "size", Coverage(sizes=sizes):
-                return sizes
-            case "risk", Coverage(losses=losses):
-                return np.asarray(losses)
-            case "coverage", Coverage(covered=covered):
-                return (
-                    _user_means(rows, covered) == 1 if calibration and calibration.promise.cover == "user" else covered
-                )
-        return class_losses(outcomes.predictions, rows.target)[self.quantity]
+        return self.source.spread(rows, _divided(self.source.values(rows)[self.quantity], self.knots), node)
 
 
 @attrs.frozen(eq=False)
 class BandWeights:
     """The weight in each band of predictions, between two `edges`. The outer bands also take what lies beyond them.
 
-    It is divided between `knots` by the `outcome` (for a number, less its prediction), or else by the prediction's
-    position in its band, from 0 to 1. One knot leaves it whole.
+    It is divided between `knots` by the `outcome`, or else by the prediction's position in its band, from 0 to 1.
+    One knot leaves it whole.
     """
 
-    source: Source
+    source: Measured
     edges: Floats
     knots: Floats
     outcome: bool = False
@@ -107,45 +93,26 @@ class BandWeights:
         return Layout(1.0, width=len(self.knots), nodes=len(self.edges) - 1)
 
     def contribute(self, rows: Rows) -> Contribution:
-        outcomes = self.source.outcomes(rows)
-        predicted, happened = outcomes.forecasts(self.source.positive)
-        band = np.searchsorted(self.edges[1:-1], predicted)
-        if self.outcome:
-            values = happened - predicted if outcomes.for_numbers else happened
-        else:
-            values = (predicted - self.edges[band]) / np.diff(self.edges)[band]
-        return self.source.spread(rows, _divided(values, self.knots), band)
-
-
-@attrs.frozen(eq=False)
-class ClassWeights:
-    """The weight of each class that the model knows."""
-
-    source: Source
-
-    def layout(self) -> Layout:
-        return Layout(1.0, nodes=len(self.source.model.target.categories or ()))
-
-    def contribute(self, rows: Rows) -> Contribution:
-        return self.source.spread(rows, np.ones((len(rows), 1)), np.nan_to_num(rows.target, nan=-1))
+        values = self.source.values(rows)
+        band = np.searchsorted(self.edges[1:-1], values["predicted"])
+        counted = (
+            values["outcome"] if self.outcome else (values["predicted"] - self.edges[band]) / np.diff(self.edges)[band]
+        )
+        return self.source.spread(rows, _divided(counted, self.knots), band)
 
 
 @hookimpl
 def hedgerow_statistics() -> Plugins:
-    return {
-        "user_weights": UserWeights,
-        "knot_weights": KnotWeights,
-        "band_weights": BandWeights,
-        "class_weights": ClassWeights,
-    }
+    return {"user_weights": UserWeights, "knot_weights": KnotWeights, "band_weights": BandWeights}
 
 
 def _divided(values: Array, knots: Floats) -> Floats:
-    """(N, knots) shares that sum to 1: linear binning, with values past the ends moved to them."""
+    """(N, knots) shares from linear binning, with values past the ends moved to them. NaN adds nothing."""
     place = np.interp(np.nan_to_num(values.astype(np.float64)), knots, np.arange(len(knots)))
     below, shares = place.astype(np.intp), np.zeros((len(values), len(knots) + 1))
     shares[np.arange(len(values)), below] = 1 - (place - below)
     shares[np.arange(len(values)), below + 1] = place - below
+    shares[np.isnan(values)] = 0
     return shares[:, :-1]
 
 

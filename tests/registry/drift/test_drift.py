@@ -10,9 +10,9 @@ import pytest
 
 import hedgerow
 from hedgerow.cli import main
+from hedgerow.drift.baseline import Baseline
 from hedgerow.drift.coverage import evidence_against
 from hedgerow.drift.features import moved_features
-from hedgerow.drift.training import Training
 from hedgerow_core import Column, FeatureDistribution, Rows
 
 FEATURES = {"x": {"min": -5, "max": 5}, "cost": {"min": 0, "max": 1000}, "job": {"categories": ["a", "b", "rare"]}}
@@ -262,7 +262,7 @@ def test_the_most_categories_are_tested_in_little_memory(model):
     column = attrs.evolve(model.schema.features[2], categories=tuple(range(65_000)))
     trained = FeatureDistribution.of(column, np.arange(0.5, 64_999), np.append(np.full(65_000, 10.0), 0), 0.0)
     rows = Rows(np.full((200, 1), 7, np.float32), np.zeros(200), np.arange(200))
-    assert moved_features([column], Training((trained,), 0.0), rows, 0.025)["job"]["values"] == "7"
+    assert moved_features([column], Baseline((trained,), 0.0), rows, 0.025)["job"]["values"] == "7"
 
 
 def test_later_tables_need_no_sample_weights_to_be_tested_or_to_calibrate():

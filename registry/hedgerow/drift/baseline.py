@@ -14,7 +14,7 @@ _CAPPED = 100  # Training caps the weights of no more users than this many times
 
 
 @attrs.frozen(eq=False)
-class Training:
+class Baseline:
     """The features' noisy `distributions`, the `noise` in a count that takes the whole budget, and the `sites`.
 
     The distributions count each row by its sample weight. For a table that lacks those, no weight is taken to be more

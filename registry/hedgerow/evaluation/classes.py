@@ -1,0 +1,160 @@
+"""The metrics of classes. Each has one formula, for exact sums and for noisy ones with a leading axis of draws."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+
+from hedgerow.evaluation.inference import UNIT, Bands, Figures, Inference, Survey, Table, band_edges, rising_knots
+from hedgerow.evaluation.means import by_decile, compared, defined
+from hedgerow_core import Array, Decision, Floats, Label
+
+_LEAST_CHANCE = 1e-15  # This keeps the log loss finite.
+_RARE = 0.25
+_CHANCES = np.r_[0, 1 / (1 + np.exp(-np.linspace(-8, 8, 63))), 1]
+_MOST_LOG_LOSS = 7  # beyond that of a uniform guess. A calibrated model is this wrong in under 0.1% of rows.
+_LOSS_PER_BRIER = 2.45  # -ln(p) is at least this times (1 - p) squared.
+
+
+def positive_class(mean_chances: Floats, decision: Decision | None) -> int | None:
+    """Of two classes, the one that a decision flags, or else the second, unless the first is predicted to be rare."""
+    if len(mean_chances) != 2:
+        return None
+    return decision.positive if decision else int(mean_chances[0] >= _RARE)
+
+
+@attrs.frozen(eq=False)
+class ClassMetrics:
+    """Accuracy, log loss, Brier's score and, for two classes, AUC and average precision."""
+
+    classes: tuple[Label, ...]
+    decision: Decision | None
+
+    def points(self, outputs: Floats) -> Floats:
+        return outputs if len(self.classes) > 1 else np.ones((len(outputs), 1))
+
+    def values(self, points: Floats, target: Floats, positive: int | None) -> dict[str, Array]:
+        """Without a positive class, the forecast is the chance that the best guess is right."""
+        losses = _losses(points, target) | {"class": target}
+        if positive is None:
+            return losses | {"predicted": points.max(axis=1), "outcome": losses["accuracy"]}
+        return losses | {"predicted": points[:, positive], "outcome": 1.0 * (target == positive)}
+
+    def exact(self, points: Floats, target: Floats, weights: Floats, exposure: Floats) -> dict[str, Any]:
+        chances, known = weights @ points / weights.sum(), ~np.isnan(target)
+        shares = np.bincount(target[known].astype(np.intp), weights[known], len(self.classes)) / weights.sum()
+        positive, figures = positive_class(chances, self.decision), dict[str, Any]()
+        values = self.values(points, target, positive)
+        if positive is not None:
+            rank = np.unique(values["predicted"], return_inverse=True)[1]
+            counts = [np.bincount(rank, weights * (target == k)).astype(float) for k in (1 - positive, positive)]
+            ranking = {"auc": _auc(*counts), "average_precision": _average_precision(*counts)}
+            figures = {"positive": self.classes[positive], **defined(ranking)}
+        figures |= {
+            name: float(np.average(values[name], weights=weights)) for name in ("accuracy", "log_loss", "brier")
+        }
+        figures |= by_decile(values["predicted"], values["outcome"], weights, exposure)
+        figures["constant"] = defined(_constant(shares, positive))
+        if len(self.classes) > 2:
+            pairs = zip(self.classes, chances, shares, strict=True)
+            figures["class_shares"] = {label: defined(compared(chance, share)) for label, chance, share in pairs}
+        return figures
+
+    def survey(self) -> Survey:
+        count = len(self.classes)
+        means = {
+            "accuracy": (UNIT, 1),
+            "log_loss": ((_MOST_LOG_LOSS + np.log(count)) * UNIT, 2),
+            "brier": ((1 if count == 2 else 2) * UNIT, 1),
+        }
+        if count != 2:
+            means["class"] = np.arange(count, dtype=np.float64), 1
+        sizes = rising_knots(0.6, count) if count > 6 else [count]
+        return Survey(0.5, means, _CHANCES, np.r_[0.0, sizes], positive=1 if count == 2 else None)
+
+    def bands(self, tables: Mapping[str, Table]) -> Bands:
+        # Chances may well lie in several clusters, and the outer bands end at 0 and 1 whatever is seen.
+        grid, mass = tables["predictions"].bulk(0.2)
+        chances = (grid[1:] + grid[:-1]) / 2
+        mean = float(np.average(chances, weights=mass))
+        # Half of the bands follow each outcome, so that a rare one is not all in the last.
+        stress = chances / mean + (1 - chances) / (1 - mean)
+        inner = band_edges(grid, mass, stress, 2 * min(mean, 1 - mean), tables["predictions"].answer.sigma)
+        positive = positive_class(np.array([1 - mean, mean]), self.decision) if len(self.classes) == 2 else None
+        return Bands(1 - np.r_[0, inner, 1] if positive == 0 else np.r_[0, inner, 1], UNIT, positive)
+
+    def estimate(self, inference: Inference) -> Figures:
+        negatives, positives = np.moveaxis(inference.outcomes, -1, 0)
+        figures, positive, draws = {}, inference.positive, inference.draws
+        if positive is not None:
+            # Order within a band is not seen. With normal scores in equal bands, its AUC is about 0.5 + 1.4 * gain.
+            pairs = (negatives * positives).sum(axis=-1) / (negatives.sum(axis=-1) * positives.sum(axis=-1))
+            gain = (_auc(negatives, positives) - 0.5) * np.clip(pairs, 1 / negatives.shape[1], 1)
+            tied = np.clip(0.5 + gain[:, None] * draws.between(0.4, 2.8), 0, 1)
+            figures["auc"] = _auc(negatives, positives, tied)
+            ahead = (1 - tied) * draws.between(0.6, 1.2), 0.5
+            figures["average_precision"] = _average_precision(negatives, positives, ahead)
+        figures |= {name: inference.mean(name) for name in ("accuracy", "log_loss", "brier")}
+        # The log loss has a wide bound, so its noise is large. Brier's score, which is far surer, bounds it from below.
+        least = _LOSS_PER_BRIER * figures["brier"] / (1 if positive is not None else 2)
+        figures["log_loss"] = np.maximum(figures["log_loss"], least)
+        total = inference.weights.sum(axis=-1)
+        predicted = (inference.weights * inference.predicted).sum(axis=-1) / total
+        figures |= compared(predicted, np.maximum(positives.sum(axis=-1), 0) / total)
+        if positive is None:
+            by_class = inference.drawn("class")[:, 0]
+        else:
+            by_class = inference.outcomes.sum(axis=1)[:, :: 1 if positive else -1]
+        shares = np.maximum(by_class, 0) / np.maximum(by_class, 0).sum(axis=-1, keepdims=True)
+        limits = dict.fromkeys(("auc", "average_precision", "accuracy", "predicted", "observed"), (0.0, 1.0))
+        limits["set_size"] = 0, len(self.classes)
+        label = None if positive is None else self.classes[positive]
+        return Figures(figures, _constant(shares, positive), positives, "set_size", limits, label)
+
+
+def _losses(prob: Floats, target: Floats) -> dict[str, Array]:
+    """Each row's part in the metrics that are plain means.
+
+    A class that the model does not know has chance 0, but adds nothing to the log loss, which it would swamp. Brier's
+    score is the squared error of the chances, summed over the classes, and halved if there are two.
+    """
+    chance = np.where(np.isnan(target), 0, prob[np.arange(len(prob)), np.nan_to_num(target).astype(np.intp)])
+    return {
+        "accuracy": (prob.argmax(axis=1) == target).astype(np.float64),
+        "log_loss": np.where(np.isnan(target), 0, -np.log(np.maximum(chance, _LEAST_CHANCE))),
+        "brier": (np.square(prob).sum(axis=1) - 2 * chance + 1) / (1 + (prob.shape[1] == 2)),
+    }
+
+
+def _constant(shares: Floats, positive: int | None) -> dict[str, Floats]:
+    """The metrics of a model that gives every row the classes' overall `shares`."""
+    metrics = {
+        "accuracy": shares.max(axis=-1),
+        "log_loss": -(shares * np.log(np.maximum(shares, _LEAST_CHANCE))).sum(axis=-1) + 0.0,
+        "brier": (1 - np.square(shares).sum(axis=-1)) / (1 + (shares.shape[-1] == 2)),
+    }
+    if positive is None:
+        return metrics
+    return {"auc": np.full(shares.shape[:-1], 0.5), "average_precision": shares[..., positive], **metrics}
+
+
+def _auc(negatives: Floats, positives: Floats, tied: Floats | float = 0.5) -> Floats:
+    """The chance that a positive ranks above a negative, from their weights by rising score. Ties count as `tied`."""
+    below = np.cumsum(negatives, axis=-1) - (1 - tied) * negatives
+    area: Floats = (positives * below).sum(axis=-1) / (positives.sum(axis=-1) * negatives.sum(axis=-1))
+    return area
+
+
+def _average_precision(negatives: Floats, positives: Floats, tied: Any = (1, 1)) -> Floats:
+    """The mean precision of the cut-offs at each positive, from the same weights as for `_auc`.
+
+    `tied` is the share of the negatives, and of the positives, with an equal score that such a cut-off flags.
+    """
+    wrong, right = (
+        np.maximum(np.cumsum(weights[..., ::-1], axis=-1)[..., ::-1] - (1 - share) * weights, 0)
+        for weights, share in zip((negatives, positives), tied, strict=True)
+    )
+    precision = np.divide(right, right + wrong, out=np.zeros_like(right), where=right > 0)
+    mean: Floats = (positives * precision).sum(axis=-1) / positives.sum(axis=-1)
+    return mean

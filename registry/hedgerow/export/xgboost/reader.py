@@ -18,7 +18,7 @@ from hedgerow.export.xgboost.writer import LABELS
 from hedgerow.files.documents import read_document
 from hedgerow.files.limits import SET_MEMBERS
 from hedgerow.spec import DataSpec
-from hedgerow.tables.unnamed import free_name, positional_names
+from hedgerow.tables.names import free_name, positional_names
 from hedgerow_core import Floats, Forest, HedgerowError, HedgerowWarning, Label, Predictor, Tree, limits
 
 

@@ -15,7 +15,7 @@ from hedgerow.export.xgboost.objectives import write_objective
 from hedgerow.export.xgboost.trees import write_tree
 from hedgerow.files.documents import PathLike, replacing
 from hedgerow.storage.contents import ModelContents
-from hedgerow.tables.unnamed import positional_names
+from hedgerow.tables.names import positional_names
 from hedgerow_core import (
     EXPOSURE,
     FeatureDistribution,

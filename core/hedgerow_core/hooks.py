@@ -11,6 +11,11 @@ Plugins = Mapping[str, type]
 
 
 @hookspec
+def hedgerow_targets() -> Plugins:
+    """What is predicted."""
+
+
+@hookspec
 def hedgerow_scores() -> Plugins:
     """How badly a label fits a prediction."""
 

@@ -1,14 +1,16 @@
 """The contracts of learners. Each optional ability is a small protocol: a plugin has it by having its members."""
 
-from typing import Literal, Protocol, runtime_checkable
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, Protocol, runtime_checkable
 
 import attrs
 
-from hedgerow_core.arrays import Floats, Singles
+from hedgerow_core.arrays import Array, Floats, Singles
+from hedgerow_core.calibration.scores import Score
 from hedgerow_core.errors import HedgerowError
-from hedgerow_core.losses import Loss
+from hedgerow_core.losses import Loss, TargetSummary
 from hedgerow_core.privacy.population import Population
-from hedgerow_core.schema import Schema
+from hedgerow_core.schema import Column, Rows, Schema
 from hedgerow_core.tree import Forest
 
 
@@ -63,6 +65,33 @@ def as_trees(predictor: object) -> TreePredictor | None:
     return predictor if isinstance(predictor, TreePredictor) and isinstance(predictor.forest, Forest) else None
 
 
+class Target(Protocol):
+    """A kind of target, such as classes or a number. It is all that the rest of hedgerow knows of what is predicted."""
+
+    def columns(self, target: Column) -> tuple[Column, ...]:
+        """The target's columns, given the one that `data.target` declares, which comes first."""
+
+    def summarize(self, population: Population, share: float) -> TargetSummary:
+        """Estimate the facts that training starts from, for about this share of the budget."""
+
+    def default_loss(self, schema: Schema, summary: TargetSummary) -> Loss:
+        """The loss to train with if the spec names none."""
+
+    def default_score(self) -> Score:
+        """The score to calibrate if the spec names none."""
+
+    def outputs(self, schema: Schema, predictor: Predictor) -> Mapping[str, Callable[..., Array]]:
+        """What a model offers, by name. Each is a function of the predictor's (N, W) values, and of any arguments.
+
+        "point" is what `predict` gives, (N,) or (N, T), and "probabilities" what `predict_proba` does.
+        """
+
+    def metrics(
+        self, schema: Schema, predictor: Predictor, predictions: Floats, rows: Rows, weights: Floats, **options: Any
+    ) -> dict[str, Any]:
+        """The exact figures of the predictor's (N, W) values for these rows. `options` are those of `evaluate`."""
+
+
 @attrs.frozen
 class Task:
     """What a learner is asked for, besides the population's schema.
@@ -71,11 +100,13 @@ class Task:
         seed: For the learner's own random choices. The noise does not follow it.
         start: A trained model to go on from.
         heads: Columns to predict after the point prediction: a quantile's level, or "spread" for the error's size.
+        kind: The kind of target. Without one, it is classes or a number, as the schema's target is.
     """
 
     seed: int = 0
     start: Predictor | None = None
     heads: tuple[float | Literal["spread"], ...] = ()
+    kind: Target | None = None
 
 
 class Finder(Protocol):

@@ -56,12 +56,21 @@ class Column:
 
 @attrs.frozen
 class Schema:
-    """The columns that a model reads. `context` gives, by role, further columns for training or calibration."""
+    """The columns that a model reads. `context` gives, by role, further columns for training or calibration.
+
+    A target of several columns has its first in `target`, and the others in `further`.
+    """
 
     features: tuple[Column, ...]
     target: Column
     user: str | None = None
     context: dict[str, tuple[Column, ...]] = attrs.Factory(dict)
+    further: tuple[Column, ...] = attrs.field(default=(), kw_only=True, metadata={"sparse": True})
+
+    @property
+    def targets(self) -> tuple[Column, ...]:
+        """All columns of the target."""
+        return self.target, *self.further
 
     @property
     def context_columns(self) -> tuple[Column, ...]:
@@ -70,8 +79,8 @@ class Schema:
 
     @property
     def columns(self) -> tuple[Column, ...]:
-        """The features, then the target, then the columns of all roles."""
-        return *self.features, self.target, *self.context_columns
+        """The features, then the target's columns, then those of all roles."""
+        return *self.features, *self.targets, *self.context_columns
 
     @property
     def classes(self) -> tuple[Label, ...] | None:
@@ -80,7 +89,7 @@ class Schema:
     @property
     def declared(self) -> bool:
         groups = (column for each in self.context.values() for column in each if column.kind == "category")
-        return all(column.declared for column in (*self.features, self.target, *groups))
+        return all(column.declared for column in (*self.features, *self.targets, *groups))
 
 
 @attrs.frozen(eq=False)
@@ -111,7 +120,9 @@ class Rows:
     """A block of private rows, encoded under a schema. Only backends and statistics see one."""
 
     _features: Singles | _Selection
-    target: Floats  # (N,) class positions or values. Calibration sees them unclipped, and NaN for a class not found
+    # (N,) class positions or values, or (N, T) for a target of several columns. Calibration sees them unclipped, and
+    # NaN for a class that was not found.
+    target: Floats
     user: Array  # (N,) uint64 ids; without a user column, each row's position in the whole table
     context: dict[str, Array] = attrs.Factory(dict)
     labels: dict[str, Sequence[Label]] = attrs.Factory(dict)  # what the codes of each undeclared category stand for

@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from hedgerow_core import Array, Contribution, Forest, Indices, Layout, Loss, Rows, Tree
-from hedgerow_plugins.kernels.clipping import row_lengths
+from hedgerow_plugins.clipping.bounds import row_lengths
 from hedgerow_plugins.statistics import progress
 from hedgerow_plugins.statistics.counts import weigh
 from hedgerow_plugins.trees.grid import Grid

@@ -17,6 +17,7 @@ class Kind:
 
 
 KINDS = (
+    Kind("target", "hedgerow_targets", (core.Target,)),
     Kind("score", "hedgerow_scores", (core.Score, core.ClassScore, core.IntervalScore)),
     Kind("calibrator", "hedgerow_calibrators", (core.Calibrator, core.DecisionCalibrator)),
     Kind("scorer", "hedgerow_scorers", (core.Scorer,), defaults.SCORER),

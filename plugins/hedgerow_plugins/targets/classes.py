@@ -1,0 +1,44 @@
+"""A target that is one of some classes."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+
+from hedgerow_core import Array, Column, Floats, Loss, Population, Predictor, Rows, Schema, Score, TargetSummary
+from hedgerow_plugins.learners.summary import buy_summary
+from hedgerow_plugins.losses.classes import Logistic, Softmax
+from hedgerow_plugins.scores.probability import Threshold
+
+
+@attrs.frozen
+class Classes:
+    """One of a list of labels. A model gives the probability of each, and the likeliest as its point prediction."""
+
+    def columns(self, target: Column) -> tuple[Column, ...]:
+        return (target,)
+
+    def summarize(self, population: Population, share: float) -> TargetSummary:
+        return buy_summary(population, share)
+
+    def default_loss(self, schema: Schema, summary: TargetSummary) -> Loss:
+        return Softmax() if len(schema.classes or ()) > 2 else Logistic()
+
+    def default_score(self) -> Score:
+        return Threshold()
+
+    def outputs(self, schema: Schema, predictor: Predictor) -> Mapping[str, Callable[..., Array]]:
+        classes = schema.classes or ()
+        labels = np.array(classes, object if len({type(label) for label in classes}) > 1 else None)
+
+        def probabilities(values: Floats) -> Floats:
+            # A single class is trained beside an empty second one, but it is certain.
+            return np.ones_like(values[:, :1]) if len(classes) == 1 else values
+
+        return {"point": lambda values: labels[probabilities(values).argmax(axis=1)], "probabilities": probabilities}
+
+    def metrics(
+        self, schema: Schema, predictor: Predictor, predictions: Floats, rows: Rows, weights: Floats, **options: Any
+    ) -> dict[str, Any]:
+        return {"accuracy": float(np.average(predictions.argmax(axis=1) == rows.target, weights=weights))}

@@ -1,0 +1,36 @@
+"""A target that is a number."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+
+from hedgerow_core import Array, Column, Floats, Loss, Population, Predictor, Rows, Schema, Score, TargetSummary
+from hedgerow_plugins.learners.summary import buy_summary, default_loss
+from hedgerow_plugins.scores.residuals import Absolute
+
+
+@attrs.frozen
+class Number:
+    """A quantity, count or amount. A model predicts its mean, unless the loss is for a quantile."""
+
+    def columns(self, target: Column) -> tuple[Column, ...]:
+        return (target,)
+
+    def summarize(self, population: Population, share: float) -> TargetSummary:
+        return buy_summary(population, share)
+
+    def default_loss(self, schema: Schema, summary: TargetSummary) -> Loss:
+        return default_loss(schema, summary)
+
+    def default_score(self) -> Score:
+        return Absolute()
+
+    def outputs(self, schema: Schema, predictor: Predictor) -> Mapping[str, Callable[..., Array]]:
+        return {"point": lambda values: values[:, 0]}
+
+    def metrics(
+        self, schema: Schema, predictor: Predictor, predictions: Floats, rows: Rows, weights: Floats, **options: Any
+    ) -> dict[str, Any]:
+        return {"rmse": float(np.average((predictions[:, 0] - rows.target) ** 2, weights=weights) ** 0.5)}

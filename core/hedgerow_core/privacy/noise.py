@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import attrs
 
+from hedgerow_core import traits
 from hedgerow_core.arrays import Array, Ints
 from hedgerow_core.privacy.history import Stage
-from hedgerow_core.privacy.mechanism import DivisibleMechanism, Mechanism
+from hedgerow_core.privacy.mechanism import Mechanism
 from hedgerow_core.privacy.store import LabelCounts, LabelQuery, Query, Secret, Store, Sum
 from hedgerow_core.statistic import Statistic
 
@@ -51,9 +52,8 @@ class Curator:
             return Sum(steps)
         key = self.noise_key.derive("noise", query.release.stage, query.index)
         scale = query.release.noise_multiplier * layout.sensitivity
-        mechanism, part = self.mechanism, 1.0
-        if self.parts > 1 and isinstance(mechanism, DivisibleMechanism):
-            part = mechanism.noise_part(scale, self.parts)
+        noise_part = traits.Mechanism.of(self.mechanism).noise_part if self.parts > 1 else None
+        part = noise_part(scale, self.parts) if noise_part else 1.0
         return Sum(steps + self.mechanism.noise(steps.shape, scale * math.sqrt(part), key), draws=part)
 
     def _drop_rare(self, query: LabelQuery, counted: LabelCounts) -> LabelCounts:

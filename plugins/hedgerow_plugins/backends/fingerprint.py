@@ -16,11 +16,13 @@ def fingerprint(blocks: Iterable[Rows], schema: Schema) -> int:
     """A sum of the rows' hashes, so that it is the same however they are partitioned. It is as private as they are."""
     total = 0
     for rows in blocks:
-        columns = {column.name: rows.features[:, j] for j, column in enumerate(schema.features)}
-        columns[schema.target.name] = rows.target
-        for role, each in schema.context.items():
-            values = rows.context[role].reshape(len(rows), len(each))
-            columns |= {column.name: values[:, j] for j, column in enumerate(each)}
+        tables = [(schema.features, rows.features), (schema.targets, rows.target)]
+        tables += [(each, rows.context[role]) for role, each in schema.context.items()]
+        columns = {
+            column.name: values.reshape(len(rows), len(each))[:, j]
+            for each, values in tables
+            for j, column in enumerate(each)
+        }
         # The codes of an undeclared category differ between partitions; its labels do not.
         for name in columns.keys() & rows.labels.keys():
             by_code = np.array([*(zlib.crc32(repr(label).encode()) for label in rows.labels[name]), np.nan])

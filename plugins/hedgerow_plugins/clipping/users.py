@@ -34,7 +34,7 @@ def split_stages(rows: Rows, context: BackendContext) -> dict[Stage, Rows]:
         order = np.arange(len(rows)) if order is None else order
         drawn = split_users(rows.user[order], shares, context.split, keyed_hashes if len(rows) > _FEW else None)
         parts |= {stage: rows.take(order[drawn == place], lazy=True) for place, stage in enumerate([*held, "train"])}
-    return parts | {"train": _trainable(parts["train"], context.schema.target)}
+    return parts | {"train": _trainable(parts["train"], context.schema.targets)}
 
 
 def cut_blocks(rows: Rows, by_user: bool, least: int, most: int) -> list[Rows]:
@@ -117,11 +117,13 @@ def _by_user(users: Array) -> Array:
     return np.asarray(np.sort(ranks << 32 | order) & (2**32 - 1))
 
 
-def _trainable(rows: Rows, target: Column) -> Rows:
-    """Without unknown classes, and clipped to the target's range. Other stages must see the true targets."""
-    if target.declared and (unknown := np.isnan(rows.target).any(axis=tuple(range(1, rows.target.ndim)))).any():
+def _trainable(rows: Rows, targets: tuple[Column, ...]) -> Rows:
+    """Without unknown classes, and clipped to the target's ranges. Other stages must see the true targets."""
+    declared = [column.declared for column in targets]
+    if (unknown := (np.isnan(rows.target).reshape(-1, len(targets)) & declared).any(axis=1)).any():
         rows = rows.take(~unknown, lazy=True)
-    if target.kind == "number" and target.declared:
-        clipped = np.clip(rows.target, *target.bounds)
-        return attrs.evolve(rows, target=clipped, context=rows.context | {CLIPPED: clipped != rows.target})
-    return rows
+    ranges = [each.bounds if each.kind == "number" and each.declared else (-np.inf, np.inf) for each in targets]
+    if not np.isfinite(ranges).any():
+        return rows
+    clipped = np.clip(rows.target, *np.transpose(ranges))
+    return attrs.evolve(rows, target=clipped, context=rows.context | {CLIPPED: clipped != rows.target})

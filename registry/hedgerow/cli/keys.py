@@ -16,10 +16,10 @@ def keys(terms: Path, /) -> None:
     """
     from hedgerow.discovery.registry import installed
     from hedgerow.site import Terms, public_key
-    from hedgerow_core import KeyedBackend
+    from hedgerow_core import traits
 
     own = Terms.read(terms, installed())
-    if isinstance(own.backend, KeyedBackend) and (advice := own.backend.make_keys()):
+    if (make_keys := traits.Backend.of(own.backend).make_keys) and (advice := make_keys()):
         say(advice)
     say("Give this line to each other site yourself, and not through the coordinator. It goes under [peers]:")
     print(f'{json.dumps(own.name, ensure_ascii=False)} = "{public_key(own.ledger)}"')

@@ -18,10 +18,9 @@ from hedgerow_core import (
     TRAINING_ROLES,
     Backend,
     Column,
-    DivisibleMechanism,
     HedgerowError,
     Schema,
-    ServingBackend,
+    traits,
 )
 
 
@@ -47,11 +46,11 @@ class Terms:
             raise HedgerowError("privacy.noise_seed: a site's noise cannot be seeded")
         if self.privacy.ledger is not None:
             raise HedgerowError("privacy.ledger: a site names its ledger at the top, and `privacy` is its limit")
-        if self.honest_sites > 1 and not isinstance(self.privacy.mechanism, DivisibleMechanism):
+        if self.honest_sites > 1 and not traits.Mechanism.of(self.privacy.mechanism).noise_part:
             raise HedgerowError("honest_sites: the noise of this mechanism cannot be shared")
         if not self.data.typed:
             raise HedgerowError("data: a site must give classes, target_range or target_type")
-        if not isinstance(self.backend, ServingBackend):
+        if not traits.Backend.of(self.backend).serve:
             raise HedgerowError("backend: this one cannot serve a site; use flower")
 
     @classmethod
@@ -73,8 +72,8 @@ class Terms:
         own = self.data.schema()
         if schema.user != own.user:
             raise HedgerowError(f"data.user must be {own.user!r} here" if own.user else "data.user is not set here")
-        if schema.target.name != own.target.name:
-            raise HedgerowError(f"data.target must be {own.target.name!r} here")
+        if [column.name for column in schema.targets] != (names := [column.name for column in own.targets]):
+            raise HedgerowError(f"data.target must be {' with '.join(map(repr, names))} here")
         for role in TRAINING_ROLES:
             if role in schema.context and schema.context[role] != own.context.get(role):
                 raise HedgerowError(f"data.{role} must be the same in the spec and at the site")
@@ -83,14 +82,14 @@ class Terms:
             if column.name not in offered:
                 raise HedgerowError(f"the column {column.name!r} is not offered here")
             _allow_kind(column, offered[column.name])
-        _allow_kind(schema.target, own.target)
-        # Other classes could leave a row's label unknown or missing, or give an event to a row without exposure.
-        declared = schema.classes is not None and not schema.target.found
-        spelt_as_missing = any(str(label).strip() in MISSING for label in own.classes or ())
-        if (declared or spelt_as_missing or (schema.classes and EXPOSURE in schema.context)) and not (
-            own.classes and sorted(map(repr, schema.classes or ())) == sorted(map(repr, own.classes))
-        ):
-            raise HedgerowError("data.classes must be the same in the spec and at the site")
+        for asked, target in zip(schema.targets, own.targets, strict=True):
+            _allow_kind(asked, target)
+            # Other classes could leave a row's label unknown or missing, or give an event to a row without exposure.
+            strict = asked.categories is not None and (not asked.found or EXPOSURE in schema.context)
+            strict |= any(str(label).strip() in MISSING for label in target.categories or ())
+            first, second = (sorted(map(repr, column.categories or ())) for column in (asked, target))
+            if strict and (first != second or not second):
+                raise HedgerowError("data.classes must be the same in the spec and at the site")
 
     def as_offered(self, schema: Schema) -> Schema:
         """An allowed schema, with dates read by the site's own rules, which every row is known to meet."""
@@ -100,7 +99,8 @@ class Terms:
             return tuple(dates.get(column.name, column) for column in columns)
 
         context = {role: offered(columns) for role, columns in schema.context.items()}
-        return attrs.evolve(schema, features=offered(schema.features), context=context)
+        target, *further = offered(schema.targets)
+        return Schema(offered(schema.features), target, schema.user, context, further=tuple(further))
 
 
 def _allow_kind(asked: Column, offered: Column) -> None:

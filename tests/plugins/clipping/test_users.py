@@ -3,12 +3,14 @@
 import pickle
 import tracemalloc
 
+import attrs
 import numpy as np
 import pytest
 
 import hedgerow
 import samples
 from hedgerow_core import BackendContext, Column, Rows, Schema, Secret
+from hedgerow_plugins.backends.fingerprint import fingerprint
 from hedgerow_plugins.clipping.users import split_stages
 
 USERS = np.tile(np.arange(10_000, dtype=np.uint64), 2)
@@ -33,6 +35,16 @@ def test_each_users_rows_lie_together_in_their_first_order():
     rows = Rows(np.zeros((len(users), 1), np.float32), np.arange(5000.0), users)
     context = BackendContext(Schema((Column("x"),), Column("y"), "id"), {}, Secret(), *[None] * 3)
     assert np.array_equal(split_stages(rows, context)["train"].target, np.argsort(users, kind="stable"))
+
+
+def test_each_column_of_a_target_is_prepared_for_training_by_its_own_rules():
+    further = Column("event", "category", categories=(0, 1), found=True), Column("free")
+    schema = Schema((Column("x"),), Column("time", min=0, max=10), further=further)
+    target = np.array([[12, 1, -99], [5, np.nan, 0], [-1, 0, 99]])
+    rows = Rows(np.zeros((3, 1), np.float32), target, np.arange(3, dtype=np.uint64))
+    train = split_stages(rows, BackendContext(schema, {}, Secret(), *[None] * 3))["train"]
+    assert train.target.tolist() == [[10, 1, -99], [0, 0, 99]]
+    assert fingerprint([rows], schema) != fingerprint([attrs.evolve(rows, target=target * [1, 1, 2])], schema)
 
 
 def test_one_stage_can_take_everybody():

@@ -158,6 +158,7 @@ def test_exact_answers_need_the_operators_word(site):
         ({"features": (Column("job"),)}, "is a category here"),
         ({"user": "salary"}, "data.user"),
         ({"target": Column("salary")}, "data.target"),
+        ({"further": (Column("salary"),)}, "data.target"),
         ({"target": Column("y", "category", categories=(0,))}, "data.classes"),
         ({"target": Column("y", "category", categories=(0, 1, 1.0))}, "data.classes"),
         ({"features": (attrs.evolve(X, date=True),)}, "'x' is not a date"),

@@ -87,7 +87,9 @@ class Site:
     def admit(self, fit: SiteFit, spec: dict[str, Any]) -> SiteOffer:
         planned: Spec = self.resolver.load(spec, Spec)
         self.budget.admit(_split(fit), planned.privacy, planned.first_schema())
-        return SiteOffer(self.terms.honest_among(fit.federation.sites), self._keys(fit), self._salt(fit))
+        return SiteOffer(
+            self.terms.honest_among(fit.federation.sites), self._keys(fit), self._salt(fit) * bool(self._masks)
+        )
 
     def store(self, fit: SiteFit) -> Store:
         federation, shares = fit.federation, fit.holdouts.values()

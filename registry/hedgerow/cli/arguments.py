@@ -1,6 +1,7 @@
 """The arguments that several commands take: a table, a model, and a file to write."""
 
 import tempfile
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,16 +13,16 @@ if TYPE_CHECKING:
     from hedgerow.model import Model
     from hedgerow.tables import TableFile
 
-Data = Annotated[Path, Parameter(allow_leading_hyphen=True)]
+Data = list[str]  # As a Path, a URL would lose a slash.
 Reading = Annotated[FileOptions, Parameter(name="*", group=Group("Reading the table", sort_key=1), show_default=False)]
 USUAL = FileOptions()
 
 
-def open_data(path: Path, options: FileOptions) -> "TableFile":
-    """The table in a file, not yet read. "-" is standard input."""
+def open_data(data: Data | Path, options: FileOptions) -> "TableFile":
+    """The table that the arguments name, not yet read. "-" is standard input."""
     from hedgerow.tables import TableFile
 
-    return TableFile(_source(path), options)
+    return TableFile(_sources(data), options)
 
 
 def open_model(path: Path) -> "Model":
@@ -33,7 +34,7 @@ def open_model(path: Path) -> "Model":
     return model
 
 
-def check_output(output: Path, *inputs: Path | None, holds: str = "a model") -> None:
+def check_output(output: Path, *inputs: Data | Path | None, holds: str = "a model") -> None:
     """Refuse, before any work is done, a file that cannot be written, or whose writing would harm an input.
 
     `holds` is the kind of file, of those in `hedgerow.files.contents`, that the output may replace.
@@ -42,7 +43,8 @@ def check_output(output: Path, *inputs: Path | None, holds: str = "a model") -> 
     from hedgerow_core import HedgerowError
 
     try:
-        if any(_is_part(output, _source(path)) for path in inputs if path):
+        sources = (open_data(each, USUAL).sources for each in inputs if each)
+        if any(_is_part(output, path) for paths in sources if not isinstance(paths, str) for path in paths):
             raise HedgerowError(f"cannot write {output}: it is also an input")
         if output.exists() and not output.is_file():
             raise HedgerowError(f"cannot write {output}: it is {'a folder' if output.is_dir() else 'not a plain file'}")
@@ -52,16 +54,17 @@ def check_output(output: Path, *inputs: Path | None, holds: str = "a model") -> 
         raise HedgerowError(f"cannot write {output}: {error.strerror}") from None
 
 
-def _source(path: Path) -> Path:
-    return Path("/dev/stdin") if str(path) == "-" else path
+def _sources(data: Data | Path) -> list[str]:
+    return ["/dev/stdin" if name == "-" else name for name in (data if isinstance(data, list) else [str(data)])]
 
 
 def _is_part(output: Path, source: Path) -> bool:
-    """Whether the output is this input, or is or would become one of its Parquet files."""
-    from hedgerow.files.parts import SUFFIXES, parquet_parts
+    """Whether the output is one of this input's files, or would become one."""
+    from hedgerow.files.parts import SUFFIXES, is_pattern, table_files
 
-    target = output.resolve()
-    if target == source.resolve() or (target.is_relative_to(source.resolve()) and target.suffix.lower() in SUFFIXES):
+    target, root = output.resolve(), source.resolve()
+    if target == root or (target.is_relative_to(root) and target.suffix.lower() in SUFFIXES):
         return True
-    files = parquet_parts(source) if source.is_dir() else [source]
-    return target.exists() and any(file.exists() and file.samefile(target) for file in files)
+    if is_pattern(source) and fnmatch(str(target), str(root).replace("**/", "*")):
+        return "**" in root.parts or len(target.parts) == len(root.parts)
+    return target.exists() and any(file.exists() and file.samefile(target) for file in table_files([source]))

@@ -28,6 +28,8 @@ _TOO_DEEP = f"it is nested too deeply; the limit is {NESTING} levels"
 def as_path(path: PathLike) -> Path:
     """With `~` filled in. A name that no file can have is refused, since the system would raise ValueError."""
     with suppress(TypeError, UnicodeError):
+        if re.match(rb"[\w+]{2,}:/.*(@|password=)", os.fsencode(path)):  # The URL's password must not be quoted.
+            raise HedgerowError("expected the path of a file, got a URL")
         if b"\0" not in os.fsencode(path):
             return Path(os.path.expanduser(path))
     raise HedgerowError(f"expected the path of a file, got {path!r:.60}")

@@ -26,6 +26,7 @@ class Frame:
     typed: bool = True  # If false, each cell is typed on its own, as in a CSV file.
     warned: set[tuple[str, str]] | None = None  # A file's batches share this, so that each warning comes once.
     date_order: str | None = None  # The file's option of that name.
+    has_value_labels: bool = False  # If so, the declared categories chose between codes and labels.
 
     def __len__(self) -> int:
         return self.height

@@ -1,12 +1,15 @@
 """The steps that all file readers share: find the wanted columns, and clean their cells."""
 
 import warnings
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 import attrs
 import polars as pl
 
+from hedgerow.files.limits import FILE_EXPANSION
 from hedgerow.files.options import FileOptions
 from hedgerow.tables.frame import Frame
 from hedgerow.tables.labels import UNKNOWN, fold, vocabulary
@@ -14,8 +17,19 @@ from hedgerow.tables.names import locate
 from hedgerow.tables.notation import Notation
 from hedgerow_core import Column, HedgerowError, HedgerowWarning
 
+BATCH_CELLS = 1 << 23
 TITLE_ROWS = 100  # The header is looked for among this many rows.
 _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt"}
+
+
+@contextmanager
+def reading(source: str) -> Iterator[None]:
+    """Turn the errors of a missing or damaged file into a refusal that names it."""
+    try:
+        yield
+    except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        reason = error.strerror if isinstance(error, OSError) else None
+        raise HedgerowError(f"cannot read {source}: {reason or error}") from None
 
 
 @attrs.frozen
@@ -48,14 +62,24 @@ class Request:
     def places(self, header: Sequence[str]) -> dict[str, int]:
         return locate(self.names, header, self.source, self.others)
 
+    def check_expansion(self, size: int, decoded: int, allowance: int, what: str) -> None:
+        """Refuse files of this size if they decode to far more."""
+        if decoded > (limit := allowance + FILE_EXPANSION * size):
+            raise HedgerowError(
+                f"{self.source} would decode to too many {what}: {decoded:,}, and the limit for its {size:,} bytes is "
+                f"{limit:,}; if that is meant, read it yourself and pass the data frame"
+            )
+
     def frame(self, columns: dict[str, pl.Series], first: int, typed: bool, notation: Notation | None = None) -> Frame:
         """A batch of the wanted columns, with the options applied and its numbers written as in Python."""
         missing, notation = self.options.missing, notation or Notation(self.options.decimal)
         columns = {name: _without(missing, cells) for name, cells in columns.items()}
-        frame = Frame(columns, max(map(len, columns.values())), first, typed, date_order=self.options.date_order)
         for name in self.numeric:
-            columns[name] = _without(missing, notation.standard(columns[name], partial(frame.place, name)))
-        return frame
+            columns[name] = _without(missing, notation.standard(columns[name], partial(self.place, name, first)))
+        return Frame(columns, max(map(len, columns.values())), first, typed, date_order=self.options.date_order)
+
+    def place(self, name: str, first: int, row: int) -> str:
+        return f"{self.source}, column {name!r}, row {first + row + 1:,}"
 
     def sheet(self, cells: pl.DataFrame, places: dict[str, int], first: int, notation: Notation) -> Frame:
         """A batch from all the cells of a CSV file or workbook, where people leave empty rows and totals."""

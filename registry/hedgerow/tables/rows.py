@@ -1,7 +1,6 @@
 """From a table to the rows of a schema."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import attrs
@@ -80,7 +79,7 @@ def read_frame(table: Any, schema: Schema, wanted: Sequence[Column]) -> Frame:
     return as_frame(table, list(dict.fromkeys([column.name for column in wanted])), schema.features)
 
 
-def parquet_files(table: Any, schema: Schema) -> list[Path]:
+def parquet_files(table: Any, schema: Schema) -> Sequence[Any]:
     """The files of a Parquet table that needs no option to be read. Empty for any other table."""
     if isinstance(table := open_table(table), TableFile) and table.options == FileOptions():
         return table.parquet_files([*_inputs(schema), schema.target])

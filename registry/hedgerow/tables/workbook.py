@@ -45,14 +45,14 @@ def read_workbook(data: bytes, request: Request) -> Frame:
     for name, place in places.items():
         if len(rows := (cells.to_series(place) == _NO_VALUE).arg_true()):
             raise HedgerowError(
-                f"{request.source}, column {name!r}, row {rows[0] + 1:,}: a formula has no stored value; open the "
+                f"{request.place(name, 0, rows[0])}: a formula has no stored value; open the "
                 "workbook in a spreadsheet program, compute it and save it"
             )
     for name in request.numeric:
         place = places[name]
         is_number = numbers.to_series(place).is_not_null()
         written = cells.to_series(place).set(is_number, None)
-        written = Notation(request.options.decimal).standard(written, partial(Frame({}, 0).place, name))
+        written = Notation(request.options.decimal).standard(written, partial(request.place, name, 0))
         # The text of a number cell is rounded, so its value is written out again.
         cells.replace_column(place, values.to_series(place).cast(str).zip_with(is_number, written))
     return request.sheet(cells, places, 0, Notation("."))
@@ -90,6 +90,8 @@ def _checked_archive(data: bytes, source: str) -> bytes:
         parts = {part.filename: book.read(part) for part in book.infolist()}
     if parts.keys() & {"content.xml", "xl/workbook.bin"}:
         raise HedgerowError(f"{source} is an ods or xlsb workbook; save it as xlsx or CSV")
+    if "xl/workbook.xml" not in parts:
+        raise HedgerowError(f"{source} is a zip archive, and no workbook; unpack it")
     sheets = {name: xml for name, xml in parts.items() if b"sheetData" in xml}
     shared = b"".join(xml for name, xml in parts.items() if "sharedstrings" in name.lower())
     lengths = _series(shared).str.extract_all(r"(?s)<(?:\w+:)?si\b.*?</(?:\w+:)?si\s*>").explode().str.len_bytes()
@@ -102,7 +104,7 @@ def _checked_archive(data: bytes, source: str) -> bytes:
         )
     limits.check(text, most, f"bytes of text in the cells of {source}")
 
-    never_computed = b'fullCalcOnLoad="1"' in parts.get("xl/workbook.xml", b"")
+    never_computed = b'fullCalcOnLoad="1"' in parts["xl/workbook.xml"]
     marked = {name: _mark_formulas(xml, never_computed) for name, xml in sheets.items() if b"<f" in xml}
     if all(xml == parts[name] for name, xml in marked.items()):
         return data

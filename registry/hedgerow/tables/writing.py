@@ -20,7 +20,19 @@ _CONTROL = r"[\p{Cc}--[\n\t]]"
 def write_table(batches: Iterable[pl.DataFrame], path: Path) -> None:
     """As Parquet, gzipped CSV or CSV, by the file's suffix."""
     suffix = path.suffix.lower()
-    if suffix in (".xlsx", ".xls", ".json"):
+    if suffix in (
+        ".xlsx",
+        ".xls",
+        ".json",
+        ".arrow",
+        ".feather",
+        ".dta",
+        ".sav",
+        ".xpt",
+        ".sas7bdat",
+        ".sqlite",
+        ".db",
+    ):
         raise HedgerowError(f"cannot write {path}: name a .csv, .csv.gz or .parquet file")
     with replacing(path) as scratch:
         if suffix == ".parquet":
@@ -64,4 +76,5 @@ def _write_parquet(batches: Iterable[pl.DataFrame], path: Path) -> None:
         for index, batch in enumerate(batches):
             parts.append(Path(folder, f"{index}.parquet"))
             batch.write_parquet(parts[-1], compression="lz4")
-        pl.scan_parquet(parts, glob=False).sink_parquet(path)
+        # An id column may have another type in each file that was read.
+        pl.concat([pl.scan_parquet([part], glob=False) for part in parts], how="vertical_relaxed").sink_parquet(path)

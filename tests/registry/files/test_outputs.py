@@ -41,6 +41,8 @@ def files():
         "predict model.json parts -o parts/new.parquet",
         "predict model.json linked -o parts/0.parquet",
         "fit spec.toml parts -o parts/0.parquet",
+        "predict model.json *.csv -o new.csv",
+        "predict model.json parts rows.csv -o rows.csv",
         "fit spec.toml parts -o rows.csv",
         "fit spec.toml rows.csv -o people.ledger",
     ],

@@ -1,5 +1,7 @@
+import bz2
 import gzip
 import multiprocessing
+import pickle
 import re
 import zipfile
 
@@ -10,7 +12,7 @@ import pytest
 import xlsxwriter
 from numpy.testing import assert_array_equal
 
-from hedgerow.tables import delimited, open_table, parquet, read_features, read_rows
+from hedgerow.tables import columnar, delimited, open_table, read_features, read_rows
 from hedgerow_core import Column, HedgerowError, HedgerowWarning, Schema
 
 FEATURES = (Column("pay"), Column("rate"), Column("job", "category", categories=("clerk", "café, bar")))
@@ -158,7 +160,7 @@ def test_a_missing_number_matches_in_any_spelling(saved):
         (CLEAN.split("\n", 1)[1], "no column 'pay'"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cannot read"),
         (b"PAR1 cut short", "cannot read"),
-        (b"\xd0\xcf\x11\xe0", "old xls workbook"),
+        (b"\xd0\xcf\x11\xe0" + bytes(20), "old xls workbook"),
         (CLEAN + "2023_01,6,clerk,no\n", "'2023_01' is not a number"),
         (b"PK\x03\x04 cut short", "as a workbook"),
     ],
@@ -172,6 +174,40 @@ def test_a_broken_file_is_refused_with_the_cause(saved, content, message):
 def test_a_bad_option_is_refused(saved, options):
     with pytest.raises(HedgerowError):
         read_features(saved(CLEAN, **options), SCHEMA)
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        (pickle.dumps(CELLS), "a Python pickle"),
+        (gzip.compress(b"X\n\0\0\0\3\0\4\3\1"), "an R data file"),
+        (gzip.compress(b"<stata_dta><header>"), "a gzipped dta file"),
+        (bz2.compress(CLEAN.encode()), "compressed with bzip2"),
+        (b'[{"pay": 1}]', "JSON"),
+        (b"%PDF-1.7\n%\xe2\xe3", "a PDF"),
+        (b"PK\x03\x04" + b"PK\x05\x06" + bytes(18), "a zip archive"),
+        (np.random.default_rng(0).bytes(1000), "a binary file"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_file_that_is_not_read_is_named_for_what_it_is(saved, content, name):
+    with pytest.raises(HedgerowError, match=f"is {name}") as refusal:
+        read_features(saved(content), SCHEMA)
+    assert "--encoding" not in str(refusal.value)
+
+
+def test_several_files_are_one_table_whatever_their_layouts(tmp_path):
+    (tmp_path / "a.csv").write_text(CLEAN, encoding="utf-8")
+    (tmp_path / "b.csv").write_text(SEMICOLONS, encoding="utf-8")
+    write_clean(tmp_path / "c.parquet")
+    assert_clean(tmp_path / "*.csv", 2)
+    assert_clean([str(tmp_path / name) for name in ("c.parquet", "*.csv", "a.csv")], 3)
+    assert [batch.first for batch in open_table(tmp_path / "*").batches(FEATURES)] == [0, 3, 6]
+    with pytest.raises(HedgerowError, match=r"no file matches .*\*\.dta"):
+        assert_clean(tmp_path / "*.dta")
+    (tmp_path / "d.csv").write_text("pay,job,y\n")
+    with pytest.raises(HedgerowError, match=r"d\.csv has no column 'rate'"):
+        assert_clean(tmp_path / "*.csv")
 
 
 def test_a_file_that_is_not_there_is_named(tmp_path):
@@ -206,12 +242,12 @@ def test_each_cell_of_an_undeclared_category_is_typed_on_its_own(saved):
 def test_an_opened_file_is_read_once(saved):
     table = saved(CLEAN)
     assert_clean(table)
-    table.path.unlink()
+    table.sources[0].unlink()
     assert_clean(table)
 
 
 def test_parquet_is_read_from_a_file_or_a_folder_in_batches(tmp_path, monkeypatch):
-    monkeypatch.setattr(parquet, "BATCH_CELLS", 4)
+    monkeypatch.setattr(columnar, "BATCH_CELLS", 4)
     for name in ("a[1].parquet", "b.parquet"):
         pl.DataFrame(CELLS[1:], ["PAY", "rate", "job", "y"], orient="row", strict=False).write_parquet(tmp_path / name)
     assert_clean(tmp_path / "a[1].parquet")
@@ -248,9 +284,13 @@ def test_a_parquet_folder_that_would_be_misread_is_refused(tmp_path, name, messa
     "options",
     [{"data_page_version": "2.0"}, {"use_dictionary": False, "row_group_size": 1}, {"write_page_index": True}],
 )
-def test_the_values_of_a_parquet_file_are_counted_in_any_layout(tmp_path, options):
+def test_the_values_of_a_parquet_file_are_counted_in_any_layout(tmp_path, monkeypatch, options):
     write_clean(tmp_path / "a.parquet", **options)
-    assert parquet.decoded_size(tmp_path / "a.parquet", {"pay", "job"})[0] == 6
+    monkeypatch.setattr("hedgerow.tables.request.FILE_EXPANSION", 0)
+    monkeypatch.setattr(columnar, "SMALL_CELLS", 9)
+    assert len(read_features(tmp_path / "a.parquet", SCHEMA)) == 3
+    with pytest.raises(HedgerowError, match="too many values: 12,"):
+        read_rows(tmp_path / "a.parquet", SCHEMA)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
@@ -262,7 +302,7 @@ def test_a_forked_process_reads_files_and_frames(saved):
         with pytest.raises(HedgerowError, match="no column 'age'"):
             read_features(path, Schema((Column("age"),), SCHEMA.target))
 
-    path = saved(CLEAN).path
+    path = saved(CLEAN).sources[0]
     frame = pl.read_csv(CLEAN.encode())
     arrow = frame.to_arrow()
     child = multiprocessing.get_context("fork").Process(target=work, daemon=True)

@@ -43,11 +43,6 @@ class Notation:
     given: str | None = None  # The user named this mark.
     usual: str = "."  # A file with semicolons usually has decimal commas.
     shown: set[str] = attrs.Factory(set)  # The first rows of the file show these marks.
-    settled: bool = False
-
-    @property
-    def pattern(self) -> str:
-        return _POINT if self.given == "." else _COMMA
 
     @property
     def is_plain(self) -> bool:

@@ -46,26 +46,27 @@ def read_rows(table: Any, schema: Schema) -> Rows:
     """Encode all that training and calibration read: the features, target, user and context."""
     labelled = isinstance(table, Labelled)
     source = open_table(table.table if labelled else table)
-    frame = read_frame(source, schema, _inputs(schema) if labelled else [*_inputs(schema), schema.target])
+    frame = read_frame(source, schema, _inputs(schema) if labelled else [*_inputs(schema), *schema.targets])
     if isinstance(source, TableFile) and not len(frame):
         raise HedgerowError(f"{source} has a header, but no rows")
     if labelled:
-        frame = _with_target(frame, table.target, schema.target)
+        frame = _with_target(frame, table.target, schema.targets)
     features = _numeric_matrix(source, schema)
     labels: dict[str, Sequence[Label]] = {}
     codes = {}
-    for column in (*schema.features, *schema.context_columns, schema.target):
+    for column in (*schema.features, *schema.context_columns, *schema.targets):
         if column.kind == "category" and not column.declared:
             codes[column.name], labels[column.name] = encoding.open_categories(frame, column.name)
+    targets = [_target(frame, column, labels, codes) for column in schema.targets]
     rows = Rows(
         _features(frame, schema, whole_table=True) if features is None else features,
-        _target(frame, schema.target, labels, codes),
+        np.stack(targets, axis=1) if schema.further else targets[0],
         np.arange(len(frame), dtype=np.uint64) if schema.user is None else encoding.users(frame, schema.user),
         _context(frame, schema),
         labels,
         codes=codes,
     )
-    if EXPOSURE in rows.context and (impossible := (rows.context[EXPOSURE] == 0) & (rows.target > 0)).any():
+    if EXPOSURE in rows.context and (impossible := (rows.context[EXPOSURE] == 0) & (targets[0] > 0)).any():
         place = frame.place(schema.context[EXPOSURE][0].name, int(impossible.argmax()))
         raise HedgerowError(f"{place}: the exposure is 0, but the target is not; correct it, or remove such rows")
     return rows
@@ -82,7 +83,7 @@ def read_frame(table: Any, schema: Schema, wanted: Sequence[Column]) -> Frame:
 def parquet_files(table: Any, schema: Schema) -> Sequence[Any]:
     """The files of a Parquet table that needs no option to be read. Empty for any other table."""
     if isinstance(table := open_table(table), TableFile) and table.options == FileOptions():
-        return table.parquet_files([*_inputs(schema), schema.target])
+        return table.parquet_files([*_inputs(schema), *schema.targets])
     return []
 
 
@@ -131,15 +132,17 @@ def _context(frame: Frame, schema: Schema) -> dict[str, Array]:
     return context
 
 
-def _with_target(frame: Frame, values: Any, column: Column) -> Frame:
-    """The frame with a target that was given apart from the table."""
-    if len(target := as_column(values, column.name)) != len(frame):
-        raise HedgerowError(f"there are {len(frame):,} rows but {len(target):,} targets")
-    return attrs.evolve(frame, columns=frame.columns | {column.name: target})
+def _with_target(frame: Frame, values: Any, columns: Sequence[Column]) -> Frame:
+    """The frame with a target that was given apart. Several columns are found by name or, in an array, by position."""
+    names = [column.name for column in columns]
+    target = {names[0]: as_column(values, names[0])} if len(columns) == 1 else as_frame(values, names, columns).columns
+    if (count := len(target[names[0]])) != len(frame):
+        raise HedgerowError(f"there are {len(frame):,} rows but {count:,} targets")
+    return attrs.evolve(frame, columns=frame.columns | target)
 
 
 def _target(frame: Frame, column: Column, labels: dict[str, Sequence[Label]], codes: dict[str, Array]) -> Floats:
-    """Encode the target: a class's position, or a number. An undeclared label that is no number gives NaN."""
+    """Encode a target column as positions of classes, or as numbers. An undeclared label that is text gives NaN."""
     if column.categories is not None:
         return encoding.classes(frame, column)
     if column.name in codes:

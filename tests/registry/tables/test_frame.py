@@ -188,6 +188,18 @@ def test_a_bad_target_is_refused(targets, message):
         read_rows(Labelled(np.zeros((2, 2)), targets), NUMERIC)
 
 
+def test_each_column_of_a_target_is_encoded_on_its_own(tmp_path):
+    schema, features = attrs.evolve(one(Column("x")), further=(Column("days"),)), np.zeros((2, 1))
+    (table := pl.DataFrame({"days": [5, 7.5], "x": 0, "y": ["yes", "no"]}, strict=False)).write_csv(tmp_path / "a.csv")
+    apart = (table, table.to_pandas(), [["yes", 5], ["no", 7.5]], table.to_numpy(structured=True))
+    for source in (table, tmp_path / "a.csv", *(Labelled(features, target) for target in apart)):
+        assert read_rows(source, schema).target.tolist() == [[1, 5], [0, 7.5]]
+    with pytest.raises(HedgerowError, match=r"shape \(rows, 2\) holding 'y', 'days'"):
+        read_rows(Labelled(features, ["yes", "no"]), schema)
+    with pytest.raises(HedgerowError, match="column 'days', row 2: the target is missing"):
+        read_rows(Labelled(features, [["yes", 5], ["no", None]]), schema)
+
+
 def test_a_label_outside_found_classes_is_nan_and_a_value_is_not_clipped():
     found = attrs.evolve(NUMERIC, target=attrs.evolve(TARGET, found=True))
     with pytest.warns(HedgerowWarning, match="class that was not found in 1 of 2 rows, starting at row 2"):

@@ -2,7 +2,7 @@
 
 from hedgerow_core import Plugins, hookimpl
 from hedgerow_plugins.finders.frequent import Frequent
-from hedgerow_plugins.finders.labels import OtherValues
+from hedgerow_plugins.finders.labels import TargetValues
 from hedgerow_plugins.finders.ranges import ValueCounts
 
 
@@ -13,4 +13,4 @@ def hedgerow_finders() -> Plugins:
 
 @hookimpl
 def hedgerow_statistics() -> Plugins:
-    return {"value_counts": ValueCounts, "other_values": OtherValues}
+    return {"value_counts": ValueCounts, "target_values": TargetValues}

@@ -9,26 +9,24 @@ from attrs.validators import gt, le, optional
 
 from hedgerow_core import Column, HedgerowError, HedgerowWarning, Population, Schema
 from hedgerow_plugins.finders.histogram import Range
-from hedgerow_plugins.finders.labels import UserEstimate, decide_target, with_labels
+from hedgerow_plugins.finders.labels import MOST_SHARE, UserEstimate, find_categories, find_target
 from hedgerow_plugins.finders.ranges import exact_ranges, noisy_histograms
 
-_MOST_SHARE = 0.25
-_SHARES: list[Any] = [gt(0), le(_MOST_SHARE)]
+_SHARES: list[Any] = [gt(0), le(MOST_SHARE)]
 _COUNT_SHARE = 0.005
-_USERS_PER_SIGMA = 200  # the precision that a search aims for
 
 
 @attrs.frozen
 class Frequent:
-    """Ranges from noisy histograms, and labels by the Gaussian sparse histogram (Wilkins et al. 2022).
+    """Finds ranges by noisy histograms, and labels by the Gaussian sparse histogram (Wilkins et al. 2022).
 
     A label that few users hold is never named.
 
     Parameters
     ----------
     share
-        The part of the budget that each search takes. Default: from 2% to 15% as the users get fewer, and 25% for a
-        second search for the classes.
+        The most of the budget that each search takes: for the features' ranges, for their categories, and for the
+        target. Default: what the number of users calls for.
     """
 
     share: float | None = attrs.field(default=None, validator=optional(_SHARES))
@@ -36,28 +34,15 @@ class Frequent:
     def find(self, population: Population, typed: bool) -> Schema:
         schema, target = population.schema, population.schema.target
         users = UserEstimate.ask(population, _COUNT_SHARE)
-
-        def affordable(usual: float) -> float:
-            return min(self.share or usual, population.remaining / 3)
-
-        def share(columns: int, most: float = 0.15) -> float:
-            needed = columns * (_USERS_PER_SIGMA * population.noise_multiplier(1) / users.count) ** 2
-            return affordable(min(max(needed, 0.02), most))
-
-        columns = schema.columns
-        named = {column.name: column for column in columns if column.kind == "category" and not column.declared}
         found: dict[Column, Column] = {}
-        if named:
-            label_counts = population.frequent(list(named), share(len(named)))
-            for column, counts in zip(named.values(), label_counts, strict=True):
-                if column != target:
-                    found[column] = with_labels(column, counts)
-                else:
-                    found[column] = decide_target(population, counts, users, typed, affordable(_MOST_SHARE))
-        numbers = [j for j, c in enumerate((*schema.features, target)) if c.kind == "number" and not c.declared]
-        # The rows of a target that has just turned out to be a number are read again, and all ranges wait for that.
-        if numbers and found.get(target, target).kind == target.kind:
-            found |= self._find_ranges(population, numbers, users)
+        if target.kind == "category" and not target.declared:
+            found[target] = find_target(population, users, typed, self.share)
+        named = {c.name: c for c in schema.columns if c.kind == "category" and not c.declared and c != target}
+        if columns := list(named.values()):
+            found |= zip(columns, find_categories(population, columns, users, self.share), strict=True)
+        # If the target has just turned out to be a number, the rows are read again, and all ranges wait for that.
+        if found.get(target, target).kind == target.kind:
+            found |= self._find_ranges(population, users)
 
         if blank := [column.name for column in found.values() if column.declared and len(set(column.bounds)) == 1]:
             advice = "declare their ranges or categories, if those are public"
@@ -65,14 +50,15 @@ class Frequent:
         return attrs.evolve(
             schema,
             features=tuple(found.get(column, column) for column in schema.features),
-            target=found.get(schema.target, schema.target),
+            target=found.get(target, target),
             context={
                 role: tuple(found.get(column, column) for column in each) for role, each in schema.context.items()
             },
         )
 
-    def _find_ranges(self, population: Population, numbers: list[int], users: UserEstimate) -> dict[Column, Column]:
-        columns, target = population.schema.columns, len(population.schema.features)
+    def _find_ranges(self, population: Population, users: UserEstimate) -> dict[Column, Column]:
+        columns = *population.schema.features, population.schema.target
+        numbers, target = [j for j, c in enumerate(columns) if c.kind == "number" and not c.declared], len(columns) - 1
         ranges: dict[int, Range | None] = {}
         if population.private:
             for j, histogram in noisy_histograms(population, numbers, users, self.share).items():
@@ -81,15 +67,21 @@ class Frequent:
             ranges |= exact_ranges(population, numbers)
         if target in numbers and not ranges.get(target):
             raise HedgerowError(f"too few users to find the range of {columns[target].name!r}; give target_range")
-        return {columns[j]: _with_range(columns[j], ranges.get(j)) for j in numbers}
+        return {columns[j]: _with_range(columns[j], *ranges.get(j) or (0.0, 0.0)) for j in numbers}
 
 
-def _with_range(column: Column, span: Range | None) -> Column:
-    low, high = span or (0.0, 0.0)
+def _with_range(column: Column, low: float, high: float) -> Column:
+    """The column with this range, rounded outward to a hundredth of its width or so. A declared bound is kept."""
     if column.integer:
         low, high = math.floor(low + 0.5), math.ceil(high - 0.5)
+    elif low < high:
+        digits = 2 - math.floor(math.log10(high - low))
+        low, high = (
+            round(end(value * 10.0**digits) / 10.0**digits, digits)
+            for end, value in ((math.floor, low), (math.ceil, high))
+        )
     if column.min is not None:
         low, high = column.min, max(high, column.min)
     if column.max is not None:
         low, high = min(low, column.max), column.max
-    return attrs.evolve(column, min=float(low), max=float(high), found=True)
+    return attrs.evolve(column, min=float(low), max=float(max(low, high)), found=True)

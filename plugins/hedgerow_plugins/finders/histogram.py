@@ -11,13 +11,14 @@ from hedgerow_plugins.finders.polya import LARGEST, SMALLEST
 Range: TypeAlias = tuple[float, float]
 
 # The users that two ranges leave out at each end: so many deviations of noise, and at least this part of them.
-_OUTER, _INNER = (0.4, 0.002), (2.0, 0.03)
-_FENCE = 0.5  # The outer range reaches at most this many widths beyond the inner one.
+_OUTER, _INNER = (0.3, 0.002), (2.0, 0.03)
+_FENCE = 0.8  # The outer range reaches at most this many widths beyond the inner one.
 _BINS = 32  # A learner tells about this many values of a feature apart.
 _NEARLY = 0.93  # A wider range is kept if it has this part of the best entropy.
 _GAP = 0.25  # Values are far if under this part of them lie within three widths of the range.
 _MARGIN = 0.1  # This part of the width is added where far values are left out, so that they get a bin of their own.
 _SEEN, _SURE = 2.0, 4.0  # The deviations of noise that users must exceed to show, for a feature and for a target.
+_HEAVY = 2
 _TAIL_FACTORS = 4, 32  # A target's range reaches at least and at most this many times as far as its users are seen.
 
 
@@ -89,8 +90,10 @@ class Histogram:
             return None
         lower, median, upper = self._quantiles(self.nonzero, [0.25, 0.5, 0.75])
         seen = np.array(self.trimmed(2 * self.sigma))
-        reach = np.maximum(np.abs(seen - median), upper - lower)
-        low, high = median + [-1, 1] * reach * np.clip(2 * reach / (upper - lower), *_TAIL_FACTORS)
+        # If most users share one value, the quartiles say nothing of how far the others lie.
+        spread = max(upper - lower, abs(median) * (self.nonzero.max() > self.nonzero.sum() / 2))
+        reach = np.maximum(np.abs(seen - median), spread)
+        low, high = median + [-1, 1] * reach * np.clip(_HEAVY * reach / spread, *_TAIL_FACTORS)
         return max(low, 0.0 if seen[0] >= 0 else -LARGEST), min(high, 0.0 if seen[1] <= 0 < -seen[0] else LARGEST)
 
     def _quantiles(self, users: Floats, levels: list[float]) -> Floats:

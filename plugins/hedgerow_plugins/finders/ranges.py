@@ -16,7 +16,7 @@ _CROWDED = 0.4  # A column is unresolved while one bin that can be cut holds thi
 _FAINT = 6  # or while those users are fewer than this many deviations of noise.
 _PIECE = 1.0  # Bins are cut into pieces of at least this many deviations of noise,
 _LEAST_PIECE = 0.003  # and of at least this part of the users.
-_SPARSE_SIGNAL = 10  # The users above or below zero, in deviations of noise, that a sparse column's extra count seeks.
+_SPARSE_SIGNAL = 12  # The users above or below zero, in deviations of noise, that a sparse column's extra count seeks.
 _POWERS = 2.0 ** np.arange(-120, 128)
 _STEPS = 64
 
@@ -33,7 +33,7 @@ class Effort:
 
 
 _FEATURES = Effort(signal=40, least=0.001, most=0.04, sparse_each=0.004, sparse_all=0.012)
-_TARGET = Effort(signal=80, least=0.002, most=0.02, sparse_each=0.05, sparse_all=0.05)
+_TARGET = Effort(signal=150, least=0.004, most=0.02, sparse_each=0.05, sparse_all=0.05)
 
 
 @attrs.frozen
@@ -80,6 +80,13 @@ class Search:
         return float(self.histogram.nonzero.sum()) if self.precision else self.users.count
 
     @property
+    def shortfall(self) -> float:
+        """If most values are zero or missing, the further share of the budget at which the others would show well."""
+        if self.nonzero > self.users.count / 2:
+            return 0.0
+        return self.users.noise**2 * ((_SPARSE_SIGNAL / max(self.nonzero, 1)) ** 2 - self.precision)
+
+    @property
     def resolved(self) -> bool:
         crowded = (self.histogram.users > _CROWDED * self.nonzero) & self.tree.divisible(self.tree.leaves[:-1])
         return not crowded.any() and self.nonzero > _FAINT * self.histogram.sigma
@@ -116,7 +123,7 @@ def noisy_histograms(
     if share is not None:
         groups = [(group, Effort(0, share / passes, share / passes, 0, 0)) for group, _ in groups]
     unresolved = dict(searches)
-    for done in range(1, passes + 1):
+    for done in range(1, passes + 1 if columns else 0):
         plan = [question for group, effort in groups if group for question in _plan(group, effort, unresolved, users)]
         counted = _count(population, [({j: searches[j].edges for j in group}, part) for group, part in plan])
         for j, answers in counted.items():
@@ -151,13 +158,10 @@ def _plan(
     group: Sequence[int], effort: Effort, unresolved: Mapping[int, Search], users: UserEstimate
 ) -> list[tuple[list[int], float]]:
     """The columns and the share of each count in a pass. Sparse columns get an extra count."""
-    each = np.clip(len(group) * (effort.signal * users.noise / users.count) ** 2, effort.least, effort.most) / len(
-        group
-    )
-    nonzero = {j: unresolved[j].nonzero for j in group if j in unresolved}
-    wishes = {j: (_SPARSE_SIGNAL * users.noise / max(n, 1)) ** 2 for j, n in nonzero.items() if n < users.count / 2}
-    wishes = {j: min(wish, effort.sparse_each) for j, wish in wishes.items() if wish > 2 * each}
-    plan = [(list(nonzero), float(each) * len(nonzero)), (list(wishes), min(sum(wishes.values()), effort.sparse_all))]
+    each = np.clip(len(group) * users.share_for(effort.signal), effort.least, effort.most) / len(group)
+    asked = [j for j in group if j in unresolved]
+    wishes = {j: min(wish, effort.sparse_each) for j in asked if (wish := unresolved[j].shortfall) > 2 * each}
+    plan = [(asked, float(each) * len(asked)), (list(wishes), min(sum(wishes.values()), effort.sparse_all))]
     return [(columns, share) for columns, share in plan if share]
 
 

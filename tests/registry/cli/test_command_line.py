@@ -135,7 +135,7 @@ def test_a_bad_output_is_refused_before_any_budget_is_spent(run, monkeypatch, op
         ("predict model.json test.csv --id custmer", "'customer'"),
         ("predict model.json test.csv -o test.csv", "also an input"),
         ("predict model.json test.csv -o new.xlsx", ".csv"),
-        ("evaluate model.json model.json", "no column"),
+        ("evaluate model.json model.json", "is JSON"),
         ("init train.csv --target outcom", "'outcome'"),
         ("plugins apss", "'aps'"),
     ],

@@ -26,6 +26,8 @@ class TargetSummary:
         sizes: (M, 2): numbers of rows, and how many users have about that many.
         totals: (M, 2): sums of a user's deviations from the median, and how many users have about that sum.
         holders: How many holders of rows, such as sites, add their full noise to an answer.
+        mean_error: The standard error that noise leaves in each entry of `mean`. It is infinite if `mean` is a guess.
+        clipped: The share of rows whose target lay beyond its range, or 0 if noise could explain them.
     """
 
     users: float
@@ -41,6 +43,8 @@ class TargetSummary:
     sizes: Floats = attrs.Factory(lambda: np.ones((1, 2)))
     totals: Floats = attrs.Factory(lambda: np.zeros((0, 2)))
     holders: float = 1.0
+    mean_error: float = 0.0
+    clipped: float = 0.0
 
 
 class Loss(Protocol):

@@ -10,16 +10,23 @@ from hedgerow.calibration import wording
 from hedgerow.ledger.wording import promise
 from hedgerow.storage.contents import ModelContents
 from hedgerow.tables.names import listed
-from hedgerow_core import EXPOSURE, TruncatedPredictor, as_trees
+from hedgerow_core import EXPOSURE, as_trees
 
-_NOTABLE_CUT = 0.08
+_NOTABLE_CUT = 0.15
+_MOSTLY_NOISE = 0.3  # Such an error in the level adds a tenth to the squared error, or is a third of a rare outcome.
 _NOISY_CALIBRATION = " Only its calibration added noise."
 
 
 def facts(model: ModelContents) -> dict[str, str]:
     """Plain text under a heading each. Nothing here comes from rows, only from the model."""
-    lines = {"Model": trained(model), "Budget": spent(model), "Privacy": privacy(model), "Coverage": coverage(model)}
-    lines["Mean"], lines["Monotone"] = cut_off(model), monotone(model)
+    lines = {
+        "Caution": caution(model),
+        "Model": trained(model),
+        "Budget": spent(model),
+        "Privacy": privacy(model),
+        "Coverage": coverage(model),
+        "Monotone": monotone(model),
+    }
     if model.decision:
         lines["Decision"] = wording.decision_statement(model.decision, model.schema)
     return {heading: text for heading, text in lines.items() if text}
@@ -56,15 +63,37 @@ def trained(model: ModelContents) -> str:
     return f"{what} on {_counted(len(schema.features), 'feature')}, to predict {schema.target.name!r}: {outcome}."
 
 
-def cut_off(model: ModelContents) -> str:
-    """What the predictions lack of the target's mean, if that is notable."""
-    part = model.predictor.cut_off if isinstance(model.predictor, TruncatedPredictor) else 0.0
-    name, advice = repr(model.schema.target.name), "More users or a larger epsilon would show more of it."
-    if part >= 1:
-        return f"Too few users have {name} above zero to see its size, so most of its mean may be cut off. {advice}"
-    if part > _NOTABLE_CUT:
-        return f"The far tail of {name} is cut off, which takes about {part:.0%} off the predictions. {advice}"
-    return ""
+def caution(model: ModelContents) -> str:
+    """All `cautions` as one text, which a fit also gives as a warning."""
+    return " ".join(cautions(model).values())
+
+
+cut_off = caution
+
+
+def cautions(model: ModelContents) -> dict[str, str]:
+    """Reasons to distrust the predictions, as headlines and their explanations. Training found them in noisy counts."""
+    schema, found = model.schema, {}
+    name, advice = repr(schema.target.name), "More users or a larger epsilon would help."
+    cut_off, error = (getattr(model.predictor, member, 0.0) for member in ("cut_off", "level_error"))
+    if outside := getattr(model.predictor, "outside", ()):
+        found["A declared range does not fit the data."] = (
+            f"About half or more of the values of {listed(outside, 6)} lie beyond the declared range, and count as "
+            "its nearest end. Check the range and the unit."
+        )
+    if cut_off >= 1 or error > _MOSTLY_NOISE:
+        level = f"the mean of {name}" if schema.classes is None else f"how common each class of {name} is"
+        advice += " So may a tighter target_range." * (schema.classes is None and not schema.target.found)
+        found["This model is mostly noise."] = (
+            f"At this epsilon, too few {'users' if schema.user else 'rows'} show even {level}, so the predictions "
+            f"are mostly noise. {advice}"
+        )
+    elif cut_off > _NOTABLE_CUT:
+        found["The mean rests on a thin tail."] = (
+            f"About {cut_off:.0%} of the mean of {name} lies in a tail that is too thin to measure, so the "
+            f"predictions may be off by that much. {advice}"
+        )
+    return found
 
 
 def monotone(model: ModelContents) -> str:

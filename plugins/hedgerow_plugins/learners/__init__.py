@@ -8,7 +8,7 @@ from hedgerow_plugins.learners.hybrid.predictor import HybridModel
 from hedgerow_plugins.learners.hybrid.statistics import InputProducts, NetworkGradients, NetworkSlopes
 from hedgerow_plugins.learners.residuals import OnResiduals
 from hedgerow_plugins.learners.stopping import LossChange, WithoutFold
-from hedgerow_plugins.learners.weights import Weighted
+from hedgerow_plugins.learners.weights import ByClass, OnWeights
 from hedgerow_plugins.trees.predictor import BoostedTrees
 
 
@@ -26,7 +26,8 @@ def hedgerow_fitted() -> Plugins:
 def hedgerow_statistics() -> Plugins:
     return {
         "on_residuals": OnResiduals,
-        "weighted": Weighted,
+        "by_class": ByClass,
+        "weighted": OnWeights,
         "input_products": InputProducts,
         "network_gradients": NetworkGradients,
         "network_slopes": NetworkSlopes,

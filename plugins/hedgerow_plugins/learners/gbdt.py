@@ -42,8 +42,8 @@ from hedgerow_plugins.learners.residuals import on_residuals
 from hedgerow_plugins.learners.stopping import grow_until_overfitted
 from hedgerow_plugins.learners.summary import buy_summary, default_loss
 from hedgerow_plugins.learners.validation import validate
-from hedgerow_plugins.learners.weights import check_exposure, with_weights
-from hedgerow_plugins.questions.distributions import coarsened, count_features, counting_share
+from hedgerow_plugins.learners.weights import Weighting, check_exposure, weigh_users
+from hedgerow_plugins.questions.distributions import count_features, counting_share
 from hedgerow_plugins.schedules.layers import check_schedules
 from hedgerow_plugins.schedules.observing import forest_gradients, observers, with_observers
 from hedgerow_plugins.trees.monotone import Monotone
@@ -89,9 +89,9 @@ class GradientBoosting(Hyperparameters):
 
     @one_blas_thread()
     def fit(self, population: Population, task: Task) -> BoostedTrees | HeadedTrees:
-        population = with_weights(population)
-        boosting, shares = self.begin(population, task)
-        point, summary = self._train(boosting), boosting.summary
+        population, weighting = weigh_users(population)
+        boosting, shares = self.begin(population, weighting, task)
+        point, summary = self._train(boosting, weighting), boosting.summary
         anchor = anchor_of(point, population, summary, self.learning_rate) if task.heads else point
         heads = self.fit_heads(population, shares, task, boosting, anchor)
         if self.validation_cohort is not None:
@@ -99,14 +99,18 @@ class GradientBoosting(Hyperparameters):
             point = attrs.evolve(point, validation=metrics)
         return HeadedTrees(point, len(anchor.forest.trees), heads) if heads else point
 
-    def begin(self, population: Population, task: Task) -> tuple[Boosting, Iterator[float]]:
+    def begin(self, population: Population, weighting: Weighting, task: Task) -> tuple[Boosting, Iterator[float]]:
         """What the point prediction is trained with, and each head's share of the budget once its turn comes."""
         if population.private:
             compile_ahead()
         parts = [1.0, *[_HEAD_PART] * len(task.heads)]
         parts.append(0.0 if self.validation_cohort is None else _VALIDATION_PART * sum(parts))
         shares = (population.remaining * part / sum(parts[index:]) for index, part in enumerate(parts))
-        return self._prepare(population.portion(next(shares)), task, _SUMMARY_SHARE), shares
+        boosting = self._prepare(population.portion(next(shares)), task, _SUMMARY_SHARE)
+        if task.start is not None:  # The earlier trees already have the offset that the correction will add.
+            base = boosting.start.base - weighting.offset(boosting.loss, boosting.summary)
+            boosting = attrs.evolve(boosting, start=Forest(base, boosting.start.trees))
+        return boosting, shares
 
     def fit_heads(
         self,
@@ -124,7 +128,7 @@ class GradientBoosting(Hyperparameters):
             residuals = on_residuals(population, next(shares), anchor, spread, level is None, networks)
             learner = self._for_head(head_loss(head, population.private), population.private)
             further = learner._prepare(residuals, Task(task.seed + index), _HEAD_SUMMARY_SHARE, boosting.distributions)
-            heads.append(Head(attrs.evolve(learner._train(further), distributions=()), level))
+            heads.append(Head(attrs.evolve(learner._train(further, Weighting()), distributions=()), level))
         return tuple(heads)
 
     def _grower(self, private: bool) -> Grower:
@@ -158,8 +162,8 @@ class GradientBoosting(Hyperparameters):
             raise HedgerowError("a warm start needs boosted trees with the same loss")
         return trees.loss, trees.forest
 
-    def _train(self, boosting: Boosting) -> BoostedTrees:
-        forest, monotone, corrector = boosting.start, Monotone.of(boosting), Corrector.of(boosting)
+    def _train(self, boosting: Boosting, weighting: Weighting) -> BoostedTrees:
+        forest, monotone, corrector = boosting.start, Monotone.of(boosting), Corrector.of(boosting, weighting)
         if any(monotone.enforce(tree) is not tree for tree in forest.trees):
             raise HedgerowError("a warm start cannot make a feature monotone in which the earlier trees are not")
         grower, training = self._grower(boosting.population.private), corrector.training()
@@ -167,7 +171,5 @@ class GradientBoosting(Hyperparameters):
         for tree in grow_until_overfitted(grower, training) if exact else grower.grow(training):
             forest = Forest(forest.base, (*forest.trees, monotone.enforce(tree)))
             boosting.show(forest_gradients(boosting, forest))
-        distributions = tuple(map(coarsened, boosting.distributions, boosting.schema.features))
         correction = corrector.correct(BoostedTrees(forest, boosting.loss))
-        forest = correction.forest(boosting.start, forest.trees[len(boosting.start.trees) :])
-        return BoostedTrees(forest, boosting.loss, distributions=distributions, cut_off=correction.cut_off)
+        return correction.applied(boosting, forest.trees[len(boosting.start.trees) :])

@@ -22,7 +22,7 @@ from hedgerow_core import (
 from hedgerow_plugins.losses.values import Quantile, Squared
 from hedgerow_plugins.schedules.layers import Layer
 from hedgerow_plugins.statistics.fit import Fit
-from hedgerow_plugins.trees.predictor import BoostedTrees
+from hedgerow_plugins.trees.predictor import BoostedTrees, ExtendedTrees
 from hedgerow_plugins.trees.shapley import TreeExplainer
 
 _CUSHION = 0.25  # the part of the typical spread that every row gets, so that none is near zero
@@ -65,7 +65,7 @@ class Head:
 
 
 @attrs.frozen(eq=False)
-class HeadedTrees:
+class HeadedTrees(ExtendedTrees):
     """The point prediction, then one column for each head. Heads were fitted after the first `anchor` trees."""
 
     point: BoostedTrees
@@ -81,20 +81,12 @@ class HeadedTrees:
         return self.point.forest
 
     @property
-    def loss(self) -> Loss:
-        return self.point.loss
-
-    @property
-    def cut_off(self) -> float:
-        return self.point.cut_off
+    def _trees(self) -> BoostedTrees:
+        return self.point
 
     @property
     def validation(self) -> tuple[float, ...]:
         return self.point.validation
-
-    @property
-    def distributions(self) -> tuple[FeatureDistribution, ...]:
-        return self.point.distributions
 
     def predict(self, features: Singles) -> Floats:
         point = self.point.predict(features)

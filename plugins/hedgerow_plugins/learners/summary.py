@@ -1,76 +1,76 @@
-"""The few facts that training starts from, bought through the gate, and the loss that they suggest."""
+"""Private estimates of the few facts that training starts from, and the loss that they suggest."""
+
+from collections.abc import Callable
 
 import attrs
 import numpy as np
 
-from hedgerow_core import EXPOSURE, Answer, Floats, Loss, Population, Purpose, Schema, TargetSummary
-from hedgerow_plugins.growers.smooth.survey import survey_target
+from hedgerow_core import EXPOSURE, Floats, Loss, Population, Purpose, Schema, Statistic, TargetSummary
+from hedgerow_plugins.learners.bulk import find_bulk
 from hedgerow_plugins.learners.tails import look_beyond, measure_totals, tail_length
 from hedgerow_plugins.learners.weights import mean_exposure
 from hedgerow_plugins.losses.classes import Logistic, Softmax
 from hedgerow_plugins.losses.means import Poisson, Tweedie
 from hedgerow_plugins.losses.values import Squared
-from hedgerow_plugins.statistics.counts import (
-    LARGEST_COUNT,
-    SIZES,
-    Count,
-    TargetKinds,
-    TargetSums,
-    UserSizes,
-    sure_sizes,
-)
+from hedgerow_plugins.statistics.counts import LARGEST_COUNT, SIZES, Count, TargetKinds, TargetSums, UserSizes
 
-_COVERED = 0.9  # the share of users whose rows all count in full
-_TAIL_SHARES = 0.02, 0.25  # the least and the most of the budget
-_TAIL_SIGNAL = 30  # users away from the median per deviation of noise, at which their sizes show
-_SPARE_ROUNDS = 12  # with no more round trips left, none goes to a second look at the tail
-_BELL = 2.0  # `tail_length` in mean absolute deviations: 1.5 for normal values, 1.7 for Laplace's
-_STRAY = 0.05  # other values beside the whole ones of a count
-_UNSEEN = 64  # amounts that are too rare to be seen are taken to be the top of their range over this
-_SKEWED = 0.65  # spread over mean: 0.5 for uniform values, 0.74 for exponential values and Poisson(1), 2 for rare ones
-_EXACT_PASSES, _PRECISE = 6, 1000  # without privacy, passes go on until the spread is this many steps of the sum
-_ROOM = 4  # a target that cannot reach this many times its mean has no long tail
+_COVERED = 0.9  # This share of the users have all their rows counted in full.
+_CLEAR, _MOST_RECOUNT = 10, 0.2  # A count is repeated until it is this many times its noise, for at most this share.
+_TAIL_SHARES = 0.02, 0.08, 0.3  # The totals take at least the first share, and at most the second or, if rare, third.
+_TAIL_SIGNAL = 30  # Their sizes show at this many users per standard deviation of noise.
+_SPARE_ROUNDS = 12  # With no more round trips left than this, nothing is counted twice.
+_BELL = 2.0  # `tail_length` is 1.5 mean absolute deviations for normal values, and 1.7 for Laplace's.
+_STRAY = 0.05  # A count may have this many other values for each whole one.
+_SKEWED = 0.65  # Spread over mean is 0.5 for uniform values, 0.74 for exponential ones, and 2 for rare ones.
+_EXACT_PASSES, _PRECISE = 6, 1000  # Without privacy, passes go on until the spread is this many steps of the sum.
+_ROOM = 4  # A target that cannot reach this many times its mean has no long tail.
+# Beyond its noise, a mean that is read from bins is off by these parts of the spread and of its gap from the median.
+_BINNING_ERROR, _GAP_ERROR = 0.05, 0.2
 
 
 def buy_summary(population: Population, share: float) -> TargetSummary:
-    """Spend `share` on each of: the users' sizes, if there is a user column, and the target.
+    """Spend `share` on the target, and as much on the users' sizes if there is a user column.
 
-    Under privacy a numeric target takes more, the more so the fewer users differ from its median.
+    It takes more where noise would hide the answer: with few users, a rare outcome or a loose range.
     """
     schema, sizes, row_cap = population.schema, np.array([[1.0, 0.0]]), 1.0
     if schema.user:
-        counts = sure_sizes(population.ask(UserSizes(), share, "rows per user", Purpose.USERS))
+        counts = _sure_sizes(*_count(population, UserSizes(), share, "rows per user", Purpose.USERS, np.max)[:2])
         sizes, below = np.stack([SIZES, counts], axis=1), np.cumsum(counts)
         row_cap = float(SIZES[np.searchsorted(below, below[-1] * (_COVERED if population.private else 1))])
 
-    def counted(answer: Answer, share: float, rows: float, mean: Floats) -> TargetSummary:
-        holders = (answer.sigma / row_cap / population.noise_multiplier(share)) ** 2 if population.private else 1.0
+    def counted(rows: float, mean: Floats, holders: float) -> TargetSummary:
         users = max(float(sizes[:, 1].sum()), rows / row_cap)
         return TargetSummary(users, rows, row_cap, mean, 1.0, sizes=sizes, holders=holders)
 
     if schema.classes is not None:
-        answer = population.ask(Count(row_cap, max(len(schema.classes), 2)), share, "class counts", Purpose.TARGET)
-        floored = np.maximum(answer.total.ravel(), max(answer.sigma, 0.5))
-        return counted(answer, share, max(float(answer.total.sum()), 1.0), floored / floored.sum())
+        classes = Count(row_cap, max(len(schema.classes), 2))
+        counts, sigma, holders = _count(
+            population, classes, share, "class counts", Purpose.TARGET, lambda counts: counts.sum() - counts.max()
+        )
+        rows, counts = max(float(counts.sum()), sigma, 1.0), np.maximum(_positive(counts, sigma), 0.5)
+        mean = counts / counts.sum()
+        return attrs.evolve(counted(rows, mean, holders), mean_error=sigma * float(np.linalg.norm(mean)) / rows)
 
-    answer = population.ask(TargetKinds(row_cap), share / 2, "row count", Purpose.USERS)
-    zeros, whole, other = answer.total.ravel().tolist()
-    rows = max(sum(count for count in (zeros, whole, other) if count > 2 * answer.sigma), 2 * answer.sigma, 1.0)
-    summary = counted(answer, share / 2, rows, np.zeros(1))
-    is_count = other < min(whole, _STRAY * whole + 2.5 * answer.sigma)
-    if answer.sigma and max(whole, other) < 3 * answer.sigma:  # too few to tell, so the range decides
+    counts, sigma, holders = _count(
+        population, TargetKinds(row_cap), share / 2, "row count", Purpose.USERS, lambda counts: counts[1:].max()
+    )
+    zeros, whole, other, clipped = (counts * (counts > sigma * np.array([2, 2, 2, 3]))).tolist()
+    mostly_zero = sigma > 0 and zeros > max(whole + other + clipped + 3 * sigma, 4 * sigma)
+    rows = max(zeros + max(whole + other + clipped, mostly_zero * sigma), 2 * sigma, 1.0)
+    is_count = other < min(whole, _STRAY * whole + 2.5 * sigma)
+    if max(whole, other) < 3 * sigma:  # They are too few to tell, so the range decides.
         is_count = schema.target.bounds[1] <= LARGEST_COUNT
     summary = attrs.evolve(
-        summary,
-        zeros=min(zeros / rows, 1) * (zeros > 4 * answer.sigma),
+        counted(rows, np.zeros(1), holders),
+        zeros=min(zeros, rows - sigma) / rows * (zeros > 3 * sigma),
         is_count=is_count,
         exposure=mean_exposure(population),
+        clipped=clipped / rows * (clipped > 4 * sigma),
     )
-    if not population.private:
-        return _with_exact_target(population, summary)
-    if summary.zeros and zeros > whole + other + 3 * answer.sigma:
-        return _with_noisy_target(population, summary, 0.0, 0.0, max(whole + other, answer.sigma) / row_cap)
-    return _with_noisy_target(population, summary, *survey_target(population, summary.users, 3 * share), summary.users)
+    if population.private:
+        return _with_noisy_target(population, summary, mostly_zero)
+    return _with_exact_target(population, summary)
 
 
 def default_loss(schema: Schema, summary: TargetSummary) -> Loss:
@@ -81,6 +81,45 @@ def default_loss(schema: Schema, summary: TargetSummary) -> Loss:
     if EXPOSURE in schema.context or (low >= 0 and summary.spread > _SKEWED * mean and 0 < _ROOM * mean < high):
         return Poisson() if summary.is_count else Tweedie()
     return Squared()
+
+
+def _count(
+    population: Population,
+    statistic: Statistic,
+    share: float,
+    name: str,
+    purpose: str,
+    signal: Callable[[Floats], float],
+) -> tuple[Floats, float, float]:
+    """Noisy counts, their standard error, and how many holders of rows added noise to them.
+
+    If their `signal` is not clear of the noise, they are counted again and the two answers are pooled.
+    """
+    answer = population.ask(statistic, share, name, purpose)
+    counts, sigma = answer.total.ravel(), answer.sigma
+    if not population.private:
+        return counts, 0.0, 1.0
+    holders = (sigma / statistic.layout().bound / population.noise_multiplier(share)) ** 2
+    more = min(share * ((_CLEAR * sigma / max(signal(counts), sigma)) ** 2 - 1), _MOST_RECOUNT * population.remaining)
+    if more > share / 2 and _has_spare_rounds(population):
+        again = population.ask(statistic, more, name, purpose)
+        weight = sigma**2 / (sigma**2 + again.sigma**2)
+        counts, sigma = counts + weight * (again.total.ravel() - counts), again.sigma * weight**0.5
+    return counts, sigma, holders
+
+
+def _positive(counts: Floats, sigma: float) -> Floats:
+    """Noisy counts, moved smoothly above zero: a count of 0 becomes half the noise, and a large one stays."""
+    return np.asarray((counts + np.hypot(counts, sigma)) / 2)
+
+
+def _sure_sizes(counts: Floats, sigma: float) -> Floats:
+    """The counts of `UserSizes` that stand out from the noise. A false one costs more the larger its size is."""
+    return np.where(counts > sigma * np.sqrt(2 * np.log(20 * SIZES)), counts, 0.0)
+
+
+def _has_spare_rounds(population: Population) -> bool:
+    return population.rounds_left is None or population.rounds_left > _SPARE_ROUNDS
 
 
 def _with_exact_target(population: Population, summary: TargetSummary) -> TargetSummary:
@@ -100,30 +139,35 @@ def _with_exact_target(population: Population, summary: TargetSummary) -> Target
     return attrs.evolve(summary, mean=np.array([mean]), spread=spread)
 
 
-def _with_noisy_target(
-    population: Population, summary: TargetSummary, median: float, spread: float, away: float
-) -> TargetSummary:
-    """From the median, the `spread` of the bulk, and the number of users who lie `away` from the median."""
-    (low, high), rows, row_cap = population.schema.target.bounds, summary.rows, summary.row_cap
+def _with_noisy_target(population: Population, summary: TargetSummary, mostly_zero: bool) -> TargetSummary:
+    """Find the bulk of the target, and then how far the users' totals reach from its median."""
+    (low, high), rows, each = population.schema.target.bounds, summary.rows, summary.rows / summary.users
+    bulk = None if mostly_zero else find_bulk(population, summary)
+    median, spread = (bulk.median, bulk.spread) if bulk else (0.0, 0.0)
+    summary = attrs.evolve(summary, median=median)
+
     noise = population.noise_multiplier(population.remaining) * summary.holders**0.5
-    part = float(np.clip((_TAIL_SIGNAL * noise / away) ** 2, *_TAIL_SHARES)) if not spread else _TAIL_SHARES[0]
-    share, each = part * population.remaining, rows / summary.users
-    totals = measure_totals(population, share, median, 2 * spread * each, row_cap)
-    if len(totals) and (population.rounds_left is None or population.rounds_left > _SPARE_ROUNDS):
-        totals = look_beyond(population, _TAIL_SHARES[0] * population.remaining, median, row_cap, totals)
-    if not len(totals) and not spread:
-        size = 1.0 if summary.is_count else max(high, -low) / _UNSEEN or 1.0
-        spread = size * away * each / rows
-        guess = np.array([spread if low >= 0 else 0.0])
-        return attrs.evolve(summary, mean=guess, spread=spread, median=median, tail=max(size / spread / _BELL, 1))
+    away = summary.users if bulk else rows * (1 - summary.zeros) / summary.row_cap
+    most = _TAIL_SHARES[2 if mostly_zero and not summary.is_count else 1]
+    part = float(np.clip((_TAIL_SIGNAL * noise / away) ** 2, _TAIL_SHARES[0], most))
+    totals, error = measure_totals(population, part * population.remaining, summary, bulk)
+    if len(totals) and _has_spare_rounds(population) and summary.users > _CLEAR * noise / _TAIL_SHARES[0] ** 0.5:
+        totals = look_beyond(population, _TAIL_SHARES[0] * population.remaining, summary, totals)
 
     sizes, counts = totals.T
-    gap = float(sizes @ counts) / rows
-    if spread:  # the median is the better guess while the gap is within its noise
-        variance = noise**2 / part * float(sizes[counts > 1] @ sizes[counts > 1]) / rows**2
-        gap *= 1 - min(variance, spread**2 / 4) / max(gap**2, min(variance, spread**2 / 4), 1e-300)
+    gap, error = float(sizes @ counts) / rows, error / rows
+    if doubt := min(error, spread / 2) ** 2:  # The median is the better guess while the gap is within its noise.
+        gap *= 1 - doubt / max(gap**2, doubt)
     at_median = max(summary.users - float(counts.sum()), 0.0)
     spread = max(spread, float(np.abs(sizes - gap * each) @ counts + abs(gap) * each * at_median) / rows)
-    mean = min(max(median + gap, (low + median) / 2), (high + median) / 2)
-    tail = max(tail_length(totals) / each / spread / _BELL, 1.0)
-    return attrs.evolve(summary, mean=np.array([mean]), spread=spread, median=median, tail=tail, totals=totals)
+    spread = min(spread, (high - low) / 2) or 1.0
+    # No mean lies nearer to an end of the range than half the mean absolute deviation.
+    mean = min(max(median + gap, low + spread / 2), high - spread / 2) if low < high else low
+    return attrs.evolve(
+        summary,
+        mean=np.array([mean]),
+        spread=spread,
+        tail=max(tail_length(totals) / each / spread / _BELL, 1.0),
+        totals=totals,
+        mean_error=float(np.hypot(1.5 * error, _BINNING_ERROR * spread + _GAP_ERROR * abs(gap))),
+    )

@@ -1,7 +1,7 @@
 """What each user contributes to a sum."""
 
 from hedgerow_core import Plugins, hookimpl
-from hedgerow_plugins.statistics.counts import BinCounts, Count, TargetKinds, TargetSums, UserSizes
+from hedgerow_plugins.statistics.counts import BinCounts, Count, TargetCounts, TargetKinds, TargetSums, UserSizes
 from hedgerow_plugins.statistics.fit import Fit
 from hedgerow_plugins.statistics.gradients import GradientHistograms
 from hedgerow_plugins.statistics.magnitudes import Magnitudes
@@ -14,6 +14,7 @@ def hedgerow_statistics() -> Plugins:
         "count": Count,
         "user_sizes": UserSizes,
         "target_sums": TargetSums,
+        "target_counts": TargetCounts,
         "target_kinds": TargetKinds,
         "magnitudes": Magnitudes,
         "shift_sums": ShiftSums,

@@ -3,11 +3,12 @@
 import attrs
 import numpy as np
 
-from hedgerow_core import Answer, Array, Contribution, Floats, Layout, Rows
-from hedgerow_plugins.kernels.coins import toss
+from hedgerow_core import Array, Contribution, Floats, Ints, Layout, Rows
+from hedgerow_core.means import CLIPPED
+from hedgerow_plugins.clipping.users import sample_users
 from hedgerow_plugins.trees.grid import Grid
 
-RELATIVE_WEIGHT = "relative_weight"  # the context role in which `Weighted` puts the scaled sample weights
+RELATIVE_WEIGHT = "relative_weight"  # the context role in which `OnWeights` puts the scaled sample weights
 SIZES = np.array([1, 2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 45, 64, 128, 256, 512, 1024])
 LARGEST_COUNT = 64
 
@@ -20,11 +21,19 @@ def row_weights(rows: Rows, cap: float) -> Floats:
     weights: Floats
     kept, weights = rows.cache.get(row_weights, (None, None))
     if kept != cap:
-        weights = np.minimum(1.0, cap / rows.user_sizes()) * rows.context.get(RELATIVE_WEIGHT, 1.0)
+        weights = np.minimum(1.0, cap / _user_sizes(rows)) * rows.context.get(RELATIVE_WEIGHT, 1.0)
         if rows.starts is not None:  # the others are quick to make, and not worth their memory
             weights.flags.writeable = False
             rows.cache[row_weights] = cap, weights
     return weights
+
+
+def _user_sizes(rows: Rows) -> Ints:
+    """For each row, how many rows its user has. Rows of weight 0 must not dilute the others, so they do not count."""
+    if rows.starts is None or RELATIVE_WEIGHT not in rows.context:
+        return rows.user_sizes()
+    sizes = np.add.reduceat(rows.context[RELATIVE_WEIGHT] > 0, rows.starts[:-1], dtype=np.int64)
+    return np.repeat(np.maximum(sizes, 1), np.diff(rows.starts))
 
 
 def weigh(values: Floats, rows: Rows, cap: float) -> Floats:
@@ -60,27 +69,36 @@ class UserSizes:
         return Layout(bound=1.0, nodes=len(SIZES))
 
     def contribute(self, rows: Rows) -> Contribution:
-        return Contribution(row_weights(rows, 1)[:, None], np.searchsorted(SIZES[:-1], rows.user_sizes()))
-
-
-def sure_sizes(answer: Answer) -> Floats:
-    """The counts of `UserSizes` that stand out from the noise. A false one costs more the larger its size is."""
-    counts = answer.total.ravel()
-    return np.where(counts > answer.sigma * np.sqrt(2 * np.log(20 * SIZES)), counts, 0.0)
+        return Contribution(row_weights(rows, 1)[:, None], np.searchsorted(SIZES[:-1], _user_sizes(rows)))
 
 
 @attrs.frozen
 class TargetKinds:
-    """The rows whose target is zero, those where it is a small whole number, and the rest."""
+    """Counts the rows whose target is zero, is a small whole number, is any other, or lay beyond its range."""
 
     row_cap: float
 
     def layout(self) -> Layout:
-        return Layout(self.row_cap, nodes=3)
+        return Layout(self.row_cap, nodes=4)
 
     def contribute(self, rows: Rows) -> Contribution:
         counted = (rows.target == np.rint(rows.target)) & (rows.target > 0) & (rows.target <= LARGEST_COUNT)
-        return Contribution(row_weights(rows, self.row_cap)[:, None], (rows.target != 0) * (2 - counted))
+        kinds = np.where(rows.context.get(CLIPPED, False), 3, (rows.target != 0) * (2 - counted))
+        return Contribution(row_weights(rows, self.row_cap)[:, None], kinds)
+
+
+@attrs.frozen(eq=False)
+class TargetCounts:
+    """Counts the users whose target is up to each of the increasing `edges`, and above the last. Zeros are left out."""
+
+    edges: Floats
+
+    def layout(self) -> Layout:
+        return Layout(1.0, nodes=len(self.edges) + 1)
+
+    def contribute(self, rows: Rows) -> Contribution:
+        bins = np.where(rows.target == 0, -1, np.searchsorted(self.edges, rows.target))
+        return Contribution(row_weights(rows, 1)[:, None], bins)
 
 
 @attrs.frozen
@@ -112,7 +130,7 @@ class BinCounts:
         return Layout(bound=1.0, cells=self.grid.cells, exact_only=self.sample < 1)
 
     def contribute(self, rows: Rows) -> Contribution:
-        picked = toss(rows.user, bytes(16), self.sample) if self.sample < 1 else np.ones(len(rows), np.bool_)
+        picked = sample_users(rows.user, bytes(16), self.sample) if self.sample < 1 else np.ones(len(rows), np.bool_)
         cells: Array = np.zeros((len(rows), len(self.features)), self.grid.dtype)
         places: Array | slice = np.flatnonzero(picked) if self.sample < 1 else slice(None)
         cells[places] = rows.take(places).map_features(

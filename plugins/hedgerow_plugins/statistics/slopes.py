@@ -22,6 +22,7 @@ from hedgerow_core import (
 )
 from hedgerow_plugins.statistics import progress
 from hedgerow_plugins.statistics.counts import weigh
+from hedgerow_plugins.trees.predictor import BoostedTrees
 
 CURVATURE_WEIGHT = 0.42  # the length of a user's curvatures beside their slopes; they need less precision
 _MOST_CURVATURE = 2.0  # in its unit; more would have the gate shorten the slopes beside it
@@ -58,6 +59,16 @@ class Adjusted:
             effects = rows.map_features(cast(MarginPredictor, self.predictor).margins) + progress.offsets(rows) - before
             rows.cache[Adjusted] = self.predictor, effects
         return before, self.stretch * effects + self.shift
+
+    def predict(self, features: Singles) -> Floats:
+        """The predictions for an exposure of 1."""
+        before = BoostedTrees(self.start, self.loss).margins(features)
+        effects = cast(MarginPredictor, self.predictor).margins(features) - before
+        return np.clip(self.loss.link(before + self.stretch * effects + self.shift), *self._limits)
+
+    @property
+    def _limits(self) -> tuple[float, float]:
+        return self.target.limits if self.target.kind == "number" else (0.0, 1.0)
 
     def slopes(self, margins: Floats, target: Floats) -> Floats:
         """What should add up to zero: for a mean the errors of the predictions that users get, or else gradients."""

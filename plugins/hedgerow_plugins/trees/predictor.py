@@ -1,6 +1,7 @@
 """The trained model."""
 
 import functools
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import attrs
@@ -17,14 +18,28 @@ _BLOCK = 16_384  # rows whose margins stay in the cache
 
 @attrs.frozen(eq=False)
 class BoostedTrees:
-    """A forest under a loss's link. `validation` has a noisy metric after each tree, if one was bought."""
+    """A forest under a loss's link, and the noisy facts that its training found.
+
+    Attributes:
+        validation: A metric after each tree, if the spec asked for one.
+        single: Whether to sum in float32, so that a model from XGBoost gives its very margins.
+        distributions: Each feature's histogram.
+        cut_off: About the part of the target's mean that lay too far out to be measured.
+        level_error: The standard error that noise left in the mean prediction, as a part of the target's standard
+            deviation or, if that is less, of the mean's distance from the end of its range. At 1 the mean is a guess.
+        outside: The names of the columns whose values mostly lay beyond their declared ranges.
+        mean_exposure: The training rows' mean exposure, if they had one.
+    """
 
     forest: Forest
     loss: Loss
     validation: tuple[float, ...] = ()
-    single: bool = False  # sum in float32, so that a model from XGBoost gives its very margins
+    single: bool = False
     distributions: tuple[FeatureDistribution, ...] = ()
-    cut_off: float = 0.0  # about the part of the target's mean that lay too far out to be seen
+    cut_off: float = 0.0
+    level_error: float = attrs.field(default=0.0, metadata={"sparse": True})
+    outside: tuple[str, ...] = attrs.field(default=(), metadata={"sparse": True})
+    mean_exposure: float | None = attrs.field(default=None, metadata={"sparse": True})
 
     @functools.cached_property
     def _packed(self) -> Packed:
@@ -62,3 +77,35 @@ class BoostedTrees:
 
     def _predict(self, features: Singles) -> Floats:
         return self.loss.link(self.margins(features))
+
+
+class ExtendedTrees(ABC):
+    """A model that adds to `BoostedTrees`, and shows their loss and what their training found as its own."""
+
+    @property
+    @abstractmethod
+    def _trees(self) -> BoostedTrees: ...
+
+    @property
+    def loss(self) -> Loss:
+        return self._trees.loss
+
+    @property
+    def distributions(self) -> tuple[FeatureDistribution, ...]:
+        return self._trees.distributions
+
+    @property
+    def cut_off(self) -> float:
+        return self._trees.cut_off
+
+    @property
+    def level_error(self) -> float:
+        return self._trees.level_error
+
+    @property
+    def outside(self) -> tuple[str, ...]:
+        return self._trees.outside
+
+    @property
+    def mean_exposure(self) -> float | None:
+        return self._trees.mean_exposure

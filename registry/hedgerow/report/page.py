@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from importlib import resources
+from pathlib import Path
 from typing import Any
 
 import htpy as h
@@ -61,6 +62,7 @@ def _page(model: Model, kind: str, notice: h.Node, results: h.Node, moves: h.Nod
             h.p[summary.trained(model)],
             provenance(model),
         ],
+        [h.p(".notice.grave")[h.strong[f"{lead} "], text] for lead, text in summary.cautions(model).items()],
         notice,
         promises(model),
         results,
@@ -82,7 +84,7 @@ def _table_notice(table: Any) -> h.Element:
     return h.p(".notice")[
         h.strong["This page is not private. "],
         "Its measurements describe ",
-        named(table.path.name) if isinstance(table, TableFile) else "the given table",
+        named(Path(str(table)).name) if isinstance(table, TableFile) else "the given table",
         " exactly, with no noise. Share it only with people who may see that table.",
     ]
 

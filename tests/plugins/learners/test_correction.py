@@ -10,9 +10,10 @@ import claims
 import hedgerow
 from hedgerow import HedgerowWarning
 from hedgerow_core import Curator
-from hedgerow_plugins.learners.correction import Corrector
+from hedgerow_plugins.learners import correction
+from hedgerow_plugins.learners.correction import Correction, Corrector
 
-pytestmark = pytest.mark.filterwarnings("ignore:The far tail")
+pytestmark = pytest.mark.filterwarnings("ignore:About .* of the mean")
 MODELS = [{"grower": "smooth"}, {"grower": "greedy"}, {"grower": "random"}, {"use": "hybrid"}]
 
 
@@ -30,7 +31,7 @@ def test_the_mean_is_right(model, kind):
 
 def test_it_is_the_correction_that_makes_it_so(monkeypatch):
     assert ratio("costs", clip=0.3) == pytest.approx(1, abs=0.1)
-    monkeypatch.setattr(Corrector, "of", Corrector)
+    monkeypatch.setattr(Corrector, "correct", lambda *_: Correction(np.zeros(1)))
     assert ratio("costs", clip=0.3) < 0.8
 
 
@@ -77,21 +78,58 @@ def test_a_small_group_far_past_the_rest_counts_in_the_mean():
     assert np.median([each.predict(rows).mean() for each in fits]) == pytest.approx(rows["y"].mean(), rel=0.2)
 
 
-def test_a_tail_that_is_cut_off_is_reported_with_about_its_size():
-    rows = claims.table("counts", 5000)
-    rows["y"] = np.random.default_rng(1).lognormal(0, 2, 5000).clip(0, 1e5)
-    with pytest.warns(HedgerowWarning, match=r"far tail of 'y' is cut off, which takes about \d+% off"):
-        fits = [claims.fit(rows, {"target_range": [0, 1e5]}, 0.5, seed) for seed in range(7)]
-    said, lacking = np.median(
-        [(each.predictor.cut_off, 1 - each.predict(rows).mean() / rows["y"].mean()) for each in fits], 0
+def levels(draw, data, rows, fits, **model):
+    """Each fit's mean prediction over the mean of its own table."""
+    tables = [
+        claims.table("counts", rows, seed) | {"y": draw(np.random.default_rng(seed), rows)} for seed in range(fits)
+    ]
+    with warnings.catch_warnings(action="ignore"):
+        models = [claims.fit(each, data, seed=seed, **model) for seed, each in enumerate(tables)]
+    return np.array(
+        [claims.means(fit, each).mean() / each["y"].mean() for fit, each in zip(models, tables, strict=True)]
     )
-    assert lacking / 2.5 < said < lacking * 2.5
-    assert any("is cut off" in " ".join(repr(each).split()) for each in fits)
 
 
-def test_amounts_too_rare_to_be_seen_are_reported():
-    with pytest.warns(HedgerowWarning, match="most of its mean may be cut off"):
-        claims.fit(claims.table("costs", 2000, rate=0.005), claims.TARGETS["costs"])
+def test_a_power_laws_tail_is_added_back(monkeypatch):
+    def median():
+        return np.median(levels(lambda rng, n: 100 * rng.pareto(1.8, n), {"target_range": [0, 1e7]}, 3000, 15))
+
+    restored = median()
+    monkeypatch.setattr(correction, "_RESTORED", 0)
+    assert median() + 0.03 < restored == pytest.approx(1, abs=0.08)
+
+
+def test_the_summarys_mean_sharpens_the_level(monkeypatch):
+    def error():
+        return np.abs(levels(lambda rng, n: 1 * (rng.random(n) < 0.03), {"classes": [0, 1]}, 2500, 20) - 1).mean()
+
+    combined = error()
+    monkeypatch.setattr(Corrector, "_towards_summary", lambda _, model, draws, doubt: (0, doubt))
+    assert combined < 0.9 * error()
+
+
+@pytest.mark.parametrize(
+    ("draw", "top"),
+    [(lambda rng, n: rng.poisson(0.4, n), 30), (lambda rng, n: rng.lognormal(7, 1, n) * (rng.random(n) < 0.3), 1e9)],
+    ids=["counts", "costs"],
+)
+def test_no_small_model_collapses_or_explodes(draw, top):
+    found = levels(draw, {"target_range": [0, top]}, 400, 30, loss="poisson")
+    assert found.min() > 0.25 and found.max() < 3
+
+
+@pytest.mark.parametrize(("centre", "bounds"), [(100, [0, 1e6]), (3, [-1e5, 1e5]), (2000, [0, 5000]), (1e9, [0, 4e9])])
+def test_a_loose_range_does_not_set_the_level_of_a_small_table(centre, bounds):
+    found = levels(lambda rng, n: rng.normal(centre, 10, n), {"target_range": bounds}, 700, 8)
+    assert np.abs(found - 1).max() * centre < 2.5
+
+
+def test_a_thin_tail_is_reported():
+    rows = claims.table("counts", 5000)
+    rows["y"] = np.random.default_rng(1).lognormal(0, 2.5, 5000).clip(0, 1e6)
+    with pytest.warns(HedgerowWarning, match=r"About \d+% of the mean of 'y' lies in a tail"):
+        fits = [claims.fit(rows, {"target_range": [0, 1e6]}, 0.5, seed) for seed in range(5)]
+    assert any("too thin to measure" in " ".join(repr(each).split()) for each in fits)
 
 
 def test_a_tail_that_is_seen_gives_no_warning():

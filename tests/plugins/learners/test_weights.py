@@ -67,7 +67,8 @@ def test_a_saved_model_reads_exposure_from_a_file_and_needs_no_weights(tmp_path)
 )
 def test_rows_count_in_proportion_to_their_weights(model, epsilon, unit):
     rows = disagreeing(unit)
-    chances = claims.means(claims.fit(rows, {"classes": [0, 1], "sample_weight": "w"}, epsilon, **model), rows)
+    fits = [claims.fit(rows, {"classes": [0, 1], "sample_weight": "w"}, epsilon, seed, **model) for seed in range(3)]
+    chances = np.median([claims.means(each, rows) for each in fits], axis=0)
     assert [chances[rows["x"] < 0.4].mean(), chances[rows["x"] > 0.6].mean()] == pytest.approx([0.1, 0.9], abs=0.05)
 
 
@@ -93,10 +94,53 @@ def test_one_user_with_a_huge_value_moves_little(role):
     assert np.median(by_user) < np.median(by_noise) and by_user.max() < 0.12
 
 
-def test_weights_that_are_capped_by_much_are_reported():
-    rows = claims.table("rare", 5000) | {"w": np.random.default_rng(0).lognormal(0, 2, 5000)}
-    with pytest.warns(HedgerowWarning, match="sample weights above .* count as that"):
-        claims.fit(rows, {"classes": [0, 1], "sample_weight": "w"})
+def weighted_level(model, rows):
+    """The mean prediction over the mean target, both under the weights."""
+    return float(claims.means(model, rows) @ rows["w"] / (rows["y"] @ rows["w"]))
+
+
+def balanced(seed=0):
+    rows = claims.table("rare", seed=seed, rate=0.01)
+    return rows | {"w": 1 / np.bincount(rows["y"])[rows["y"]]}
+
+
+@pytest.mark.parametrize("model", [{}, {"grower": "greedy"}, {"use": "hybrid"}], ids=str)
+def test_balanced_weights_on_a_rare_class_give_balanced_probabilities(model):
+    rows = balanced()
+    fits = [claims.fit(rows, {"classes": [0, 1], "sample_weight": "w"}, seed=seed, **model) for seed in range(3)]
+    assert [weighted_level(each, rows) for each in fits] == pytest.approx([1] * 3, abs=0.13)
+
+
+def test_a_warm_start_keeps_the_classes_weights():
+    spec = claims.spec({"classes": [0, 1], "sample_weight": "w"})
+    later = hedgerow.build(spec).fit(balanced(1), warm_start=hedgerow.build(spec).fit(balanced()))
+    assert weighted_level(later, balanced(1)) == pytest.approx(1, abs=0.13)
+
+
+def test_weights_that_follow_a_feature_leave_the_probabilities_as_they_are():
+    rows = claims.table("rare", rate=0.3)
+    model = claims.fit(rows | {"w": np.exp(4 * rows["x"])}, {"classes": [0, 1], "sample_weight": "w"})
+    assert np.abs(claims.means(model, rows) - rows["mean"])[rows["x"] > 0.5].mean() < 0.03
+
+
+def test_a_few_heavy_weights_count_in_a_mean():
+    rows = claims.table("costs", rate=0.006)
+    rows |= {"y": 100.0 * (rows["y"] > 0), "w": np.where(rows["y"] > 0, 100.0, 1)}
+    fits = [claims.fit(rows, {"target_range": [0, 200], "sample_weight": "w"}, seed=seed) for seed in range(5)]
+    assert np.median([weighted_level(each, rows) for each in fits]) == pytest.approx(1, abs=0.15)
+
+
+def test_a_class_too_rare_to_show_its_weights_is_reported():
+    rows = claims.table("rare", 3000, rate=0.002)
+    with pytest.warns(HedgerowWarning, match="mostly noise"):
+        claims.fit(rows | {"w": 1 + 500.0 * rows["y"]}, {"classes": [0, 1], "sample_weight": "w"})
+
+
+def test_a_users_rows_of_weight_zero_do_not_dilute_the_others():
+    rows = claims.table("rare", 3000, rate=0.3) | {"w": np.ones(3000), "who": np.arange(3000)}
+    padded = {name: np.repeat(values, 20) for name, values in rows.items()} | {"w": 1.0 * (np.arange(60_000) % 20 == 0)}
+    model = claims.fit(padded, {"classes": [0, 1], "sample_weight": "w", "user": "who"})
+    assert np.abs(claims.means(model, rows) - rows["mean"]).mean() < 0.08
 
 
 @pytest.mark.parametrize("role", ["exposure", "sample_weight"])

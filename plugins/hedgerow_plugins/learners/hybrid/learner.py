@@ -12,8 +12,7 @@ from hedgerow_plugins.learners.correction import Corrector
 from hedgerow_plugins.learners.gbdt import GradientBoosting
 from hedgerow_plugins.learners.hybrid.predictor import HybridModel
 from hedgerow_plugins.learners.hybrid.stages import Stages
-from hedgerow_plugins.learners.weights import with_weights
-from hedgerow_plugins.questions.distributions import coarsened
+from hedgerow_plugins.learners.weights import Weighting, weigh_users
 from hedgerow_plugins.trees.network import Network
 from hedgerow_plugins.trees.predictor import BoostedTrees
 
@@ -43,24 +42,20 @@ class Hybrid:
 
     @one_blas_thread()
     def fit(self, population: Population, task: Task) -> HybridModel:
-        population, earlier = with_weights(population), task.start if isinstance(task.start, HybridModel) else None
+        population, weighting = weigh_users(population)
+        earlier = task.start if isinstance(task.start, HybridModel) else None
         task = attrs.evolve(task, start=earlier.trees) if earlier else task
-        boosting, shares = self._trees.begin(population, task)
-        model = _train(boosting, earlier.networks if earlier else ())
+        boosting, shares = self._trees.begin(population, weighting, task)
+        model = _train(boosting, weighting, earlier.networks if earlier else ())
         heads = self._trees.fit_heads(population, shares, task, boosting, model.trees, model.networks)
         return attrs.evolve(model, further=heads)
 
 
-def _train(boosting: Boosting, earlier: tuple[Network, ...]) -> HybridModel:
-    start, corrector = boosting.start, Corrector.of(boosting)
+def _train(boosting: Boosting, weighting: Weighting, earlier: tuple[Network, ...]) -> HybridModel:
+    start, corrector = boosting.start, Corrector.of(boosting, weighting)
     model = Stages(corrector.training()).fit(earlier)
     added = tuple(to_trees(model, boosting.schema.features, None))
     uncorrected = BoostedTrees(Forest(start.base, (*start.trees, *added)), boosting.loss)
     correction = corrector.correct(HybridModel(uncorrected, model.networks))
-    trees = BoostedTrees(
-        correction.forest(start, added),
-        boosting.loss,
-        distributions=tuple(map(coarsened, boosting.distributions, boosting.schema.features)),
-        cut_off=correction.cut_off,
-    )
+    trees = correction.applied(boosting, added)
     return HybridModel(trees, tuple(network.times(correction.stretch) for network in model.networks))

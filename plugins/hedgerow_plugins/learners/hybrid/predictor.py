@@ -10,7 +10,6 @@ from hedgerow_core import (
     FeatureDistribution,
     Floats,
     HedgerowError,
-    Loss,
     Singles,
     Tensor,
     onnx_forest,
@@ -19,11 +18,11 @@ from hedgerow_core import (
 )
 from hedgerow_plugins.learners.heads import Head
 from hedgerow_plugins.trees.network import Network
-from hedgerow_plugins.trees.predictor import BoostedTrees
+from hedgerow_plugins.trees.predictor import BoostedTrees, ExtendedTrees
 
 
 @attrs.frozen(eq=False)
-class HybridModel:
+class HybridModel(ExtendedTrees):
     """Trees, and networks that add to their margins, under the trees' loss. Then one column for each further head.
 
     A fit adds at most one network, and none if it found nothing for it to do.
@@ -42,16 +41,8 @@ class HybridModel:
         return tuple(head.kind for head in self.further)
 
     @property
-    def loss(self) -> Loss:
-        return self.trees.loss
-
-    @property
-    def distributions(self) -> tuple[FeatureDistribution, ...]:
-        return self.trees.distributions
-
-    @property
-    def cut_off(self) -> float:
-        return self.trees.cut_off
+    def _trees(self) -> BoostedTrees:
+        return self.trees
 
     def margins(self, features: Singles) -> Floats:
         margins = self.trees.margins(features)

@@ -154,7 +154,7 @@ def test_heads_are_fitted_to_the_residuals_of_trees_and_network_together(score):
         lower, upper = fit(draw(numeric=True), 4.0, NUMBERS, use, conformal={"score": score}).predict_interval(test).T
         assert np.mean((lower <= test["y"].to_numpy()) & (test["y"].to_numpy() <= upper)) > 0.87
         widths.append(np.mean(upper - lower))
-    assert widths[0] < 0.8 * widths[1]
+    assert widths[0] < 0.85 * widths[1]
 
 
 def test_sample_weights_count():

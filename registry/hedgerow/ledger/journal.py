@@ -5,8 +5,10 @@ import hashlib
 import json
 import os
 import sqlite3
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from hedgerow.discovery.registry import Registry
@@ -36,30 +38,42 @@ class Journal:
     @contextmanager
     def open(cls, path: PathLike, form: Form, registry: Registry, create: bool = True) -> Iterator[Self]:
         """`form` says what the journal is, so that no other file is taken for it."""
-        file = as_path(path).absolute()
-        if not (create or (file.is_file() and file.stat().st_size)):
+        file = as_path(path).resolve()
+        if not (create or file.is_file()):
             raise HedgerowError(f"there is no {form} at {path}")
         try:
-            if not file.exists():  # closing a file would drop the locks that SQLite has on it in this process
-                file.touch(0o600)
-        except OSError as error:
-            raise HedgerowError(f"cannot write {path}: {error.strerror}") from None
-        try:
-            opening = sqlite3.connect(os.fspath(file), _WAIT[form], isolation_level=None, check_same_thread=False)
-            with closing(opening) as connection:
-                connection.execute(f"PRAGMA locking_mode = {'EXCLUSIVE' if form == 'checkpoint' else 'NORMAL'}")
-                connection.execute("PRAGMA synchronous = EXTRA")
+            if not file.exists():
+                cls._create(file, form, registry)
+            if not file.stat().st_size:
+                if form == "ledger" or not create:
+                    raise HedgerowError(f"the {form} {path} is empty, so it is damaged; what it held is not known")
+                cls._write_tables(file, form, registry)
+            with closing(_connect(file, form)) as connection:
                 journal = cls(connection, form, registry)
-                with journal.transaction():
-                    if not connection.execute("SELECT 1 FROM sqlite_master").fetchall():
-                        journal.upgrade()
-                if not journal.version:
-                    raise HedgerowError(f"{path} is not a hedgerow {form}, or is from a later release")
+                with journal.transaction():  # A checkpoint keeps this lock until it is closed.
+                    if not journal.version:
+                        raise HedgerowError(f"{path} is not a hedgerow {form}, or is from a later release")
                 yield journal
         except sqlite3.Error as error:
             if isinstance(error, sqlite3.OperationalError) and error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
                 raise HedgerowError(f"the {form} {path} is in use by another process") from None
             raise HedgerowError(f"cannot use {path} as a {form}: {error}") from None
+
+    @classmethod
+    def _create(cls, file: Path, form: Form, registry: Registry) -> None:
+        """A new file gets its name only once it is whole, so an empty one is never a new one."""
+        try:
+            with tempfile.TemporaryDirectory(dir=file.parent) as folder, suppress(FileExistsError):
+                (scratch := Path(folder, file.name)).touch(0o600)
+                cls._write_tables(scratch, form, registry)
+                os.link(scratch, file)  # Unlike a rename, this leaves alone a file that another process just made.
+        except OSError as error:
+            raise HedgerowError(f"cannot write {file}: {error.strerror}") from None
+
+    @classmethod
+    def _write_tables(cls, file: Path, form: Form, registry: Registry) -> None:
+        with closing(_connect(file, form)) as connection, (journal := cls(connection, form, registry)).transaction():
+            journal.upgrade()
 
     @property
     def version(self) -> int:
@@ -130,6 +144,14 @@ class Journal:
 
     def _forest_digest(self, forest: Forest) -> list[Any]:
         return [self.registry.dump(forest.base, Floats), "".join(map(self._tree_digest, forest.trees))]
+
+
+def _connect(file: Path, form: Form) -> sqlite3.Connection:
+    connection = sqlite3.connect(file, _WAIT[form], isolation_level=None, check_same_thread=False)
+    connection.execute(f"PRAGMA locking_mode = {'EXCLUSIVE' if form == 'checkpoint' else 'NORMAL'}")
+    connection.execute("PRAGMA synchronous = EXTRA")
+    connection.execute("PRAGMA fullfsync = ON")  # Without this, macOS leaves a commit in the drive's cache.
+    return connection
 
 
 def digest(data: Any) -> str:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hedgerow_core import Secret, split_users
-from hedgerow_plugins.kernels.coins import toss
+from hedgerow_plugins.clipping.users import sample_users
 
 USERS, SECRET = np.arange(50_000, dtype=np.uint64), Secret.from_seed(0)
 
@@ -22,4 +22,4 @@ def test_a_users_part_does_not_depend_on_who_else_is_there():
 
 
 def test_numpy_and_numba_hash_alike():
-    assert ((split_users(USERS, [0.3], SECRET) == 0) == toss(USERS, SECRET.derive("split"), 0.3)).all()
+    assert ((split_users(USERS, [0.3], SECRET) == 0) == sample_users(USERS, SECRET.derive("split"), 0.3)).all()

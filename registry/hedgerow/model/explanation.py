@@ -8,8 +8,8 @@ import numpy as np
 
 from hedgerow.storage.contents import ModelContents
 from hedgerow.tables import read_context, read_features
+from hedgerow.tables.names import free_name
 from hedgerow.tables.rows import read_frame
-from hedgerow.tables.unnamed import free_name
 from hedgerow_core import (
     EXPOSURE,
     ExplainablePredictor,

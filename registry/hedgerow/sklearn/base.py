@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from hedgerow.fit.pipeline import build
 from hedgerow.sklearn.columns import describe_features, find_column
 from hedgerow.sklearn.inputs import as_our_errors, read_seed, read_table, read_weights
-from hedgerow.tables.unnamed import free_name, positional_names
+from hedgerow.tables.names import free_name, positional_names
 from hedgerow_core import Array, Floats, HedgerowError
 
 _MOST_COPIES = 10_000

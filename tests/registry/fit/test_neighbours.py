@@ -21,7 +21,7 @@ from hedgerow import cli
 from hedgerow.sklearn import HedgerowClassifier
 from hedgerow.tables import Labelled, read_rows
 from hedgerow_core import Column, Contribution, Curator, Layout, Query, Release, Schema, Secret, Sum
-from hedgerow_plugins.backends.block import clipped_sum
+from hedgerow_plugins.parts import clipped_sum
 
 pytestmark = pytest.mark.filterwarnings("ignore::hedgerow.HedgerowWarning")
 

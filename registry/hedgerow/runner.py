@@ -1,21 +1,24 @@
 """The one way to run a job on private rows. Nothing else opens the gate or charges a spec's ledger."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, Self
 
 import attrs
 
 from hedgerow.checkpoint import Checkpoint
+from hedgerow.discovery import defaults
 from hedgerow.discovery.registry import Registry
 from hedgerow.files.documents import PathLike
 from hedgerow.ledger import spending
 from hedgerow.spec import PrivacySpec, Spec
+from hedgerow.spec.sizing import default_delta
 from hedgerow.tables import open_table, parquet_files, read_rows
 from hedgerow_core import (
     Backend,
     BackendContext,
+    Budget,
     Curator,
     FederatedStore,
     Gate,
@@ -23,15 +26,21 @@ from hedgerow_core import (
     Holdouts,
     Population,
     Privacy,
+    Purpose,
     Rows,
     Schema,
     Secret,
     Stage,
+    Statistic,
     Store,
 )
 
 Progress = Callable[[Stage, float], None]
 Results = Mapping[str, Any]
+
+_COUNT_SHARE = 0.005
+_COUNT_SIGMAS = 4  # Only users who stand so far above the count's noise lower delta.
+_LEAST_CAP = 20  # Under a lower cap on round trips, none goes to the count.
 
 
 @attrs.frozen
@@ -61,6 +70,7 @@ class Runner:
         checkpoint: The file from which the job resumes.
         split: The key that assigns each user to a stage; by default a secret one.
         progress: Told the stage, and the share of its budget that is spent, after each round trip.
+        beside: The `entry` of an earlier job that read none of these users. The ledger holds the costlier of them.
     """
 
     def __init__(
@@ -76,21 +86,25 @@ class Runner:
         checkpoint: PathLike | None = None,
         split: Secret | None = None,
         progress: Progress = lambda stage, done: None,
+        beside: str | None = None,
     ) -> None:
-        self.privacy, self._registry, self._spec, self._progress = privacy, registry, spec or {}, progress
+        self._registry, self._spec, self._progress = registry, spec or {}, progress
         self._backend: Backend = backend or registry.load({}, Backend)
         self._noise_key = Secret.from_seed(privacy.noise_seed)
         self.split = split or Secret(self._noise_key.derive("split"))
         self._checkpoint: Checkpoint | None = None
         self._opened: tuple[Schema, Holdouts, Store] | None = None
         self._trips = 0
+        # Workers read their own pieces, and must not keep a second copy of them.
+        self._read = _read if isinstance(self._backend, HoldingBackend) else _LastRead()
         with ExitStack() as stack:
             if checkpoint is not None:
                 opening = Checkpoint.open(checkpoint, self._spec, privacy.noise_seed, self.split, registry)
                 self._checkpoint = stack.enter_context(opening)
                 self.split = self._checkpoint.split
             name = self._checkpoint.name if self._checkpoint else None
-            self._spending = stack.enter_context(spending(privacy, kind, schema, registry, name))
+            self._spending = stack.enter_context(spending(privacy, kind, schema, registry, name, beside))
+            self.privacy = self._spending.budget  # Later jobs inherit this, with its delta and its ledger's id.
             holder = self._backend if isinstance(self._backend, HoldingBackend) else None
             self.table = stack.enter_context(holder.hold(table)) if holder else open_table(table)
             self._rows = stack.enter_context(ExitStack())
@@ -100,6 +114,7 @@ class Runner:
         return self
 
     def __exit__(self, *failure: Any) -> None:
+        self._opened, self._read = None, _read  # A finished job holds no rows.
         self._stack.__exit__(*failure)
 
     @property
@@ -107,21 +122,49 @@ class Runner:
         """What the job has cost so far."""
         return self._spending.account.spent
 
+    @property
+    def entry(self) -> str:
+        """The name under which a ledger holds the job."""
+        return self._spending.name
+
     def cap(self, schema: Schema, holdouts: Holdouts) -> int | None:
         """The most round trips that the backend allows the whole job, if it sets a limit."""
         return self._store(schema, holdouts).rounds
 
+    def count(self, schema: Schema, holdouts: Holdouts) -> float:
+        """About how many users there are, from the largest stage. This comes first, and every stage pays for it.
+
+        A delta that `privacy` leaves open is set from the count.
+        """
+        shares: Holdouts = {"train": 1 - sum(holdouts.values()), **holdouts}
+        stage, users = max(shares, key=shares.__getitem__), self._registry.load(defaults.USER_COUNT, Statistic)
+        budget = self._spending.account.shared_budget(stage, self.privacy.most_delta)
+        with self._gate(schema, holdouts, budget) as gate:
+            answer = gate.ask(users, _COUNT_SHARE, "all users", Purpose.USERS)
+        count, sigma = answer.total.item() / shares[stage], answer.sigma / shares[stage]
+        if self.privacy.on and self.privacy.delta is None:
+            self._spending.lower_delta(default_delta(count - _COUNT_SIGMAS * sigma))
+            self.privacy = attrs.evolve(self.privacy, delta=self._spending.account.job.delta)
+        return float(count)
+
     def run(self, schema: Schema, holdouts: Holdouts, steps: Sequence[Step], **given: Any) -> Results:
         """Take the `steps` in order, on users who are split by `holdouts`. `given` holds results that are known."""
-        store, results = self._store(schema, holdouts), given
+        cap = self.cap(schema, holdouts)
+        if self.privacy.on and self.privacy.delta is None and (cap is None or cap >= _LEAST_CAP):
+            self.count(schema, holdouts)
         for place, step in enumerate(steps, 1):
             kept = sum(later.rounds for later in steps[place:])
-            rounds = None if store.rounds is None else store.rounds - self._trips - kept
-            budget = self._spending.account.budget(step.stage)
-            gate = Gate(schema, store, budget, partial(self._progress, step.stage), rounds)
-            results[step.name] = step.work(gate, results)
-            self._trips += (rounds or 0) - (gate.rounds_left or 0)
-        return results
+            with self._gate(schema, holdouts, self._spending.account.budget(step.stage), kept) as users:
+                given[step.name] = step.work(users, given)
+        return given
+
+    @contextmanager
+    def _gate(self, schema: Schema, holdouts: Holdouts, budget: Budget, kept: int = 0) -> Iterator[Gate]:
+        """A gate that may take all the round trips that are left, but for those `kept` for later steps."""
+        store = self._store(schema, holdouts)
+        rounds = None if store.rounds is None else store.rounds - self._trips - kept
+        yield (gate := Gate(schema, store, budget, partial(self._progress, budget.stage), rounds))
+        self._trips += (rounds or 0) - (gate.rounds_left or 0)
 
     def _store(self, schema: Schema, holdouts: Holdouts) -> Store:
         """The rows behind their noise. They are opened again only when the schema or the split changes."""
@@ -130,7 +173,7 @@ class Runner:
         self._opened = None
         self._rows.close()
         context = BackendContext(
-            schema, holdouts, self.split, self._noise_key, _read, self._registry, self._spec, Spec, parquet_files
+            schema, holdouts, self.split, self._noise_key, self._read, self._registry, self._spec, Spec, parquet_files
         )
         exact, account = self._rows.enter_context(self._backend.open(self.table, context)), self._spending.account
         if isinstance(exact, FederatedStore):
@@ -143,3 +186,16 @@ class Runner:
 
 def _read(table: Any, schema: Schema) -> Rows:
     return table if isinstance(table, Rows) else read_rows(table, schema)
+
+
+@attrs.define(eq=False)
+class _LastRead:
+    """Reads like `_read`, but keeps the last rows, so that splitting the users anew does not read the table again."""
+
+    _last: tuple[Any, Schema, Rows] | None = None
+
+    def __call__(self, table: Any, schema: Schema) -> Rows:
+        if not (self._last and self._last[0] is table and self._last[1] == schema):
+            self._last = None  # Otherwise the old rows and the new would be held at once.
+            self._last = table, schema, _read(table, schema)
+        return self._last[2]

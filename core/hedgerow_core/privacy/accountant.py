@@ -85,11 +85,13 @@ def _cost(job: Job, at: int, releases: Sequence[Release], mechanism: Mechanism) 
 
 
 def _by_stage(releases: Sequence[Release]) -> list[tuple[float, float]]:
-    """The cost and the delta of each stage."""
-    totals: dict[Stage, tuple[float, float]] = {"train": (0.0, 0.0)}
+    """The cost and the delta of each stage. Each also pays for the shared releases."""
+    shared = sum(release.cost * release.count for release in releases if release.shared)
+    totals: dict[Stage, tuple[float, float]] = {"train": (shared, 0.0)}
     for release in releases:
-        cost, delta = totals.get(release.stage, (0.0, 0.0))
-        totals[release.stage] = cost + release.cost * release.count, delta + release.delta * release.count
+        cost, delta = totals.get(release.stage, (shared, 0.0))
+        own = 0.0 if release.shared else release.cost * release.count
+        totals[release.stage] = cost + own, delta + release.delta * release.count
     return list(totals.values())
 
 

@@ -36,19 +36,30 @@ class Reserve:
 class Budget:
     """What one `stage` may spend under a `mechanism`: all of `epsilon` and `delta`, as no other reads its users.
 
-    The stages of a job share one `reserve`, by default a hundredth of delta.
+    The stages of a job share one `reserve`, by default a hundredth of delta. They all pay for the `earlier` releases,
+    which came from a budget that was `shared`.
     """
 
     def __init__(
-        self, mechanism: Mechanism, epsilon: float, delta: float, stage: Stage, reserve: Reserve | None = None
+        self,
+        mechanism: Mechanism,
+        epsilon: float,
+        delta: float,
+        stage: Stage,
+        reserve: Reserve | None = None,
+        earlier: Sequence[Release] = (),
+        shared: bool = False,
     ) -> None:
         self.mechanism, self.epsilon, self.delta, self.stage = mechanism, epsilon, delta, stage
         self.private, self.reserve = math.isfinite(epsilon), reserve or Reserve(delta * RESERVE)
+        self.shared, self._earlier = shared, sum(release.cost for release in earlier)
+        self.credits_sampling = True
         self._capacities: dict[bool, float] = {}
         self.capacity = self._capacity(self.reserve.taken)
         self.releases: list[Release] = []
-        self.serials = itertools.count()  # No two questions may share their noise.
-        self._spent, self._warned = 0.0, False
+        self.serials = itertools.count(len(earlier))  # No two questions may share their noise.
+        self._spent = 0.0
+        self._warned = shared  # The job may yet lower its delta in the light of shared answers.
 
     @property
     def remaining(self) -> float:
@@ -83,7 +94,7 @@ class Budget:
         self._spent = spent
 
     def check_delta(self, users: float) -> None:
-        """Warn, once, if delta would allow the rows of one of so many `users` to be given away."""
+        """Warn, once, if a declared delta would allow the rows of one of so many `users` to be given away."""
         if self.delta * users > 1 and not self._warned:
             self._warned, advised = True, 10.0 ** math.floor(-math.log10(10 * users))
             message = f"delta {self.delta:g} is too large for {users:,.0f} or more users: it should be well below one"
@@ -92,7 +103,7 @@ class Budget:
     def _capacity(self, taken: bool) -> float:
         if self.private and taken not in self._capacities:
             whole = self.mechanism.capacity(self.epsilon, self.delta - taken * self.reserve.delta)
-            self._capacities[taken] = whole * (1 - 2 * ROUNDING)
+            self._capacities[taken] = (whole - self._earlier) * (1 - 2 * ROUNDING)
         return self._capacities.get(taken, 1.0)
 
 
@@ -108,11 +119,26 @@ class Account:
     seeded: bool = False
     reserve: Reserve = attrs.Factory(lambda self: Reserve(self.job.delta * RESERVE), takes_self=True)
     _budgets: dict[Stage, Budget] = attrs.field(init=False, factory=dict)
+    _shared: list[Release] = attrs.field(init=False, factory=list)
+
+    def shared_budget(self, stage: Stage, delta: float) -> Budget:
+        """A budget for first questions to a `stage`, whose shares are of the job's epsilon at this `delta`.
+
+        Every stage pays for them, so the users may be split anew in the light of the answers.
+        """
+        if self._budgets or self._shared:
+            raise BudgetError("shared questions must come before all others")
+        budget = Budget(self.mechanism, self.job.epsilon, delta, stage, Reserve(0.0), shared=True)
+        self._shared = budget.releases
+        return budget
 
     def budget(self, stage: Stage) -> Budget:
         """The same budget each time that this `stage` is named."""
         if stage not in self._budgets:
-            self._budgets[stage] = Budget(self.mechanism, self.job.epsilon, self.job.delta, stage, self.reserve)
+            job = self.job
+            self._budgets[stage] = Budget(self.mechanism, job.epsilon, job.delta, stage, self.reserve, self._shared)
+            # A site sees one request at a time, so it charges for a cohort as if everyone answered.
+            self._budgets[stage].credits_sampling = job.federation is None
         return self._budgets[stage]
 
     @property
@@ -128,5 +154,5 @@ class Account:
         """What it has cost so far."""
         if math.isinf(self.job.epsilon):
             return NOT_PRIVATE
-        releases = (release for budget in self._budgets.values() for release in budget.releases)
+        releases = itertools.chain(self._shared, *(budget.releases for budget in self._budgets.values()))
         return history_of(self.planned.jobs[0], releases, self.mechanism, not self.seeded)

@@ -95,7 +95,8 @@ class Gate(Population):
             if not min(costs) > 0:
                 raise BudgetError(f"the share of {steps[0][0]} is too small to pay for cohorts")
             delta = budget.delta_for(sum(costs))
-            multipliers = budget.mechanism.plan(costs, [rate if delta else 1.0 for _, _, rate in steps], delta)
+            rates = [rate if delta and budget.credits_sampling else 1.0 for _, _, rate in steps]
+            multipliers = budget.mechanism.plan(costs, rates, delta)
         releases = [
             Release(name, budget.stage, multiplier, rate, cost=cost, delta=delta / len(steps), purpose=str(purpose))
             for (name, _, rate), cost, multiplier in zip(steps, costs, multipliers, strict=True)
@@ -145,7 +146,8 @@ class Gate(Population):
             self._tickets.remove(share)
             release = share.release
         else:
-            cost = share * self._budget.capacity
-            release = Release(name, self._budget.stage, self.noise_multiplier(share), cost=cost, purpose=str(purpose))
-            self._budget.charge([release])
+            budget, multiplier = self._budget, self.noise_multiplier(share)
+            cost = share * budget.capacity
+            release = Release(name, budget.stage, multiplier, cost=cost, purpose=str(purpose), shared=budget.shared)
+            budget.charge([release])
         return Query(statistic, release, next(self._budget.serials))

@@ -2,12 +2,12 @@
 
 import math
 from enum import StrEnum
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import attrs
 
-Stage: TypeAlias = Literal["train", "calibrate", "tune", "evaluate"]
-Holdouts: TypeAlias = dict[Stage, float]  # each user's chance of being in a stage. Those who are left over train
+Stage: TypeAlias = str  # The name of a group of users, such as "calibrate". No user is in two.
+Holdouts: TypeAlias = dict[Stage, float]  # Each user's chance of being in each stage. The rest are in "train".
 
 
 class Purpose(StrEnum):
@@ -40,6 +40,7 @@ class Release:
     delta: float = 0.0
     purpose: str = ""
     job: int = 0  # a position in `Privacy.jobs`. With `stage`, it names the group of users who were read
+    shared: bool = attrs.field(default=False, metadata={"sparse": True})  # Every stage of the job pays for it.
 
 
 @attrs.frozen

@@ -40,6 +40,8 @@ def audit(
     """
     pipeline = build(spec, registry)
     options = pipeline.registry.load({"runs": runs, "users": users, "confidence": confidence, "seed": seed}, _Options)
+    # The canary's stage must be known before a fit starts, so the holdouts follow the true number of users.
+    pipeline = attrs.evolve(pipeline, spec=pipeline.spec.sized(options.users))
     budget = pipeline.spec.privacy
     if not budget.on:
         raise HedgerowError("privacy.epsilon is inf, so there is no claim to audit")
@@ -50,7 +52,7 @@ def audit(
     game = _Game(pipeline, options, progress)
     guesses = tuple(map(game.play, game.stages))
     faults, ceiling = tuple(game.faults), game.bound(options.runs, 0)
-    return Audit(budget.epsilon, budget.delta, options.confidence, guesses, faults, ceiling, tuple(game.asked))
+    return Audit(budget.epsilon, budget.most_delta, options.confidence, guesses, faults, ceiling, tuple(game.asked))
 
 
 @attrs.frozen
@@ -90,7 +92,7 @@ class _Game:
         budget, failure = self.pipeline.spec.privacy, (1 - self.options.confidence) / len(self.stages)
         gaussian = self.pipeline.registry.name_of("mechanism", budget.mechanism) == defaults.MECHANISM
         return lower_bound(
-            hits, false_alarms, self.options.runs, budget.delta, failure, budget.mechanism if gaussian else None
+            hits, false_alarms, self.options.runs, budget.most_delta, failure, budget.mechanism if gaussian else None
         )
 
     def _choose(self, seeds: Iterator[int]) -> tuple[Neighbours, str]:

@@ -66,14 +66,15 @@ def calibrate(
     seed: int | None,
     budget: PrivacySpec,
     registry: Registry,
-) -> tuple[Calibration | None, Decision | None, Privacy]:
-    """What the plan makes of all the users of a table, and what that cost."""
+    beside: str | None = None,
+) -> tuple[Calibration | None, Decision | None, Runner]:
+    """What the plan makes of all the users of a table, and the finished runner, which knows what that cost."""
     # Under privacy, nobody may know who is held out to tune the score.
     split = Secret.from_seed(budget.noise_seed if budget.on else seed)
-    with Runner("calibration", table, schema, budget, registry, split=split) as runner:
+    with Runner("calibration", table, schema, budget, registry, split=split, beside=beside) as runner:
         steps = calibration_steps(plan, schema, seed, registry)
         calibration, decision = runner.run(schema, plan.stages(1.0), steps, predictor=predictor)["calibrated"]
-    return calibration, decision, runner.spent
+    return calibration, decision, runner
 
 
 def update(
@@ -86,10 +87,10 @@ def update(
     new_users: bool,
     budget: PrivacySpec,
     registry: Registry,
-) -> tuple[Calibration, Privacy]:
-    """The calibration once it has seen these rows, and all that is then `spent`.
+) -> tuple[Calibration, Privacy, Runner]:
+    """The calibration once it has seen these rows, all that is then `spent`, and the finished runner.
 
-    The cost adds, unless these are `new_users`. Without a user column each row is a user, so they always are.
+    The cost adds, unless these are `new_users`.
     """
     if not isinstance(online := calibration.thresholds, UpdatingThresholds):
         raise HedgerowError(f"the calibrator {calibration.calibrator!r} cannot be updated; 'online' can")
@@ -108,9 +109,9 @@ def update(
     with Runner("update", rows, schema, budget, registry) as runner:
         thresholds = runner.run(schema, {"calibrate": 1.0}, [Step("thresholds", "calibrate", move)])["thresholds"]
     # New users pay only for their own batch, so one that is like the last adds nothing to the history.
-    new_users, cost = new_users or schema.user is None, runner.spent
+    cost = runner.spent
     jobs = tuple(attrs.evolve(job, new_users=True) for job in cost.jobs)
     like_last = spent.jobs[-1:] == jobs and (cost.private or not spent.private)
     if budget.on and not (new_users and like_last):
         spent = compose([spent, cost], registry, new_users)
-    return attrs.evolve(calibration, thresholds=thresholds, updates=calibration.updates + 1), spent
+    return attrs.evolve(calibration, thresholds=thresholds, updates=calibration.updates + 1), spent, runner

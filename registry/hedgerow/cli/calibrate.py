@@ -51,7 +51,7 @@ def calibrate(
     epsilon
         The budget of this calibration. By default it is that of the model's spec.
     ledger
-        The ledger to charge, in place of the one that the model's spec names.
+        Where the model's ledger is, if it is neither beside the model nor here. With --new-users, it may be another.
     user
         The column that names each row's user, in place of the model's.
     """
@@ -60,7 +60,7 @@ def calibrate(
 
     trained = open_model(model)
     privacy = _given(epsilon=epsilon, ledger=ledger and {"file": str(ledger)})
-    charged = model_budget(trained.spec, privacy).ledger
+    charged = model_budget(trained.spec, privacy, new_users).ledger
     check_output(output, model, data, Path(charged.file) if charged else None)
     conformal = _given(alpha=alpha, confidence=confidence, score=score, calibrator=calibrator, group=group)
     result = trained.calibrate(open_data(data, reading), privacy=privacy, user=user, new_users=new_users, **conformal)

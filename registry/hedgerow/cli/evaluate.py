@@ -35,7 +35,7 @@ def evaluate(
     epsilon
         The budget for noisy figures that may be published. It is charged to the model's ledger, if it has one.
     ledger
-        The ledger to charge, in place of the one that the model's spec names.
+        Where the model's ledger is, if it is neither beside the model nor here. With --new-users, it may be another.
     output
         A file for a copy of the model that holds the noisy figures, for its model card.
     new_users
@@ -55,7 +55,7 @@ def evaluate(
         say("These figures describe this table exactly, and are not private.")
         return
     privacy: dict[str, Any] = {"epsilon": epsilon} | ({"ledger": {"file": str(ledger)}} if ledger else {})
-    charged = model_budget(loaded.spec, privacy).ledger
+    charged = model_budget(loaded.spec, privacy, new_users).ledger
     if output is not None:
         check_output(output, model, data, Path(charged.file) if charged else None)
     measured = loaded.measure(table, privacy=privacy, new_users=new_users)

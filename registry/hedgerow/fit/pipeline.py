@@ -19,7 +19,17 @@ from hedgerow.runner import Progress, Results, Runner, Step
 from hedgerow.spec import Spec
 from hedgerow.summary import cut_off
 from hedgerow.tables import Labelled, open_table
-from hedgerow_core import HedgerowWarning, Population, Predictor, Schema, Secret, Task, compose
+from hedgerow_core import (
+    HedgerowWarning,
+    Holdouts,
+    Population,
+    Predictor,
+    Schema,
+    Secret,
+    ServingBackend,
+    Task,
+    compose,
+)
 
 
 def build(spec: Mapping[str, Any] | PathLike, registry: Registry | None = None) -> "Pipeline":
@@ -45,10 +55,11 @@ def read_spec(spec: Mapping[str, Any] | PathLike) -> Any:
 class Training:
     """What a fit learned from its training users. A sweep passes it to fits that differ only in what comes after.
 
-    It is empty until a fit ends. Later fits must split the users by the same key, or some would train and calibrate.
+    It is empty until a fit ends. Later fits must split the users in the same way, or some would train and calibrate.
     """
 
     split: Secret | None = None
+    holdouts: Holdouts | None = None
     schema: Schema | None = None
     results: Results = attrs.Factory(dict)
 
@@ -77,10 +88,11 @@ class Pipeline:
         With a `checkpoint`, a fit that was cut short goes on where it stopped, and spends nothing twice.
         """
         spec, registry, shared = self.spec, self.registry, self._shared or Training()
-        schema, filled = spec.data.schema(), _kept(spec, registry)
+        schema = spec.data.schema()
         warm = None if warm_start is None else WarmStart.of(warm_start, new_users, registry)
         if warm:
             schema = warm.schema(schema, spec)
+            spec = attrs.evolve(spec, privacy=spec.privacy.after(warm.model.spec.get("privacy"), new_users))
         if shared.schema:
             schema = attrs.evolve(shared.schema, context=schema.context)
         with Runner(
@@ -90,21 +102,27 @@ class Pipeline:
             spec.privacy,
             registry,
             backend=spec.backend,
-            spec=filled,
+            spec=_kept(spec, registry),
             checkpoint=checkpoint,
             split=shared.split,
             progress=progress,
         ) as runner:
-            schema = _complete(spec, schema, runner)
+            # A site counts each way to split its users as a job of its own, so there the shares are fixed.
+            if spec.open_holdouts and shared.holdouts is None and not isinstance(spec.backend, ServingBackend):
+                spec = spec.sized(runner.count(spec.extend(schema) if spec.data.typed else schema, {}))
+            holdouts = shared.holdouts or spec.holdouts
+            schema = _complete(spec, schema, holdouts, runner)
             task = Task(spec.seed, warm.model.predictor if warm else None)
-            steps = _steps(spec, schema, task, runner.cap(schema, spec.holdouts), registry)
+            steps = _steps(spec, schema, task, runner.cap(schema, holdouts), registry)
             known = {step.name: shared.results[step.name] for step in steps if step.name in shared.results}
-            done = runner.run(schema, spec.holdouts, [step for step in steps if step.name not in known], **known)
-        shared.split, shared.schema = runner.split, schema
+            done = runner.run(schema, holdouts, [step for step in steps if step.name not in known], **known)
+        shared.split, shared.holdouts, shared.schema = runner.split, holdouts, schema
         shared.results = {step.name: done[step.name] for step in steps if step.stage == "train"}
         privacy = compose([warm.model.privacy, runner.spent], registry, new_users) if warm else runner.spent
         calibration, decision = done.get("calibrated", (None, None))
-        model = Model(schema, privacy, filled, done["predictor"], calibration, done.get("evaluation"), decision)
+        kept = _kept(attrs.evolve(spec, privacy=runner.privacy), registry)
+        model = Model(schema, privacy, kept, done["predictor"], calibration, done.get("evaluation"), decision)
+        model._entry = runner.entry
         if lacking := cut_off(model.using(registry)):
             warnings.warn(lacking, HedgerowWarning, stacklevel=2)
         return model
@@ -117,7 +135,7 @@ def _kept(spec: Spec, registry: Registry) -> dict[str, Any]:
     return kept | {"privacy": spec.privacy.as_kept(registry)}
 
 
-def _complete(spec: Spec, schema: Schema, runner: Runner) -> Schema:
+def _complete(spec: Spec, schema: Schema, holdouts: Holdouts, runner: Runner) -> Schema:
     """The schema, with all that it leaves undeclared estimated from the training users."""
 
     def find(users: Population, done: Results) -> Schema:
@@ -125,10 +143,7 @@ def _complete(spec: Spec, schema: Schema, runner: Runner) -> Schema:
 
     typed = spec.data.typed or schema.target.declared
     while not (schema := spec.extend(schema) if typed else schema).declared:
-        found, typed = runner.run(schema, spec.holdouts, [Step("schema", "train", find)])["schema"], True
-        # A finder that builds its columns anew would drop the constraint.
-        features = zip(found.features, schema.features, strict=True)
-        schema = attrs.evolve(found, features=tuple(attrs.evolve(f, monotone=c.monotone) for f, c in features))
+        schema, typed = runner.run(schema, holdouts, [Step("schema", "train", find)])["schema"], True
     return schema
 
 

@@ -51,4 +51,4 @@ def _inherited(column: Column, earlier: Column) -> Column:
     same_codes = column.categories in (None, earlier.categories)
     if (column.kind, column.date) != (earlier.kind, earlier.date) or not same_codes or column.name != earlier.name:
         raise HedgerowError(f"{column.name!r} does not match {earlier.name!r} of the earlier model")
-    return column if column.declared else attrs.evolve(earlier, monotone=column.monotone)
+    return column if column.declared else earlier

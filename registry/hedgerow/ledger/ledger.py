@@ -3,6 +3,7 @@
 import functools
 import json
 import math
+import secrets
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,10 +17,10 @@ from hedgerow.files.documents import PathLike
 from hedgerow.ledger.journal import VERSION, Journal
 from hedgerow.ledger.wording import rounded_down
 from hedgerow.spec import PrivacySpec
+from hedgerow.spec.sizing import MOST_DELTA
 from hedgerow_core import RESERVE, BudgetError, Job, Mechanism, Privacy, Release, compose, history_of, total_cost
 
 _ROUNDING = 1e-11  # of costs that were turned into epsilons and back
-_USUAL_DELTA = 1e-5  # at which epsilons are stated, if a site without a limit gives none
 
 
 @attrs.frozen
@@ -62,6 +63,14 @@ class Ledger:
             yield cls(journal)
 
     @property
+    def id(self) -> str:
+        """A random name, by which a model knows its ledger. It is drawn when it is first needed."""
+        with self.journal.transaction():
+            if self.journal.noted("id") is None:
+                self.journal.note("id", secrets.token_hex(16))
+            return str(self.journal.noted("id"))
+
+    @property
     def has_limit(self) -> bool:
         return self.journal.noted("limit") is not None
 
@@ -95,7 +104,7 @@ class Ledger:
 
     def set_limit(self, budget: PrivacySpec, unit: str | None) -> None:
         """Make `budget` the limit, for users who are named by the column `unit`. What was spent stays."""
-        delta = budget.delta or _USUAL_DELTA
+        delta = budget.delta or MOST_DELTA
         job = attrs.evolve(budget.account("fit", unit, self._registry).job, delta=delta)
         with self.journal.transaction():
             if self.has_limit and self.limit.job("fit") == job:

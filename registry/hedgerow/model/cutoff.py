@@ -62,8 +62,6 @@ def decision(
 class Cutoff(CutoffContents):
     """A cut-off on any model's probabilities: (N, K), or (N,) for the second of two classes."""
 
-    _budget: Any = attrs.field(init=False, default=None, repr=False)  # with its noise seed, which is never saved
-
     @property
     def cutoff(self) -> float:
         """Rows are flagged at this probability of the positive class, or above."""
@@ -81,13 +79,14 @@ class Cutoff(CutoffContents):
         """
         outputs, budget = (
             self._outputs(prob, self.declared),
-            self._budget or PrivacySpec.of(self.budget, self._registry),
+            self._own_budget(),
         )
         given = Context.of({"user": user}, len(outputs), ())
         schema = Schema((), counted(self.declared, outputs), given.user_column)
         rows, plan = output_rows(outputs, y, given, schema), CalibrationPlan(decision=self.spec)
-        _, self.decision, self.privacy = jobs.calibrate(rows, schema, plan, None, 0, budget, self._registry)
-        self.schema = schema
+        _, self.decision, runner = jobs.calibrate(rows, schema, plan, None, 0, budget, self._registry)
+        self.schema, self.privacy = schema, runner.spent
+        self._charge_to(runner.privacy.ledger)
         return copy.copy(self)
 
     def decide(self, prob: Any) -> Bools:

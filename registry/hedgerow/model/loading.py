@@ -16,9 +16,12 @@ from hedgerow.storage.model_file import read_model
 from hedgerow_core import NOT_PRIVATE, Label
 
 
-def load(path: PathLike, registry: Registry | None = None) -> Any:
-    """Open what `save` wrote. No code in the file is run."""
-    return read_model(path, (Model, Conformal, Cutoff), registry or installed())
+def load(path: PathLike, registry: Registry | None = None, *, ledger: PathLike | None = None) -> Any:
+    """Open what `save` wrote. No code in the file is run.
+
+    `ledger` says where its ledger is, if that is neither beside the file nor in the working directory.
+    """
+    return read_model(path, (Model, Conformal, Cutoff), registry or installed(), ledger)
 
 
 def from_xgboost(

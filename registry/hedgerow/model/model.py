@@ -44,6 +44,8 @@ from hedgerow_core import (
 class Model(ModelContents):
     """A trained model. Its methods take a table, a file's path, or an array with the features in the spec's order."""
 
+    _entry: str | None = attrs.field(init=False, default=None)  # The ledger's name for the fit; it is never saved.
+
     @property
     def classes(self) -> list[Label] | None:
         """The label of each column of probabilities or sets; None for a number."""
@@ -140,14 +142,14 @@ class Model(ModelContents):
         `privacy` changes keys of the spec's [privacy]. The cost adds to the model's, unless these are `new_users`.
         """
         table = table if y is None else Labelled(table, y)
-        if not (budget := model_budget(self.spec, privacy, self._registry)).on:
+        if not (budget := model_budget(self.spec, privacy, new_users, self._registry)).on:
             raise HedgerowError("a private evaluation needs a finite epsilon; `evaluate` gives exact figures")
         check_measurable(self.schema.target)
         step = Step("evaluation", "evaluate", lambda users, done: measure(users, self.predictive_parts))
         with Runner("evaluation", table, self.schema, budget, self._registry) as runner:
             evaluation = runner.run(self.schema, {"evaluate": 1.0}, [step])["evaluation"]
         spent = compose([self.privacy, runner.spent], self._registry, new_users)
-        return attrs.evolve(self, evaluation=evaluation, privacy=spent).using(self._registry)
+        return self._after(runner, evaluation=evaluation, privacy=spent)
 
     def drift(self, table: Any, y: Any = None) -> dict[str, Any]:
         """Whether a table has `drifted`: in its `features` or `exposure` and, given labels, in `level` or `coverage`.
@@ -175,14 +177,15 @@ class Model(ModelContents):
         """
         plan = inherited_plan(self.spec, self.calibration, conformal, self._registry)
         table = open_table(table) if y is None else Labelled(open_table(table), y)
-        budget = model_budget(self.spec, privacy, self._registry)
+        budget = model_budget(self.spec, privacy, new_users, self._registry)
         schema = fresh_schema(table, attrs.evolve(self.schema, user=user or self.schema.user), plan, budget)
         read = unweighted(schema, plan.conformal.needs if plan.conformal else ())
-        calibration, decision, cost = jobs.calibrate(table, read, plan, self.predictor, seed, budget, self._registry)
-        spent = compose([self.privacy, cost], self._registry, new_users)
+        calibration, decision, runner = jobs.calibrate(table, read, plan, self.predictor, seed, budget, self._registry)
+        spent = compose([self.privacy, runner.spent], self._registry, new_users)
         filled = self.spec | self._registry.dump(plan, type(plan))
         evaluation = self.evaluation and self.evaluation.uncalibrated()
-        return Model(schema, spent, filled, self.predictor, calibration, evaluation, decision).using(self._registry)
+        model = Model(schema, spent, filled, self.predictor, calibration, evaluation, decision)
+        return model.using(self._registry)._after(runner)
 
     def update(
         self,
@@ -196,16 +199,16 @@ class Model(ModelContents):
         """A copy whose `online` calibrator has seen one more labelled `table`.
 
         For labels that come late, `issued` is what `thresholds` gave when those rows were predicted. `y`, `privacy`
-        and `new_users` are as for `calibrate`. Without a user column, each row counts as a new user.
+        and `new_users` are as for `calibrate`.
         """
         schema = unweighted(self.schema, self._calibrated().needs)
         rows = read_rows(table if y is None else Labelled(table, y), schema)
-        budget = model_budget(self.spec, privacy, self._registry)
-        calibration, spent = jobs.update(
+        budget = model_budget(self.spec, privacy, new_users, self._registry)
+        calibration, spent, runner = jobs.update(
             rows, schema, self._calibrated(), self.predictor, issued, self.privacy, new_users, budget, self._registry
         )
         evaluation = self.evaluation and self.evaluation.uncalibrated()
-        return attrs.evolve(self, calibration=calibration, privacy=spent, evaluation=evaluation).using(self._registry)
+        return self._after(runner, calibration=calibration, privacy=spent, evaluation=evaluation)
 
     def thresholds(self, table: Any, alpha: Alpha = None) -> Floats:
         """The highest score that is let in, shaped (N or 1, K or 1)."""
@@ -238,6 +241,14 @@ class Model(ModelContents):
     @functools.cached_property
     def _explainer(self) -> Explainer:
         return Explainer(self)
+
+    def _after(self, runner: Runner, **changes: Any) -> "Model":
+        """A copy with these `changes`, whose later jobs go to the ledger that the `runner` charged."""
+        spec = self.spec
+        if runner.privacy.ledger:
+            kept = runner.privacy.as_kept(self._registry)
+            spec = spec | {"privacy": spec.get("privacy", kept) | {"ledger": kept["ledger"]}}
+        return attrs.evolve(self, spec=spec, **changes).using(self._registry)
 
     def _calibrated(self) -> Calibration:
         if self.calibration is None:

@@ -85,7 +85,7 @@ class Conformal(ConformalContents):
     `group`, `weight` or `embedding`.
     """
 
-    _budget: Any = attrs.field(init=False, default=None, repr=False)  # with its noise seed, which is never saved
+    _beside: str | None = attrs.field(init=False, default=None)  # The ledger's entry for a fit on other users.
 
     @property
     def classes(self) -> list[Label] | None:
@@ -121,15 +121,17 @@ class Conformal(ConformalContents):
         schema = Schema((), counted(target, outputs), given.user_column, roles)
         spec.check(schema, budget.on)
         rows, plan = output_rows(outputs, y, given, schema, several), CalibrationPlan(spec)
-        self.calibration, _, self.privacy = jobs.calibrate(rows, schema, plan, None, self.seed, budget, registry)
-        self.schema, self.several_labels = schema, several
+        beside, self._beside = self._beside, None  # It holds for one calibration only.
+        self.calibration, _, runner = jobs.calibrate(rows, schema, plan, None, self.seed, budget, registry, beside)
+        self.schema, self.several_labels, self.privacy = schema, several, runner.spent
+        self._charge_to(runner.privacy.ledger)
         return copy.copy(self)
 
     def update(self, prob: Any, y: Any, issued: Any = None, *, new_users: bool = False, **context: Any) -> Self:
         """A copy that has seen one more row or batch, for the calibrator `online`.
 
         `prob`, `y` and `context` are as for `calibrate`. For labels that come late, `issued` is what `thresholds`
-        gave when those rows were predicted. Under privacy with a `user`, each batch adds to the cost, unless nobody
+        gave when those rows were predicted. Under privacy each batch adds to the cost, unless nobody
         in it was seen before: these are `new_users`.
         """
         calibration, schema = self._fitted()
@@ -141,8 +143,11 @@ class Conformal(ConformalContents):
             raise HedgerowError("give `user` with every batch if it was given to calibrate, and otherwise with none")
         rows = output_rows(outputs, y, given, schema, self.several_labels)
         updated, spent = copy.copy(self), self.privacy or NOT_PRIVATE
-        updated.calibration, updated.privacy = jobs.update(
-            rows, schema, calibration, None, issued, spent, new_users, self._own_budget(), self._registry
+        budget = self._own_budget()
+        if budget.on and budget.delta is None:  # Batches keep the delta that calibration chose.
+            budget = attrs.evolve(budget, delta=spent.delta)
+        updated.calibration, updated.privacy, _ = jobs.update(
+            rows, schema, calibration, None, issued, spent, new_users, budget, self._registry
         )
         return updated
 
@@ -157,7 +162,10 @@ class Conformal(ConformalContents):
         return calibration.intervals(self._cases(prediction, context, schema), alpha)
 
     def p_values(self, prob: Any, y: Any = None, smooth: Smooth = False, **context: Any) -> Floats:
-        """(N, K) for every class, or (N,) for the candidates `y`. Smoothed ones are exactly uniform."""
+        """(N, K) for every class, or (N,) for the candidates `y`.
+
+        Without privacy, smoothed ones are uniform. Equal rows in separate calls need a `row_id` for that.
+        """
         calibration, schema = self._fitted()
         cases = self._cases(prob, context, schema)
         return calibration.p_values(cases, None if y is None else inputs.target(y, schema.target, len(cases)), smooth)
@@ -203,10 +211,6 @@ class Conformal(ConformalContents):
         if self.calibration is None or self.schema is None:
             raise HedgerowError("this predictor is not calibrated yet; call calibrate first")
         return self.calibration, self.schema
-
-    def _own_budget(self) -> PrivacySpec:
-        budget: PrivacySpec = self._budget or PrivacySpec.of(self.budget, self._registry)
-        return budget
 
     def _outputs(self, values: Any) -> Floats:
         calibration, schema = self._fitted()

@@ -17,7 +17,7 @@ _PARAMETERS = """
 
     Args:
         epsilon: The privacy budget that each fit spends. It is required; `float("inf")` switches privacy off.
-        delta: The budget's delta.
+        delta: The budget's delta. By default it follows the number of users.
         privacy: A dict of any further keys of a spec's [privacy], such as `ledger`.
         {target}
         features: By a column's name or position, what a spec would say of it: {{"age": {{"min": 0, "max": 99}}}}.
@@ -40,6 +40,7 @@ _PARAMETERS = """
     """
 
 _CLASSIFIER_PARAMETERS = """classes: The labels that y may hold.
+        positive: The one of two classes whose probability monotone features constrain, where that is not obvious.
         decision: A spec's [decision], as a dict such as {"recall": 0.9}, for `decide`."""
 
 _REGRESSOR_PARAMETERS = """target_range: (lowest, highest) of y.
@@ -57,9 +58,10 @@ class HedgerowClassifier(ClassifierMixin, BaseHedgerow):  # type: ignore[misc]
         self,
         epsilon: float | None = None,
         *,
-        delta: float = 1e-5,
+        delta: float | None = None,
         privacy: Mapping[str, Any] | None = None,
         classes: Sequence[Label] | None = None,
+        positive: Label | None = None,
         features: Mapping[str | int, Any] | None = None,
         bounds: Any = None,
         trees: int | None = None,
@@ -122,7 +124,7 @@ class HedgerowClassifier(ClassifierMixin, BaseHedgerow):  # type: ignore[misc]
     def _describe_target(self, y: Array) -> dict[str, Any]:
         # scikit-learn's metrics take the columns of predict_proba to be in sorted order.
         classes = self._text_classes(y) if self.classes is None else np.sort(self.classes).tolist()
-        return {"target_type": "category", "classes": classes}
+        return {"target_type": "category", "classes": classes, "positive": self.positive}
 
     def _text_classes(self, y: Array) -> list[str] | None:
         """Found classes are stripped of spaces, and scikit-learn's metrics would then take them for other labels."""
@@ -146,7 +148,7 @@ class HedgerowRegressor(RegressorMixin, BaseHedgerow):  # type: ignore[misc]
         self,
         epsilon: float | None = None,
         *,
-        delta: float = 1e-5,
+        delta: float | None = None,
         privacy: Mapping[str, Any] | None = None,
         target_range: Sequence[float] | None = None,
         loss: Any = None,

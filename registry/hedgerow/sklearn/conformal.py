@@ -31,8 +31,7 @@ _PARAMETERS = """
     Attributes:
         estimator_: The fitted estimator, which `predict` uses.
         conformal_: The calibrated `hedgerow.conformal`; not under CV+.
-        privacy_: What calibration spent. If `fit` trained a hedgerow estimator, alone or as a pipeline's last step,
-            it covers that too.
+        privacy_: What `fit` spent. It is not private if `fit` trained anything but one hedgerow estimator.
     """
 
 
@@ -62,7 +61,7 @@ class ConformalClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
             raise HedgerowError(f"{type(self.estimator).__name__} has no predict_proba; see CalibratedClassifierCV")
         result = super()._unfitted(seed)
         # A private estimator leaves out rare classes. Their rows count as missed.
-        result.declared = attrs.evolve(result.declared, found=self._budget().on)
+        result.declared = attrs.evolve(result.declared, found=result._own_budget().on)
         return result
 
     def _note_classes(self, y: Array | None) -> None:

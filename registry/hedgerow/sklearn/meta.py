@@ -4,6 +4,7 @@ import copy
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
+import attrs
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import get_tags
@@ -11,6 +12,7 @@ from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping
 from sklearn.utils.validation import check_is_fitted
 
 from hedgerow.discovery.registry import installed
+from hedgerow.sklearn.base import BaseHedgerow
 from hedgerow.sklearn.routing import follows_conventions, private_parts
 from hedgerow.spec import PrivacySpec
 from hedgerow_core import HedgerowError
@@ -90,12 +92,28 @@ class MetaEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
             return False
         return True
 
-    def _privacy(self) -> Mapping[str, Any] | None:
-        """Exact thresholds would undo a private estimator's guarantee, so by default they get its budget."""
-        if self.privacy is not None:
-            return self.privacy
-        budgets = [part.budget() for _, part in private_parts(self.estimator)]
-        return min(budgets, key=lambda budget: PrivacySpec.of(budget, installed()).epsilon, default=None)
+    def _budget(self, estimator: Any) -> PrivacySpec:
+        """The budget of calibration around this `estimator`.
 
-    def _budget(self) -> PrivacySpec:
-        return PrivacySpec.of(self._privacy(), installed())
+        Exact thresholds would undo a private estimator's guarantee, so by default they get its budget. In any case they
+        are charged to its ledger.
+        """
+        inner = [_budget_of(part) for _, part in private_parts(estimator)]
+        if self.privacy is None and inner:
+            budget = min(inner, key=lambda each: each.epsilon)
+        else:
+            budget = PrivacySpec.of(self.privacy, installed())
+        for own in inner:
+            if own.ledger and not own.ledger.id and (budget.ledger or own.ledger).file != own.ledger.file:
+                raise HedgerowError("the estimator and its calibration must be charged to one ledger")
+            budget = attrs.evolve(budget, delta=budget.delta or own.delta, ledger=budget.ledger or own.ledger)
+            budget = budget.after(own.as_kept(installed()))
+        return budget
+
+
+def _budget_of(part: BaseHedgerow) -> PrivacySpec:
+    """An estimator's budget. Once it is fitted, that has the delta which it chose and the ledger that it charged."""
+    fitted = part.model_.spec["privacy"] if part.__sklearn_is_fitted__() else {}
+    return PrivacySpec.of(
+        part.budget() | {key: fitted[key] for key in ("delta", "ledger") if key in fitted}, installed()
+    )

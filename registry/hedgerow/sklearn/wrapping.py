@@ -6,21 +6,23 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
 from hedgerow.calibration import inputs
 from hedgerow.calibration.cross import CrossValidationPlus
 from hedgerow.discovery import defaults
 from hedgerow.discovery.registry import installed
+from hedgerow.ledger import require_room
 from hedgerow.model import Conformal, conformal
 from hedgerow.sklearn.base import BaseHedgerow
 from hedgerow.sklearn.inputs import as_our_errors, read_seed, read_targets, read_weights
 from hedgerow.sklearn.meta import MetaEstimator
-from hedgerow.sklearn.routing import private_parts, route, take_rows
+from hedgerow.sklearn.routing import follows_conventions, private_parts, route, take_rows
 from hedgerow.sklearn.splitting import folds, hold_out
+from hedgerow.spec import PrivacySpec
 from hedgerow.tables import encoding
-from hedgerow_core import NOT_PRIVATE, Array, Floats, HedgerowError, IntervalScore, Privacy, compose
+from hedgerow_core import NOT_PRIVATE, Array, Column, Floats, HedgerowError, IntervalScore, Privacy, Schema, compose
 
 _FITTED = ("estimator_", "estimators_", "conformal_", "cross_", "classes_", "privacy_")
 
@@ -95,7 +97,8 @@ class Wrapper(MetaEstimator):
         if twice := {"score", "calibrator", "alpha", "classes", "privacy", "seed"}.intersection(self.conformal or ()):
             raise HedgerowError(f"conformal: {min(twice)} is set by this estimator's own parameters")
         classes = self.classes_.tolist() if "classes_" in vars(self) else None
-        result = conformal(score, self.calibrator, self.alpha, classes, self._privacy(), seed, **self.conformal or {})
+        privacy = installed().dump(self._budget(vars(self).get("estimator_", self.estimator)), PrivacySpec)
+        result = conformal(score, self.calibrator, self.alpha, classes, privacy, seed, **self.conformal or {})
         if isinstance(result.spec.score, IntervalScore) == is_classifier(self):
             raise HedgerowError(f"the score {score!r} does not suit a {type(self).__name__}")
         return result
@@ -103,23 +106,37 @@ class Wrapper(MetaEstimator):
     def _split(self, X: Any, y: Array, context: dict[str, Any], seed: int | None, params: dict[str, Any]) -> None:
         if not 0 < self.holdout < 1:
             raise HedgerowError(f"holdout must be between 0 and 1, not {self.holdout!r}")
-        users, budget = _users(context, len(y)), self._budget()
+        users, budget = _users(context, len(y)), self._budget(self.estimator)
+        self._require_room(budget, None if users is None else "user")
         train, held = hold_out(np.arange(len(y)) if users is None else users, self.holdout, budget, seed)
         self.estimator_ = _trained(self.estimator, X, y, train, params)
         self._note_classes(None if budget.on else y)
-        self._calibrate(_safe_indexing(X, held), y[held], take_rows(context, held, len(y)), seed)
-        last = self.estimator_[-1] if isinstance(self.estimator_, Pipeline) else self.estimator_
-        if isinstance(last, BaseHedgerow):
-            self.privacy_: Privacy = compose([last.privacy_, self.privacy_], installed(), new_users=True)
+        *before, last = _steps(self.estimator_)
+        private = isinstance(last, BaseHedgerow)
+        entry = last.model_._entry if private else None
+        self._calibrate(_safe_indexing(X, held), y[held], take_rows(context, held, len(y)), seed, entry)
+        training = last.privacy_ if private and all(map(_learns_nothing, before)) else NOT_PRIVATE
+        self.privacy_: Privacy = compose([training, self.privacy_], installed(), new_users=True)
 
-    def _calibrate(self, X: Any, y: Array, context: dict[str, Any], seed: int | None) -> None:
-        self.conformal_ = self._unfitted(seed).calibrate(self._outputs(self.estimator_, X), y, **context)
+    def _require_room(self, calibration: PrivacySpec, unit: str | None) -> None:
+        """Refuse, before training spends anything, what the ledger could not pay for to the end."""
+        parts = [part for _, part in private_parts(self.estimator)]
+        if isinstance(_steps(self.estimator)[-1], BaseHedgerow):  # It shares one charge with calibration.
+            parts.pop()
+        budgets = [calibration, *(PrivacySpec.of(part.budget(), installed()) for part in parts)]
+        require_room([(budget, Schema((), Column("y"), unit)) for budget in budgets], installed())
+
+    def _calibrate(self, X: Any, y: Array, context: dict[str, Any], seed: int | None, entry: str | None = None) -> None:
+        """`entry` is the ledger's name for training, if that is known to have read other users."""
+        unfitted = self._unfitted(seed)
+        unfitted._beside = entry
+        self.conformal_ = unfitted.calibrate(self._outputs(self.estimator_, X), y, **context)
         self.privacy_ = self.conformal_.privacy or NOT_PRIVATE
 
     def _cross(
         self, X: Any, y: Array, context: dict[str, Any], seed: int | None, params: dict[str, Any], split: dict[str, Any]
     ) -> None:
-        if self._budget().on or any(part.epsilon != np.inf for _, part in private_parts(self.estimator)):
+        if self._budget(self.estimator).on or any(part.epsilon != np.inf for _, part in private_parts(self.estimator)):
             raise HedgerowError("CV+ trains on each row many times and keeps raw scores, so it cannot be private")
         if self.prefit or isinstance(self.estimator, FrozenEstimator):
             raise HedgerowError("CV+ trains the estimator anew on each fold, so it cannot be prefit or frozen")
@@ -146,6 +163,20 @@ class Wrapper(MetaEstimator):
 
 def _trained(estimator: Any, X: Any, y: Array, rows: Array, params: dict[str, Any]) -> Any:
     return clone(estimator).fit(_safe_indexing(X, rows), y[rows], **take_rows(params, rows, len(y)))
+
+
+def _steps(estimator: Any) -> list[Any]:
+    """The steps of a pipeline and of those within it, or else the estimator alone."""
+    if not isinstance(estimator, Pipeline):
+        return [estimator]
+    return [step for _, inner in estimator.steps for step in _steps(inner)]
+
+
+def _learns_nothing(step: Any) -> bool:
+    """Whether fitting leaves a pipeline's step as it was, so that it holds nothing of the rows."""
+    if step is None or isinstance(step, str | FrozenEstimator):
+        return True
+    return follows_conventions(step) and not get_tags(step).requires_fit
 
 
 def _given(**values: Any) -> dict[str, Any]:

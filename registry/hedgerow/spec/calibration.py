@@ -4,12 +4,15 @@ import math
 
 import attrs
 
+from hedgerow.discovery import defaults
 from hedgerow.spec.conformal import ConformalSpec
 from hedgerow.spec.decision import DecisionSpec
+from hedgerow.spec.sizing import FIXED_HOLDOUT, Size
 from hedgerow_core import Column, Holdouts, Mechanism, Schema, require_gaussian, share_aside
 
-_DECISION_HOLDOUT = 0.7  # under privacy, a rare class needs this many to be counted above the noise
-_HOLDOUT = 0.2
+_SETS_HOLDOUT = 0.35  # The most that sets or intervals take by default.
+_DECISION_HOLDOUT = 0.7  # Under privacy, a rare class needs this many to be counted above the noise.
+_RARITY = 100  # A decision's holdout allows for a positive class that has one in so many users.
 _SCORE_SHARE = 0.04
 _LEAST_CAP = 20
 _THRESHOLD_ROUNDS = 2
@@ -27,9 +30,27 @@ class CalibrationPlan:
 
         A decision's default is a part of the users who are not `evaluated`, so that it always leaves some to train.
         """
-        default = (_DECISION_HOLDOUT if private else _HOLDOUT) * (1 - evaluated)
-        sets = self.conformal.holdout or _HOLDOUT if self.conformal else 0
+        default = (_DECISION_HOLDOUT if private else FIXED_HOLDOUT) * (1 - evaluated)
+        sets = self.conformal.holdout or FIXED_HOLDOUT if self.conformal else 0
         return max(sets, self.decision.holdout or default if self.decision else 0)
+
+    def sized(self, size: Size, schema: Schema, evaluated: float) -> "CalibrationPlan":
+        """The plan with each holdout that it leaves open set for a table of this `size`."""
+        conformal, decision = self.conformal, self.decision
+        if conformal and conformal.holdout is None:
+            classes = (
+                min(len(schema.classes or (0, 1)), defaults.FEW_CLASSES) if schema.target.kind == "category" else 1
+            )
+            groups = [
+                len(column.categories or ()) or defaults.FEW_CLASSES for column in schema.context.get("group", ())
+            ]
+            alpha = min((conformal.alphas or {"": conformal.alpha}).values())
+            share = size.holdout(min(_SETS_HOLDOUT, (1 - evaluated) / 2), alpha, max([classes, *groups]))
+            conformal = attrs.evolve(conformal, holdout=share)
+        if decision and decision.holdout is None:
+            most = CalibrationPlan(decision=decision).holdout(size.noise > 0, evaluated)
+            decision = attrs.evolve(decision, holdout=size.holdout(most, decision.promise.alpha, _RARITY))
+        return CalibrationPlan(conformal, decision)
 
     def stages(self, holdout: float) -> Holdouts:
         """How that share is split between setting thresholds and fitting the score."""

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
 
 import attrs
-from attrs.validators import ge, gt, lt
+from attrs.validators import ge, gt, lt, optional
 
 from hedgerow.discovery.registry import Registry
 from hedgerow.discovery.spelling import suggestion
@@ -15,6 +15,8 @@ from hedgerow.spec import dated
 from hedgerow.spec.calibration import CalibrationPlan
 from hedgerow.spec.conformal import ConformalSpec
 from hedgerow.spec.decision import DecisionSpec
+from hedgerow.spec.sizing import MOST_DELTA, Size
+from hedgerow.tables.names import listed
 from hedgerow_core import (
     EXPOSURE,
     SAMPLE_WEIGHT,
@@ -38,6 +40,10 @@ from hedgerow_core import (
 )
 
 _LARGEST_SINGLE = 3.4e38
+_OPPOSITE: dict[str | None, Any] = {"increasing": "decreasing", "decreasing": "increasing", None: None}
+_NO_AND_YES = (("no", "yes"), ("n", "y"), ("false", "true"), ("0", "1"), ("negative", "positive"), ("neg", "pos"))
+_EVALUATED = 0.1  # The most that evaluation takes by default.
+_METRIC_ALPHA, _METRIC_PARTS = 0.1, 100  # Metrics in bands and rare classes need as many users as such thresholds.
 
 
 @attrs.frozen
@@ -96,6 +102,7 @@ class DataSpec:
     user: str | None = None
     exposure: str | None = None
     sample_weight: str | None = None
+    positive: Label | None = attrs.field(default=None, kw_only=True, metadata={"sparse": True})
     finder: Finder = attrs.field(kw_only=True, metadata={"default": {}})
 
     @staticmethod
@@ -149,27 +156,34 @@ def _absolute(file: str) -> str:
 
 @attrs.frozen
 class LedgerSpec:
-    """The `file` that adds up all jobs on these people, and their limit. A ledger that exists knows its limit."""
+    """The `file` that adds up all jobs on these people, and their limit. A ledger that exists knows its limit.
+
+    A model notes the ledger's `id`, so that later jobs charge that ledger and no other of the same name.
+    """
 
     file: str = attrs.field(converter=_absolute)
     epsilon: float | None = None
     delta: float | None = None
+    id: str | None = attrs.field(default=None, metadata={"sparse": True})
 
 
 @attrs.frozen
 class PrivacySpec:
-    """The budget. `epsilon = inf` switches privacy off; a `noise_seed` makes runs repeatable, and so not private."""
+    """The budget. `epsilon = inf` switches privacy off; a `noise_seed` makes runs repeatable, and so not private.
+
+    Without a `delta`, it follows the number of users.
+    """
 
     epsilon: float = attrs.field(validator=gt(0))
     mechanism: Mechanism = attrs.field(metadata={"default": {}})
-    delta: float = attrs.field(default=1e-5, validator=[ge(0), lt(1)])
+    delta: float | None = attrs.field(default=None, validator=optional([ge(0), lt(1)]))
     noise_seed: int | None = None
     ledger: LedgerSpec | None = None
 
     def __attrs_post_init__(self) -> None:
         if self.ledger and not self.on:
             raise HedgerowError("a ledger cannot be charged for epsilon = inf")
-        if self.on and self.delta < limits.LEAST_DELTA:
+        if self.on and self.most_delta < limits.LEAST_DELTA:
             raise HedgerowError(f"delta must be above 0, and the noise cannot deliver under {limits.LEAST_DELTA:g}")
         if self.on and not limits.LEAST_EPSILON <= self.epsilon <= limits.MOST_EPSILON:
             raise HedgerowError(f"epsilon must be from {limits.LEAST_EPSILON:g} to {limits.MOST_EPSILON:g}, or inf")
@@ -186,15 +200,39 @@ class PrivacySpec:
     def on(self) -> bool:
         return math.isfinite(self.epsilon)
 
+    @property
+    def most_delta(self) -> float:
+        """Delta as declared, or the most that its default can be."""
+        return MOST_DELTA if self.delta is None else self.delta
+
+    @property
+    def noise(self) -> float:
+        """The standard deviation of a count of users that takes the whole budget."""
+        capacity = self.mechanism.capacity
+        return self.mechanism.noise_multiplier(capacity(self.epsilon, self.most_delta)) if self.on else 0.0
+
     def as_kept(self, resolver: Resolver) -> dict[str, Any]:
         """As a saved file keeps it: without the noise seed, and able to charge its ledger but not to start one."""
         kept: dict[str, Any] = resolver.dump(self, PrivacySpec)
         del kept["noise_seed"], kept["ledger"]
-        return kept | ({"ledger": {"file": self.ledger.file}} if self.ledger else {})
+        if ledger := self.ledger:
+            kept["ledger"] = {"file": ledger.file} | ({"id": ledger.id} if ledger.id else {})
+        return kept
+
+    def after(self, earlier: Mapping[str, Any] | None, new_users: bool = False) -> "PrivacySpec":
+        """The budget of a job that goes on from a model, whose [privacy] was `earlier`. It inherits the ledger.
+
+        It may say where that ledger is now. Only for `new_users` may it name another.
+        """
+        inherited = (earlier or {}).get("ledger")
+        if not inherited or (self.ledger and new_users):
+            return self
+        ledger = self.ledger or LedgerSpec(inherited["file"])
+        return attrs.evolve(self, ledger=attrs.evolve(ledger, id=inherited.get("id")))
 
     def account(self, kind: str, unit: str | None, resolver: Resolver) -> Account:
         """The budgets of one job of this `kind`, whose users are named by the column `unit`."""
-        job = Job(kind, unit, resolver.dump(self.mechanism, Mechanism), self.epsilon, self.delta)
+        job = Job(kind, unit, resolver.dump(self.mechanism, Mechanism), self.epsilon, self.most_delta)
         return Account(job, self.mechanism, self.noise_seed is not None)
 
 
@@ -207,7 +245,7 @@ def _no_privacy(registry: Registry) -> PrivacySpec:
 class EvaluationSpec:
     """Private metrics, from users who neither train nor calibrate. `holdout` is each user's chance of being one."""
 
-    holdout: float = attrs.field(default=0.1, validator=[gt(0), lt(1)])
+    holdout: float | None = attrs.field(default=None, validator=optional([gt(0), lt(1)]))
 
 
 @attrs.frozen
@@ -239,13 +277,30 @@ class Spec:
 
     @property
     def calibration_holdout(self) -> float:
-        return self.calibration.holdout(self.privacy.on, self.evaluation.holdout if self.evaluation else 0)
+        return self.calibration.holdout(self.privacy.on, self._evaluated)
 
     @property
     def holdouts(self) -> Holdouts:
-        """Each user's chance of being in each stage but training."""
+        """Each user's chance of being in each stage but training. Those that are left open have fixed shares."""
         holdouts = self.calibration.stages(self.calibration_holdout)
-        return holdouts | {"evaluate": self.evaluation.holdout} if self.evaluation else holdouts
+        return holdouts | {"evaluate": self._evaluated} if self.evaluation else holdouts
+
+    @property
+    def open_holdouts(self) -> bool:
+        """Whether any section leaves its holdout to follow the number of users."""
+        return any(each and each.holdout is None for each in (self.conformal, self.decision, self.evaluation))
+
+    @property
+    def _evaluated(self) -> float:
+        return self.evaluation.holdout or _EVALUATED if self.evaluation else 0.0
+
+    def sized(self, users: float) -> "Spec":
+        """The spec with each open holdout set for so many `users`."""
+        size, evaluation = Size(users, self.privacy.noise), self.evaluation
+        if evaluation and evaluation.holdout is None:
+            evaluation = EvaluationSpec(size.holdout(_EVALUATED, _METRIC_ALPHA, _METRIC_PARTS))
+        plan = self.calibration.sized(size, self.first_schema(), self._evaluated)
+        return attrs.evolve(self, conformal=plan.conformal, decision=plan.decision, evaluation=evaluation)
 
     def first_schema(self) -> Schema:
         """The schema as declared, with the columns that calibration reads if the target's type is known."""
@@ -258,8 +313,38 @@ class Spec:
         for role in TRAINING_ROLES:
             if role in schema.context and not (isinstance(self.model, WeightedLearner) and role in self.model.roles):
                 raise HedgerowError(f"data.{role}: this learner does not read it")
-        check_learner(self.model, schema, self.privacy.on)
+        check_learner(self.model, schema := self._constrained(schema), self.privacy.on)
         return self.calibration.extend(schema, self.privacy.on, self.privacy.mechanism)
+
+    def _constrained(self, schema: Schema) -> Schema:
+        """The schema with the spec's monotone features, which it states for the second class and not the positive."""
+        directions, classes = [feature.monotone for feature in self.data.features.values()], schema.classes or ()
+        positive = self.decision.positive if self.decision and self.data.positive is None else self.data.positive
+        if self.data.positive is not None and (schema.target.kind == "number" or len(classes) > 2):
+            raise HedgerowError("data.positive: this is for a target with two classes")
+        named = any(directions) or self.data.positive is not None
+        if named and len(classes) == 2 and _positive_position(classes, positive, self.data.classes is not None) == 0:
+            directions = [_OPPOSITE[direction] for direction in directions]
+        features = zip(schema.features, directions, strict=True)
+        return attrs.evolve(schema, features=tuple(attrs.evolve(column, monotone=way) for column, way in features))
+
+
+def _positive_position(classes: tuple[Label, ...], positive: Label | None, declared: bool) -> int:
+    """Which of two classes is positive: the one that is named, or that is obvious from the labels."""
+    texts = [str(label) for label in classes]
+    if positive is not None:
+        if positive not in classes and str(positive) not in texts:
+            raise HedgerowError(f"the positive class, {positive!r}, is not one of the classes, {listed(classes)}")
+        return classes.index(positive) if positive in classes else texts.index(str(positive))
+    if not any(isinstance(label, str) for label in classes):
+        return classes.index(max(classes))
+    words = [text.strip().lower() for text in texts]
+    for no, yes in _NO_AND_YES:
+        if {*words} == {no, yes}:
+            return words.index(yes)
+    if declared and texts != sorted(texts):  # Someone chose this order, whereas a sorted one says nothing.
+        return 1
+    raise HedgerowError(f"data.positive: say whose probability is to be monotone, of {listed(classes)}")
 
 
 def _check_size(options: Hyperparameters, schema: Schema, private: bool) -> None:

@@ -1,6 +1,6 @@
 """What a model file holds. docs/format.md describes each field."""
 
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import attrs
 
@@ -8,8 +8,9 @@ from hedgerow.calibration import Calibration
 from hedgerow.discovery.registry import Registry, installed
 from hedgerow.evaluation.estimates import Evaluation
 from hedgerow.evaluation.outcomes import ModelParts
-from hedgerow.spec import ConformalSpec
+from hedgerow.spec import ConformalSpec, PrivacySpec
 from hedgerow.spec.decision import DecisionSpec
+from hedgerow.spec.sections import LedgerSpec
 from hedgerow_core import Column, Decision, Predictor, Privacy, Schema
 
 
@@ -48,7 +49,26 @@ class ModelContents(Contents):
 
 
 @attrs.define(eq=False, repr=False)
-class ConformalContents(Contents):
+class BudgetedContents(Contents):
+    """Contents that keep a `budget`, with which they can be calibrated again."""
+
+    _budget: PrivacySpec | None = attrs.field(init=False, default=None)  # It has the noise seed, which is never saved.
+
+    if TYPE_CHECKING:
+        budget: dict[str, Any] = attrs.field(init=False)
+
+    def _own_budget(self) -> PrivacySpec:
+        return self._budget or PrivacySpec.of(self.budget, self._registry)
+
+    def _charge_to(self, ledger: LedgerSpec | None) -> None:
+        """Later jobs go to this very ledger."""
+        if ledger:
+            self._budget = attrs.evolve(self._own_budget(), ledger=ledger)
+            self.budget = self._budget.as_kept(self._registry)
+
+
+@attrs.define(eq=False, repr=False)
+class ConformalContents(BudgetedContents):
     """A calibration of another model's outputs."""
 
     FORMAT: ClassVar = "hedgerow-conformal"
@@ -64,7 +84,7 @@ class ConformalContents(Contents):
 
 
 @attrs.define(eq=False, repr=False)
-class CutoffContents(Contents):
+class CutoffContents(BudgetedContents):
     """A decision on another model's outputs."""
 
     FORMAT: ClassVar = "hedgerow-decision"

@@ -30,7 +30,8 @@ def _update_calibration(document: Document) -> None:
 
 
 # For each earlier version, the steps that turn its documents, in place, into those of the next.
-_STEPS: dict[int, tuple[Callable[[Document], None], ...]] = {1: (_add_job, _update_calibration)}
+# Version 3 only added fields and fitted plugins, and leaves out the folder of a ledger.
+_STEPS: dict[int, tuple[Callable[[Document], None], ...]] = {1: (_add_job, _update_calibration), 2: ()}
 
 VERSION = len(_STEPS) + 1
 

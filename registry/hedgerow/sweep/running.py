@@ -81,7 +81,13 @@ def _training_of(point: Point) -> Hashable:
     spec = point.pipeline.spec
     labels = [label for key, label in point.labels.items() if key.partition(".")[0] not in _AFTER_TRAINING]
     heads = spec.conformal.task(Task()).heads if spec.conformal else ()
-    return *labels, *spec.holdouts.items(), heads, spec.calibration.training_share(spec.data.schema())
+    return (
+        *labels,
+        *spec.holdouts.items(),
+        spec.open_holdouts,
+        heads,
+        spec.calibration.training_share(spec.data.schema()),
+    )
 
 
 @attrs.frozen(eq=False)

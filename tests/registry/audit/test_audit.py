@@ -101,7 +101,7 @@ def test_clipping_rows_in_place_of_users_is_caught(monkeypatch):
 
 
 def test_bounds_read_from_the_data_are_caught(monkeypatch):
-    def complete(spec, schema, runner):
+    def complete(spec, schema, holdouts, runner):
         age = attrs.evolve(schema.features[0], min=0.0, max=float(np.nanmax(runner.table["age"])))
         return attrs.evolve(schema, features=(age,))
 

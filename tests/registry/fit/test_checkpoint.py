@@ -107,8 +107,8 @@ def test_a_resumed_fit_keeps_its_split_but_draws_new_noise(path, monkeypatch):
     seen, total = set(), Curator.total
 
     def watching(self, queries):
-        calibrating = np.concatenate([rows.user for rows in self.store.blocks["calibrate"]])
-        seen.add((calibrating.tobytes(), self.noise_key.key))
+        if blocks := self.store.blocks.get("calibrate"):
+            seen.add((np.concatenate([rows.user for rows in blocks]).tobytes(), self.noise_key.key))
         return total(self, queries)
 
     monkeypatch.setattr(Curator, "total", watching)
@@ -147,7 +147,7 @@ def test_a_checkpoint_holds_no_secret_and_no_exact_sum(path, monkeypatch):
     [
         (lambda: calibrated(UNSEEDED, depth=2), (X, Y), "differs in model"),
         (lambda: calibrated({"epsilon": 2.0}), (X, Y), "differs in privacy"),
-        (lambda: calibrated(private()), (X, Y), "differs in privacy.noise_seed"),
+        (lambda: calibrated(private()), (X, Y), "privacy.noise_seed"),
         (lambda: calibrated(UNSEEDED), (X[:-1], Y[:-1]), "its rows"),
         (lambda: calibrated(UNSEEDED), (X[::-1], Y[::-1]), "its rows"),
         (lambda: calibrated(UNSEEDED), (X, np.r_[1 - Y[0], Y[1:]]), "its rows"),

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 import hedgerow
 import stored_models
 from hedgerow.audit.replay import Tape
-from hedgerow.storage.migration import VERSION
 from hedgerow_core import Floats, Singles
 
 pytestmark = pytest.mark.filterwarnings("ignore::hedgerow.HedgerowWarning")
@@ -55,7 +54,7 @@ def taped(name):
 
 @functools.cache
 def model(name):
-    return hedgerow.load(stored_models.FOLDER / f"v{VERSION}" / f"{name}.json")
+    return hedgerow.load(stored_models.FOLDER / "v2" / f"{name}.json")
 
 
 @pytest.mark.parametrize("name", PRIVATE_FITS)

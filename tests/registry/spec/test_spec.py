@@ -72,7 +72,8 @@ def test_privacy_is_required():
 
 def test_toml_json_yaml_and_a_dict_agree(tmp_path):
     document = {"data": {"target": "y", "classes": [0, 1], "features": {"x": "boolean"}}, "privacy": private()}
-    toml = '[data]\ntarget = "y"\nclasses = [0, 1]\nfeatures.x = "boolean"\n[privacy]\nepsilon = 1\nnoise_seed = 0\n'
+    toml = '[data]\ntarget = "y"\nclasses = [0, 1]\nfeatures.x = "boolean"\n[privacy]\nepsilon = 1\ndelta = 1e-5\n'
+    toml += "noise_seed = 0\n"
     texts = {
         "spec.toml": "\ufeff" + toml.replace("\n", "\r\n"),
         "spec.JSON": json.dumps(document),

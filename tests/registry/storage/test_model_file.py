@@ -19,7 +19,7 @@ TREE = "predictor.forest.trees.0"
 
 
 def changed(folder, place, value, name="per_class"):
-    document = json.loads((stored_models.FOLDER / f"v{VERSION}" / f"{name}.json").read_text())
+    document = json.loads((stored_models.FOLDER / "v2" / f"{name}.json").read_text())
     *path, last = [int(key) if key.isdigit() else key for key in place.split(".")]
     functools.reduce(operator.getitem, path, document)[last] = value
     (folder / "model.json").write_text(json.dumps(document))

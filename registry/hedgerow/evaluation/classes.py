@@ -71,7 +71,7 @@ class ClassMetrics:
         if count != 2:
             means["class"] = np.arange(count, dtype=np.float64), 1
         sizes = rising_knots(0.6, count) if count > 6 else [count]
-        return Survey(0.5, means, _CHANCES, np.r_[0.0, sizes], positive=1 if count == 2 else None)
+        return Survey(0.5, means, _CHANCES, np.r_[0.0, sizes], 1 if count == 2 else None, count)
 
     def bands(self, tables: Mapping[str, Table]) -> Bands:
         # Chances may well lie in several clusters, and the outer bands end at 0 and 1 whatever is seen.
@@ -107,10 +107,16 @@ class ClassMetrics:
         else:
             by_class = inference.outcomes.sum(axis=1)[:, :: 1 if positive else -1]
         shares = np.maximum(by_class, 0) / np.maximum(by_class, 0).sum(axis=-1, keepdims=True)
+        # The constant's metrics are extreme at equal shares, which class weights aim for and no draw quite reaches.
+        low, high = np.nanquantile(shares, [0.01, 0.99], axis=0)
+        if ((low <= 1 / len(low)) & (1 / len(low) <= high)).all():
+            shares[-len(shares) // 25 :] = 1 / len(low)
         limits = dict.fromkeys(("auc", "average_precision", "accuracy", "predicted", "observed"), (0.0, 1.0))
+        if "size" in inference.tables:
+            figures["set_size"] = inference.mean_size()
         limits["set_size"] = 0, len(self.classes)
         label = None if positive is None else self.classes[positive]
-        return Figures(figures, _constant(shares, positive), positives, "set_size", limits, label)
+        return Figures(figures, _constant(shares, positive), positives, limits, label)
 
 
 def _losses(prob: Floats, target: Floats) -> dict[str, Array]:

@@ -83,13 +83,18 @@ def tail_starts(weights: Floats, sigma: float, least: float = _SURE) -> list[int
 
     A sign that has no such run gets the other's knot.
     """
-    sums = np.cumsum(np.pad(weights, ((0, 0), (1, 3))), axis=1)
-    count, noise = weights.shape[1], np.hypot(sigma, 1)
-    runs = [(sums[:, length : length + count] - sums[:, :count]) / np.sqrt(length) for length in (1, 2, 3, 4)]
-    evidence = np.max(runs, axis=0) / noise
+    evidence = run_evidence(weights, sigma)
     lasts = [int(np.flatnonzero(np.r_[True, row > least])[-1]) - 1 for row in evidence]
     fallback = max(lasts) if max(lasts) >= 0 else int(evidence.sum(axis=0).argmax())
     return [last if last >= 0 else fallback for last in lasts]
+
+
+def run_evidence(weights: Floats, sigma: float, longest: int = 4) -> Floats:
+    """For each cell of (rows, cells) weights, the most deviations of noise that a run which starts there holds."""
+    sums, count = np.cumsum(np.pad(weights, ((0, 0), (1, longest - 1))), axis=1), weights.shape[1]
+    runs = [(sums[:, length : length + count] - sums[:, :count]) / length**0.5 for length in range(1, longest + 1)]
+    evidence: Floats = np.max(runs, axis=0) / np.hypot(sigma, 1)
+    return evidence
 
 
 def visible(weights: Floats, floor: float) -> slice:

@@ -9,7 +9,7 @@ import numpy as np
 from hedgerow_core import Floats, Label
 
 OF_DECISIONS = "recall", "precision", "specificity", "flagged"
-_CALIBRATED = "coverage", "positive_coverage", "risk", "set_size", "interval_width", *OF_DECISIONS
+OF_PROMISES = "coverage", "positive_coverage", "risk", "set_size", "interval_width", *OF_DECISIONS
 
 
 @attrs.frozen
@@ -80,7 +80,7 @@ class Evaluation:
     def uncalibrated(self) -> Self:
         """What still holds once the model is calibrated anew."""
         return attrs.evolve(
-            self, metrics={name: each for name, each in self.metrics.items() if name not in _CALIBRATED}
+            self, metrics={name: each for name, each in self.metrics.items() if name not in OF_PROMISES}
         )
 
     def plain(self) -> dict[str, dict[str, Any]]:

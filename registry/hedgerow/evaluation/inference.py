@@ -31,7 +31,7 @@ class Survey:
     grid: Floats  # on which predictions are counted
     sizes: Floats  # the knots of a set's size or an interval's width
     positive: int | None = None
-    needs_weight: bool = False  # whether to ask for the total of any sample weights
+    strata: int = 1  # Sample weights may follow the target, so they are counted for each of this many of its values.
 
 
 @attrs.frozen(eq=False)
@@ -48,10 +48,9 @@ class Figures:
     """Draws of the model's `metrics`, of the `constant` model's, and of each band's sum of `outcomes`."""
 
     metrics: Mapping[str, Floats]
-    constant: Mapping[str, Floats]
-    outcomes: Floats
-    size: str  # the name of the mean size of sets or intervals
-    limits: Mapping[str, tuple[float, float]]  # Any other metric lies between 0 and infinity.
+    constant: Mapping[str, Floats] = attrs.Factory(dict)
+    outcomes: Floats | None = None
+    limits: Mapping[str, tuple[float, float]] = attrs.Factory(dict)  # Any other metric lies between 0 and infinity.
     positive: Label | None = None
 
 
@@ -84,7 +83,7 @@ class Inference:
 
     def __init__(self, schema: Schema, tables: Mapping[str, Table], positive: int | None) -> None:
         self.schema, self.tables, self.positive, self.draws = schema, tables, positive, Draws()
-        self._users = self.drawn("users", sampled=False)[:, 0, 0]
+        self.users = self.drawn("users", sampled=False)[:, 0, 0]
         self.outcomes, positions = self.drawn("outcomes"), self.drawn("positions")
         within = np.nan_to_num(positions[..., 1] / np.maximum(positions.sum(axis=-1), 1e-9), nan=0.5)
         edges = tables["outcomes"].statistic.edges
@@ -96,32 +95,37 @@ class Inference:
         return self.draws.table(self.tables[name].answer, sampled)
 
     def total_weight(self) -> Floats:
-        return self.drawn("weight", sampled=False)[:, 0, 0] if "weight" in self.tables else self._users
+        return _positive(self.drawn("weight", sampled=False)[:, 0, 0]) if "weight" in self.tables else self.users
 
-    def magnitudes(self, name: str) -> tuple[Floats, Floats]:
-        """A table's positive knots, and draws of its weights on them by sign."""
+    def magnitudes(self, name: str, knots: slice = slice(None)) -> tuple[Floats, Floats]:
+        """Some of a table's positive `knots`, and draws of its weights on them by sign."""
         sizes, weights = self.tables[name].by_sign(self.drawn(name)[:, 0])
-        return sizes, self.draws.with_tails(weights, self.tables[name].answer.sigma)
+        return sizes[knots], self.draws.with_tails(weights[..., knots], self.tables[name].answer.sigma)
+
+    def mean_size(self, knots: slice = slice(None)) -> Floats:
+        """The mean size of the sets or intervals."""
+        if len(self.tables["size"].statistic.knots) == 2:
+            return self.mean("size")
+        sizes, weights = self.magnitudes("size", knots)
+        return weights[:, 0] @ sizes / self.users
 
     def mean(self, name: str, nodes: slice = slice(None)) -> Floats:
-        if len(knots := self.tables[name].statistic.knots) > 2:
-            sizes, weights = self.magnitudes(name)
-            return weights[:, 0] @ sizes / self._users
         weights = self.drawn(name)[:, nodes].sum(axis=1)
-        return _ratio(weights @ knots, weights.sum(axis=-1))
+        return np.asarray(weights @ self.tables[name].statistic.knots / _positive(weights.sum(axis=-1)))
 
     def evaluation(self, figures: Figures) -> Evaluation:
         """The target's own figures, and those of any sets, intervals and decision."""
-        metrics, limits = {"users": self._users, **figures.metrics}, _SHARES | dict(figures.limits)
+        metrics, limits = {"users": self.users, **figures.metrics}, _SHARES | dict(figures.limits)
         if "coverage" in self.tables:
-            metrics |= {"coverage": self.mean("coverage"), figures.size: self.mean("size")}
+            metrics["coverage"] = self.mean("coverage")
             if self.positive is not None:
                 metrics["positive_coverage"] = self.mean("coverage", slice(self.positive, self.positive + 1))
         if "risk" in self.tables:
             metrics["risk"] = self.mean("risk")
         if "flagged" in self.tables:
-            metrics |= {name: _ratio(*counts) for name, counts in decision_counts(self.drawn("flagged")).items()}
-        bands = self._bands(figures.outcomes, limits)
+            counts = decision_counts(self.drawn("flagged"))
+            metrics |= {name: part / _positive(whole) for name, (part, whole) in counts.items()}
+        bands = () if figures.outcomes is None else self._bands(figures.outcomes, limits)
         return Evaluation(_estimates(metrics, limits), _estimates(figures.constant, limits), bands, figures.positive)
 
     def _bands(self, sums: Floats, limits: Mapping[str, tuple[float, float]]) -> tuple[Band, ...]:
@@ -136,7 +140,7 @@ class Inference:
         return tuple(
             Band(float(weight[0] / weights[0].sum()), float(mean), observed)
             for weight, mean, total in zip(weights.T, predicted, sums.T, strict=True)
-            for observed in _estimates({"observed": _ratio(total, weight)}, limits).values()
+            for observed in _estimates({"observed": total / _positive(weight)}, limits).values()
         )
 
 
@@ -165,8 +169,9 @@ def band_edges(grid: Floats, mass: Floats, stress: Floats, informative: float, s
     return np.sort(np.r_[inner, gaps])
 
 
-def _ratio(part: Floats, whole: Floats) -> Floats:
-    return part / np.where(whole > 0, whole, np.nan)
+def _positive(totals: Floats) -> Floats:
+    """A draw without weight says nothing, and NaN stands for that."""
+    return np.where(totals > 0, totals, np.nan)
 
 
 def _estimates(figures: Mapping[str, Floats], limits: Mapping[str, tuple[float, float]]) -> dict[str, Estimate]:

@@ -7,12 +7,18 @@ from typing import Any
 import attrs
 import numpy as np
 
-from hedgerow.evaluation.draws import tail_starts
+from hedgerow.evaluation.draws import run_evidence, tail_starts
 from hedgerow.evaluation.inference import STEP, Bands, Figures, Inference, Survey, Table, band_edges, rising_knots
 from hedgerow.evaluation.means import by_decile, compared, defined
 from hedgerow_core import EXPOSURE, Array, Column, Floats, Predictor, deviance
 
 _VALUES = np.linspace(0, 1, 65) ** 4  # in the target's range. Costs and counts lie at its low end.
+# The range may be far too loose or far too tight, so sizes are counted over 18 orders of magnitude around its width.
+_SIZES = rising_knots(1e-13, STEP**24)
+_SIGNS = np.array([-1.0, 0.0, 1.0])
+_CLEAR = 4.3  # Noise alone reaches this many deviations at any of those sizes in about one table of 500.
+_BELOW, _ABOVE = 20, 9  # the knots that are read to either side of the last clear one
+_FOUND_ROOM = 16  # A range that was found leaves out values up to about this many of its widths away.
 
 
 @attrs.frozen(eq=False)
@@ -27,7 +33,8 @@ class NumberMetrics:
 
     def values(self, points: Floats, target: Floats, positive: int | None) -> dict[str, Array]:
         """The outcome is taken relative to the prediction, so that a sum of outcomes needs only a small bound."""
-        return {"predicted": points[:, 0], "outcome": target - points[:, 0]}
+        side = np.sign(target - np.clip(target, *self.target.bounds))
+        return {"predicted": points[:, 0], "outcome": target - points[:, 0], "side": side}
 
     def exact(self, points: Floats, target: Floats, weights: Floats, exposure: Floats) -> dict[str, Any]:
         weights = weights / weights.sum()
@@ -41,31 +48,41 @@ class NumberMetrics:
         return errors(points[:, 0]) | by_decile(points[:, 0], target, weights, exposure) | {"constant": constant}
 
     def survey(self) -> Survey:
-        low, high = self.target.bounds
-        # A range that was found leaves out the far values.
-        largest = (high - low or 1) * (16 if self.target.found else 1)
-        sizes = rising_knots(1e-6 * largest, largest)
-        means = {"outcome": (np.r_[-sizes[::-1], 0, sizes], 12)}
-        return Survey(0.7, means, low + (high - low or 1) * _VALUES, np.r_[0, sizes], needs_weight=True)
+        (low, _), sizes = self.target.bounds, self._width * _SIZES
+        grid = low + self._width * _VALUES
+        # Where that grid is coarse beside the values themselves, or has ended, powers of STEP squared fill it in.
+        powers = np.r_[-sizes[::-2], 0, sizes[::-2]]
+        coarse = np.diff(np.r_[-np.inf, grid, np.inf])[grid.searchsorted(powers)] > np.abs(powers)
+        grid = np.unique(np.r_[grid, np.clip(powers[coarse], *self.target.limits)])
+        means = {"outcome": (np.r_[-sizes[::-1], 0, sizes], 12), "side": (_SIGNS, 1)}
+        return Survey(0.7, means, grid, np.r_[0, sizes])
 
     def bands(self, tables: Mapping[str, Table]) -> Bands:
-        predictions, errors = tables["predictions"], tables["outcome"]
+        predictions, errors, knots = tables["predictions"], tables["outcome"], self._knots(tables, "outcome")
         grid, mass = predictions.bulk(0.7)
         inner, span = band_edges(grid, mass, np.ones(len(mass)), 1, predictions.answer.sigma), grid[-1] - grid[0]
-        sizes, weights = errors.by_sign(errors.weights[0])
+        sizes, weights = (each[..., knots or slice(None)] for each in errors.by_sign(errors.weights[0]))
         cap = sizes[min(max(tail_starts(weights, errors.answer.sigma)) + 1, len(sizes) - 1)]
-        edges = np.r_[max(grid[0] - span, predictions.statistic.edges[0]), inner, grid[-1] + 2 * span]
-        return Bands(edges, cap * np.array([-1, 0, 1]))
+        edges = np.r_[grid[0] - max(span, cap), inner, grid[-1] + max(2 * span, cap)]
+        # Many predictions may lie at a limit, and a band's mean is hard to measure at its very edge.
+        low, high = self.target.limits
+        edges = np.clip(edges, low - span / 4, high + span / 4)
+        return Bands(edges, cap * _SIGNS)
 
     def estimate(self, inference: Inference) -> Figures:
-        total, banded, means = inference.total_weight(), inference.tables["outcomes"].statistic, inference.predicted
-        sizes, weights = inference.magnitudes("outcome")
+        tables, widths = inference.tables, {}
+        if "size" in tables and (knots := self._knots(tables, "size")):
+            widths["interval_width"] = inference.mean_size(knots)
+        if not (knots := self._knots(tables, "outcome")):
+            return Figures(widths)
+        total, banded, means = inference.total_weight(), tables["outcomes"].statistic, inference.predicted
+        sizes, weights = inference.magnitudes("outcome", knots)
         over, under = (weights @ sizes).T / total
         # Linear binning adds this share to a mean square, on average.
         excess = math.log(STEP) ** 2 / 6 * inference.draws.between(0.5, 1.5)[:, 0]
         squared = weights.sum(axis=1) @ sizes**2 / total / (1 + excess)
         shares = inference.weights / inference.weights.sum(axis=-1, keepdims=True)
-        predicted, signed = (shares * means).sum(axis=-1), self.target.bounds[0] < 0
+        predicted, signed = (shares * means).sum(axis=-1), self.target.bounds[0] < 0 or _beyond(tables)[0]
         observed = predicted + over - under
         figures = {"rmse": np.sqrt(np.maximum(squared, 0)), "mae": over + under}
         figures |= compared(predicted, observed if signed else np.maximum(observed, 0), signed)
@@ -83,4 +100,28 @@ class NumberMetrics:
             covariance = (centred * errors).sum(axis=-1) / inference.weights.sum(axis=-1)
             constant["rmse"] = np.sqrt(np.maximum(squared - (over - under) ** 2 + 2 * covariance + spread, 0))
         limits = dict.fromkeys(("predicted", "observed"), (-math.inf if signed else 0, math.inf))
-        return Figures(figures, constant, inference.weights * means + errors, "interval_width", limits)
+        return Figures(figures | widths, constant, inference.weights * means + errors, limits)
+
+    @property
+    def _width(self) -> float:
+        return self.target.bounds[1] - self.target.bounds[0] or 1.0
+
+    def _knots(self, tables: Mapping[str, Table], name: str) -> slice | None:
+        """The knots around a table's weight, or None if the noise hides where that lies or it has no end.
+
+        The others hold only noise, which would swamp any mean. The range is a limit only if targets keep to it.
+        """
+        (sizes, weights), sigma = tables[name].by_sign(tables[name].weights[0]), tables[name].answer.sigma
+        clear = np.flatnonzero(run_evidence(weights.sum(axis=0)[None], sigma * len(weights) ** 0.5, 6)[0] > _CLEAR)
+        if not len(clear) or clear[-1] == len(sizes) - 1:
+            return None
+        last, stop = int(clear[-1]), int(clear[-1]) + _ABOVE
+        limit = int(sizes.searchsorted(0.999 * self._width * (_FOUND_ROOM if self.target.found else 1)))
+        if last <= limit and (self.target.found or not _beyond(tables).any()):
+            stop = min(stop, limit)
+        return slice(max(last - _BELOW, 0), stop + 1)
+
+
+def _beyond(tables: Mapping[str, Table]) -> Array:
+    """Whether targets seem to lie below their range, and above it. A false yes only widens the intervals."""
+    return np.asarray(tables["side"].weights[0, ::2] > 1.8 * tables["side"].answer.sigma + 0.01)

@@ -10,8 +10,8 @@ from collections.abc import Mapping
 import attrs
 import numpy as np
 
-from hedgerow.evaluation.draws import visible
-from hedgerow.evaluation.estimates import Evaluation
+from hedgerow.evaluation.draws import run_evidence
+from hedgerow.evaluation.estimates import OF_PROMISES, Evaluation
 from hedgerow.evaluation.inference import UNIT, Inference, Survey, Table
 from hedgerow.evaluation.outcomes import ModelParts
 from hedgerow.evaluation.statistics import BandWeights, KnotWeights, Measured, UserWeights
@@ -28,7 +28,9 @@ from hedgerow_core import (
 
 Questions = Mapping[str, tuple[Statistic, float]]  # by name, each with its part of the round trip's share
 
-_WEIGHT_SHARE = 0.1
+_WEIGHT_SHARE = 0.2
+_OCTAVES = 2.0 ** np.arange(-40, 51)
+_NEAR = 12  # Weights within this many octaves of the commonest need less evidence than those further out.
 _WHOLE = np.zeros(1)
 _FEWEST_USERS = 5  # in standard deviations of the noise in their count
 
@@ -47,7 +49,10 @@ def check_measurable(target: Column) -> None:
 def measure(population: Population, model: ModelParts) -> Evaluation:
     """The model's metrics on this population, for all of its budget."""
     survey = model.metrics.survey()
-    source = Measured(model, _weight_cap(population), survey.positive)
+    cap, complete = (
+        _weight_cap(population, survey.strata) if SAMPLE_WEIGHT in population.schema.context else (None, True)
+    )
+    source = Measured(model, cap, survey.positive)
     tables = _ask(population, _questions(source, survey), survey.share * population.remaining)
     if tables["users"].weights.sum() <= max(_FEWEST_USERS * tables["users"].answer.sigma, 1):
         message = "too few users were evaluated for any metric to show; raise epsilon or the evaluation's holdout"
@@ -61,7 +66,13 @@ def measure(population: Population, model: ModelParts) -> Evaluation:
     }
     inference = Inference(population.schema, tables | _ask(population, questions, population.remaining), bands.positive)
     with np.errstate(divide="ignore", invalid="ignore"):
-        return inference.evaluation(model.metrics.estimate(inference))
+        figures = model.metrics.estimate(inference)
+        if not complete or (cap and tables["capped"].weights[1, 0] > 2 * tables["capped"].answer.sigma + 0.5):
+            message = "too few users were evaluated for all of their sample weights to show, so weighted metrics are"
+            warnings.warn(f"{message} left out; raise epsilon or the evaluation's holdout", HedgerowWarning, 2)
+            sizes = {name: draws for name, draws in figures.metrics.items() if name in OF_PROMISES}
+            figures = attrs.evolve(figures, metrics=sizes, constant={}, outcomes=None)
+        return inference.evaluation(figures)
 
 
 def _ask(population: Population, questions: Questions, share: float) -> dict[str, Table]:
@@ -71,13 +82,27 @@ def _ask(population: Population, questions: Questions, share: float) -> dict[str
     return {name: Table(questions[name][0], answer) for name, answer in zip(questions, answers, strict=True)}
 
 
-def _weight_cap(population: Population) -> float | None:
-    """A power of two above the mean sample weight of all users but those whom the noise hides."""
-    if SAMPLE_WEIGHT not in population.schema.context:
-        return None
-    edges = 2.0 ** np.arange(-30, 41)
-    table = _ask(population, {"weights": (UserWeights(edges), 1)}, _WEIGHT_SHARE)["weights"]
-    return float(edges[min(visible(table.weights[1:, 0], table.answer.sigma).stop, len(edges) - 1)])
+def _weight_cap(population: Population, strata: int) -> tuple[float, bool]:
+    """A power of two above the users' mean sample weights, and whether the weights of every stratum could be seen.
+
+    A few users of a rare class may hold half of all weight, so one that the noise hides cannot be ignored.
+    """
+    table = _ask(population, {"weights": (UserWeights(_OCTAVES, strata), 1)}, _WEIGHT_SHARE)["weights"]
+    counts, sigma = table.weights.reshape(strata, -1), table.answer.sigma
+    evidence, cells = run_evidence(counts, sigma, 3), np.arange(counts.shape[1])
+    commonest = 1 + evidence[:, 1:].max(axis=0).argmax()
+    clear = evidence > np.sqrt(2 * np.log(400 * strata)) + (np.abs(cells - commonest) > _NEAR) * (cells > 0)
+    top, spread = 0, False
+    for row in np.flatnonzero(clear.any(axis=1)):
+        last = int(np.flatnonzero(clear[row])[-1])
+        while last + 1 < len(cells) and counts[row, last + 1] > 1.5 * sigma + 0.01:
+            last += 1
+        # Weights that vary over several octaves go on thinly beyond the last that shows.
+        varied = last >= 3 and bool((counts[row, last - 2 : last + 1] > 1.5 * sigma + 0.01).all())
+        top, spread = max(top, last + varied), spread or varied
+    # Among many classes, weights that vary within a class are taken not to be class weights.
+    complete = top < len(_OCTAVES) and (clear.any(axis=1).all() or (strata > 2 and spread))
+    return float(_OCTAVES[min(top, len(_OCTAVES) - 1)]), bool(complete)
 
 
 def _questions(source: Measured, survey: Survey) -> Questions:
@@ -85,8 +110,14 @@ def _questions(source: Measured, survey: Survey) -> Questions:
     unweighted = attrs.evolve(source, weight_cap=None)
     questions: dict[str, tuple[Statistic, float]] = {"users": (UserWeights(np.zeros(0)), 1)}
     questions |= {name: (KnotWeights(source, name, knots), part) for name, (knots, part) in survey.means.items()}
-    if survey.needs_weight and source.weight_cap is not None:
-        questions["weight"] = BandWeights(source, UNIT, _WHOLE), 1
+    if source.weight_cap is not None:
+        # One count shows users above the cap who were too few to show among all the octaves.
+        questions["capped"] = (
+            UserWeights(np.array([source.weight_cap])),
+            sum(part for _, part in questions.values()) / 2,
+        )
+        if survey.strata == 1:  # The tables of classes each hold their own total.
+            questions["weight"] = BandWeights(source, UNIT, _WHOLE), 3
     questions["predictions"] = BandWeights(source, survey.grid, _WHOLE), 3
     if calibration := source.model.calibration:
         questions["coverage"] = KnotWeights(unweighted, "coverage", UNIT, source.positive), 3

@@ -44,16 +44,22 @@ class Measured:
 
 @attrs.frozen(eq=False)
 class UserWeights:
-    """The users in each cell that the `edges` cut, by their mean sample weight. Without edges, all the users."""
+    """The users in each cell that the `edges` cut, by their mean sample weight. Without edges, all the users.
+
+    With several `strata`, each class of the target has cells of its own.
+    """
 
     edges: Floats
+    strata: int = 1
 
     def layout(self) -> Layout:
-        return Layout(1.0, nodes=len(self.edges) + 1)
+        return Layout(1.0, nodes=self.strata * (len(self.edges) + 1))
 
     def contribute(self, rows: Rows) -> Contribution:
-        weights = _user_means(rows, rows.context.get(SAMPLE_WEIGHT, np.ones(len(rows))))
-        return Contribution(1 / rows.user_sizes()[:, None], np.searchsorted(self.edges, weights).astype(np.int32))
+        node = np.searchsorted(self.edges, _user_means(rows, rows.context.get(SAMPLE_WEIGHT, np.ones(len(rows)))))
+        if self.strata > 1:
+            node = np.nan_to_num(node + rows.target * (len(self.edges) + 1), nan=-1)
+        return Contribution(1 / rows.user_sizes()[:, None], node.astype(np.int32))
 
 
 @attrs.frozen(eq=False)

@@ -5,17 +5,14 @@ from typing import Any
 import attrs
 import numpy as np
 
-from hedgerow.calibration import inputs
-from hedgerow.calibration.running import make_scorer
+from hedgerow.calibration import Scorer, inputs
 from hedgerow.discovery.codec import options as fields_of
 from hedgerow.discovery.registry import installed
-from hedgerow_core import Column, Floats, HedgerowError, IntervalScore, Score, TrueClassScore, uses_draws
+from hedgerow_core import Column, Floats, HedgerowError, Score, traits
 
 
 def _class_scores() -> tuple[str, ...]:
-    names = [
-        each.name for each in installed().plugins if each.kind == "score" and not issubclass(each.cls, IntervalScore)
-    ]
+    names = [each.name for each in installed().plugins if each.kind == "score" and not hasattr(each.cls, "interval")]
     return tuple(dict.fromkeys(["threshold", "aps", *names]))
 
 
@@ -49,8 +46,8 @@ def true_class_nc_scores(
     score, prob, u = _prepare(y_prob, score_type, rng, randomize, options)
     classes = Column("y_true", "category", categories=tuple(range(prob.shape[1])))
     labels = inputs.target(y_true, classes, len(prob)).astype(np.int64)
-    if isinstance(score, TrueClassScore):
-        return np.asarray(score.true_class(prob, labels, u), np.float64)
+    if true_class := traits.Score.of(score).true_class:
+        return np.asarray(true_class(prob, labels, u), np.float64)
     return np.asarray(score.nonconformity(prob, u), np.float64)[np.arange(len(prob)), labels]
 
 
@@ -83,8 +80,8 @@ def _prepare(
     if name not in SUPPORTED_SCORE_TYPES:
         raise HedgerowError(f"Unknown score_type {name!r}; choose from {', '.join(SUPPORTED_SCORE_TYPES)}")
     score, prob = installed().load({"use": name, **options}, Score), inputs.probabilities(y_prob)
-    make_scorer(score, 0, installed()).check(prob, exclusive=False)
-    if not uses_draws(score) or not (randomize or "randomize" in fields_of(type(score))):
+    (scorer := Scorer(score, 0)).check(prob, exclusive=False)
+    if not scorer.traits.uses_draws or not (randomize or "randomize" in fields_of(type(score))):
         return score, prob, np.ones(len(prob))
     rng = np.random.default_rng(rng)
     rng.random(prob.shape)  # PyHealth draws its tie-breaks first, so skipping as many gives its numbers

@@ -1,1 +1,1 @@
-"""The contracts of calibration. Each optional ability is a small protocol: a plugin has it by having its members."""
+"""The contracts of scores, calibrators and what they return. Their optional members are in traits.py."""

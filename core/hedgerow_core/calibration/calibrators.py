@@ -6,7 +6,6 @@ from typing import Protocol, runtime_checkable
 import attrs
 
 from hedgerow_core.arrays import Array, Floats
-from hedgerow_core.calibration.ability import Ability
 from hedgerow_core.calibration.guarantee import Promise
 from hedgerow_core.calibration.risk import Decision, SetLoss
 from hedgerow_core.calibration.scores import Score
@@ -70,7 +69,7 @@ class CalibrationSample(Protocol):
 
 
 @runtime_checkable
-class UpdatingThresholds(Protocol, metaclass=Ability):
+class UpdatingThresholds(Protocol):
     """Thresholds that go on learning from new labels."""
 
     def update(self, sample: CalibrationSample) -> Thresholds:
@@ -78,7 +77,7 @@ class UpdatingThresholds(Protocol, metaclass=Ability):
 
 
 @runtime_checkable
-class FittedScore(Protocol, metaclass=Ability):
+class FittedScore(Protocol):
     """A score that learns from calibration users who are set aside, and so set no threshold."""
 
     def fit(self, sample: CalibrationSample) -> Score:
@@ -86,7 +85,7 @@ class FittedScore(Protocol, metaclass=Ability):
 
 
 @runtime_checkable
-class SizedFittedScore(FittedScore, Protocol, metaclass=Ability):
+class SizedFittedScore(FittedScore, Protocol):
     """A fitted score that says how many users it needs."""
 
     @property
@@ -100,7 +99,7 @@ def share_aside(score: Score | None) -> float:
 
 
 @runtime_checkable
-class Calibrator(Protocol, metaclass=Ability):
+class Calibrator(Protocol):
     """Which scores set a row's threshold.
 
     It may also be `NeedsContext`, or a `SupportingCalibrator`, `CheckedCalibrator` or `GroupedCalibrator`.
@@ -110,7 +109,7 @@ class Calibrator(Protocol, metaclass=Ability):
 
 
 @runtime_checkable
-class DecisionCalibrator(Protocol, metaclass=Ability):
+class DecisionCalibrator(Protocol):
     """What sets the cut-off of a decision. Register it with `hedgerow_calibrators`."""
 
     def decide(self, sample: CalibrationSample) -> Decision:
@@ -118,7 +117,7 @@ class DecisionCalibrator(Protocol, metaclass=Ability):
 
 
 @runtime_checkable
-class NeedsContext(Protocol, metaclass=Ability):
+class NeedsContext(Protocol):
     """A calibrator that reads more of a row than the model's outputs."""
 
     @property
@@ -130,7 +129,7 @@ class NeedsContext(Protocol, metaclass=Ability):
 
 
 @runtime_checkable
-class SupportingCalibrator(Protocol, metaclass=Ability):
+class SupportingCalibrator(Protocol):
     """A calibrator that can keep more than one alpha on average. What it does not list is refused."""
 
     @property
@@ -143,7 +142,7 @@ class SupportingCalibrator(Protocol, metaclass=Ability):
 
 
 @runtime_checkable
-class CheckedCalibrator(Protocol, metaclass=Ability):
+class CheckedCalibrator(Protocol):
     """A calibrator that works with only some specs."""
 
     def check(self, schema: Schema, private: bool, promise: Promise) -> None:
@@ -151,7 +150,7 @@ class CheckedCalibrator(Protocol, metaclass=Ability):
 
 
 @runtime_checkable
-class GroupedCalibrator(Protocol, metaclass=Ability):
+class GroupedCalibrator(Protocol):
     """A calibrator with an option that declares the labels of the role "group"."""
 
     @property

@@ -5,14 +5,13 @@ from typing import Protocol, runtime_checkable
 import attrs
 
 from hedgerow_core.arrays import Bools, Floats
-from hedgerow_core.calibration.ability import Ability
 from hedgerow_core.calibration.guarantee import Guarantee
 from hedgerow_core.errors import HedgerowError
 from hedgerow_core.schema import Label
 
 
 @runtime_checkable
-class SetLoss(Protocol, metaclass=Ability):
+class SetLoss(Protocol):
     """What a set costs, for the calibrator `risk`. Register it with `hedgerow_losses`. It may also be `Checked`."""
 
     @property
@@ -24,7 +23,7 @@ class SetLoss(Protocol, metaclass=Ability):
 
 
 @runtime_checkable
-class AdditiveSetLoss(Protocol, metaclass=Ability):
+class AdditiveSetLoss(Protocol):
     """A set loss that is a sum over the labels left out. That is K times faster to calibrate."""
 
     def costs(self, truth: Bools, classes: tuple[Label, ...]) -> Floats:

@@ -5,7 +5,6 @@ from typing import Literal, Protocol, TypeAlias, runtime_checkable
 import numpy as np
 
 from hedgerow_core.arrays import Array, Bools, Floats, Ints
-from hedgerow_core.calibration.ability import Ability
 
 Head: TypeAlias = float | Literal["point", "spread"]
 
@@ -27,7 +26,7 @@ class ClassScore(Score, Protocol):
 
 
 @runtime_checkable
-class IntervalScore(Score, Protocol, metaclass=Ability):
+class IntervalScore(Score, Protocol):
     """A score that gives intervals."""
 
     def nonconformity(self, prediction: Floats, y: Floats, /) -> Floats:
@@ -38,7 +37,7 @@ class IntervalScore(Score, Protocol, metaclass=Ability):
 
 
 @runtime_checkable
-class HeadedScore(Protocol, metaclass=Ability):
+class HeadedScore(Protocol):
     """An interval score that reads more than the point prediction. A spec trains what it asks for."""
 
     def heads(self, alpha: float) -> tuple[Head, ...]:
@@ -46,7 +45,7 @@ class HeadedScore(Protocol, metaclass=Ability):
 
 
 @runtime_checkable
-class ValidatingScore(Protocol, metaclass=Ability):
+class ValidatingScore(Protocol):
     """A score with its own demands on the outputs. For classes, they replace the check that rows are probabilities."""
 
     def validate(self, outputs: Floats, /) -> None:
@@ -54,7 +53,7 @@ class ValidatingScore(Protocol, metaclass=Ability):
 
 
 @runtime_checkable
-class LogitScore(Protocol, metaclass=Ability):
+class LogitScore(Protocol):
     """A class score that may read logits."""
 
     @property
@@ -63,7 +62,7 @@ class LogitScore(Protocol, metaclass=Ability):
 
 
 @runtime_checkable
-class RangedScore(Protocol, metaclass=Ability):
+class RangedScore(Protocol):
     """A score with known bounds. Private thresholds then start from a finer grid."""
 
     @property
@@ -71,7 +70,7 @@ class RangedScore(Protocol, metaclass=Ability):
 
 
 @runtime_checkable
-class DrawlessScore(Protocol, metaclass=Ability):
+class DrawlessScore(Protocol):
     """A class score that may do without draws."""
 
     @property
@@ -80,7 +79,7 @@ class DrawlessScore(Protocol, metaclass=Ability):
 
 
 @runtime_checkable
-class TrueClassScore(Protocol, metaclass=Ability):
+class TrueClassScore(Protocol):
     """A class score with a faster way to the score of one class."""
 
     def true_class(self, prob: Floats, labels: Ints, u: Floats, /) -> Floats:
@@ -88,7 +87,7 @@ class TrueClassScore(Protocol, metaclass=Ability):
 
 
 @runtime_checkable
-class SetScore(Protocol, metaclass=Ability):
+class SetScore(Protocol):
     """A class score with a faster way to its sets."""
 
     def sets(self, prob: Floats, u: Floats, thresholds: Floats, /) -> Bools:

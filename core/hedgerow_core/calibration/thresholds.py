@@ -5,7 +5,6 @@ from typing import Protocol, runtime_checkable
 import attrs
 
 from hedgerow_core.arrays import Array, Floats, Ints
-from hedgerow_core.calibration.ability import Ability
 from hedgerow_core.calibration.guarantee import Guarantee, Promise
 from hedgerow_core.calibration.risk import SetLoss
 
@@ -50,14 +49,14 @@ class Thresholds(Protocol):
 
 
 @runtime_checkable
-class GuaranteedThresholds(Protocol, metaclass=Ability):
+class GuaranteedThresholds(Protocol):
     """Thresholds that state what they guarantee. For others, no guarantee is printed."""
 
     def guarantee(self, promise: Promise) -> Guarantee: ...
 
 
 @runtime_checkable
-class BoundedThresholds(Protocol, metaclass=Ability):
+class BoundedThresholds(Protocol):
     """Thresholds that know whether there were enough calibration users."""
 
     def bounded(self, promise: Promise) -> bool:
@@ -65,7 +64,7 @@ class BoundedThresholds(Protocol, metaclass=Ability):
 
 
 @runtime_checkable
-class CountedThresholds(Protocol, metaclass=Ability):
+class CountedThresholds(Protocol):
     """Thresholds that know how many users they rest on."""
 
     def counts(self) -> list[tuple[float, float]]:
@@ -73,7 +72,7 @@ class CountedThresholds(Protocol, metaclass=Ability):
 
 
 @runtime_checkable
-class RiskThresholds(Protocol, metaclass=Ability):
+class RiskThresholds(Protocol):
     """Thresholds that bound another loss than a miss."""
 
     @property
@@ -96,7 +95,7 @@ class Grouping(Protocol):
 
 
 @runtime_checkable
-class NamedGrouping(Protocol, metaclass=Ability):
+class NamedGrouping(Protocol):
     """A grouping with its own word for a group."""
 
     @property

@@ -12,7 +12,6 @@ from hedgerow_plugins.calibrators.online import Misses, Online, Tracker, Waiting
 from hedgerow_plugins.calibrators.partitions import Marginal, PerClass, PerGroup
 from hedgerow_plugins.calibrators.ranking import Ranking
 from hedgerow_plugins.calibrators.risk import ClassCost, Controlled, MissedLabels, Risk
-from hedgerow_plugins.calibrators.scorer import BlockScorer
 from hedgerow_plugins.calibrators.source import OnOutputs
 from hedgerow_plugins.calibrators.statistics import GroupedScores, OpenScores, ScoreCounts
 from hedgerow_plugins.calibrators.target_range import Beyond
@@ -40,11 +39,6 @@ def hedgerow_calibrators() -> Plugins:
 @hookimpl
 def hedgerow_losses() -> Plugins:
     return {"missed_labels": MissedLabels, "class_cost": ClassCost}
-
-
-@hookimpl
-def hedgerow_scorers() -> Plugins:
-    return {"blocks": BlockScorer}
 
 
 @hookimpl

@@ -120,7 +120,7 @@ def _count_flagged(population: Population) -> tuple[list[Floats], Floats, Floats
 
 
 def _threshold_of_class(sample: CalibrationSample, label: int) -> tuple[float, float | None]:
-    """The threshold that covers one of the two classes; and, if it lets in every row, the level that would not."""
+    """The threshold that covers one of the two classes; and, if it includes every row, the level that would not."""
     fitted = sample.by(OfClass(np.where(np.arange(2) == label, 0, -1)))
     anyone = Cases(np.full((1, 2), 0.5), np.zeros((1, 1)), 0)
 

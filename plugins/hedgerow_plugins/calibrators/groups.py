@@ -8,20 +8,18 @@ import numpy as np
 
 from hedgerow_core import (
     Cases,
-    CountedThresholds,
     Floats,
     Grouping,
     Guarantee,
     HedgerowError,
     Ints,
-    NamedGrouping,
     OnnxCases,
     Promise,
     Tensor,
     Thresholds,
-    is_bounded,
     onnx_of,
     onnx_op,
+    traits,
 )
 
 EVERY_OPTION = ("confidence", "cover")  # what thresholds by group can keep
@@ -29,7 +27,7 @@ EVERY_OPTION = ("confidence", "cover")  # what thresholds by group can keep
 
 @attrs.frozen(eq=False)
 class ByGroup:
-    """One threshold for each group. A row or class that is in no group is always let in."""
+    """One threshold for each group. A row or class that is in no group is always included."""
 
     grouping: Grouping
     parts: tuple[Thresholds, ...]
@@ -52,14 +50,14 @@ class ByGroup:
         return values.reshape(scores.shape)
 
     def bounded(self, promise: Promise) -> bool:
-        return bool(self.parts) and all(is_bounded(part, promise.for_class(k)) for k, part in enumerate(self.parts))
+        parts = map(traits.Thresholds.of, self.parts)
+        return bool(self.parts) and all(part.bounded(promise.for_class(k)) for k, part in enumerate(parts))
 
     def counts(self) -> list[tuple[float, float]]:
-        return [count for part in self.parts if isinstance(part, CountedThresholds) for count in part.counts()]
+        return [count for part in self.parts for count in traits.Thresholds.of(part).counts()]
 
     def guarantee(self, promise: Promise) -> Guarantee:
-        within = self.grouping.within if isinstance(self.grouping, NamedGrouping) else "group"
-        return Guarantee.of(promise, within=within)
+        return Guarantee.of(promise, within=traits.Grouping.of(self.grouping).within)
 
     @functools.cached_property
     def _tables(self) -> dict[Promise, Floats]:

@@ -1,9 +1,9 @@
-"""A set loss as weights on a row's scores: each label's is what the loss falls by when the label is let in."""
+"""A set loss as weights on a row's scores: each label's is what the loss falls by when it is included."""
 
 import attrs
 import numpy as np
 
-from hedgerow_core import AdditiveSetLoss, Bools, Contribution, Floats, Label, Layout, Rows, SetLoss
+from hedgerow_core import Bools, Contribution, Floats, Label, Layout, Rows, SetLoss, traits
 from hedgerow_plugins.calibrators.running import code
 from hedgerow_plugins.calibrators.source import Source
 
@@ -32,8 +32,8 @@ class LossSteps:
         scores = self.source.scorer.all_scores(cases)
         truth = rows.context["labels"] > 0 if "labels" in rows.context else target[:, None] == range(scores.shape[1])
         always: Floats
-        if isinstance(self.loss, AdditiveSetLoss):
-            weights, always = np.maximum(self.loss.costs(truth, self.classes), 0.0), np.zeros(len(rows))
+        if costs := traits.Loss.of(self.loss).costs:
+            weights, always = np.maximum(costs(truth, self.classes), 0.0), np.zeros(len(rows))
         else:
             weights, always = self._falls(scores, truth)
         unlisted = np.isnan(target)

@@ -18,7 +18,7 @@ from hedgerow_core import (
     Purpose,
     Rows,
     Thresholds,
-    score_range,
+    traits,
 )
 from hedgerow_plugins.calibrators.groups import Everyone
 from hedgerow_plugins.calibrators.ranking import Ranking
@@ -73,7 +73,7 @@ class Waiting:
         threshold, least = (start.thresholds(anyone, each).item() for each in (sample.promise, Promise(0.9)))
         if threshold == np.inf:
             return Waiting(scores)
-        return Tracker.at(threshold, least, *score_range(sample.score), sample.promise.alpha)
+        return Tracker.at(threshold, least, *traits.Score.of(sample.score).range, sample.promise.alpha)
 
 
 @attrs.frozen(eq=False)

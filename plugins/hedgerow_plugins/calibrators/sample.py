@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
+from typing import Self
 
 import attrs
 import numpy as np
@@ -11,6 +12,7 @@ from hedgerow_core import (
     Floats,
     Grouping,
     Population,
+    Predictor,
     Promise,
     Purpose,
     Score,
@@ -19,8 +21,6 @@ from hedgerow_core import (
     Statistic,
     Thresholds,
     require_gaussian,
-    score_heads,
-    score_range,
 )
 from hedgerow_plugins.calibrators.bounds import Weighting
 from hedgerow_plugins.calibrators.edges import coarse_edges, fine_edges
@@ -30,6 +30,7 @@ from hedgerow_plugins.calibrators.noisy import TailCounts
 from hedgerow_plugins.calibrators.ranking import Ranking
 from hedgerow_plugins.calibrators.risk import Controlled
 from hedgerow_plugins.calibrators.running import running_sums
+from hedgerow_plugins.calibrators.scorer import Scorer
 from hedgerow_plugins.calibrators.source import OnOutputs, Source
 from hedgerow_plugins.calibrators.statistics import GroupedScores, OpenScores, ScoreCounts
 
@@ -44,6 +45,18 @@ class Sample:
     gate: Population
     promise: Promise
     source: Source
+
+    @classmethod
+    def of(
+        cls,
+        scorer: Scorer,
+        users: Population,
+        predictor: Predictor | None,
+        promise: Promise,
+        positive: int | None = None,
+    ) -> Self:
+        """Without a predictor, the rows' context holds their "outputs" and "identity", and any (N, K) "labels"."""
+        return cls(users, promise, Source(scorer, predictor, users.schema.target, positive))
 
     @functools.cached_property
     def population(self) -> Population:
@@ -79,15 +92,18 @@ class Sample:
     def reveal(self, outputs: bool = True) -> Scored:
         schema = self.gate.schema
         widths = {role: len(columns) for role, columns in schema.context.items()}
-        columns = len(score_heads(self.score, 0.1) or [0]) if schema.classes is None else max(len(schema.classes), 2)
+        scorer, predictor = self.source.scorer, self.source.predictor
+        columns = len(scorer.heads) if schema.classes is None else max(len(schema.classes), 2)
+        if predictor and scorer.targets > 1:
+            columns = predictor.predict(np.zeros((1, len(schema.features)), np.float32)).shape[1]
         values = self.gate.reveal(OpenScores(self.source, widths, columns if outputs else 0))
-        values = values[~np.isnan(values[:, 2])] if schema.user is not None else values
-        *parts, read = np.hsplit(values[:, 3:], np.cumsum([*widths.values()], dtype=np.int64))
+        values = values[~np.isnan(values[:, 1])] if schema.user is not None else values
+        labels, *parts, read = np.hsplit(values[:, 2:], np.cumsum([scorer.targets, *widths.values()]))
         context = {
             role: part if role == "embedding" or widths[role] > 1 else part[:, 0]
             for role, part in zip(widths, parts, strict=True)
         }
-        return Scored(values[:, 0], values[:, 1], values[:, 2], context, read)
+        return Scored(values[:, 0], labels if scorer.targets > 1 else labels[:, 0], values[:, 1], context, read)
 
     def _rank(self, statistic: GroupedScores, weighting: Weighting) -> tuple[Thresholds, ...]:
         values = self.gate.reveal(statistic)
@@ -107,7 +123,7 @@ class Sample:
         self, counts: Callable[[Floats], Statistic], first: int, alphas: Sequence[float], weighting: Weighting
     ) -> tuple[Thresholds, ...]:
         """Count on `first` public edges, then on each group's own around its threshold."""
-        gate, (low, high) = self.gate, score_range(self.score)
+        gate, (low, high) = self.gate, self.source.scorer.traits.range
         require_gaussian(gate.mechanism)
         coarse = coarse_edges(low, high, first, gate.schema.target)
         rough = gate.ask(counts(coarse[None]), _LOCATING_SHARE * gate.remaining, "score range", Purpose.THRESHOLDS)

@@ -3,12 +3,13 @@
 import attrs
 import numpy as np
 
-from hedgerow_core import Cases, Column, Contribution, Floats, Layout, Predictor, Rows, Scorer, Statistic, predict_rows
+from hedgerow_core import Cases, Column, Contribution, Floats, Layout, Predictor, Rows, Statistic, predict_rows
+from hedgerow_plugins.calibrators.scorer import Scorer
 
 
 @attrs.frozen(eq=False)
 class Source:
-    """A predictor or, without one, outputs that the rows carry. With a `positive` class, all others count as one."""
+    """Outputs come from a predictor, or else from the rows' context. With a `positive` class, the rest are one."""
 
     scorer: Scorer
     predictor: Predictor | None = None
@@ -19,6 +20,8 @@ class Source:
         """The rows' cases and targets."""
         if self.predictor is None:
             cases = self.scorer.cases(rows.context["outputs"], rows.context["identity"], rows.context)
+        elif self.scorer.targets > 1:
+            cases = self.scorer.cases(self.predictor.predict(rows.features), rows.features, rows.context)
         else:
             outputs = predict_rows(self.predictor, rows.features, rows.context, self.target)
             cases = self.scorer.cases_of(self.predictor, outputs, rows.features, rows.context)

@@ -13,7 +13,7 @@ from hedgerow_plugins.calibrators.source import Source
 from hedgerow_plugins.kernels.draws import row_draws
 
 _STEPS = 2**16  # in one user's weight
-_COIN, _PICK = -1, -2  # streams of draws that follow a user
+_HOLD_OUT, _PICK = -1, -2  # the streams of draws that hold a user out, and pick one of their rows
 
 
 @attrs.frozen(eq=False)
@@ -52,7 +52,7 @@ class GroupedScores:
             labels = np.where(unlisted, cases.outputs.argmax(axis=1), labels)
         groups: Any = np.broadcast_to(self.grouping.assign(cases, labels.astype(np.int64)[:, None])[:, 0], len(rows))
         if self.aside:
-            groups = np.where(_user_draws(rows, cases.key, _COIN) < self.aside, -1, groups)
+            groups = np.where(_user_draws(rows, cases.key, _HOLD_OUT) < self.aside, -1, groups)
         if not self.users:
             return [scores, groups]
         place, size = _places(rows, groups if self.whole else np.zeros(len(rows), np.int64), scores)
@@ -73,7 +73,7 @@ class ScoreCounts:
         groups, cells = self.scores.grouping.count, self.edges.shape[1] + 1
         # The bound is the most that a user can weigh, so nobody is ever clipped, and a step is exactly 1 / _STEPS.
         resolution = math.ceil(_STEPS * math.sqrt(groups + 1 if self._shares else 1))
-        # A coin may follow a row's position, which any other row can change. `users` is only the asker's word.
+        # Who is held out may follow a row's position, which any other row can change, so privacy must refuse that.
         shifting = bool(self.scores.aside)
         return Layout(
             resolution / _STEPS,
@@ -102,23 +102,24 @@ class ScoreCounts:
 
 @attrs.frozen(eq=False)
 class OpenScores:
-    """Each row's score, label, coin, context and outputs. The coin is NaN but in one random row of each user."""
+    """Each row's score, user's draw, target, context and outputs. The draw is NaN but in one random row of a user."""
 
     source: Source
     widths: dict[str, int]
     outputs: int
 
     def layout(self) -> Layout:
-        return Layout(bound=1.0, width=3 + sum(self.widths.values()) + self.outputs, exact_only=True)
+        width = 2 + self.source.scorer.targets + sum(self.widths.values()) + self.outputs
+        return Layout(bound=1.0, width=width, exact_only=True)
 
     def contribute(self, rows: Rows) -> Contribution:
         cases, target, scores = self.source.scores(rows)
-        coins = _user_draws(rows, cases.key, _COIN)
+        coins = _user_draws(rows, cases.key, _HOLD_OUT)
         if rows.starts is not None:
             place, size = _places(rows, np.zeros(len(rows), np.int64), scores)
             coins[place != (_user_draws(rows, cases.key, _PICK) * size).astype(np.int64)] = np.nan
         context = (rows.context[role] for role in self.widths)
-        return Contribution(np.column_stack([scores, target, coins, *context, *[cases.outputs] * bool(self.outputs)]))
+        return Contribution(np.column_stack([scores, coins, target, *context, *[cases.outputs] * bool(self.outputs)]))
 
 
 def _user_draws(rows: Rows, key: int, stream: int) -> Floats:

@@ -8,7 +8,8 @@ as misses and yet intervals do not stop. No one user can then move the choice fr
 import attrs
 import numpy as np
 
-from hedgerow_core import Contribution, Floats, Layout, Population, Promise, Purpose, Rows
+from hedgerow_core import Contribution, Layout, Population, Promise, Purpose, Rows
+from hedgerow_plugins.calibrators.scorer import Scorer
 
 _SHARE = 0.1
 _SIGMAS = 3  # a count must stand this far above its noise to be believed
@@ -29,10 +30,11 @@ class Beyond:
         return Contribution(beyond / rows.user_sizes()[:, None])
 
 
-def choose_ends(population: Population, low: float, high: float, promise: Promise) -> tuple[Floats, Floats]:
-    """The values beyond which a target counts as missed, and those at which intervals stop."""
+def within_range(scorer: Scorer, population: Population, low: float, high: float, promise: Promise) -> Scorer:
+    """A scorer whose intervals stop at these values, except where the population has true values beyond one."""
     answer = population.ask(Beyond(low, high), _SHARE * population.remaining, "values out of range", Purpose.THRESHOLDS)
     excess, ends, open_ends = answer.total.ravel() - _SIGMAS * answer.sigma, [low, high], [-np.inf, np.inf]
     # A confidence is for one rule, so there the values beyond always count as misses.
     missed = (excess <= 1) | (promise.confidence is not None)
-    return np.where(missed, ends, open_ends), np.where(excess <= 0, ends, open_ends)
+    scored, stops = (tuple(np.where(kept, ends, open_ends).tolist()) for kept in (missed, excess <= 0))
+    return attrs.evolve(scorer, scored=scored, ends=stops)

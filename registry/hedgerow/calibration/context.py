@@ -8,6 +8,7 @@ import numpy as np
 
 from hedgerow.calibration import inputs
 from hedgerow.discovery.spelling import suggestion
+from hedgerow.spec import ConformalSpec
 from hedgerow.tables import encoding
 from hedgerow.tables.frame import Frame
 from hedgerow_core import Array, Column, Floats, HedgerowError, Label, Schema
@@ -47,19 +48,27 @@ class Context:
             return outputs
         return np.column_stack(np.divmod(self._identities("row_id"), np.uint64(2**32))).astype(np.float64)
 
-    def columns(self, role: str, groups: tuple[Label, ...] | None = None) -> tuple[Column, ...]:
+    def columns(self, role: str, groups: tuple[Label, ...] | None = None, category: bool = False) -> tuple[Column, ...]:
         """How a schema describes the role. Groups that are not declared are read off the rows."""
-        if role != "group":
+        if role != "group" and not category:
             return (Column(role),) * (1 if role == "weight" else inputs.matrix(self.given[role], role).shape[1])
         if groups is None:
             groups = tuple(encoding.open_categories(self._column(role), role)[1])
         return (Column(role, "category", categories=groups),)
 
+    def roles(self, spec: ConformalSpec, private: bool) -> dict[str, tuple[Column, ...]]:
+        """How a schema describes all that the spec's calibrator needs. Its `groups` are the labels of any category."""
+        if private and spec.groups is None and any(map(spec.is_category, spec.needs)):
+            raise HedgerowError("under privacy, groups cannot be read off the rows; declare them with groups=[...]")
+        if "weight" in self.given and "weight" not in spec.needs:
+            raise HedgerowError("this calibrator would ignore weight; 'weighted', without a reference, reads it")
+        return {role: self.columns(role, spec.groups, spec.is_category(role)) for role in spec.needs}
+
     def encoded(self, schema: Schema) -> dict[str, Array]:
-        return {role: self._encoded(role, columns) for role, columns in schema.context.items()}
+        return {role: self._encoded(role, columns) for role, columns in schema.context.items() if role in self.given}
 
     def _encoded(self, role: str, columns: tuple[Column, ...]) -> Array:
-        if role == "group":
+        if columns[0].kind == "category":
             return encoding.categories(self._column(role), columns[0])
         if role != "embedding" and len(columns) == 1:
             return inputs.finite(inputs.numbers(self._column(role).columns[role], role), role)

@@ -1,5 +1,6 @@
 """What calibration leaves behind."""
 
+import functools
 import math
 import warnings
 from collections.abc import Callable, Sequence
@@ -14,20 +15,21 @@ from hedgerow.spec.conformal import NonEmpty
 from hedgerow_core import (
     Array,
     Bools,
+    CalibrationSample,
     Cases,
-    CountedThresholds,
     Floats,
     Guarantee,
-    GuaranteedThresholds,
     HedgerowError,
     HedgerowWarning,
     Label,
+    Population,
+    Predictor,
     Promise,
-    RiskThresholds,
-    Scorer,
     Thresholds,
-    score_range,
+    traits,
 )
+from hedgerow_plugins.calibrators.sample import Sample
+from hedgerow_plugins.calibrators.scorer import Scorer
 
 Alpha: TypeAlias = float | Sequence[float] | None
 Smooth: TypeAlias = bool | float | Floats
@@ -40,7 +42,7 @@ class Calibration:
     """A score with its thresholds, under the names that the spec gave them.
 
     Attributes:
-        needs: The roles of the context that the thresholds read.
+        needs: The roles of the context that the thresholds read at prediction.
         non_empty: Whether an empty set gets the likeliest class. With "likeliest", every set does.
         noisy: Whether the thresholds are private.
         open_classes: Whether the classes were found, so that a row may have one that is not listed.
@@ -62,15 +64,28 @@ class Calibration:
     def for_numbers(self) -> bool:
         return self.scorer.for_numbers
 
+    @functools.cached_property
+    def traits(self) -> traits.Thresholds:
+        return traits.Thresholds.of(self.thresholds)
+
+    @property
+    def bounded(self) -> bool:
+        """False if a threshold had too few users."""
+        return self.traits.bounded(self.promise)
+
     @property
     def guarantee(self) -> Guarantee | None:
         """None if the fitted calibrator states none."""
-        return self.thresholds.guarantee(self.promise) if isinstance(self.thresholds, GuaranteedThresholds) else None
+        return self.traits.guarantee(self.promise) if self.traits.guarantee else None
 
     @property
     def counts(self) -> list[tuple[float, float]]:
         """For each threshold, its calibration users and the noise in that count. Empty if they are not known."""
-        return self.thresholds.counts() if isinstance(self.thresholds, CountedThresholds) else []
+        return self.traits.counts()
+
+    def sample(self, population: Population, predictor: Predictor | None) -> CalibrationSample:
+        """The scores of further users, for an update."""
+        return Sample.of(self.scorer, population, predictor, self.promise)
 
     def limits(self, cases: Cases, alpha: Alpha = None) -> Floats:
         """The highest score that is included, shaped (N or 1, K or 1)."""
@@ -95,8 +110,8 @@ class Calibration:
 
     def losses(self, sets: Bools, truth: Bools, classes: tuple[Label, ...]) -> Floats:
         """(N,) values of the loss that the guarantee bounds, for (N, K) sets and true labels."""
-        if isinstance(self.thresholds, RiskThresholds):
-            return self.thresholds.loss.loss(sets, truth, classes)
+        if self.traits.loss:
+            return np.asarray(self.traits.loss.loss(sets, truth, classes))
         return np.asarray(1.0 * (truth & ~sets).any(axis=1))
 
     def p_values(self, cases: Cases, y: Floats | None = None, smooth: Smooth = False) -> Floats:
@@ -124,7 +139,7 @@ class Calibration:
         if self.needs:
             return []
         limits = self.thresholds.thresholds(Cases(np.full((2, classes), 1 / classes), np.eye(2), 0), self.promise)
-        held = np.broadcast_to(limits[0] >= score_range(self.scorer.score)[1], classes)
+        held = np.broadcast_to(limits[0] >= self.scorer.traits.range[1], classes)
         return [*map(int, np.flatnonzero(held))] if len(limits) == 1 else []
 
     def _tie_draws(self, cases: Cases) -> Floats:

@@ -1,7 +1,6 @@
 """From the calibration users to their thresholds and cut-off."""
 
 import functools
-from typing import cast
 
 import attrs
 
@@ -15,14 +14,15 @@ from hedgerow.spec.decision import DecisionSpec
 from hedgerow_core import (
     Decision,
     DecisionCalibrator,
-    FittedScore,
     HedgerowError,
     Population,
     Predictor,
     Score,
-    Scorer,
-    Secret,
+    Target,
 )
+from hedgerow_plugins.calibrators.sample import Sample
+from hedgerow_plugins.calibrators.scorer import Scorer
+from hedgerow_plugins.calibrators.target_range import within_range
 
 _DECISION_SHARE = 0.6  # of the budget, where sets need the rest
 
@@ -34,10 +34,12 @@ def calibrate_on(
     seed: int | None,
     registry: Registry,
     holdout: float | None = None,
+    kind: Target | None = None,
 ) -> tuple[Calibration | None, Decision | None]:
     """Set the plan's thresholds and cut-off on the calibration users. Its score must already be fitted.
 
-    `holdout` is their share of a fit's users. It goes into the advice if they are too few.
+    `holdout` is their share of a fit's users. It goes into the advice if they are too few. The `kind` of target gives
+    the default score.
     """
     calibration, decision = None, None
     if plan.decision:
@@ -45,7 +47,8 @@ def calibrate_on(
         decision = _decide(plan.decision, portion, predictor, registry)
         warn_if_unmet(decision, population.private)
     if plan.conformal:
-        calibration = _set_thresholds(plan.conformal, population, predictor, seed, registry)
+        spec = plan.conformal.with_defaults(population.schema, registry, kind)
+        calibration = _set_thresholds(spec, population, predictor, seed, registry)
         warn_if_unbounded(calibration, population.schema, holdout)
     return calibration, decision
 
@@ -57,24 +60,22 @@ def trained_score(spec: ConformalSpec, population: Population, predictor: Predic
 
 
 def make_scorer(score: Score | None, seed: int | None, registry: Registry) -> Scorer:
-    """A scorer whose draws follow from the seed; without one, from a new key. The key is public."""
-    key = int.from_bytes(Secret.from_seed(seed).derive("draws")[:6])
-    scorer: Scorer = registry.load({"score": score, "key": key}, Scorer)
-    return scorer
+    return Scorer.of(score, seed)
 
 
 @functools.lru_cache(1)
 def decision_scorer(registry: Registry) -> Scorer:
     """What reads the probabilities of every decision. It needs no draws."""
-    return make_scorer(registry.load(defaults.DECISION_SCORE, Score), 0, registry)
+    return Scorer.of(registry.load(defaults.DECISION_SCORE, Score), 0)
 
 
 def fitted_score(
     spec: ConformalSpec, population: Population, predictor: Predictor | None, seed: int | None, registry: Registry
 ) -> Score:
     """The spec's score, fitted on users who set no threshold."""
-    sample = make_scorer(spec.score, seed, registry).sample(population, predictor, spec.promise(population.schema))
-    score = cast(FittedScore, spec.score).fit(sample)
+    scorer = Scorer.of(spec.score, seed, alpha=spec.alpha, targets=len(population.schema.targets))
+    assert scorer.traits.fit
+    score: Score = scorer.traits.fit(Sample.of(scorer, population, predictor, spec.promise(population.schema)))
     if not attrs.has(type(score)):
         raise HedgerowError(f"{type(spec.score).__name__}.fit must return a score, not {score!r:.60}")
     return score
@@ -84,18 +85,17 @@ def _set_thresholds(
     spec: ConformalSpec, population: Population, predictor: Predictor | None, seed: int | None, registry: Registry
 ) -> Calibration:
     schema = population.schema
-    spec = spec.with_defaults(schema, registry)
-    scorer, promise = make_scorer(spec.score, seed, registry), spec.promise(schema)
-    if limits := interval_limits(schema.target):
-        scorer = scorer.within(population, *limits, promise)
+    scorer, promise = Scorer.of(spec.score, seed, alpha=spec.alpha, targets=len(schema.targets)), spec.promise(schema)
+    if not schema.further and (limits := interval_limits(schema.target)):
+        scorer = within_range(scorer, population, *limits, promise)
     assert spec.calibrator is not None
     return Calibration(
         registry.name_of("score", spec.score),
         registry.name_of("calibrator", spec.calibrator),
         scorer,
-        spec.calibrator.calibrate(scorer.sample(population, predictor, promise)),
+        spec.calibrator.calibrate(Sample.of(scorer, population, predictor, promise)),
         promise,
-        tuple(role for role in schema.context if role in spec.needs),
+        tuple(role for role in schema.context if role in spec.needs and role not in spec.traits.calibration_needs),
         spec.non_empty or False,
         population.private,
         open_classes=schema.target.found and schema.classes is not None,
@@ -105,5 +105,5 @@ def _set_thresholds(
 def _decide(spec: DecisionSpec, population: Population, predictor: Predictor | None, registry: Registry) -> Decision:
     positive = spec.position(population.schema.classes or ())
     calibrator: DecisionCalibrator = spec.calibrator or registry.load(spec.goal, DecisionCalibrator)
-    decision = calibrator.decide(decision_scorer(registry).sample(population, predictor, spec.promise, positive))
+    decision = calibrator.decide(Sample.of(decision_scorer(registry), population, predictor, spec.promise, positive))
     return attrs.evolve(decision, positive=positive)

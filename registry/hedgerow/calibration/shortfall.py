@@ -5,7 +5,7 @@ import warnings
 
 from hedgerow.calibration import wording
 from hedgerow.calibration.fitted import Calibration, fewest_users, warn_too_few
-from hedgerow_core import Decision, HedgerowWarning, Schema, is_bounded
+from hedgerow_core import Decision, HedgerowWarning, Schema
 
 _SIGMAS = 2.3  # the misses that a private threshold may leave should stand this far above the noise
 _MOST_HOLDOUT = 0.8
@@ -15,7 +15,7 @@ _MOST_NAMED = 5
 def warn_if_unbounded(calibration: Calibration, schema: Schema, holdout: float | None) -> None:
     """Warn of thresholds that rule next to nothing out. `holdout` is the share of a fit's users who calibrated."""
     guarantee, promise, counts = calibration.guarantee, calibration.promise, calibration.counts
-    if is_bounded(calibration.thresholds, promise):
+    if calibration.bounded:
         return
     # How many times its users each threshold needs, where they are too few.
     short = {k: need / max(n, 1.0) for k, (n, _) in enumerate(counts) if n < (need := _needed(calibration, k))}

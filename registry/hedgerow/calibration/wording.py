@@ -4,7 +4,7 @@ import math
 
 from hedgerow.calibration.fitted import Calibration
 from hedgerow.tables.names import listed
-from hedgerow_core import MISCOVERAGE, Decision, Guarantee, Schema, is_bounded
+from hedgerow_core import MISCOVERAGE, Decision, Guarantee, Schema
 
 UNLISTED = "(not listed)"  # stands in a set for every class that was too rare to be found
 
@@ -59,7 +59,7 @@ def calibration_statement(calibration: Calibration, schema: Schema) -> str:
 
 
 def _shortfall(calibration: Calibration, schema: Schema) -> str:
-    bounded = is_bounded(calibration.thresholds, calibration.promise)
+    bounded = calibration.bounded
     if (classes := schema.classes) is None:
         return (
             "" if bounded else " But there were too few calibration users, so intervals may be infinite or very wide."

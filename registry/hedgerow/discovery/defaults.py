@@ -10,8 +10,7 @@ USER_COUNT = "count"  # the statistic from which holdouts and delta are sized
 SCHEDULE = "constant"  # what a bare number stands for
 
 SCORER = "blocks"
-CLASS_SCORE = "threshold"
-INTERVAL_SCORE = "absolute"
+INTERVAL_SCORE = "absolute"  # for a scikit-learn regressor
 TRAINED_INTERVAL_SCORE = "scaled"  # in a fit, where the training users can fit it
 DECISION_SCORE = "threshold"
 CALIBRATOR = "marginal"

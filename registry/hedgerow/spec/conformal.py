@@ -1,5 +1,6 @@
 """The [conformal] section of a spec."""
 
+import functools
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any, Literal, Self, TypeAlias
@@ -11,19 +12,15 @@ from hedgerow.discovery import defaults
 from hedgerow.discovery.registry import Registry
 from hedgerow_core import (
     Calibrator,
-    CheckedCalibrator,
     Column,
-    GroupedCalibrator,
     HedgerowError,
-    IntervalScore,
     Label,
-    NeedsContext,
     Promise,
     Schema,
     Score,
-    SupportingCalibrator,
+    Target,
     Task,
-    score_heads,
+    traits,
 )
 
 # If true, an empty set gets the likeliest class. With "likeliest", every set does.
@@ -66,7 +63,7 @@ class ConformalSpec:
         return data
 
     def __attrs_post_init__(self) -> None:
-        if self.calibrator is not None and not isinstance(self.calibrator, Calibrator):
+        if self.calibrator is not None and not hasattr(self.calibrator, "calibrate"):
             raise HedgerowError("calibrator: this one gives no sets or intervals; for a cut-off, see [decision]")
         if self.alphas == {}:
             raise HedgerowError("alpha: give a number, or one for each class")
@@ -80,15 +77,15 @@ class ConformalSpec:
         alphas = tuple(self.alphas[label] for label in classes)
         return Promise(max(alphas), self.confidence, self.cover, alphas)
 
-    def with_defaults(self, schema: Schema, registry: Registry) -> Self:
+    def with_defaults(self, schema: Schema, registry: Registry, kind: Target | None = None) -> Self:
         """The spec with a score and a calibrator. Where it names no score, sets hold the likeliest class."""
         if None not in (self.score, self.calibrator, self.non_empty):
             return self
         classes, score, calibrator = schema.target.kind == "category", self.score, self.calibrator
         if score is None:
-            score = registry.load(defaults.CLASS_SCORE if classes else defaults.INTERVAL_SCORE, Score)
+            score = (kind or registry.load(schema.target.kind, Target)).default_score()
         if calibrator is None:
-            # All of a user's rows in each class are not all of their rows.
+            # Per-class thresholds cannot cover a user's rows jointly.
             few = 1 < len(schema.classes or ()) <= defaults.FEW_CLASSES and self.cover == "row"
             calibrator = registry.load(
                 defaults.CLASS_CALIBRATOR if few or self.alphas else defaults.CALIBRATOR, Calibrator
@@ -97,19 +94,26 @@ class ConformalSpec:
         non_empty = default if self.non_empty is None else self.non_empty
         return attrs.evolve(self, score=score, calibrator=calibrator, non_empty=non_empty)
 
+    @functools.cached_property
+    def traits(self) -> traits.Calibrator:
+        return traits.Calibrator.of(self.calibrator)
+
     @property
     def supports(self) -> tuple[str, ...]:
         if self.calibrator is None:
             return "confidence", "cover", "alphas"
-        return tuple(self.calibrator.supports) if isinstance(self.calibrator, SupportingCalibrator) else ()
+        return tuple(self.traits.supports)
 
     @property
     def needs(self) -> tuple[str, ...]:
-        return tuple(self.calibrator.needs) if isinstance(self.calibrator, NeedsContext) else ()
+        return tuple(self.traits.needs)
 
     @property
     def groups(self) -> tuple[Label, ...] | None:
-        return self.calibrator.groups if isinstance(self.calibrator, GroupedCalibrator) else None
+        return self.traits.groups
+
+    def is_category(self, role: str) -> bool:
+        return role == "group" or role in self.traits.category_needs
 
     @property
     def named(self) -> dict[str, tuple[str, ...]]:
@@ -140,8 +144,10 @@ class ConformalSpec:
         return schema
 
     def check(self, schema: Schema, private: bool) -> None:
-        classes = schema.target.kind == "category"
-        if self.score is not None and isinstance(self.score, IntervalScore) == classes:
+        classes, score = schema.target.kind == "category", traits.Score.of(self.score)
+        if schema.further and score.heads:
+            raise HedgerowError("conformal.score: this score is for a target of one column, and this has several")
+        if self.score is not None and bool(score.interval) == classes:
             fault = "numbers, but the target has classes" if classes else "classes, but the target is a number"
             raise HedgerowError(f"conformal.score: this score is for {fault}")
         if self.non_empty and not classes:
@@ -151,31 +157,32 @@ class ConformalSpec:
         for option in self.promise(schema).options:
             if option not in self.supports:
                 raise HedgerowError(f"conformal.{option}: this calibrator does not declare that it `supports` this")
-        if isinstance(self.calibrator, CheckedCalibrator):
-            self.calibrator.check(schema, private, self.promise(schema))
+        self.traits.check(schema, private, self.promise(schema))
 
     def task(self, task: Task) -> Task:
         """The task, with what else the score needs predicted."""
-        heads = score_heads(self.score, self.alpha) or ()
-        return attrs.evolve(task, heads=tuple(head for head in heads if head != "point"))
+        heads = traits.Score.of(self.score or (task.kind and task.kind.default_score())).heads
+        return attrs.evolve(task, heads=tuple(head for head in heads(self.alpha) if head != "point") if heads else ())
 
     def _columns(self, role: str, names: tuple[str, ...], schema: Schema) -> tuple[Column, ...]:
-        if schema.target.name in names:
+        if role not in self.traits.calibration_needs and any(column.name in names for column in schema.targets):
             raise HedgerowError(f"{_key(role)}: the target is not known at prediction; see 'per_class'")
         features = {column.name: column for column in schema.features}
-        if role == "group":
-            return (self._group_column(features.get(names[0], Column(names[0], "category"))),)
+        if self.is_category(role):
+            declared = self.groups if role == "group" else None
+            return tuple(_as_category(features.get(name, Column(name, "category")), declared) for name in names)
         for name in names:
             if name in features and features[name].kind == "category":
                 raise HedgerowError(f"{_key(role)}: {name!r} is a category, and this needs numbers")
         return tuple(Column(name) for name in names)
 
-    def _group_column(self, feature: Column) -> Column:
-        groups = self.groups or feature.categories
-        if groups is None and feature.integer and feature.declared:
-            low, high = map(int, feature.bounds)
-            groups = tuple(range(low, high + 1)) if high - low < _MOST_GROUPS else None
-        return Column(feature.name, "category", categories=groups)
+
+def _as_category(feature: Column, declared: tuple[Label, ...] | None) -> Column:
+    labels = declared or feature.categories
+    if labels is None and feature.integer and feature.declared:
+        low, high = map(int, feature.bounds)
+        labels = tuple(range(low, high + 1)) if high - low < _MOST_GROUPS else None
+    return Column(feature.name, "category", categories=labels)
 
 
 def _key(role: str) -> str:

@@ -29,7 +29,7 @@ class DecisionSpec:
             raise HedgerowError("give exactly one of recall, specificity and precision")
         if not 0 < round(1 - self._goals[self.goal], _DIGITS) < 1:
             raise HedgerowError(f"{self.goal}: this is too close to 0 or 1")
-        if self.calibrator is not None and not isinstance(self.calibrator, DecisionCalibrator):
+        if self.calibrator is not None and not hasattr(self.calibrator, "decide"):
             raise HedgerowError("calibrator: this one gives sets or intervals, not a cut-off")
 
     @property

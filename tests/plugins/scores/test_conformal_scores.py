@@ -6,7 +6,7 @@ import pytest
 from hedgerow import scores
 from hedgerow_core import Query, Release, Rows, Secret
 from hedgerow_plugins.calibrators.groups import OfClass
-from hedgerow_plugins.calibrators.scorer import BlockScorer
+from hedgerow_plugins.calibrators.scorer import Scorer
 from hedgerow_plugins.calibrators.source import Source
 from hedgerow_plugins.calibrators.statistics import GroupedScores, ScoreCounts
 from hedgerow_plugins.parts import clipped_sum
@@ -77,7 +77,7 @@ def test_a_user_weighs_exactly_one_and_stays_within_the_bound(rows, whole):
     user = Rows(
         np.empty((rows, 0), np.float32), np.arange(rows) % 3.0, np.zeros(rows, np.uint64), context, starts=starts
     )
-    grouped = GroupedScores(Source(BlockScorer(Threshold(), 0)), OfClass(np.arange(3)), users=True, whole=whole)
+    grouped = GroupedScores(Source(Scorer(Threshold(), 0)), OfClass(np.arange(3)), users=True, whole=whole)
     query = Query(ScoreCounts(grouped, np.linspace(0, 1, 9)[None]), Release("counts", "calibrate", 1.0), 0)
     steps, layout = clipped_sum(user, query, Secret()), query.layout
     weights = steps[..., 0].sum(axis=1) * layout.bound / layout.resolution

@@ -23,9 +23,35 @@ class ByAge:
         return sample.by(self)
 
 
+@attrs.frozen
+class BySite:
+    """It takes a category, and the ages only to calibrate."""
+
+    groups: tuple[str, ...] | None = None
+    count = 2
+    needs, category_needs, calibration_needs = ("site", "age"), ("site",), ("age",)
+
+    def assign(self, cases, labels):
+        return cases.context["site"].astype(int)[:, None]
+
+    def calibrate(self, sample):
+        assert sample.population.schema.context["age"][0].name == "age"
+        return sample.by(self)
+
+
+@attrs.frozen
+class AtLeast:
+    def nonconformity(self, prediction, y):
+        return prediction - y
+
+    def interval(self, prediction, threshold):
+        return prediction - threshold, np.full(len(prediction), np.inf)
+
+
 class Package:
-    hedgerow_calibrators = hookimpl(lambda self: {"by_age": ByAge})
-    hedgerow_fitted = hookimpl(lambda self: {"by_age": ByAge})
+    hedgerow_scores = hookimpl(lambda self: {"at_least": AtLeast})
+    hedgerow_calibrators = hookimpl(lambda self: {"by_age": ByAge, "by_site": BySite})
+    hedgerow_fitted = hookimpl(lambda self: {"by_age": ByAge, "by_site": BySite})
 
 
 REGISTRY = hedgerow.Registry({"mine": Package()})
@@ -62,3 +88,15 @@ def test_any_outputs_take_the_role_as_a_keyword():
 def test_a_role_that_nothing_reads_is_refused():
     with pytest.raises(HedgerowError, match=r"conformal\.context\.height"):
         build(context={"height": "x"})
+
+
+def test_a_role_may_be_a_category_or_be_read_only_at_calibration():
+    sites = np.where(AGE > 50, "old", "young")
+    model = build(calibrator="by_site").fit(TABLE | {"site": sites})
+    old, young = np.diff(model.predict_interval({"x": [0, 0], "site": ["old", "young"]}))[:, 0]
+    assert old > 4 * young
+
+
+def test_an_infinite_end_stays_infinite_within_a_declared_range():
+    ends = build(score="at_least", calibrator="marginal").fit(TABLE).predict_interval(TABLE)
+    assert (ends[:, 1] == np.inf).all() and np.mean(ends[:, 0] <= TABLE["y"]) == pytest.approx(0.9, abs=0.03)

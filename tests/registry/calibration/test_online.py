@@ -106,7 +106,7 @@ def test_it_waits_for_enough_rows():
 def test_each_batch_of_new_users_pays_once():
     predictor = started(2000, privacy={"epsilon": 1})
     for _ in range(5):
-        predictor = predictor.update(np.zeros(300), jumping(300))
+        predictor = predictor.update(np.zeros(300), jumping(300), new_users=True)
     assert predictor.privacy.epsilon == pytest.approx(1, abs=1e-5) and predictor.privacy.private
     assert [job.kind for job in predictor.privacy.jobs] == ["calibration", "update"]
     assert predictor.calibration.thresholds.rows != 1500
@@ -138,7 +138,7 @@ def test_a_model_follows_its_rows():
     spec = {"data": data, "privacy": {"epsilon": 2, "noise_seed": 0}, "conformal": {"calibrator": "online"}}
     model = first = hedgerow.build(spec).fit(table(5000, 1))
     for seed in range(6):
-        model = model.update(table(1000, 3, seed), privacy={"noise_seed": 0})
+        model = model.update(table(1000, 3, seed), privacy={"noise_seed": 0}, new_users=True)
     assert first.evaluate(table(3000, 3))["coverage"] < 0.6 and model.evaluate(table(3000, 3))["coverage"] > 0.87
     assert model.privacy.epsilon == pytest.approx(2, abs=1e-4) and "long run" in " ".join(str(model).split())
     with pytest.raises(HedgerowError, match="are private"):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from hedgerow.calibration import Scorer
 from hedgerow.discovery import defaults
 from hedgerow.kit.checks.demands import alike, by_row, require
 from hedgerow.kit.checks.risk import check_decision, sample_classes
@@ -15,28 +16,24 @@ from hedgerow.model import Conformal, conformal
 from hedgerow.spec import ConformalSpec
 from hedgerow_core import (
     Array,
-    Calibrator,
     Floats,
     HedgerowError,
-    IntervalScore,
-    Score,
-    SetScore,
-    TrueClassScore,
+    Target,
     interval_ends,
-    score_heads,
-    score_range,
+    traits,
 )
 
 _ALPHA = 0.2
 _ROUNDS = [(EPSILONS[0], 12, 150), (EPSILONS[0], 300, 12), (EPSILONS[1], 600, 8)]  # epsilon, rows, repeats
 _OPTION_ROUNDS = [(EPSILONS[0], 120, 25), (EPSILONS[1], 2000, 8)]
 _USER_ROWS = 4
+_CLASSES = [(0, 1, 2), (0, 1)]  # the second is for a plugin that refuses the first
 _COLUMNS = {"group": "sort", "weight": "weight", "embedding": "count"}
 
 
 def check_score(trial: Trial) -> None:
     rng = np.random.default_rng(0)
-    if isinstance(trial.plugin, IntervalScore):
+    if traits.Score.of(trial.plugin).interval:
         _check_number_score(trial.plugin, *_numbers(trial.plugin, 200, rng))
     else:
         for classes in (2, 5):
@@ -46,17 +43,17 @@ def check_score(trial: Trial) -> None:
 
 
 def check_calibrator(trial: Trial) -> None:
-    if not isinstance(trial.plugin, Calibrator):
+    if not hasattr(trial.plugin, "calibrate"):
         return check_decision(trial)
     spec = ConformalSpec(calibrator=trial.plugin)
-    scores = [trial.registry.load(name, Score) for name in (defaults.CLASS_SCORE, defaults.INTERVAL_SCORE)]
+    scores = [trial.registry.load(kind, Target).default_score() for kind in ("category", "number")]
     for fitted in _check_coverage(trial, scores, trial.plugin):
         _check_p_values(fitted)
     if "cover" in spec.supports:
         _check_coverage(trial, scores, trial.plugin, cover="user")
     if "confidence" in spec.supports:
         _check_coverage(trial, scores, trial.plugin, confidence=0.99)
-    columns = {role: _COLUMNS.get(role, "count") for role in spec.needs}
+    columns = {role: "sort" if spec.is_category(role) else _COLUMNS.get(role, "count") for role in spec.needs}
     own = {role: columns.pop(role) for role in spec.needs if role not in _COLUMNS}
     return _check_in_spec(trial, {"calibrator": trial.plugin, "context": own, **columns})
 
@@ -68,10 +65,10 @@ def _check_class_score(score: Any, prob: Floats, y: Array, u: Floats) -> None:
     _check_range(score, scores)
     likeliest, rarest = (scores[np.arange(len(y)), pick] for pick in (prob.argmax(axis=1), prob.argmin(axis=1)))
     require(np.mean(likeliest < rarest) > 0.5, "a higher score must mean a worse fit")
-    if isinstance(score, TrueClassScore):
+    if traits.Score.of(score).true_class:
         fast = by_row("true_class", score.true_class, prob, y, u)
         require(alike(fast, scores[np.arange(len(y)), y]), "true_class disagrees with nonconformity")
-    if isinstance(score, SetScore):
+    if traits.Score.of(score).sets:
         limits = np.quantile(scores[np.isfinite(scores)], u[::-1], method="lower")
         fast = by_row("sets", score.sets, prob, u, limits)
         require(alike(fast, scores <= limits[:, None]), "sets disagrees with nonconformity <= threshold")
@@ -89,7 +86,7 @@ def _check_number_score(score: Any, prediction: Floats, y: Floats) -> None:
 
 
 def _check_range(score: Any, scores: Floats) -> None:
-    low, high = score_range(score)
+    low, high = traits.Score.of(score).range
     require(not np.isnan(scores).any(), "nonconformity gives NaN")
     require(low - 1e-9 <= scores.min() and scores.max() <= high + 1e-9, "nonconformity leaves its declared range")
 
@@ -99,24 +96,16 @@ def _check_coverage(trial: Trial, scores: list[Any], calibrator: Any, **options:
     rng, refusals, examples = np.random.default_rng(0), [], []
     rounds = _OPTION_ROUNDS if options else _ROUNDS
     for score, (epsilon, rows, repeats) in product(scores, rounds):
-        for classes in (
-            [None] if isinstance(score, IntervalScore) else [(0, 1, 2), (0, 1)]
-        ):  # a plugin may take only two
+        for classes in [None] if traits.Score.of(score).interval else _CLASSES:
+            blank = partial(conformal, score, calibrator, _ALPHA, classes, seed=0, registry=trial.registry, **options)
             try:
-                fitted = []
-                for seed in range(repeats):
-                    privacy = {"epsilon": epsilon, "noise_seed": seed}
-                    blank = conformal(
-                        score, calibrator, _ALPHA, classes, privacy, 0, registry=trial.registry, **options
-                    )
-                    outputs, y, context = _sample(blank, rows, rng)
-                    fitted.append(blank.calibrate(outputs, y, **context))
+                fitted = [_calibrated(blank, epsilon, seed, rows, rng) for seed in range(repeats)]
                 break
             except HedgerowError as refusal:
                 refusals.append(str(refusal))
         else:
             continue
-        outputs, _, context = _sample(blank, 200, rng)
+        outputs, _, context = _sample(fitted[0], 200, rng)
         _check_answers(trial, fitted[0], outputs, context)
         examples.append(fitted[0])
         rates = np.array([_coverage(each, 2000 if "confidence" in options else 200, rng) for each in fitted])
@@ -131,6 +120,12 @@ def _check_coverage(trial: Trial, scores: list[Any], calibrator: Any, **options:
             )
     require(bool(examples), f"every calibration was refused: {sorted({*refusals})}")
     return examples
+
+
+def _calibrated(make: Any, epsilon: float, seed: int, rows: int, rng: np.random.Generator) -> Conformal:
+    blank: Conformal = make(privacy={"epsilon": epsilon, "noise_seed": seed})
+    outputs, y, context = _sample(blank, rows, rng)
+    return blank.calibrate(outputs, y, **context)
 
 
 def _coverage(fitted: Conformal, rows: int, rng: np.random.Generator) -> float:
@@ -181,7 +176,8 @@ def _check_in_spec(trial: Trial, section: dict[str, Any]) -> None:
 def _sample(blank: Conformal, rows: int, rng: np.random.Generator) -> tuple[Floats, Array, dict[str, Any]]:
     classes = blank.classes
     outputs, y = sample_classes(len(classes), rows, rng) if classes else _numbers(blank.spec.score, rows, rng)
-    context = {"group": rng.integers(3, size=rows), "weight": np.ones(rows), "embedding": rng.random((rows, 1))}
+    groups = dict.fromkeys(("group", *blank.spec.traits.category_needs), rng.integers(3, size=rows))
+    context = groups | {"weight": np.ones(rows), "embedding": rng.random((rows, 1))}
     given = {role: context.get(role, rng.random(rows)) for role in blank.spec.needs}
     return outputs, y, given | ({"user": np.arange(rows) // _USER_ROWS} if blank.spec.cover == "user" else {})
 
@@ -189,6 +185,6 @@ def _sample(blank: Conformal, rows: int, rng: np.random.Generator) -> tuple[Floa
 def _numbers(score: Any, rows: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """Predictions with the columns that the score asks for."""
     point, spread = rng.normal(size=rows), rng.uniform(0.5, 2, rows)
-    heads: Any = score_heads(score, _ALPHA) or ("point",)
+    heads: Any = Scorer(score, 0, alpha=_ALPHA).heads
     columns = [point if h == "point" else spread if h == "spread" else point + 3 * (h - 0.5) * spread for h in heads]
     return np.column_stack(columns) if len(columns) > 1 else columns[0], point + spread * rng.normal(size=rows)

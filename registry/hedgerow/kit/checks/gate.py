@@ -13,7 +13,7 @@ from hedgerow.kit.checks.statistics import check_statistic
 from hedgerow.kit.checks.trial import Trial
 from hedgerow.spec import DataSpec
 from hedgerow.tables import read_rows
-from hedgerow_core import Backend, BackendContext, Contribution, Layout, Query, Release, Rows, Schema, Secret
+from hedgerow_core import Backend, BackendContext, Contribution, Layout, Query, Release, Rows, Schema, Secret, traits
 
 _DRAWS = 400_000
 _STEPS = 1000  # the sensitivity at which noise is tried
@@ -56,7 +56,7 @@ def check_backend(trial: Trial) -> None:
     context = BackendContext(
         _schema(trial), holdouts, Secret.from_seed(1), Secret.from_seed(2), read_rows, trial.registry
     )
-    hold = getattr(trial.plugin, "hold", nullcontext)
+    hold = traits.Backend.of(trial.plugin).hold or nullcontext
     with hold(table) as held, trial.plugin.open(held, context) as store, local.open(table, context) as reference:
         for index, (stage, multiplier, rate) in enumerate(product(("train", *holdouts), (0.0, 1.0), (1.0, 0.5))):
             query = Query(Excessive(), Release("check", stage, multiplier, rate), index)

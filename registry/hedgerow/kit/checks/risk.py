@@ -5,7 +5,7 @@ import numpy as np
 from hedgerow.kit.checks.demands import alike, by_row, require
 from hedgerow.kit.checks.trial import EPSILONS, Trial
 from hedgerow.model import decision
-from hedgerow_core import AdditiveSetLoss, Array, Bools, Floats, HedgerowError
+from hedgerow_core import Array, Bools, Floats, HedgerowError, traits
 
 _LEVEL, _REPEATS = 0.7, 20
 
@@ -23,7 +23,7 @@ def check_set_loss(trial: Trial) -> None:
     )
     require((losses(sets | more) <= values + 1e-9).all(), "a larger set must not have a higher loss")
     require(not losses(np.ones_like(sets)).any(), "the full set must have no loss")
-    if isinstance(loss, AdditiveSetLoss):
+    if traits.Loss.of(loss).costs:
         require(alike((loss.costs(truth, classes) * ~sets).sum(axis=1), values), "costs disagrees with loss")
 
 

@@ -11,7 +11,7 @@ from hedgerow.kit.checks.demands import alike, by_row, require
 from hedgerow.kit.checks.samples import FEATURES, MOSTLY_ZERO, sample_data, sample_table
 from hedgerow.kit.checks.trial import EPSILONS, SMALL_MODEL, Trial
 from hedgerow.tables import read_rows
-from hedgerow_core import HedgerowError, Learner, MonotoneLearner, ObservingSchedule, TargetSummary, scaled_loss
+from hedgerow_core import HedgerowError, Learner, ObservingSchedule, TargetSummary, traits
 
 
 @attrs.frozen
@@ -65,7 +65,8 @@ def check_loss(trial: Trial) -> None:
 def _check_mostly_zeros(trial: Trial) -> None:
     """Here the median is 0 and the spread tiny, which is where a start, a scale or a step goes out of bounds."""
     try:
-        scaled_loss(trial.plugin, TargetSummary(1000, 1000, 1, np.array([0.06]), 0.11, median=0.0, zeros=0.94))
+        if scaled := traits.Loss.of(trial.plugin).scaled:
+            scaled(TargetSummary(1000, 1000, 1, np.array([0.06]), 0.11, median=0.0, zeros=0.94))
     except HedgerowError:
         return  # it says that it is not for such targets
     table = sample_table(0)
@@ -107,7 +108,7 @@ def _check_training(trial: Trial, learner: Learner) -> None:
 
 def _check_monotone(trial: Trial, learner: Learner) -> None:
     """The target rises with `x`, so only the constraint can keep the prediction from rising too."""
-    if not (isinstance(learner, MonotoneLearner) and learner.keeps_monotone):
+    if not traits.Learner.of(learner).keeps_monotone:
         return
     features = FEATURES | {"x": FEATURES["x"] | {"monotone": "decreasing"}}
     *_, pipeline = trial.pipelines(model=learner, data={"features": features})

@@ -10,19 +10,8 @@ from typing import Any
 import attrs
 import numpy as np
 
-from hedgerow_core import (
-    Array,
-    BackendContext,
-    LabelCounts,
-    LabelQuery,
-    Query,
-    Rows,
-    Schema,
-    Secret,
-    Stage,
-    Statistic,
-    Sum,
-)
+from hedgerow_core import Array, BackendContext, LabelCounts, LabelQuery, Query, Rows, Schema, Stage, Statistic, Sum
+from hedgerow_core.privacy.store import Secret
 from hedgerow_plugins.backends.fingerprint import fingerprint
 from hedgerow_plugins.clipping.sums import clipped_sum, dry_run
 from hedgerow_plugins.clipping.users import (

@@ -146,12 +146,3 @@ def _unpack(packed: Ints, total: Ints, lanes: int, lane: int, adding: bool) -> N
 def _halves(word: np.int64) -> tuple[np.int64, np.int64]:
     low = np.int64(np.int32(word))
     return low, (word - low) >> 32
-
-
-@kernel
-def count_strays(cells: Array, sizes: Ints) -> int:
-    strays = 0
-    for i in range(len(cells)):
-        for j in range(len(sizes)):
-            strays += cells[i, j] >= sizes[j]
-    return strays

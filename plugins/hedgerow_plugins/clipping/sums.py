@@ -152,7 +152,7 @@ def _places(rows: Rows, query: Query, contribution: Contribution) -> tuple[Indic
 
 
 def _within(cells: Array, sizes: tuple[int, ...]) -> bool:
-    return bool(cells.max() < min(sizes)) or not histograms.count_strays(cells, np.array(sizes))
+    return bool(cells.max() < min(sizes)) or bool((cells.max(axis=0) < sizes).all())
 
 
 def _to_fixed_point(rows: Rows, query: Query, values: Array, node: Indices, cells: Array | None) -> tuple[Ints, int]:

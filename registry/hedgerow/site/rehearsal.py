@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from hedgerow.files.documents import PathLike
-from hedgerow.site.keys import public_key
+from hedgerow.site.masks import public_key
 from hedgerow_core import HedgerowError
 
 _LINK = "superlink"

@@ -13,15 +13,7 @@ from hedgerow.discovery.registry import Registry
 from hedgerow.files.documents import PathLike, read_document
 from hedgerow.spec import DataSpec, PrivacySpec
 from hedgerow.tables.labels import MISSING
-from hedgerow_core import (
-    EXPOSURE,
-    TRAINING_ROLES,
-    Backend,
-    Column,
-    HedgerowError,
-    Schema,
-    traits,
-)
+from hedgerow_core import EXPOSURE, TRAINING_ROLES, Backend, Column, HedgerowError, Schema, SiteFit, traits
 
 
 @attrs.frozen
@@ -67,7 +59,22 @@ class Terms:
         known = {self.name, *self.peers}
         return max(self.honest_sites - len(known - set(sites)), 1) if known.issuperset(sites) else 1
 
-    def allow(self, schema: Schema) -> None:
+    def allow(self, fit: SiteFit) -> None:
+        """Refuse a fit that breaks these terms. No row is read."""
+        federation, shares = fit.federation, fit.holdouts.values()
+        if self.name not in federation.sites or len(set(federation.sites)) < len(federation.sites):
+            raise HedgerowError("a fit must list each of its sites once, this one included")
+        if federation.trusts_coordinator and self.privacy.on and not self.trust_coordinator:
+            raise HedgerowError("it adds its own noise, unless its operator sets trust_coordinator = true")
+        if federation.honest not in range(1, (most := self.honest_among(federation.sites)) + 1):
+            raise HedgerowError(f"its terms count on at most {most} of these sites to be honest")
+        if not (all(share >= 0 for share in shares) and sum(shares) <= 1):
+            raise HedgerowError("each holdout, and their sum, must be from 0 to 1")
+        if not all(stage.isidentifier() and stage != "train" for stage in fit.holdouts):
+            raise HedgerowError("the name of a holdout must be one word, and not 'train'")
+        self._allow_schema(fit.schema)
+
+    def _allow_schema(self, schema: Schema) -> None:
         """Refuse a schema that asks for more than `data`, or under which an accepted row could fail to be read."""
         own = self.data.schema()
         if schema.user != own.user:

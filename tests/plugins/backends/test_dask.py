@@ -24,7 +24,6 @@ from hedgerow.predictions import prediction_table
 from hedgerow.streaming import predict_frame
 from hedgerow.tables import read_rows
 from hedgerow_core import BackendContext, Column, Forest, HedgerowError, HedgerowWarning, Schema, Secret, hookimpl
-from hedgerow_plugins.backends import extras
 from hedgerow_plugins.backends.dask import cluster
 from hedgerow_plugins.backends.dask.partition import Partition
 from hedgerow_plugins.backends.dask.pieces import loaders
@@ -330,7 +329,7 @@ def test_bad_options_and_a_missing_extra_are_named(monkeypatch):
     for memory in ("plenty", "1MB"):
         with pytest.raises(HedgerowError, match=r"backend\.memory"):
             hedgerow.build(spec() | {"backend": {"use": "dask", "memory": memory}}).fit(TABLE)
-    monkeypatch.setattr(extras, "find_spec", lambda module: None)
+    monkeypatch.setattr("hedgerow_plugins.backends.dask.find_spec", lambda module: None)
     for extra in ("dask", "flower"):
         with pytest.raises(HedgerowError, match=rf"pip install 'hedgerow\[{extra}\]'"):
             hedgerow.build(spec() | {"backend": extra})

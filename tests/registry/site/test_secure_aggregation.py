@@ -156,7 +156,7 @@ def test_a_replayed_request_gets_the_old_reply_and_an_old_reply_fits_no_new_requ
 
 def test_a_site_that_dies_between_the_charge_and_the_reply_is_charged_once(start, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(Site, "_compute", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
+        patch.setattr("hedgerow.site.site._FitStore._compute", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
         with pytest.raises(KeyboardInterrupt):
             ask(start("north"))
     sites = [start(name) for name in NAMES]
@@ -172,7 +172,7 @@ def test_a_site_whose_statistic_has_another_layout_is_never_added_to_the_others(
 
 
 def test_a_site_of_another_protocol_is_never_added_to_the_others(start):
-    with mock.patch("hedgerow.site.site._PROTOCOL", 0):
+    with mock.patch("hedgerow.site.masks._PROTOCOL", 0):
         older = ask(start(NAMES[0]))
     assert is_uniform(older, *(ask(start(name)) for name in NAMES[1:]))
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
 from typing import Any
 
 import attrs
 from attrs.validators import ge, le, optional
 
 from hedgerow_core import BackendContext, HedgerowError, Store
-from hedgerow_plugins.backends.extras import require
 
 
 @attrs.frozen
@@ -39,7 +39,8 @@ class Dask:
     partitions: int | None = attrs.field(default=None, validator=optional([ge(1), le(100_000)]))
 
     def __attrs_post_init__(self) -> None:
-        require("dask", "distributed", "cryptography", "pandas", "pyarrow")
+        if missing := [name for name in ("distributed", "cryptography", "pandas", "pyarrow") if not find_spec(name)]:
+            raise HedgerowError(f"the dask backend needs {missing[0]}: pip install 'hedgerow[dask]'")
         if self.address is not None and (self.workers, self.memory) != (None, None):
             raise HedgerowError("workers and memory describe a new cluster, so they do not go with address")
 

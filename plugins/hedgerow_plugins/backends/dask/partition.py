@@ -1,27 +1,15 @@
 """What a worker holds and does."""
 
 import threading
-import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any, Self, TypeAlias
 
 import attrs
 import numpy as np
 
-from hedgerow_core import (
-    Array,
-    BackendContext,
-    HedgerowError,
-    HedgerowWarning,
-    LabelQuery,
-    Query,
-    Rows,
-    Schema,
-    Stage,
-    Statistic,
-)
+from hedgerow_core import Array, BackendContext, HedgerowError, HedgerowWarning, Rows, Stage, Statistic
+from hedgerow_core.privacy.store import LabelQuery, Query
 from hedgerow_plugins.backends.dask.memory import MappedArrays, near_limit
-from hedgerow_plugins.backends.dask.parquet import RowGroups
 from hedgerow_plugins.backends.fingerprint import MODULUS, fingerprint
 from hedgerow_plugins.backends.wire import Parcel, Receiver
 from hedgerow_plugins.clipping.sums import clipped_sum
@@ -32,11 +20,10 @@ _LOW_MEMORY = (
     "the Dask workers lack the memory to keep all margins and gradients, so this fit is slower; the model is the same"
 )
 _ROOM_FOR_BINS = 0.7  # of the memory that a worker may fill
-_READING = threading.Lock()  # catching warnings is not safe across threads
 
 
 @attrs.frozen
-class Request:
+class Batch:
     """One round trip's questions, all to one stage."""
 
     stage: Stage
@@ -46,7 +33,7 @@ class Request:
 
 
 @attrs.define
-class Reply:
+class Answers:
     """The answers of some partitions. One that is `behind` was made anew, and lacks trees that were sent before."""
 
     fingerprint: int
@@ -58,7 +45,7 @@ class Reply:
 
 
 # Bad input comes back as a value. Raised, it would make the worker log the task's arguments, which are rows.
-Outcome: TypeAlias = Reply | HedgerowError
+Outcome: TypeAlias = Answers | HedgerowError
 
 
 class Partition:
@@ -86,7 +73,7 @@ class Partition:
         blocks = {stage: cut_blocks(part, by_user, 1, 1)[0] for stage, part in split_stages(rows, context).items()}
         return cls(blocks, context, fingerprint(blocks.values(), context.schema))
 
-    def answer(self, parcel: Parcel) -> Reply:
+    def answer(self, parcel: Parcel) -> Answers:
         with self._busy:  # a task that was cancelled may still be running
             reply = self._answer(parcel)
             self._mapped.release()
@@ -112,13 +99,13 @@ class Partition:
             return False
         return True
 
-    def _answer(self, parcel: Parcel) -> Reply:
+    def _answer(self, parcel: Parcel) -> Answers:
         if self._receiver.is_behind(parcel):
-            return Reply(self._fingerprint, behind=True)
-        request: Request = self._receiver.unpack(parcel, Request)
+            return Answers(self._fingerprint, behind=True)
+        request: Batch = self._receiver.unpack(parcel, Batch)
         rows, notes, self.notes = self._blocks[request.stage], self.notes, []
         drop_other_work(self._blocks.items(), request.stage)
-        return Reply(
+        return Answers(
             self._fingerprint,
             sums=[clipped_sum(rows, query, self._context.noise_key) for query in request.queries],
             label_counts=[[count_labels(rows, query, self._context.schema) for query in request.label_queries]],
@@ -132,30 +119,6 @@ class Partition:
         """Dask may spill or move a partition. What its statistics kept is left behind, and worked out again."""
         blocks = {stage: attrs.evolve(rows) for stage, rows in self._blocks.items()}
         return Partition, (blocks, self._context, self._fingerprint, self._receiver.parts)
-
-
-def read_quietly(piece: Any, context: BackendContext, schema: Schema) -> tuple[Rows, list[Warning]]:
-    """The rows, and the warnings that would otherwise go to the worker's log."""
-    with _READING, warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        rows = context.read(piece, schema)
-    return rows, [each.message for each in caught if isinstance(each.message, UserWarning)]
-
-
-def read_partition(piece: Any, context: BackendContext, positions: range | None) -> Partition | HedgerowError:
-    """Without a user column, each row's id is its place among `positions` in the whole table."""
-    where = f"in the partition that starts at row {positions.start + 1:,}" if positions else "in one partition"
-    try:
-        rows, said = read_quietly(piece.read() if isinstance(piece, RowGroups) else piece, context, context.schema)
-    except HedgerowError as error:
-        return HedgerowError(f"{where}: {error}")
-    if positions is not None:
-        if len(rows) != len(positions):
-            return HedgerowError("the table's partitions change each time they are computed; write it to Parquet first")
-        rows = attrs.evolve(rows, user=np.arange(positions.start, positions.stop, dtype=np.uint64))
-    partition = Partition.of(rows, context)
-    partition.notes = [HedgerowWarning(f"{where}: {warning}") for warning in said]
-    return partition
 
 
 def ask(parcel: Parcel, *partitions: Partition | HedgerowError) -> Outcome:
@@ -174,8 +137,8 @@ def join(outcomes: Iterable[Outcome]) -> Outcome:
         replies.append(outcome)
     digest = sum(reply.fingerprint for reply in replies) % MODULUS
     if any(reply.behind for reply in replies):
-        return Reply(digest, behind=True)
-    return Reply(
+        return Answers(digest, behind=True)
+    return Answers(
         digest,
         sums=[sum(parts[1:], parts[0]) for parts in zip(*(reply.sums for reply in replies), strict=True)],
         label_counts=[each for reply in replies for each in reply.label_counts],

@@ -1,27 +1,53 @@
 """From a table to tasks that each load some whole users. A task can run again, so a lost partition comes back."""
 
+import threading
+import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate, chain, cycle, pairwise
+from pathlib import Path
 from typing import Any
 
 import attrs
 import dask
 import numpy as np
+import pyarrow as pa
+import pyarrow.dataset as ds
 from narwhals.dependencies import is_dask_dataframe
 
-from hedgerow_core import BackendContext, Rows, Schema
+from hedgerow_core import BackendContext, HedgerowError, HedgerowWarning, Rows, Schema
 from hedgerow_plugins.backends.dask.memory import trim
-from hedgerow_plugins.backends.dask.parquet import RowGroups, cut_row_groups
-from hedgerow_plugins.backends.dask.partition import Partition, read_partition, read_quietly
+from hedgerow_plugins.backends.dask.partition import Partition
 
 _ROWS = 500_000  # in a partition, by default; reading one takes a few times its size
 _SHUFFLED_ROWS = 200_000
+_READING = threading.Lock()  # catching warnings is not safe across threads
 _USER = "__hedgerow_owner"
 
 
+@attrs.frozen
+class RowGroups:
+    """Consecutive row groups of a Parquet table, which a worker reads for itself."""
+
+    groups: list[Any]
+    columns: list[str]
+    length: int
+
+    def cut(self, rows: int) -> list["RowGroups"]:
+        """Runs of about so many rows, as far as the row groups allow."""
+        return _runs(self.groups, self.columns, lambda length: -(-length // rows))
+
+    def read(self) -> Any:
+        try:
+            tables = [group.to_table(columns=self.columns, use_threads=False) for group in self.groups]
+            return pa.concat_tables(tables, promote_options="permissive")
+        except (OSError, pa.ArrowException) as error:
+            names = ", ".join(dict.fromkeys(group.path for group in self.groups))
+            raise HedgerowError(f"cannot read {names}: {str(error).splitlines()[0]}") from None
+
+
 def loaders(table: Any, context: BackendContext, partitions: int | None, client: Any) -> list[Any]:
-    """Delayed partitions."""
+    """One delayed task for each partition."""
     slots = [worker for worker, threads in client.nthreads().items() for _ in range(threads)] or [""]
 
     def count(rows: int) -> int:
@@ -31,7 +57,7 @@ def loaders(table: Any, context: BackendContext, partitions: int | None, client:
         frame = table[_needed(context.schema, list(table.columns))]
         pieces = (frame.repartition(npartitions=partitions) if partitions else frame).to_delayed()
     elif files := context.parquet_files(table, context.schema):
-        pieces = cut_row_groups(files, partial(_needed, context.schema), count)
+        pieces = _cut_row_groups(files, partial(_needed, context.schema), count)
     else:
         return _spread(Partition.of, [(rows, context) for rows in _split_here(table, context, count)], slots)
     if context.schema.user is not None:
@@ -41,7 +67,7 @@ def loaders(table: Any, context: BackendContext, partitions: int | None, client:
     else:
         lengths = client.gather(client.compute([dask.delayed(len)(piece) for piece in pieces]))
     spans = [range(*ends) for ends in pairwise(accumulate(lengths, initial=0))]
-    return _spread(read_partition, [(piece, context, span) for piece, span in zip(pieces, spans, strict=True)], slots)
+    return _spread(_read_partition, [(piece, context, span) for piece, span in zip(pieces, spans, strict=True)], slots)
 
 
 def _spread(load: Callable[..., Any], arguments: Sequence[tuple[Any, ...]], slots: Sequence[str]) -> list[Any]:
@@ -58,6 +84,51 @@ def _needed(schema: Schema, header: list[str]) -> list[str]:
     names = {column.name for column in schema.columns}
     names |= set() if schema.user is None else {schema.user}
     return [name for name in header if name in names] if names <= set(header) else header
+
+
+def _cut_row_groups(
+    files: Sequence[Path], pick: Callable[[list[str]], list[str]], count: Callable[[int], int]
+) -> list[RowGroups]:
+    """Up to `count(rows)` runs of about equal length, of the columns that `pick(header)` gives."""
+    try:
+        dataset = ds.dataset([str(file) for file in files], format="parquet")
+        groups = [group for file in dataset.get_fragments() for group in file.split_by_row_group()]
+    except (OSError, pa.ArrowException) as error:
+        raise HedgerowError(f"cannot read Parquet: {error}") from None
+    if not any(group.row_groups[0].num_rows for group in groups):
+        raise HedgerowError(f"{files[0]} has no rows")
+    return _runs(groups, pick(dataset.schema.names), count)
+
+
+def _runs(groups: list[Any], columns: list[str], count: Callable[[int], int]) -> list[RowGroups]:
+    ends = np.cumsum([0, *(group.row_groups[0].num_rows for group in groups)])
+    rows = int(ends[-1])
+    cuts = np.unique(np.searchsorted(ends, np.arange(count(rows) + 1) * rows // count(rows)))
+    return [RowGroups(groups[start:stop], columns, int(ends[stop] - ends[start])) for start, stop in pairwise(cuts)]
+
+
+def _read_quietly(piece: Any, context: BackendContext, schema: Schema) -> tuple[Rows, list[Warning]]:
+    """The rows, and the warnings that would otherwise go to the worker's log."""
+    with _READING, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        rows = context.read(piece, schema)
+    return rows, [each.message for each in caught if isinstance(each.message, UserWarning)]
+
+
+def _read_partition(piece: Any, context: BackendContext, positions: range | None) -> Partition | HedgerowError:
+    """Without a user column, each row's id is its place among `positions` in the whole table."""
+    where = f"in the partition that starts at row {positions.start + 1:,}" if positions else "in one partition"
+    try:
+        rows, said = _read_quietly(piece.read() if isinstance(piece, RowGroups) else piece, context, context.schema)
+    except HedgerowError as error:
+        return HedgerowError(f"{where}: {error}")
+    if positions is not None:
+        if len(rows) != len(positions):
+            return HedgerowError("the table's partitions change each time they are computed; write it to Parquet first")
+        rows = attrs.evolve(rows, user=np.arange(positions.start, positions.stop, dtype=np.uint64))
+    partition = Partition.of(rows, context)
+    partition.notes = [HedgerowWarning(f"{where}: {warning}") for warning in said]
+    return partition
 
 
 def _split_here(table: Any, context: BackendContext, count: Callable[[int], int]) -> list[Rows]:
@@ -88,10 +159,10 @@ def _add_user_hashes(piece: Any, context: BackendContext) -> Any:
     import pandas as pd
 
     frame = piece.read().to_pandas(types_mapper=pd.ArrowDtype) if isinstance(piece, RowGroups) else piece
-    users = read_quietly(frame, context, attrs.evolve(context.schema, features=(), context={}))[0].user
+    users = _read_quietly(frame, context, attrs.evolve(context.schema, features=(), context={}))[0].user
     return frame.assign(**{_USER: (users ^ users >> np.uint64(32)).astype(np.uint32)})
 
 
 def _read_shuffled(frame: Any, context: BackendContext) -> Any:
     trim()
-    return read_partition(frame, context, None)
+    return _read_partition(frame, context, None)

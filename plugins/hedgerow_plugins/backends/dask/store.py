@@ -10,7 +10,7 @@ import numpy as np
 from distributed import KilledWorker
 
 from hedgerow_core import Array, BackendContext, HedgerowError, LabelCounts, LabelQuery, Query, Stage, Statistic, Sum
-from hedgerow_plugins.backends.dask.partition import Reply, Request, ask, join
+from hedgerow_plugins.backends.dask.partition import Answers, Batch, ask, join
 from hedgerow_plugins.backends.wire import Parcel, Sender
 from hedgerow_plugins.clipping.users import join_label_counts
 
@@ -36,19 +36,19 @@ class DaskStore:
             warnings.filterwarnings("ignore", "Sending large graph")
             self._partitions = client.compute(list(loaders), optimize_graph=False)
         self._find_holders()
-        self._fingerprint = self._round_trip(self._sender.pack(Request("train"), Request)).fingerprint
+        self._fingerprint = self._round_trip(self._sender.pack(Batch("train"), Batch)).fingerprint
 
     def total(self, queries: Sequence[Query]) -> list[Sum]:
         if not queries:
             return []
-        return [Sum(steps) for steps in self._ask(Request(queries[0].release.stage, tuple(queries))).sums]
+        return [Sum(steps) for steps in self._ask(Batch(queries[0].release.stage, tuple(queries))).sums]
 
     def count_labels(self, queries: Sequence[LabelQuery]) -> list[LabelCounts]:
-        reply = self._ask(Request(queries[0].release.stage, label_queries=tuple(queries)))
+        reply = self._ask(Batch(queries[0].release.stage, label_queries=tuple(queries)))
         return [join_label_counts(parts) for parts in zip(*reply.label_counts, strict=True)]
 
     def reveal(self, statistic: Statistic, stage: Stage) -> Array:
-        revealed = self._ask(Request(stage, reveals=(statistic,))).revealed
+        revealed = self._ask(Batch(stage, reveals=(statistic,))).revealed
         if not revealed:
             return np.zeros((0, statistic.layout().width))
         users, values = map(np.concatenate, zip(*revealed, strict=True))
@@ -61,11 +61,11 @@ class DaskStore:
         for partition in self._partitions:
             partition.release()
 
-    def _ask(self, request: Request) -> Reply:
-        reply = self._round_trip(self._sender.pack(request, Request))
+    def _ask(self, request: Batch) -> Answers:
+        reply = self._round_trip(self._sender.pack(request, Batch))
         if reply.behind:
             self._find_holders()
-            reply = self._round_trip(self._sender.pack(request, Request, whole=True))
+            reply = self._round_trip(self._sender.pack(request, Batch, whole=True))
         if reply.fingerprint != self._fingerprint:
             raise HedgerowError("a lost partition came back with other rows; the table must not change during a fit")
         return reply
@@ -84,7 +84,7 @@ class DaskStore:
             for thread in range(min(threads.get(worker, 1), len(held)))
         ]
 
-    def _round_trip(self, parcel: Parcel) -> Reply:
+    def _round_trip(self, parcel: Parcel) -> Answers:
         while True:
             # Left to itself, Dask may bring partitions to an idle worker.
             tasks = [

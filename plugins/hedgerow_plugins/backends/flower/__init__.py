@@ -4,6 +4,7 @@ import ipaddress
 import ssl
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -11,7 +12,6 @@ import attrs
 from attrs.validators import ge, gt, optional
 
 from hedgerow_core import BackendContext, HedgerowError, Site, Store
-from hedgerow_plugins.backends.extras import require
 
 if TYPE_CHECKING:
     import httpx
@@ -39,7 +39,8 @@ class Flower:
     node_key: str | None = None
 
     def __attrs_post_init__(self) -> None:
-        require("flower", "flwr")
+        if find_spec("flwr") is None:
+            raise HedgerowError("the flower backend needs flwr: pip install 'hedgerow[flower]'")
         host, _, port = self.address.rpartition(":")
         if not host or "/" in host or not port.isdecimal():
             raise HedgerowError(f"address must be HOST:PORT, not {self.address!r}")

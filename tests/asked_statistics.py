@@ -22,6 +22,7 @@ FITS = [
     ({"target": "visits"}, 10, SMALL | {"grower": {"use": "greedy", "features_per_layer": 2}}, {}),
     (stored_models.PAY, math.inf, {"depth": 1}, {}),
     (stored_models.PAY | {"exposure": "weight", "sample_weight": "weight"}, 1000, SMOOTH, {}),
+    (stored_models.COLOUR | {"sample_weight": "weight"}, 1000, SMOOTH, {}),
     (stored_models.COLOUR, 10, {"use": "hybrid"}, {}),
     (stored_models.COLOUR, 10, SMOOTH | {"clip": "adaptive"}, {}),
     (stored_models.COLOUR, 1000, SMOOTH, {"calibrator": "per_class"}),

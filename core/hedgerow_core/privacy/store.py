@@ -6,7 +6,6 @@ import math
 import secrets
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from pathlib import Path
 from typing import Any, Protocol, Self, runtime_checkable
 
 import attrs
@@ -139,8 +138,9 @@ class BackendContext:
     resolver: Resolver
     spec: dict[str, Any] = attrs.Factory(dict)  # as the model keeps it
     spec_class: type = dict  # a worker that can load `spec` as this has all the plugins that it names
-    # The files of a table that is Parquet, for workers that read them for themselves.
-    parquet_files: Callable[[Any, Schema], Sequence[Path]] = lambda table, schema: ()
+    # The files of a Parquet table, for workers to read. Each has the lengths of its `row_groups`, and its
+    # `read(start, stop)` gives those rows' wanted columns as a polars frame.
+    parquet_files: Callable[[Any, Schema], Sequence[Any]] = lambda table, schema: ()
 
 
 class Backend(Protocol):

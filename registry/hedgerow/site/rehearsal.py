@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
-from hedgerow.files.documents import PathLike
+from hedgerow.files.documents import PathLike, as_path
 from hedgerow.site.masks import public_key
 from hedgerow_core import HedgerowError
 
@@ -64,7 +64,7 @@ class Rehearsal:
         """Run `hedgerow site`. `terms` needs `data` and `privacy`. A site that starts again finds its ledger."""
         path = self.folder / f"{name}.json"
         backend = {"use": "flower", "address": self.address, **terms.get("backend", {})}
-        place = {"name": name, "table": os.path.abspath(table), "ledger": f"{name}.ledger"}
+        place = {"name": name, "table": str(as_path(table).absolute()), "ledger": f"{name}.ledger"}
         path.write_text(json.dumps({**place, **terms, "backend": backend}), encoding="utf-8")
         self.run(name, "hedgerow.cli:main", ["site", str(path)])
 

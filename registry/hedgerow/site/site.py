@@ -13,7 +13,7 @@ import attrs
 from hedgerow.discovery import defaults
 from hedgerow.discovery.registry import Registry, installed
 from hedgerow.files.documents import PathLike
-from hedgerow.files.parts import parquet_parts
+from hedgerow.files.parts import table_files
 from hedgerow.ledger import Ledger
 from hedgerow.site.budget import SiteBudget, check_request
 from hedgerow.site.masks import Masks, secret_of
@@ -38,7 +38,7 @@ class Site:
         self.budget, self._secret = SiteBudget(ledger, terms.privacy), secret_of(ledger)
         if terms.honest_sites > len({terms.name, *terms.peers}):
             raise HedgerowError(f"honest_sites: {terms.honest_sites} is more than this site and those under [peers]")
-        self._table, self._contents = open_table(terms.table, **terms.reading), _contents(Path(terms.table))
+        self._table, self._contents = open_table(terms.table, **terms.reading), _contents(terms.table)
         rows = repr((self._contents, registry.dump(terms.data, DataSpec), terms.reading))
         self.masks = Masks(terms.name, self._secret, terms.peers, rows) if terms.peers else None
         self._opened = stack.enter_context(ExitStack())
@@ -88,7 +88,7 @@ class Site:
 
     def _read(self, table: Any, schema: Schema) -> Rows:
         rows = read_rows(table, self.terms.as_offered(schema))
-        if _contents(Path(self.terms.table)) != self._contents:
+        if _contents(self.terms.table) != self._contents:
             raise HedgerowError(f"{self.terms.table} has changed since the site started")
         return rows
 
@@ -158,10 +158,11 @@ def _account(fit: SiteFit) -> str:
     return f"fit {fit.name[:64]!r} with holdout {fit.holdouts.get('calibrate', 0.0)!r}{others}"
 
 
-def _contents(table: Path) -> list[tuple[object, str]]:
-    """A digest of each of the table's files, with the names of its subfolders, which may hold columns."""
-    digests, depth = [], len(table.resolve().parts)
-    for path in parquet_parts(table) or [table]:
-        with path.open("rb") as file:
-            digests.append((path.parent.parts[depth:], hashlib.file_digest(file, "sha256").hexdigest()))
+def _contents(table: str) -> dict[str, str]:
+    """A digest of each of the table's files, by its path. SQLite may hold recent rows in a second file."""
+    digests = {}
+    for path in (Path(f"{file}{suffix}") for file in table_files([table]) for suffix in ("", "-wal")):
+        if path.is_file() and path.stat().st_size:
+            with path.open("rb") as file:
+                digests[str(path)] = hashlib.file_digest(file, "sha256").hexdigest()
     return digests

@@ -10,7 +10,7 @@ from attrs.validators import ge
 
 from hedgerow.discovery import defaults
 from hedgerow.discovery.registry import Registry
-from hedgerow.files.documents import PathLike, read_document
+from hedgerow.files.documents import PathLike, as_path, read_document
 from hedgerow.spec import DataSpec, PrivacySpec
 from hedgerow.tables.labels import MISSING
 from hedgerow_core import EXPOSURE, TRAINING_ROLES, Backend, Column, HedgerowError, Schema, SiteFit, traits
@@ -49,9 +49,7 @@ class Terms:
     def read(cls, path: PathLike, registry: Registry) -> Self:
         """The table and the ledger are found from the file's folder, so no change of directory starts a new ledger."""
         terms: Self = registry.load(read_document(path), cls)
-        table, ledger = (
-            str(Path(path).resolve().parent / Path(name).expanduser()) for name in (terms.table, terms.ledger)
-        )
+        table, ledger = (str(Path(path).resolve().parent / as_path(name)) for name in (terms.table, terms.ledger))
         return attrs.evolve(terms, table=table, ledger=ledger)
 
     def honest_among(self, sites: Sequence[str]) -> int:

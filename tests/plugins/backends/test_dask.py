@@ -22,7 +22,7 @@ import hedgerow
 from hedgerow.discovery.registry import installed
 from hedgerow.predictions import prediction_table
 from hedgerow.streaming import predict_frame
-from hedgerow.tables import read_rows
+from hedgerow.tables import parquet_files, read_rows
 from hedgerow_core import BackendContext, Column, Forest, HedgerowError, HedgerowWarning, Schema, Secret, hookimpl
 from hedgerow_plugins.backends.dask import cluster
 from hedgerow_plugins.backends.dask.partition import Partition
@@ -199,11 +199,23 @@ def test_the_shuffle_keeps_the_order_of_each_users_rows(client, tmp_path, monkey
     table = pd.DataFrame({"x": np.arange(3000.0), "y": 0.0, "user": np.random.default_rng(0).integers(40, size=3000)})
     table.to_parquet(path := tmp_path / "rows.parquet", row_group_size=100)
     schema = Schema((Column("x", min=0, max=3000),), Column("y", min=0, max=1), "user")
-    context = BackendContext(schema, {}, Secret(), Secret(), read_rows, installed(), parquet_files=lambda *_: [path])
+    context = BackendContext(schema, {}, Secret(), Secret(), read_rows, installed(), parquet_files=parquet_files)
     blocks = [each._blocks["train"] for each in client.gather(client.compute(loaders(path, context, 3, client)))]
     assert len(blocks) == 3 and sum(len(rows.starts) - 1 for rows in blocks) == 40
     for rows in blocks:
         assert (np.diff(rows.features[:, 0])[rows.user[1:] == rows.user[:-1]] > 0).all()
+
+
+@pytest.mark.parametrize("user", [None, "user"])
+def test_workers_read_partition_columns_and_files_of_mixed_types(client, tmp_path, user):
+    for part, x in ((1, [1, 2]), (2, [0.5, None])):
+        (tmp_path / f"part={part}").mkdir()
+        pl.DataFrame({"x": x, "y": 0, "user": [part, 3]}).write_parquet(tmp_path / f"part={part}" / "0.parquet")
+    schema = Schema((Column("part", min=0, max=2), Column("x", min=0, max=2)), Column("y", min=0, max=1), user)
+    context = BackendContext(schema, {}, Secret(), Secret(), read_rows, installed(), parquet_files=parquet_files)
+    partitions = client.gather(client.compute(loaders(tmp_path, context, 2, client)))
+    features = np.nan_to_num(np.concatenate([each._blocks["train"].features for each in partitions]))
+    assert sorted(features.tolist()) == [[1, 1], [1, 2], [2, 0], [2, 0.5]]
 
 
 def test_a_partition_lets_go_of_the_rows_that_it_was_made_from():

@@ -117,9 +117,8 @@ class Composer:
 def offered(schema):
     """A site's `data` under which every fit of `asked` with this target and user is allowed."""
     data = {"target": schema.target.name, "user": schema.user, "features": stored_models.FEATURES}
-    if schema.target.name in ("ill", "colour"):
-        return data | {"target_type": "category"}
-    return data | {"target_type": "number"} | dict.fromkeys({"exposure", "sample_weight"} & {*schema.context}, "weight")
+    kind = "category" if schema.target.name in ("ill", "colour") else "number"
+    return data | {"target_type": kind} | dict.fromkeys({"exposure", "sample_weight"} & {*schema.context}, "weight")
 
 
 def test_any_composition_of_statistics_gets_the_same_refusal_or_a_sum_that_moves_by_one_user(open_site, caplog):

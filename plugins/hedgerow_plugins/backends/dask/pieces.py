@@ -3,16 +3,14 @@
 import threading
 import warnings
 from collections.abc import Callable, Sequence
-from functools import partial
-from itertools import accumulate, chain, cycle, pairwise
-from pathlib import Path
+from itertools import accumulate, chain, cycle, groupby, pairwise
+from operator import itemgetter
 from typing import Any
 
 import attrs
 import dask
 import numpy as np
 import pyarrow as pa
-import pyarrow.dataset as ds
 from narwhals.dependencies import is_dask_dataframe
 
 from hedgerow_core import BackendContext, HedgerowError, HedgerowWarning, Rows, Schema
@@ -27,23 +25,18 @@ _USER = "__hedgerow_owner"
 
 @attrs.frozen
 class RowGroups:
-    """Consecutive row groups of a Parquet table, which a worker reads for itself."""
+    """Consecutive row groups, which a worker reads. Each is a file, and the rows at which it starts and stops."""
 
-    groups: list[Any]
-    columns: list[str]
+    groups: list[tuple[Any, int, int]]
     length: int
 
     def cut(self, rows: int) -> list["RowGroups"]:
         """Runs of about so many rows, as far as the row groups allow."""
-        return _runs(self.groups, self.columns, lambda length: -(-length // rows))
+        return _runs(self.groups, lambda length: -(-length // rows))
 
     def read(self) -> Any:
-        try:
-            tables = [group.to_table(columns=self.columns, use_threads=False) for group in self.groups]
-            return pa.concat_tables(tables, promote_options="permissive")
-        except (OSError, pa.ArrowException) as error:
-            names = ", ".join(dict.fromkeys(group.path for group in self.groups))
-            raise HedgerowError(f"cannot read {names}: {str(error).splitlines()[0]}") from None
+        runs = [(file, list(groups)) for file, groups in groupby(self.groups, itemgetter(0))]
+        return pa.concat_tables(file.read(groups[0][1], groups[-1][2]).to_arrow() for file, groups in runs)
 
 
 def loaders(table: Any, context: BackendContext, partitions: int | None, client: Any) -> list[Any]:
@@ -57,7 +50,7 @@ def loaders(table: Any, context: BackendContext, partitions: int | None, client:
         frame = table[_needed(context.schema, list(table.columns))]
         pieces = (frame.repartition(npartitions=partitions) if partitions else frame).to_delayed()
     elif files := context.parquet_files(table, context.schema):
-        pieces = _cut_row_groups(files, partial(_needed, context.schema), count)
+        pieces = _cut_row_groups(files, count)
     else:
         return _spread(Partition.of, [(rows, context) for rows in _split_here(table, context, count)], slots)
     if context.schema.user is not None:
@@ -86,25 +79,19 @@ def _needed(schema: Schema, header: list[str]) -> list[str]:
     return [name for name in header if name in names] if names <= set(header) else header
 
 
-def _cut_row_groups(
-    files: Sequence[Path], pick: Callable[[list[str]], list[str]], count: Callable[[int], int]
-) -> list[RowGroups]:
-    """Up to `count(rows)` runs of about equal length, of the columns that `pick(header)` gives."""
-    try:
-        dataset = ds.dataset([str(file) for file in files], format="parquet")
-        groups = [group for file in dataset.get_fragments() for group in file.split_by_row_group()]
-    except (OSError, pa.ArrowException) as error:
-        raise HedgerowError(f"cannot read Parquet: {error}") from None
-    if not any(group.row_groups[0].num_rows for group in groups):
+def _cut_row_groups(files: Sequence[Any], count: Callable[[int], int]) -> list[RowGroups]:
+    """Up to `count(rows)` runs of about equal length."""
+    groups = [(file, *ends) for file in files for ends in pairwise(accumulate(file.row_groups, initial=0))]
+    if not any(stop for _, _, stop in groups):
         raise HedgerowError(f"{files[0]} has no rows")
-    return _runs(groups, pick(dataset.schema.names), count)
+    return _runs(groups, count)
 
 
-def _runs(groups: list[Any], columns: list[str], count: Callable[[int], int]) -> list[RowGroups]:
-    ends = np.cumsum([0, *(group.row_groups[0].num_rows for group in groups)])
+def _runs(groups: list[tuple[Any, int, int]], count: Callable[[int], int]) -> list[RowGroups]:
+    ends = np.cumsum([0, *(stop - start for _, start, stop in groups)])
     rows = int(ends[-1])
     cuts = np.unique(np.searchsorted(ends, np.arange(count(rows) + 1) * rows // count(rows)))
-    return [RowGroups(groups[start:stop], columns, int(ends[stop] - ends[start])) for start, stop in pairwise(cuts)]
+    return [RowGroups(groups[start:stop], int(ends[stop] - ends[start])) for start, stop in pairwise(cuts)]
 
 
 def _read_quietly(piece: Any, context: BackendContext, schema: Schema) -> tuple[Rows, list[Warning]]:

@@ -1,3 +1,0 @@
-from hedgerow_plugins.clipping.users import sample_users as toss
-
-__all__ = ["toss"]

@@ -73,7 +73,9 @@ class Frequent:
 def _with_range(column: Column, low: float, high: float) -> Column:
     """The column with this range, rounded outward to a hundredth of its width or so. A declared bound is kept."""
     if column.integer:
-        low, high = math.floor(low + 0.5), math.ceil(high - 0.5)
+        # Around a single whole number, the range still tells the values below and above from it.
+        beside = int(low < high and math.floor(low + 0.5) >= math.ceil(high - 0.5))
+        low, high = math.floor(low + 0.5) - beside, math.ceil(high - 0.5) + beside
     elif low < high:
         digits = 2 - math.floor(math.log10(high - low))
         low, high = (

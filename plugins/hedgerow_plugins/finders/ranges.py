@@ -147,8 +147,8 @@ def exact_ranges(population: Population, columns: Sequence[int]) -> dict[int, Ra
                 ends = edges[j][np.clip([held[0] - 1, held[-1]], 0, len(edges[j]) - 1)]
                 low, high = ranges[j] = np.where(np.abs(ends) <= SMALLEST, 0.0, ends).tolist()
                 # A bin holds its upper edge, so the first one starts just below the range.
-                steps = np.linspace(np.nextafter(np.float32(low), -np.inf), high, _STEPS + 1).astype(np.float32)
-                if low < high and (np.diff(steps) > 0).all() and (not done or held[-1] - held[0] < _STEPS / 4):
+                steps = np.linspace(float(np.nextafter(np.float32(low), -np.inf)), high, _STEPS + 1).astype(np.float32)
+                if low < high and (steps[1:] > steps[:-1]).all() and (not done or held[-1] - held[0] < _STEPS / 4):
                     finer[j] = steps.astype(np.float64)
         edges = finer
     return ranges

@@ -1,4 +1,4 @@
-"""What a file's columns seem to hold, for a starter spec."""
+"""Guessing what a table's columns hold, for a starter spec."""
 
 import re
 import warnings
@@ -25,12 +25,12 @@ _PERSONAL_NAME = re.compile(
 )
 # These may also name a kind of thing, or say whether someone has a phone.
 _CONTACT_NAME = re.compile(r"names?|(.* )?(e ?mail|(tele)?phone|mobile|passport|iban|address)( (no|number|address))?")
-_FEW = 20  # a column with no more values than this identifies nobody
-_SENTENCE = 6  # words
+_FEW = 20  # A column with no more values than this identifies nobody.
+_SENTENCE = 6  # Text with this many words in a cell is free text.
 
 
 def kind_of(name: str, cells: pl.Series) -> str:
-    """One of number, boolean, date, category and other."""
+    """What a column holds: "number", "boolean", "date", "category" or "other"."""
     if cells.dtype == pl.Boolean:
         return "boolean"
     if cells.dtype in (pl.Date, pl.Datetime):
@@ -48,15 +48,15 @@ def kind_of(name: str, cells: pl.Series) -> str:
     numeric = text.cast(float, strict=False).is_not_null() | are_numbers(text)
     odd = (filled & ~numeric).arg_true()
     if present.str.contains(_PERCENTAGE).all():
-        _warn(f"{name!r} is taken as a category, since it holds percentages; to use numbers, save it without the sign")
+        warn(f"{name!r} is taken as a category, since it holds percentages; to use numbers, save it without the sign")
     elif 0 < len(odd) < 0.1 * len(present):
         where = f"{len(odd):,} of {len(cells):,} rows, starting at row {odd[0] + 1:,}"
-        _warn(f"{name!r} is taken as a category, since it has text in {where}; if that means none, use --missing")
-    return "category" if len(odd) or present.str.contains("^0[0-9]+$").any() else "number"  # leading zeros mark a code
+        warn(f"{name!r} is taken as a category, since it has text in {where}; if that means none, use --missing")
+    return "category" if len(odd) or present.str.contains("^0[0-9]+$").any() else "number"  # 007 is a code.
 
 
 def identifies(name: str, cells: pl.Series, kind: str) -> str | None:
-    """Why a column would single people out, and so is no feature."""
+    """The reason why a column would single people out and so is no feature, if there is one."""
     if kind not in ("integer", "category") or not len(cells := cells.drop_nulls()):
         return None
     words, values = _words(name), cells.n_unique()
@@ -105,5 +105,6 @@ def _are_dates(text: pl.Series) -> bool:
     return all(each is not None and abs(each) < 50_000 for each in days)
 
 
-def _warn(message: str) -> None:
+def warn(message: str) -> None:
+    """Tell the reader of a starter spec what to check."""
     warnings.warn(message, HedgerowWarning, stacklevel=3)

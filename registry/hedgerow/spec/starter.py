@@ -1,35 +1,39 @@
-"""A first spec for a file, in TOML."""
+"""Writing a first spec for a table, in TOML."""
 
 import json
+import math
 import re
-import warnings
 from datetime import date, timedelta
 from typing import Any
 
+import attrs
 import numpy as np
 
-from hedgerow.spec import guesses
+from hedgerow.spec import advice, guesses
 from hedgerow.tables import TableFile, dates, encoding
 from hedgerow.tables.frame import Frame
 from hedgerow.tables.labels import fold
-from hedgerow_core import Array, Column, HedgerowError, HedgerowWarning, Label, are_quantities, distinct_labels
+from hedgerow_core import Array, Column, HedgerowError, Label, are_quantities, distinct_labels
 
 _MOST_CATEGORIES = 1000
-_SHORT_LIST = 12  # A feature with more categories than this has them found privately.
+_SHORT_LIST = 20  # A feature with more categories than this has them found privately.
 _DOZENS = 24  # A value that fewer users hold is never printed.
+_JUDGED_USERS = 20_000  # This many users suffice to show that a column gives the target away.
 _READ = "  # read from the rows"
 _READ_NOTE = f"""\
 # The lines marked "read from the rows" list values that {_DOZENS} or more users hold each. They must be public:
-# the model shows them, and the guarantee does not cover them. If one is not, write "category" in its place.
+# the model shows them, and the guarantee does not cover them. If a list is not public, have it found privately:
+# write "category" as the feature's type, or target_type = "category" in place of the classes.
 """
 _PRIVATE_NOTE = """\
-# Ranges and categories are found from the data, and paid for from the budget. Declare those that are public:
+# Ranges and categories that are not given are found privately, from the budget. Declare those that are public:
 # age = { min = 18, max = 90, integer = true } or sector = { categories = ["private", "public"] }"""
 _PUBLIC_NOTE = "# These values were read from the file. The model shows them, and the guarantee does not cover them."
 _REST = """
+# {outlook}
 [privacy]
 epsilon = 1.0  # lower is more private; inf switches privacy off
-delta = 1e-5
+delta = 1e-{digits}
 
 [conformal]  # without this section every user trains, and there are no sets or intervals
 alpha = 0.1
@@ -37,7 +41,7 @@ alpha = 0.1
 
 
 def starter_spec(file: TableFile, target: str, user: str | None, public: bool) -> str:
-    """The file's column names and types. Ranges, and values that few users hold, appear only if it is `public`."""
+    """A spec with the table's columns. Ranges, and values that few users hold, appear only if it is `public`."""
     if user is not None and fold(user) == fold(target):
         raise HedgerowError(f"the target {target!r} cannot also be the user")
     named = [Column(name, "category") for name in (target, user) if name is not None]
@@ -54,14 +58,109 @@ def starter_spec(file: TableFile, target: str, user: str | None, public: bool) -
     target_kind = kinds.pop(target)
     reasons = {name: guesses.identifies(name, text.columns[name], kind) for name, kind in kinds.items()}
     unit, owner = (f"user = {_toml(user)}", user) if user else _guess_user(text, kinds, reasons)
-    users = encoding.open_categories(text, owner)[0] if owner else np.arange(len(frame))
-    target_lines = _target(frame, target, target_kind, public, users)
-    features = [_feature(frame, name, kind, reasons[name], public, users) for name, kind in kinds.items()]
-    if all(line.startswith("#") for line in features):
+    table = _Table(frame, encoding.open_categories(text, owner)[0] if owner else np.arange(len(frame)), public)
+    classes = target_kind != "number" and not (
+        target_kind == "integer" and are_quantities(_whole_counts(frame, target))
+    )
+    labels = _labels(frame, target) if classes else []
+    target_line = table.classes(target, labels) if classes else table.target_range(target, target_kind)
+    features = {name: table.feature(name, kind, reasons[name]) for name, kind in kinds.items()}
+    if not (used := {name: kinds[name] for name, line in features.items() if not line.startswith("#")}):
         raise HedgerowError(f"{file} has no column that could be a feature")
+    table.check_target(target, classes, used)
+
+    # A guessed id that is only pointed out does not change the unit of privacy.
+    users = len(frame) if unit.startswith("#") else len(np.unique(table.users))
+    rarest = table.rarest(target, labels) if classes else None
+    outlook = advice.outlook(users, rarest).replace("\n", "\n# ")
+    rest = _REST.format(outlook=outlook, digits=max(5, math.ceil(math.log10(2 * users))))
     note = _PUBLIC_NOTE if public else _PRIVATE_NOTE
-    lines = ["[data]", *target_lines, unit, "", note, "[data.features]", *features, _REST]
-    return "\n".join([_READ_NOTE] * any(line.endswith(_READ) for line in lines) + lines)
+    lines = ["[data]", f"target = {_toml(target)}", target_line, unit, "", note, "[data.features]", *features.values()]
+    return "\n".join([_READ_NOTE] * any(line.endswith(_READ) for line in lines) + [*lines, rest])
+
+
+@attrs.frozen(eq=False)
+class _Table:
+    """A table with a code for each row's user. Its methods write the spec's lines."""
+
+    frame: Frame
+    users: Array
+    public: bool
+
+    def target_range(self, name: str, kind: str) -> str:
+        if self.public and len(values := _finite(self.frame, name)):
+            return f"target_range = {_toml(_bounds(values, kind))}"
+        return 'target_type = "number"  # or "category"; if the range is public, give target_range instead'
+
+    def classes(self, name: str, classes: list[Label]) -> str:
+        if not 0 < len(classes) <= _MOST_CATEGORIES:
+            raise HedgerowError(
+                f"the target {name!r} has {len(classes):,} classes; 1 to {_MOST_CATEGORIES:,} can be used"
+            )
+        if self.public:
+            return f"classes = {_toml(classes)}"
+        if self.rarest(name, classes) < _DOZENS:
+            finding = f"the classes of {name!r} are not listed, since under {_DOZENS} users hold one of them"
+            guesses.warn(f"{finding}; a fit will not find it, so list them yourself if they are public")
+            return 'target_type = "category"  # or "number"; if the classes are public, list them instead'
+        return f"classes = {_toml(classes)}{_READ}"
+
+    def feature(self, name: str, kind: str, reason: str | None) -> str:
+        key, values = name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _toml(name), self.frame.columns[name]
+        if kind == "other" or reason:
+            return f"# {key} is left out: {reason or 'it holds neither numbers, labels nor dates'}"
+        if values.n_unique() == 1 and len(values) >= _DOZENS:
+            return f"# {key} is left out: it is the same in every row"
+        if kind == "date":
+            return _date_feature(self.frame, name, key, self.public)
+        kind = "category" if kind == "integer" and guesses.is_named_as_id(name) else kind
+        if kind == "boolean":
+            return f'{key} = "boolean"'
+        if not self.public:
+            common = self._common_labels(name, _SHORT_LIST if kind == "category" else 2)
+            if common == [0, 1] and kind == "integer":
+                return f'{key} = "boolean"{_READ}'
+            return f"{key} = {{ categories = {_toml(common)} }}{_READ}" if common else f'{key} = "{kind}"'
+        if kind == "category":
+            if not 0 < len(labels := _labels(self.frame, name)) <= _MOST_CATEGORIES:
+                return f"# {key} is left out: it has too many different values for a category"
+            return f"{key} = {{ categories = {_toml(labels)} }}"
+        if not len(numbers := _finite(self.frame, name)):
+            return f"# {key} is left out: it is empty"
+        low, high = _bounds(numbers, kind)
+        return f"{key} = {{ min = {low}, max = {high}{', integer = true' * (kind == 'integer')} }}"
+
+    def check_target(self, name: str, classes: bool, features: dict[str, str]) -> None:
+        """Warn of rows that lack the target, and of features that give it away."""
+        target = self._values(name, ordered=not classes)
+        if (missing := target < 0 if classes else np.isnan(target)).any():
+            guesses.warn(f"{name!r} is missing in {missing.sum():,} of {len(target):,} rows; remove them before a fit")
+        # A user's rows would give each other away, so only one of them is judged.
+        rows = np.flatnonzero(~missing)[np.unique(self.users[~missing], return_index=True)[1]]
+        rows = rows[:: len(rows) // _JUDGED_USERS + 1]
+        for feature, kind in features.items():
+            ordered = kind in ("number", "integer")
+            if advice.gives_away(self._values(feature, ordered)[rows], target[rows], ordered, classes):
+                guesses.warn(
+                    f"{feature!r} nearly gives {name!r} away; leave it out unless it is known before the outcome"
+                )
+
+    def _values(self, name: str, ordered: bool) -> Array:
+        return encoding.numbers(self.frame, name) if ordered else encoding.open_categories(self.frame, name)[0]
+
+    def _common_labels(self, name: str, most: int) -> list[Label]:
+        """The column's labels if it has up to `most`, and dozens of users hold each of them. Otherwise none."""
+        if self.frame.columns[name].n_unique() > most + len(encoding.NO_NUMBER):
+            return []
+        labels = _labels(self.frame, name)
+        return labels if 0 < len(labels) <= most and self.rarest(name, labels) >= _DOZENS else []
+
+    def rarest(self, name: str, labels: list[Label]) -> int:
+        """The fewest users who hold one of these labels. An infinity cannot be declared, so nobody holds it."""
+        codes, spellings = encoding.open_categories(self.frame, name)
+        pairs = np.unique((self.users.astype(np.int64) * len(spellings) + codes)[codes >= 0])
+        held = dict(zip(spellings, np.bincount(pairs % len(spellings)).tolist(), strict=True))
+        return int(min(0 if label in (math.inf, -math.inf) else held[label] for label in labels))
 
 
 def _guess_user(frame: Frame, kinds: dict[str, str], reasons: dict[str, str | None]) -> tuple[str, str | None]:
@@ -76,51 +175,10 @@ def _guess_user(frame: Frame, kinds: dict[str, str], reasons: dict[str, str | No
         f"{name!r} looks like an id, and repeats: it has {filled[name].n_unique():,} values in {len(frame):,} rows"
     )
     if sure and len(filled[name]) == len(frame):
-        warnings.warn(f"{finding}, so it is taken as the user", HedgerowWarning, stacklevel=3)
+        guesses.warn(f"{finding}, so it is taken as the user")
         return f"user = {_toml(name)}  # its values repeat; privacy and coverage are for each of them", name
-    warnings.warn(f"{finding}; if it says whose a row is, name it with --user", HedgerowWarning, stacklevel=3)
+    guesses.warn(f"{finding}; if it says whose a row is, name it with --user")
     return f"# user = {_toml(name)}  # its values repeat; without a user, each row is protected on its own", name
-
-
-def _target(frame: Frame, name: str, kind: str, public: bool, users: Array) -> list[str]:
-    lines = [f"target = {_toml(name)}"]
-    if kind == "number" or (kind == "integer" and are_quantities(_whole_counts(frame, name))):
-        if public and len(values := _finite(frame, name)):
-            return [*lines, f"target_range = {_toml(_bounds(values, kind))}"]
-        return [*lines, 'target_type = "number"  # or "category"; if the range is public, give target_range instead']
-    if not public:
-        if common := _common_labels(frame, name, users, _MOST_CATEGORIES):
-            return [*lines, f"classes = {_toml(common)}{_READ}"]
-        return [*lines, 'target_type = "category"  # or "number"; if the classes are public, list them instead']
-    classes = _labels(frame, name)
-    if not 0 < len(classes) <= _MOST_CATEGORIES:
-        raise HedgerowError(f"the target {name!r} has {len(classes):,} classes; 1 to {_MOST_CATEGORIES:,} can be used")
-    return [*lines, f"classes = {_toml(classes)}"]
-
-
-def _feature(frame: Frame, name: str, kind: str, reason: str | None, public: bool, users: Array) -> str:
-    key = name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _toml(name)
-    if kind == "other" or reason:
-        return f"# {key} is left out: {reason or 'it holds neither numbers, labels nor dates'}"
-    if kind == "date":
-        return _date_feature(frame, name, key, public)
-    kind = "category" if kind == "integer" and guesses.is_named_as_id(name) else kind
-    if not public and kind != "boolean":
-        common = _common_labels(frame, name, users, _SHORT_LIST if kind == "category" else 2)
-        if common == [0, 1] and kind == "integer":
-            return f'{key} = "boolean"{_READ}'
-        if common:
-            return f"{key} = {{ categories = {_toml(common)} }}{_READ}"
-    if not public or kind == "boolean":
-        return f'{key} = "{kind}"'
-    if kind == "category":
-        if not 0 < len(labels := _labels(frame, name)) <= _MOST_CATEGORIES:
-            return f"# {key} is left out: it has too many different values for a category"
-        return f"{key} = {{ categories = {_toml(labels)} }}"
-    if not len(values := _finite(frame, name)):
-        return f"# {key} is left out: it is empty"
-    low, high = _bounds(values, kind)
-    return f"{key} = {{ min = {low}, max = {high}{', integer = true' * (kind == 'integer')} }}"
 
 
 def _date_feature(frame: Frame, name: str, key: str, public: bool) -> str:
@@ -132,10 +190,10 @@ def _date_feature(frame: Frame, name: str, key: str, public: bool) -> str:
     except HedgerowError:
         doubt = "its years have two digits" if any(each.short_year for each in readings) else "not all dates are clear"
         example = "{ min = 2000-01-01, max = 2029-12-31, day_first = true }"
-        warnings.warn(f"{name!r} is left out, since {doubt}; see its line in the spec", HedgerowWarning, stacklevel=4)
+        guesses.warn(f"{name!r} is left out, since {doubt}; see its line in the spec")
         return f"# {key} is left out: {doubt}; save them as 2024-01-31, or declare them like {example}"
     keys = [] if day_first is None else [f"day_first = {_toml(day_first)}"]
-    if public and len(days := days[(days > -700_000) & (days < 2_900_000)]):  # the years 1 to 9999
+    if public and len(days := days[(days > -700_000) & (days < 2_900_000)]):  # These are the years 1 to 9999.
         low, high = (date(1970, 1, 1) + timedelta(end) for end in (np.floor(days.min()), np.ceil(days.max())))
         keys = [f"min = {low}", f"max = {high}", *keys]
     return f"{key} = {{ {', '.join(['type = ' + _toml('date'), *keys])} }}" if keys else f'{key} = "date"'
@@ -155,17 +213,6 @@ def _finite(frame: Frame, name: str) -> Array:
 def _bounds(values: Array, kind: str) -> list[float]:
     bounds = [float(values.min()), float(values.max())]
     return [int(bound) if kind == "integer" and abs(bound) < 2**53 else bound for bound in bounds]
-
-
-def _common_labels(frame: Frame, name: str, users: Array, most: int) -> list[Label]:
-    """The column's labels if it has from two to `most`, and dozens of users hold each of them. Otherwise none."""
-    if frame.columns[name].n_unique() > most + len(encoding.NO_NUMBER):
-        return []
-    codes, labels = encoding.open_categories(frame, name)
-    if not 2 <= len(labels) <= most or {np.inf, -np.inf} & set(labels):
-        return []
-    held = np.unique((users.astype(np.int64) * len(labels) + codes)[codes >= 0]) % len(labels)
-    return _labels(frame, name) if np.bincount(held).min() >= _DOZENS else []
 
 
 def _labels(frame: Frame, name: str) -> list[Label]:

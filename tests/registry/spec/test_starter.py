@@ -12,7 +12,9 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 ROWS = np.arange(600)
 RNG = np.random.default_rng(0)
-VISITS = pd.DataFrame({"age": RNG.integers(18, 90, 600), "pay": RNG.permutation(10**5)[:600], "y": ROWS % 2})
+VISITS = pd.DataFrame(
+    {"age": RNG.integers(18, 90, 600), "pay": RNG.permutation(10**5)[:600], "y": RNG.permutation(600) % 2}
+)
 DAYS = pd.Series(pd.date_range("2023-01-01", periods=600))
 
 
@@ -109,7 +111,7 @@ def test_short_lists_of_common_values_are_declared_and_ranges_never_are(start, f
         sex=ROWS % 2 + 1,
         plan=["basic", "family", "premium"] * 200,
         grade=ROWS % 3,
-        town=[f"T{row % 20}" for row in ROWS],
+        town=[f"T{row % 24}" for row in ROWS],
     )
     assert data["classes"] == [0, 1]
     assert data["features"] == {
@@ -123,8 +125,9 @@ def test_short_lists_of_common_values_are_declared_and_ranges_never_are(start, f
 
 def test_a_value_that_few_users_hold_is_never_declared(start):
     rare = np.where(ROWS < 100, "rare", "usual")
-    assert start(y=rare, job=rare)["classes"] == ["rare", "usual"]
-    data = start(user="who", who=ROWS // 5, y=rare, job=rare, dose=(ROWS < 100) * 70)
+    assert start(y=rare)["classes"] == ["rare", "usual"]
+    with pytest.warns(hedgerow.HedgerowWarning, match="classes of 'y' are not listed"):
+        data = start(user="who", who=ROWS // 5, y=rare, job=rare[::-1], dose=(ROWS >= 500) * 70)
     assert "rare" not in str(data) and data["features"]["dose"] == "integer"
 
 
@@ -136,3 +139,47 @@ def test_surnames_are_left_out_however_few_they_are(start, name):
 def test_classes_that_differ_only_in_case_stay_apart(start):
     with pytest.warns(hedgerow.HedgerowWarning, match="only in letter case"):
         assert start(public=True, y=["AA", "Aa", "aa"] * 200)["classes"] == ["AA", "Aa", "aa"]
+
+
+Y = VISITS.y.to_numpy()
+COST = RNG.lognormal(5, 1, 600)
+
+
+@pytest.mark.parametrize(
+    ("y", "leak"),
+    [
+        (Y, np.where(ROWS < 10, "open", np.where(Y, "closed", "open"))),
+        (Y, Y * COST),
+        (Y, np.where(Y, COST, np.nan)),
+        (ROWS < 25, (ROWS < 25) + COST / 1e4),
+        (COST, np.log(COST).round(1)),
+    ],
+    ids=["status", "amount", "missing", "rare", "logarithm"],
+)
+def test_a_column_that_gives_the_target_away_gets_a_warning(start, y, leak):
+    with pytest.warns(hedgerow.HedgerowWarning, match="'later' nearly gives 'y' away"):
+        assert "later" in start(y=y, later=leak)["features"]
+
+
+def test_a_strong_feature_or_one_that_only_tells_users_apart_gets_none(start):
+    start(score=Y + RNG.normal(0, 0.4, 600))
+    start(user="who", who=ROWS // 10, y=COST[ROWS // 10], height=COST[::-1][ROWS // 10])
+
+
+def test_a_constant_column_is_left_out_but_a_flag_that_is_often_blank_is_not(start):
+    features = start(study=1, site="north", flag=np.where(ROWS < 100, "Y", None))["features"]
+    assert list(features) == ["age", "pay", "flag"] and features["flag"] == {"categories": ["Y"]}
+
+
+def test_rows_that_a_fit_would_refuse_get_a_warning(start):
+    with pytest.warns(hedgerow.HedgerowWarning, match="'y' is missing in 7 of 600 rows"):
+        start(y=np.where(ROWS < 7, np.nan, Y))
+
+
+def test_the_outlook_and_delta_follow_the_number_of_users(tmp_path):
+    rows = np.arange(120_000)
+    pd.DataFrame({"who": rows // 400, "x": rows % 7, "y": rows % 11 > 3}).to_parquet(tmp_path / "table")
+    few, many = (starter_spec(hedgerow.open_table(tmp_path / "table"), "y", user, False) for user in ("who", None))
+    assert "under 500 users" in few and tomllib.loads(few)["privacy"]["delta"] == 1e-5
+    assert "rarest class" not in many and "rarest class" in few
+    assert "30,000 users or more" in many and tomllib.loads(many)["privacy"]["delta"] == 1e-6

@@ -41,9 +41,10 @@ def read_parquet(files: Sequence[Path], request: Request) -> Iterator[Frame]:
 
 def read_arrow(path: Path, is_stream: bool, request: Request) -> Iterator[Frame]:
     scan = pl.read_ipc_stream(path).lazy() if is_stream else pl.scan_ipc([path], glob=False)
-    places, rows = request.places(scan.collect_schema().names()), scan.select(pl.len()).collect().item()
+    header = scan.collect_schema().names()
+    places, rows = request.places(header), scan.select(pl.len()).collect().item()
     request.check_expansion(path.stat().st_size, rows * len(places), SMALL_CELLS, "values")
-    return _batches([Part(path, scan.select(pl.nth(at).alias(name) for name, at in places.items()), [rows])], request)
+    return _batches([Part(path, _selected(scan, header, places), [rows])], request)
 
 
 def parquet_parts(files: Sequence[Path], request: Request) -> list[Part]:
@@ -69,16 +70,17 @@ def _parquet_part(file: Path, request: Request) -> tuple[Part, int, int]:
         footer = pq.read_metadata(path := Path(os.path.abspath(file)))
     except (OSError, ValueError, pa.ArrowException):
         raise HedgerowError(f"cannot read {file}: it is not a whole Parquet file") from None
-    schema = pl.scan_parquet([path], glob=False, hive_partitioning=False).collect_schema()
+    scan = pl.scan_parquet([path], glob=False, hive_partitioning=False)
+    schema = scan.collect_schema()
     # Spark's INT96 times are read as nanoseconds by default, which span only the years 1677 to 2262.
-    wide = {column.path for column in footer.schema if column.physical_type == "INT96"}
-    types = {name: pl.Datetime("us") if name in wide else dtype for name, dtype in schema.items()}
-    partitions = _partitions(path, {*map(fold, schema)})
-    scan = pl.scan_parquet([path], glob=False, hive_partitioning=False, schema=types if wide else None)
+    if wide := {column.path for column in footer.schema if column.physical_type == "INT96"}:
+        types = {name: pl.Datetime("us") if name in wide else dtype for name, dtype in schema.items()}
+        scan = pl.scan_parquet([path], glob=False, hive_partitioning=False, schema=types)
+    if partitions := _partitions(path, {*map(fold, schema)}):
+        scan = scan.with_columns(value.alias(name) for name, value in partitions.items())
     header = [*schema, *partitions]
     places = locate(request.names, header, str(file), request.others)
-    scan = scan.with_columns(value.alias(name) for name, value in partitions.items())
-    scan = scan.select(pl.nth(at).alias(name) for name, at in places.items())
+    scan = _selected(scan, header, places)
 
     groups, values, unpacked = list(map(footer.row_group, range(footer.num_row_groups))), 0, 0
     wanted = {header[at] for at in places.values()}
@@ -92,6 +94,11 @@ def _parquet_part(file: Path, request: Request) -> tuple[Part, int, int]:
             unpacked += counts * max(column.length, 0) + sum(abs(g.column(at).total_uncompressed_size) for g in groups)
     lengths = [max(group.num_rows, 0) for group in groups]
     return Part(path, scan, lengths), max(values, sum(lengths)), unpacked
+
+
+def _selected(scan: pl.LazyFrame, header: list[str], places: dict[str, int]) -> pl.LazyFrame:
+    renamed = {header[at]: name for name, at in places.items() if header[at] != name}
+    return scan.select(pl.nth(*places.values())).rename(renamed)
 
 
 def _partitions(file: Path, taken: Collection[str]) -> dict[str, pl.Expr]:

@@ -110,8 +110,9 @@ class _Layout:
         if not self._well_quoted(block):
             return None
         text = {column.name for column in self.request.wanted if column.kind != "number"}
-        numeric = {self.places[name] for name in self.request.numeric if name not in text}
-        data, attempts = block.encode(), [numeric, set()] if numeric and self.notation.is_plain else [set()]
+        plain = (name for name in self.request.numeric if self.request.notation_of(name, self.notation).is_plain)
+        numeric = {self.places[name] for name in plain if name not in text}
+        data, attempts = block.encode(), [numeric, set()] if numeric else [set()]
         # polars would pad short rows to a wide header, and make a column for each cell of an overlong first row.
         padded = len(self.header) * block.count("\n") > 2 * len(block)
         overlong = block.partition("\n")[0].count(self.separator) > FILE_COLUMNS

@@ -19,6 +19,7 @@ from hedgerow_core import Array, Column, Floats, HedgerowError, Label, Schema, S
 # Where a number is expected, these too can only mean that there is none.
 NO_NUMBER = sorted({*map(fold, MISSING), "none", "?", "-", "."})
 _WORDS = dict.fromkeys(NO_NUMBER, math.nan) | {"true": 1.0, "false": 0.0}
+_ASCII = str.maketrans("\N{MINUS SIGN}\N{FULLWIDTH HYPHEN-MINUS}\N{FULLWIDTH FULL STOP}", "--.")
 _MANY, _LEAST_ROWS = 0.25, 3  # A warning on bounds needs this share of a column's values, and this many.
 _SAMPLE_ROWS = 128
 _SLACK = 0.01  # Bounds may have been rounded by this share of their range.
@@ -153,7 +154,7 @@ def _number(cell: Any) -> float | None:
     if "_" in (text := str(label)):  # float would read 2023_01 as 202301
         return None
     try:
-        return float(text.replace("\N{MINUS SIGN}", "-"))
+        return float(text.translate(_ASCII))
     except ValueError:
         return _WORDS.get(fold(text))
 

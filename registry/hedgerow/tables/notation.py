@@ -43,19 +43,28 @@ class Notation:
     given: str | None = None  # The user named this mark.
     usual: str = "."  # A file with semicolons usually has decimal commas.
     shown: set[str] = attrs.Factory(set)  # The first rows of the file show these marks.
+    whole: bool = False  # The column holds integers, so between semicolons 1.200 is no fraction.
 
     @property
     def is_plain(self) -> bool:
         """Whether a column in which every cell is written as in Python can be read so."""
-        return ({self.given} if self.given else self.shown or {self.usual}) == {"."}
+        if self.given:
+            return self.given == "."
+        return (self.shown or {self.usual}) == {"."} and not (self.whole and self.usual == ",")
+
+    @property
+    def _has_commas(self) -> bool:
+        return self.given == "," if self.given else self.usual == "," and "." not in self.shown
 
     def standard(self, cells: pl.Series, place: Callable[[int], str]) -> pl.Series:
         """The column with its numbers written as in Python. `place` names a row for an error."""
         if cells.dtype.to_python() is not str:
             return cells
         text = cells.cast(str)
-        if self.is_plain and not text.str.contains(f"[0-9][{_GAPS}]|[,(]|{_CURRENCY}").any():
+        if self.is_plain and not text.str.contains(f"[0-9][{_GAPS}]|[0-9]-$|[,(]|{_CURRENCY}").any():
             return cells
+        if self._has_commas and text.str.contains("^-?[0-9]*(?:,[0-9]+)?$").all():  # Most such files need no more.
+            return text.str.replace(",", ".", literal=True)
         bare = _without_currency(text := text.str.strip_chars())
         point, comma = _fits(bare)
         amounts = (point | comma) & (bare != text) & text.str.contains(_CURRENCY)
@@ -88,7 +97,7 @@ class Notation:
         has_point, has_comma = (text.str.contains(mark, literal=True) for mark in ".,")
         # By custom $1,200 and 1.200 € are thousands, while 1.200, and 1,200 between semicolons, are fractions.
         euros = text.str.ends_with("€")
-        by_comma = comma & (~point | euros.zip_with(amounts, has_comma & (self.usual == ",")))
+        by_comma = comma & (~point | euros.zip_with(amounts, (has_comma | self.whole) & (self.usual == ",")))
         if len(shown) == 1:
             trusted = by_comma == ("," in shown)
         elif shown:
@@ -108,8 +117,8 @@ def _shown(point: pl.Series, comma: pl.Series) -> set[str]:
 
 
 def _without_currency(text: pl.Series) -> pl.Series:
-    """The cells without a currency at either end, and with a minus for an accountant's brackets."""
-    if not text.str.contains(rf"\(|{_CURRENCY}").any():
+    """The cells without a currency, and with a leading minus for an accountant's brackets or trailing minus."""
+    if not text.str.contains(rf"\(|[0-9]-$|{_CURRENCY}").any():
         return text
-    text = text.str.replace(rf"^({_CURRENCY}\s*)?\((.*)\)$", "-${1}${2}")
+    text = text.str.replace(rf"^({_CURRENCY}\s*)?(?:\((.*)\)|(.*[0-9])-)$", "-${1}${2}${3}")
     return text.str.replace(rf"^({_SIGN}){_CURRENCY}\s*|\s*{_CURRENCY}$", "${1}")

@@ -4,7 +4,7 @@ import warnings
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 
 import attrs
 import polars as pl
@@ -49,6 +49,10 @@ class Request:
     def numeric(self) -> list[str]:
         return list(dict.fromkeys(column.name for column in self.wanted if column.kind == "number" and not column.date))
 
+    @cached_property
+    def _integers(self) -> set[str]:
+        return {column.name for column in self.wanted if column.integer}
+
     def find_header(self, rows: Sequence[Sequence[str]]) -> tuple[tuple[int, int], int]:
         """How well the likeliest header fits (wanted names, then filled cells), and its position."""
         names = {fold(name) for name in self.names}
@@ -75,8 +79,13 @@ class Request:
         missing, notation = self.options.missing, notation or Notation(self.options.decimal)
         columns = {name: _without(missing, cells) for name, cells in columns.items()}
         for name in self.numeric:
-            columns[name] = _without(missing, notation.standard(columns[name], partial(self.place, name, first)))
+            standard = self.notation_of(name, notation).standard(columns[name], partial(self.place, name, first))
+            columns[name] = _without(missing, standard)
         return Frame(columns, max(map(len, columns.values())), first, typed, date_order=self.options.date_order)
+
+    def notation_of(self, name: str, notation: Notation) -> Notation:
+        """The file's notation for one column. A starter spec has yet to find out which columns hold integers."""
+        return attrs.evolve(notation, whole=name in self._integers or (self.others and notation.shown == {","}))
 
     def place(self, name: str, first: int, row: int) -> str:
         return f"{self.source}, column {name!r}, row {first + row + 1:,}"

@@ -92,7 +92,7 @@ def test_a_float32_cell_matches_the_category_that_it_stands_for(series, copies):
 @forms
 @sizes
 def test_numbers_in_text_are_read_and_other_text_is_refused(form, copies):
-    cells = [" 1.5", "NA", "?", "\N{MINUS SIGN}2", "1e400", "True"] * copies
+    cells = [" 1.5", "NA", "?", "\N{MINUS SIGN}2\N{FULLWIDTH FULL STOP}0", "1e400", "True"] * copies
     assert_array_equal(read_features(form({"x": cells}), one(Column("x")))[:6, 0], [1.5, NAN, NAN, -2, np.inf, 1])
     with pytest.raises(HedgerowError, match=f"column 'x', row {len(cells) + 1}: '5 kg' is not a number"):
         read_features(form({"x": [*cells, "5 kg"]}), one(Column("x")))

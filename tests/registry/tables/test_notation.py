@@ -33,7 +33,7 @@ def read(request, tmp_path):
         {"£1,234,567": 1234567, "£1,200": 1200},
         {"CHF 1'200.50": 1200.5, "20 CHF": 20},
         {"₹1,23,456": 123456},
-        {"1,5": 1.5, "1 234,25": 1234.25},
+        {"1,5": 1.5, "2,5-": -2.5, "1 234,25": 1234.25},
     ],
 )
 def test_amounts_are_numbers_in_any_table(read, values):
@@ -58,12 +58,16 @@ def test_a_doubtful_amount_is_refused_with_its_row(read, cells, message):
         read(*cells)
 
 
-def test_between_semicolons_a_point_sets_off_thousands_only_if_the_user_says_so(tmp_path):
-    def first(*cells, **options):
+def test_between_semicolons_a_point_sets_off_thousands_only_for_an_integer_or_if_the_user_says_so(tmp_path):
+    def first(*cells, integer=False, **options):
         csv.writer(text := io.StringIO(), delimiter=";").writerows([("x", "y"), *((cell, 0) for cell in cells)])
         (tmp_path / "table.csv").write_text(text.getvalue())
-        return read_features(open_table(tmp_path / "table.csv", **options), SCHEMA)[0, 0]
+        schema = Schema((Column("x", integer=integer),), SCHEMA.target)
+        return read_features(open_table(tmp_path / "table.csv", **options), schema)[0, 0]
 
     assert first("1.125", "2.5") == 1.125 and first("1.125", "2,5", decimal=",") == 1125
     with pytest.raises(HedgerowError, match="--decimal"):
         first("1.125", "2,5")
+    assert first("1.125", "2,0", integer=True) == 1125
+    with pytest.raises(HedgerowError, match="--decimal"):
+        first("1.125", "2.0", integer=True)

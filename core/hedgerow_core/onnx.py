@@ -1,7 +1,7 @@
 """How a plugin describes its arithmetic for ONNX export. Nothing here needs the `onnx` package."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol, TypeAlias, runtime_checkable
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeAlias, cast
 
 import attrs
 import numpy as np
@@ -11,6 +11,12 @@ from hedgerow_core.errors import HedgerowError
 from hedgerow_core.tree import Forest
 
 Operand: TypeAlias = "Tensor | Array | Sequence[int] | float"
+_Binary: TypeAlias = Callable[["Tensor", Operand], "Tensor"]
+
+
+def _binary(operator: str) -> tuple[_Binary, _Binary]:
+    """The methods for a tensor on the left of an operator, and on its right."""
+    return lambda self, other: onnx_op(operator, self, other), lambda self, other: onnx_op(operator, other, self)
 
 
 @attrs.frozen(eq=False)
@@ -30,46 +36,19 @@ class Tensor:
         """(N, len(positions)) from an (N, K) tensor."""
         return onnx_op("Gather", self, np.array(positions, np.int64), axis=1)
 
-    def __add__(self, other: Operand) -> "Tensor":
-        return onnx_op("Add", self, other)
-
-    def __sub__(self, other: Operand) -> "Tensor":
-        return onnx_op("Sub", self, other)
-
-    def __rsub__(self, other: Operand) -> "Tensor":
-        return onnx_op("Sub", other, self)
-
-    def __mul__(self, other: Operand) -> "Tensor":
-        return onnx_op("Mul", self, other)
-
-    def __truediv__(self, other: Operand) -> "Tensor":
-        return onnx_op("Div", self, other)
-
-    def __rtruediv__(self, other: Operand) -> "Tensor":
-        return onnx_op("Div", other, self)
-
-    def __matmul__(self, other: Operand) -> "Tensor":
-        return onnx_op("MatMul", self, other)
+    __add__, __radd__ = _binary("Add")
+    __sub__, __rsub__ = _binary("Sub")
+    __mul__, __rmul__ = _binary("Mul")
+    __truediv__, __rtruediv__ = _binary("Div")
+    __matmul__, __rmatmul__ = _binary("MatMul")
+    __lt__, __gt__ = _binary("Less")
+    __le__, __ge__ = _binary("LessOrEqual")
 
     def __neg__(self) -> "Tensor":
         return onnx_op("Neg", self)
 
-    def __lt__(self, other: Operand) -> "Tensor":
-        return onnx_op("Less", self, other)
-
-    def __le__(self, other: Operand) -> "Tensor":
-        return onnx_op("LessOrEqual", self, other)
-
-    def __gt__(self, other: Operand) -> "Tensor":
-        return onnx_op("Greater", self, other)
-
-    def __ge__(self, other: Operand) -> "Tensor":
-        return onnx_op("GreaterOrEqual", self, other)
-
     def __bool__(self) -> bool:
         raise TypeError("a tensor has no values yet; use the operator 'Where' in place of `if`")
-
-    __radd__, __rmul__ = __add__, __mul__
 
 
 def onnx_op(operator: str, *inputs: Operand, **attributes: Any) -> Tensor:
@@ -105,22 +84,10 @@ class OnnxCases:
     context: dict[str, Tensor]
 
 
-@runtime_checkable
 class OnnxExportable(Protocol):
-    """A plugin that can be part of an ONNX model. Its `to_onnx` does on tensors what one of its methods does on arrays.
+    """A plugin that can be part of an ONNX model. See `onnx_of`."""
 
-    | Plugin | Signature | Stands for |
-    |---|---|---|
-    | predictor | `to_onnx(features)` | `predict` |
-    | loss | `to_onnx(margins)` | `link` |
-    | score for classes | `to_onnx(prob)` | `nonconformity` |
-    | score for numbers | `to_onnx(prediction, threshold)` | `interval` |
-    | thresholds | `to_onnx(cases, promise)` | `thresholds` |
-    | grouping | `to_onnx(cases)` | `assign` for every class, as int64 |
-    """
-
-    def to_onnx(self, *inputs: Any) -> Tensor:
-        """Raise `NotExportable` under options that ONNX cannot hold."""
+    def to_onnx(self, *inputs: Any) -> Tensor: ...
 
 
 class NotExportable(HedgerowError):
@@ -132,7 +99,21 @@ class NotExportable(HedgerowError):
 
 
 def onnx_of(plugin: object, *inputs: Any) -> Tensor:
-    """A plugin's part of the ONNX model. One that is not `OnnxExportable` is refused."""
-    if not isinstance(plugin, OnnxExportable):
+    """A plugin's part of the ONNX model, from its method `to_onnx`. A plugin without one is refused.
+
+    That method does on tensors what another does on arrays. It raises `NotExportable` under options that ONNX cannot
+    hold.
+
+    | Plugin | Signature | Stands for |
+    |---|---|---|
+    | predictor | `to_onnx(features)` | `predict` |
+    | loss | `to_onnx(margins)` | `link` |
+    | target kind | `to_onnx(values, schema)` | some of its `outputs`, by name |
+    | score for classes | `to_onnx(prob)` | `nonconformity` |
+    | score for numbers | `to_onnx(prediction, threshold)` | `interval` |
+    | thresholds | `to_onnx(cases, promise)` | `thresholds` |
+    | grouping | `to_onnx(cases)` | `assign` for every class, as int64 |
+    """
+    if not (to_onnx := getattr(plugin, "to_onnx", None)):
         raise NotExportable(plugin, "it has no to_onnx method")
-    return plugin.to_onnx(*inputs)
+    return cast(Tensor, to_onnx(*inputs))

@@ -6,10 +6,27 @@ from typing import Any
 import attrs
 import numpy as np
 
-from hedgerow_core import Array, Column, Floats, Loss, Population, Predictor, Rows, Schema, Score, TargetSummary
+from hedgerow_core import (
+    Array,
+    Column,
+    Floats,
+    Loss,
+    Population,
+    Predictor,
+    Rows,
+    Schema,
+    Score,
+    TargetSummary,
+    Tensor,
+    onnx_op,
+)
 from hedgerow_plugins.learners.summary import buy_summary
 from hedgerow_plugins.losses.classes import Logistic, Softmax
+from hedgerow_plugins.metrics.classes import ClassMetrics
+from hedgerow_plugins.metrics.private import measure_privately
 from hedgerow_plugins.scores.probability import Threshold
+
+_SHOWN = 6
 
 
 @attrs.frozen
@@ -41,4 +58,16 @@ class Classes:
     def metrics(
         self, schema: Schema, predictor: Predictor, predictions: Floats, rows: Rows, weights: Floats, **options: Any
     ) -> dict[str, Any]:
-        return {"accuracy": float(np.average(predictions.argmax(axis=1) == rows.target, weights=weights))}
+        chances = self.outputs(schema, predictor)["probabilities"](predictions)
+        return ClassMetrics(schema.classes or (), options.get("positive")).exact(chances, rows.target, weights)
+
+    measure = staticmethod(measure_privately)
+
+    def describe(self, schema: Schema) -> str:
+        classes = schema.classes or ()
+        shown = [label if len(str(label)) <= 60 else f"{label!s:.60}..." for label in classes[:_SHOWN]]
+        more = len(classes) - _SHOWN
+        return f"one of {', '.join(map(repr, shown))}" + f" and {more:,} more" * (more > 0)
+
+    def to_onnx(self, values: Tensor, schema: Schema) -> dict[str, Tensor]:
+        return {"probabilities": onnx_op("Max", values.columns(0), 1.0) if len(schema.classes or ()) == 1 else values}

@@ -6,8 +6,24 @@ from typing import Any
 import attrs
 import numpy as np
 
-from hedgerow_core import Array, Column, Floats, Loss, Population, Predictor, Rows, Schema, Score, TargetSummary
+from hedgerow_core import (
+    EXPOSURE,
+    Array,
+    Column,
+    Floats,
+    Loss,
+    Population,
+    Predictor,
+    Rows,
+    Schema,
+    Score,
+    TargetSummary,
+    Tensor,
+    onnx_op,
+)
 from hedgerow_plugins.learners.summary import buy_summary, default_loss
+from hedgerow_plugins.metrics.numbers import NumberMetrics
+from hedgerow_plugins.metrics.private import measure_privately
 from hedgerow_plugins.scores.residuals import Absolute
 
 
@@ -33,4 +49,13 @@ class Number:
     def metrics(
         self, schema: Schema, predictor: Predictor, predictions: Floats, rows: Rows, weights: Floats, **options: Any
     ) -> dict[str, Any]:
-        return {"rmse": float(np.average((predictions[:, 0] - rows.target) ** 2, weights=weights) ** 0.5)}
+        exposure = rows.context.get(EXPOSURE, np.ones(len(rows)))
+        return NumberMetrics(schema.target, predictor).exact(predictions, rows.target, weights, exposure)
+
+    measure = staticmethod(measure_privately)
+
+    def describe(self, schema: Schema) -> str:
+        return "a number"
+
+    def to_onnx(self, values: Tensor, schema: Schema) -> dict[str, Tensor]:
+        return {"point": onnx_op("Squeeze", values.columns(0), [1])}

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from hedgerow.storage.contents import ModelContents
-from hedgerow_core import SAMPLE_WEIGHT, FeatureDistribution, Floats, Rows, distributions_of
+from hedgerow_core import SAMPLE_WEIGHT, FeatureDistribution, Floats, Rows, traits
 
 _NOISE_AT_EPSILON_ONE = 4  # about the noise in one count that takes the whole budget
 _CAPPED = 100  # Training caps the weights of no more users than this many times that noise.
@@ -29,7 +29,7 @@ class Baseline:
     @classmethod
     def of(cls, model: ModelContents) -> Self | None:
         """None for a model that keeps no distributions, such as an imported one."""
-        if not (distributions := distributions_of(model.predictor)):
+        if not (distributions := traits.Predictor.of(model.predictor).distributions):
             return None
         noise = _NOISE_AT_EPSILON_ONE / float(model.spec.get("privacy", {}).get("epsilon", math.inf))
         federation = next((job.federation for job in model.privacy.jobs if job.federation), None)

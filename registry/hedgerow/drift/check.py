@@ -42,7 +42,7 @@ def drift(model: ModelContents, table: Any, y: Any = None) -> dict[str, Any]:
         outcomes = Outcomes.of(ModelParts(schema.target, model.predictor, calibration if guarantee else None), rows)
         # Sample weights move a model's level on purpose, so it can be tested only with them.
         comparable = (SAMPLE_WEIGHT in schema.context) == (SAMPLE_WEIGHT in rows.context)
-        if training and comparable and (schema.classes or predicts_mean(model.predictor)):
+        if training and comparable and not schema.further and (schema.classes or predicts_mean(model.predictor)):
             level = level_shift(schema.target, model.predictor, training, outcomes, _LEVEL)
         if calibration and guarantee and outcomes.coverage:
             coverage = coverage_shift(schema, calibration, guarantee, outcomes.coverage, rows, _COVERAGE)
@@ -69,7 +69,7 @@ def _read(model: ModelContents, table: Any, y: Any) -> tuple[Frame, Rows, bool]:
     if y is not None or _has_labels(table, schema):
         context = held | {role: each for role, each in schema.context.items() if role in needed}
         return frame, read_rows(table if y is None else Labelled(table, y), attrs.evolve(schema, context=context)), True
-    unlabelled = attrs.evolve(schema, target=Column(schema.target.name), context=held)
+    unlabelled = attrs.evolve(schema, target=Column(schema.target.name), further=(), context=held)
     return frame, read_rows(Labelled(table, np.zeros(len(frame))), unlabelled), False
 
 
@@ -83,7 +83,7 @@ def _has(table: Any, schema: Schema, columns: Sequence[Column]) -> bool:
 
 def _has_labels(table: Any, schema: Schema) -> bool:
     """A table that awaits its outcomes may already have an empty column for them."""
-    if not _has(table, schema, [schema.target]):
+    if not _has(table, schema, schema.targets):
         return False
     parts = read_frame(table, schema, [schema.target]).slices(1000)
     return any(open_categories(part, schema.target.name)[1] for part in parts)

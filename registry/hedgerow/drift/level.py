@@ -11,7 +11,7 @@ from hedgerow.drift.baseline import Baseline
 from hedgerow.drift.coverage import evidence_against
 from hedgerow.evaluation.coverage import user_weights
 from hedgerow.evaluation.outcomes import Outcomes
-from hedgerow_core import EXPOSURE, Column, DevianceLoss, Floats, Predictor, Rows
+from hedgerow_core import EXPOSURE, Column, Floats, Predictor, Rows, traits
 
 _FEWEST_USERS = 30  # for a mean to be about normal
 # A model's own level is off by a bias from clipping, and by noise. Both were set so that none of the fits of
@@ -23,7 +23,7 @@ _UNIT_CHANGE = 3  # Exposure counts as being in another unit if it is this many 
 
 def predicts_mean(predictor: Predictor) -> bool:
     """Whether a predicted number should equal the outcome on average, which a quantile does not."""
-    return isinstance(getattr(predictor, "loss", None), DevianceLoss)
+    return traits.Loss.of(traits.Predictor.of(predictor).loss).deviance is not None
 
 
 def level_shift(

@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import attrs
-import numpy as np
 
-from hedgerow_core import Floats, Label
+from hedgerow_core import Label
 
-OF_DECISIONS = "recall", "precision", "specificity", "flagged"
-OF_PROMISES = "coverage", "positive_coverage", "risk", "set_size", "interval_width", *OF_DECISIONS
+_OF_DECISIONS = "recall", "precision", "specificity", "flagged"
+_OF_PROMISES = "coverage", "positive_coverage", "risk", "set_size", "interval_width", *_OF_DECISIONS
 
 
 @attrs.frozen
@@ -19,13 +18,6 @@ class Estimate:
     value: float
     low: float
     high: float
-
-    @classmethod
-    def of(cls, draws: Floats, least: float, most: float) -> Self:
-        """From plausible values, with the likeliest first. One that is NaN could be anything within the limits."""
-        low = np.quantile(np.clip(np.where(np.isnan(draws), least, draws), least, most), 0.025, method="lower")
-        high = np.quantile(np.clip(np.where(np.isnan(draws), most, draws), least, most), 0.975, method="higher")
-        return cls(float(np.clip(draws[0], low, high)), float(low), float(high))
 
     def plain(self) -> dict[str, Any]:
         return {"value": self.value, "interval": [self.low, self.high]}
@@ -68,9 +60,9 @@ class Evaluation:
             metrics["positive_coverage"] = exact(figures["by_class"][positive])["coverage"]
         bands = [
             Band(part["rows"] / figures["rows"], part["predicted"], exact(part)["observed"])
-            for part in figures["by_decile"].values()
+            for part in figures.get("by_decile", {}).values()
         ]
-        return cls(metrics, exact(figures["constant"]), tuple(bands), positive)
+        return cls(metrics, exact(figures.get("constant", {})), tuple(bands), positive)
 
     @property
     def exact(self) -> bool:
@@ -80,7 +72,7 @@ class Evaluation:
     def uncalibrated(self) -> Self:
         """What still holds once the model is calibrated anew."""
         return attrs.evolve(
-            self, metrics={name: each for name, each in self.metrics.items() if name not in OF_PROMISES}
+            self, metrics={name: each for name, each in self.metrics.items() if name not in _OF_PROMISES}
         )
 
     def plain(self) -> dict[str, dict[str, Any]]:

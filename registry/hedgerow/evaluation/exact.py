@@ -5,19 +5,20 @@ from typing import Any
 import numpy as np
 
 from hedgerow.evaluation.coverage import coverage_figures, user_weights, with_interval
-from hedgerow.evaluation.means import decision_counts
 from hedgerow.evaluation.outcomes import ModelParts, Outcomes
-from hedgerow_core import EXPOSURE, SAMPLE_WEIGHT, HedgerowError, Schema
+from hedgerow_core import SAMPLE_WEIGHT, Floats, HedgerowError, Schema
 
 
-def exact_figures(schema: Schema, model: ModelParts, outcomes: Outcomes) -> dict[str, Any]:
+def exact_figures(schema: Schema, model: ModelParts, outcomes: Outcomes, **options: Any) -> dict[str, Any]:
     """All that `Model.evaluate` gives. Rows count by their sample weight, except in what is promised."""
-    rows, weights = outcomes.rows, outcomes.context(SAMPLE_WEIGHT)
+    rows, weights = outcomes.rows, outcomes.rows.context.get(SAMPLE_WEIGHT, np.ones(len(outcomes.rows)))
     if not weights.sum() > 0:
         raise HedgerowError("there are no rows to evaluate" + " that have any weight" * bool(len(rows)))
     figures: dict[str, Any] = {"rows": len(rows)}
     with np.errstate(divide="ignore", invalid="ignore"):
-        figures |= model.metrics.exact(outcomes.predictions, rows.target, weights, outcomes.context(EXPOSURE))
+        figures |= model.target_kind.metrics(
+            schema, model.predictor, outcomes.predictions, rows, weights, **model.options | options
+        )
     if model.decision and outcomes.flagged is not None:
         cells = 2 * (rows.target == model.decision.positive) + outcomes.flagged
         table = np.bincount(cells, user_weights(rows.user), 4).astype(np.float64).reshape(2, 2)
@@ -27,3 +28,14 @@ def exact_figures(schema: Schema, model: ModelParts, outcomes: Outcomes) -> dict
         groups = rows.context.get("group")
         figures |= coverage_figures(schema, model.calibration, outcomes.coverage, rows.target, rows.user, groups)
     return figures
+
+
+def decision_counts(weights: Floats) -> dict[str, tuple[Floats, Floats]]:
+    """Each metric's numerator and denominator, from (..., 2, 2) weights by being a case, and by being flagged."""
+    (passed, false_alarms), (missed, caught) = np.moveaxis(weights, (-2, -1), (0, 1))
+    return {
+        "recall": (caught, caught + missed),
+        "precision": (caught, caught + false_alarms),
+        "specificity": (passed, passed + false_alarms),
+        "flagged": (caught + false_alarms, weights.sum(axis=(-2, -1))),
+    }

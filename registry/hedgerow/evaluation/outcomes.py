@@ -6,9 +6,8 @@ import attrs
 import numpy as np
 
 from hedgerow.calibration.fitted import Calibration
-from hedgerow.evaluation.classes import positive_class
-from hedgerow.evaluation.kinds import Metrics, metrics_of
-from hedgerow_core import Bools, Cases, Column, Decision, Floats, Predictor, RiskThresholds, Rows, predict_rows
+from hedgerow.discovery.registry import installed
+from hedgerow_core import Bools, Cases, Column, Decision, Floats, Predictor, Rows, Target, predict_rows, traits
 
 
 @attrs.frozen(eq=False)
@@ -19,18 +18,27 @@ class ModelParts:
     predictor: Predictor
     calibration: Calibration | None = None
     decision: Decision | None = None
+    kind: Target | None = attrs.field(default=None, kw_only=True)
 
     @property
-    def metrics(self) -> Metrics:
-        return metrics_of(self.target, self.predictor, self.decision)
+    def target_kind(self) -> Target:
+        """Without a `kind`, the target's column says whether it is classes or a number."""
+        kind: Target = self.kind or installed().load(self.target.kind, Target)
+        return kind
+
+    @property
+    def options(self) -> dict[str, int]:
+        """What the kind's metrics are told of a decision."""
+        return {"positive": self.decision.positive} if self.decision else {}
 
     def positive(self, mean_chances: Floats) -> int | None:
-        """Of two classes, the one that ranking and calibration speak of."""
-        return positive_class(mean_chances, self.decision)
+        """Of two classes, the one that a decision flags, or else the second, unless the first is rare."""
+        return self.options.get("positive", int(mean_chances[0] >= 0.25)) if len(mean_chances) == 2 else None
 
     def points(self, outputs: Floats) -> Floats:
         """Of the predictor's outputs, a probability for each class, or the predicted value in a column."""
-        return self.metrics.points(outputs)
+        count = len(self.target.categories or ())
+        return np.ones((len(outputs), 1)) if count == 1 else outputs[:, : count or 1]
 
 
 @attrs.frozen(eq=False)
@@ -44,15 +52,18 @@ class Coverage:
     @classmethod
     def of(cls, calibration: Calibration, cases: Cases, target: Floats, column: Column) -> Self:
         if calibration.for_numbers:
-            low, high = calibration.intervals(cases).T
-            return cls((low <= target) & (target <= high), high - low)
+            # There is one interval for the target's first column, or a box of one for each column.
+            ends = calibration.intervals(cases)
+            low, high = np.moveaxis(ends if ends.ndim == 3 else ends[:, None], -1, 0)
+            truth = np.column_stack([target])[:, : low.shape[1]]
+            return cls(((low <= truth) & (truth <= high)).all(axis=1), (high - low).mean(axis=1))
         sets, unlisted = np.hsplit(calibration.sets(cases, unlisted=True), [-1])
         if len(column.categories or ()) == 1:
             sets = np.ones_like(sets[:, :1])
         listed = sets[np.arange(len(sets)), np.nan_to_num(target).astype(np.intp)]
         covered = np.where(np.isnan(target), unlisted[:, 0], listed)
         losses = None
-        if isinstance(calibration.thresholds, RiskThresholds):
+        if traits.Thresholds.of(calibration.thresholds).loss is not None:
             losses = calibration.losses(sets, target[:, None] == range(sets.shape[1]), column.categories or ())
             losses = np.where(np.isnan(target), ~covered, losses)
         return cls(covered, sets.sum(axis=1, dtype=np.float64), losses)
@@ -60,7 +71,7 @@ class Coverage:
 
 @attrs.frozen(eq=False)
 class Outcomes:
-    """A model's answers for some rows. `predictions` has a column for each class, or one of values."""
+    """A model's answers for some rows. The `predictions` are the predictor's (N, W) values."""
 
     rows: Rows
     predictions: Floats
@@ -69,13 +80,13 @@ class Outcomes:
 
     @classmethod
     def of(cls, model: ModelParts, rows: Rows) -> Self:
-        outputs, coverage = predict_rows(model.predictor, rows.features, rows.context, model.target), None
+        if rows.target.ndim == 1:
+            outputs = predict_rows(model.predictor, rows.features, rows.context, model.target)
+        else:
+            outputs = model.predictor.predict(rows.features)
+        coverage = None
         if calibration := model.calibration:
             cases = calibration.scorer.cases_of(model.predictor, outputs, rows.features, rows.context)
             coverage = Coverage.of(calibration, cases, rows.target, model.target)
         flagged = model.decision.decide(outputs) if model.decision else None
-        return cls(rows, model.points(outputs), coverage, flagged)
-
-    def context(self, role: str) -> Floats:
-        """Each row's sample weight or exposure, which is 1 if the model has none."""
-        return np.asarray(self.rows.context.get(role, np.ones(len(self.rows))), np.float64)
+        return cls(rows, outputs, coverage, flagged)

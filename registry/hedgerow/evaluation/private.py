@@ -1,43 +1,38 @@
 """Metrics that may be published, from noisy sums over users who had no part in the model.
 
-One round trip measures the means and finds where the predictions lie. A second compares predictions with outcomes in
-bands. Sample weights take one more, first, to find their scale.
+One round trip measures coverage and decisions, in which each user weighs 1. The target's kind then measures the rest.
 """
 
 import warnings
-from collections.abc import Mapping
+from functools import partial
+from typing import Any
 
-import attrs
 import numpy as np
 
-from hedgerow.evaluation.draws import run_evidence
-from hedgerow.evaluation.estimates import OF_PROMISES, Evaluation
-from hedgerow.evaluation.inference import UNIT, Inference, Survey, Table
+from hedgerow.evaluation.estimates import Band, Estimate, Evaluation
+from hedgerow.evaluation.exact import decision_counts
 from hedgerow.evaluation.outcomes import ModelParts
-from hedgerow.evaluation.statistics import BandWeights, KnotWeights, Measured, UserWeights
+from hedgerow.evaluation.statistics import PromiseCounts
 from hedgerow_core import (
     SAMPLE_WEIGHT,
+    Answer,
     Column,
+    Floats,
     HedgerowError,
     HedgerowWarning,
     Population,
-    RiskThresholds,
     Schema,
-    Statistic,
+    traits,
 )
 
-Questions = Mapping[str, tuple[Statistic, float]]  # by name, each with its part of the round trip's share
-
-_WEIGHT_SHARE = 0.2
-_OCTAVES = 2.0 ** np.arange(-40, 51)
-_NEAR = 12  # Weights within this many octaves of the commonest need less evidence than those further out.
-_WHOLE = np.zeros(1)
+_SHARES = {"users": 0.03, "coverage": 0.11, "risk": 0.09, "flagged": 0.15}  # of the budget; the kind gets the rest
 _FEWEST_USERS = 5  # in standard deviations of the noise in their count
+_DRAWS = 2000
 
 
 def round_trips(schema: Schema) -> int:
-    """How many round trips an evaluation makes."""
-    return 2 + (SAMPLE_WEIGHT in schema.context)
+    """The most round trips that an evaluation makes."""
+    return 3 + (SAMPLE_WEIGHT in schema.context)
 
 
 def check_measurable(target: Column) -> None:
@@ -48,82 +43,60 @@ def check_measurable(target: Column) -> None:
 
 def measure(population: Population, model: ModelParts) -> Evaluation:
     """The model's metrics on this population, for all of its budget."""
-    survey = model.metrics.survey()
-    cap, complete = (
-        _weight_cap(population, survey.strata) if SAMPLE_WEIGHT in population.schema.context else (None, True)
-    )
-    source = Measured(model, cap, survey.positive)
-    tables = _ask(population, _questions(source, survey), survey.share * population.remaining)
-    if tables["users"].weights.sum() <= max(_FEWEST_USERS * tables["users"].answer.sigma, 1):
+    classes, own = population.schema.classes or (), traits.Target.of(model.target_kind).measure
+    answers = _ask(population, model, alone=own is None)
+    users = answers.pop("users")
+    count, reach = float(users.total.sum()), 1.96 * users.sigma
+    if count <= max(_FEWEST_USERS * users.sigma, 1):
         message = "too few users were evaluated for any metric to show; raise epsilon or the evaluation's holdout"
         warnings.warn(message, HedgerowWarning, stacklevel=2)
         return Evaluation({})
-    bands = model.metrics.bands(tables)
-    source, edges = attrs.evolve(source, positive=bands.positive), np.unique(bands.edges)
-    questions = {
-        "outcomes": (BandWeights(source, edges, bands.knots, outcome=True), 5),
-        "positions": (BandWeights(source, edges, UNIT), 1),
-    }
-    inference = Inference(population.schema, tables | _ask(population, questions, population.remaining), bands.positive)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        figures = model.metrics.estimate(inference)
-        if not complete or (cap and tables["capped"].weights[1, 0] > 2 * tables["capped"].answer.sigma + 0.5):
-            message = "too few users were evaluated for all of their sample weights to show, so weighted metrics are"
-            warnings.warn(f"{message} left out; raise epsilon or the evaluation's holdout", HedgerowWarning, 2)
-            sizes = {name: draws for name, draws in figures.metrics.items() if name in OF_PROMISES}
-            figures = attrs.evolve(figures, metrics=sizes, constant={}, outcomes=None)
-        return inference.evaluation(figures)
+    found: dict[str, Any] = {}
+    if own:
+        sizes = partial(PromiseCounts, model, "size") if model.calibration else None
+        found = own(population, model.predictor, users=users, sizes=sizes, **model.options)
+    counts: dict[str, tuple[Floats, Floats]] = {}
+    for name, answer in answers.items():
+        table = _plausible(answer)
+        counts |= decision_counts(table) if name == "flagged" else {name: (table[..., 1].sum(1), table.sum((1, 2)))}
+        if name == "coverage" and len(classes) == 2 and found.get("positive") in classes:
+            part = table[:, classes.index(found["positive"])]
+            counts["positive_coverage"] = part[:, 1], part.sum(axis=1)
+    metrics = {name: Estimate(*each) for name, each in found.get("metrics", {}).items()}
+    constant = {name: Estimate(*each) for name, each in found.get("constant", {}).items()}
+    metrics |= {name: _share(part, whole) for name, (part, whole) in counts.items() if whole[0] > 0}
+    bands = tuple(Band(share, mean, Estimate(*observed)) for share, mean, observed in found.get("bands", ()))
+    metrics = {"users": Estimate(count, count - reach, count + reach), **metrics}
+    return Evaluation(metrics, constant, bands, found.get("positive"))
 
 
-def _ask(population: Population, questions: Questions, share: float) -> dict[str, Table]:
-    total = sum(part for _, part in questions.values())
-    asked = [(statistic, share * part / total) for statistic, part in questions.values()]
-    answers = population.ask_all(asked, "metrics", "Measuring the model")
-    return {name: Table(questions[name][0], answer) for name, answer in zip(questions, answers, strict=True)}
-
-
-def _weight_cap(population: Population, strata: int) -> tuple[float, bool]:
-    """A power of two above the users' mean sample weights, and whether the weights of every stratum could be seen.
-
-    A few users of a rare class may hold half of all weight, so one that the noise hides cannot be ignored.
-    """
-    table = _ask(population, {"weights": (UserWeights(_OCTAVES, strata), 1)}, _WEIGHT_SHARE)["weights"]
-    counts, sigma = table.weights.reshape(strata, -1), table.answer.sigma
-    evidence, cells = run_evidence(counts, sigma, 3), np.arange(counts.shape[1])
-    commonest = 1 + evidence[:, 1:].max(axis=0).argmax()
-    clear = evidence > np.sqrt(2 * np.log(400 * strata)) + (np.abs(cells - commonest) > _NEAR) * (cells > 0)
-    top, spread = 0, False
-    for row in np.flatnonzero(clear.any(axis=1)):
-        last = int(np.flatnonzero(clear[row])[-1])
-        while last + 1 < len(cells) and counts[row, last + 1] > 1.5 * sigma + 0.01:
-            last += 1
-        # Weights that vary over several octaves go on thinly beyond the last that shows.
-        varied = last >= 3 and bool((counts[row, last - 2 : last + 1] > 1.5 * sigma + 0.01).all())
-        top, spread = max(top, last + varied), spread or varied
-    # Among many classes, weights that vary within a class are taken not to be class weights.
-    complete = top < len(_OCTAVES) and (clear.any(axis=1).all() or (strata > 2 and spread))
-    return float(_OCTAVES[min(top, len(_OCTAVES) - 1)]), bool(complete)
-
-
-def _questions(source: Measured, survey: Survey) -> Questions:
-    """The survey's questions, and those about promises, in which each user weighs 1."""
-    unweighted = attrs.evolve(source, weight_cap=None)
-    questions: dict[str, tuple[Statistic, float]] = {"users": (UserWeights(np.zeros(0)), 1)}
-    questions |= {name: (KnotWeights(source, name, knots), part) for name, (knots, part) in survey.means.items()}
-    if source.weight_cap is not None:
-        # One count shows users above the cap who were too few to show among all the octaves.
-        questions["capped"] = (
-            UserWeights(np.array([source.weight_cap])),
-            sum(part for _, part in questions.values()) / 2,
+def _ask(population: Population, model: ModelParts, alone: bool) -> dict[str, Answer]:
+    """The tables of the model's promises. If they are `alone`, they take the whole budget."""
+    unit, questions = np.array([0.0, 1.0]), [PromiseCounts(model, "users", np.zeros(1))]
+    if calibration := model.calibration:
+        questions.append(
+            PromiseCounts(model, "coverage", unit, 1 if len(population.schema.classes or ()) == 2 else None)
         )
-        if survey.strata == 1:  # The tables of classes each hold their own total.
-            questions["weight"] = BandWeights(source, UNIT, _WHOLE), 3
-    questions["predictions"] = BandWeights(source, survey.grid, _WHOLE), 3
-    if calibration := source.model.calibration:
-        questions["coverage"] = KnotWeights(unweighted, "coverage", UNIT, source.positive), 3
-        questions["size"] = KnotWeights(unweighted, "size", survey.sizes), 1 if len(survey.sizes) == 2 else 3
-        if isinstance(calibration.thresholds, RiskThresholds):
-            questions["risk"] = KnotWeights(unweighted, "risk", UNIT), 3
-    if decision := source.model.decision:
-        questions["flagged"] = KnotWeights(unweighted, "flagged", UNIT, decision.positive), 6
-    return questions
+        if traits.Thresholds.of(calibration.thresholds).loss is not None:
+            questions.append(PromiseCounts(model, "risk", unit))
+    if model.decision:
+        questions.append(PromiseCounts(model, "flagged", unit, model.decision.positive))
+    scale = population.remaining / (sum(_SHARES[each.quantity] for each in questions) if alone else 1)
+    asked = [(each, scale * _SHARES[each.quantity]) for each in questions]
+    answers = population.ask_all(asked, "metrics", "Measuring the model")
+    return {each.quantity: answer for each, answer in zip(questions, answers, strict=True)}
+
+
+def _plausible(answer: Answer) -> Floats:
+    """(draws, nodes, knots) tables that noise and sampling may have turned into the answer, which comes first."""
+    counts = answer.total[:, 0]
+    errors = np.random.default_rng(0).standard_normal((_DRAWS, *counts.shape))
+    errors[0] = 0
+    return np.asarray(counts + errors * np.sqrt(answer.sigma**2 + np.maximum(counts, 0) + min(answer.sigma + 0.5, 2)))
+
+
+def _share(part: Floats, whole: Floats) -> Estimate:
+    """A draw without any users could stand for any share."""
+    shares = np.clip(part / np.maximum(whole, 1e-9), 0, 1)
+    low, high = (float(np.quantile(np.where(whole > 0, shares, end), q)) for end, q in ((0, 0.025), (1, 0.975)))
+    return Estimate(float(np.clip(shares[0], low, high)), low, high)

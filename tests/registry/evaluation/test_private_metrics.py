@@ -89,6 +89,7 @@ def truth(world, **options):
         (costs, {}, 1.0, {"predicted_over_observed": 0.6}),
     ],
 )
+@pytest.mark.filterwarnings("ignore:too few users were evaluated for all")
 def test_intervals_hold_the_true_values_and_say_something(world, options, epsilon, widest):
     true, rng = truth(world, weighted=options.get("weighted", False)), np.random.default_rng(1)
     runs = [measured(*rows_of(world(rng, 3000), **options), seed, epsilon) for seed in range(40)]
@@ -98,13 +99,9 @@ def test_intervals_hold_the_true_values_and_say_something(world, options, epsilo
     assert np.mean(list(held.values())) >= 0.93, held
     for name, width in widest.items():
         assert len(found[name]) > 30 and np.median([each.high - each.low for each in found[name]]) < width, name
-    constant = "rmse" if "rmse" in true else "log_loss"
-    assert (
-        np.mean(
-            [each.low <= true["constant"][constant] <= each.high for run in runs for each in [run.constant[constant]]]
-        )
-        >= 0.85
-    )
+    name = "rmse" if "rmse" in true else "log_loss"
+    constants = [run.constant[name] for run in runs if run.constant]
+    assert np.mean([each.low <= true["constant"][name] <= each.high for each in constants]) >= 0.85
     assert {run.positive for run in runs} == {true.get("positive")}
 
 

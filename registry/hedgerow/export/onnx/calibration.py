@@ -6,7 +6,7 @@ from hedgerow.calibration import Calibration
 from hedgerow.export.onnx.graph import Port
 from hedgerow.export.onnx.inputs import Inputs
 from hedgerow.storage.contents import ModelContents
-from hedgerow_core import Decision, Floats, OnnxCases, Tensor, onnx_of, onnx_op, reads_logits
+from hedgerow_core import Decision, Floats, NotExportable, OnnxCases, Tensor, onnx_of, onnx_op, traits
 
 # Many rows can have the very score that is the threshold, and another runtime's rounding must not put them out.
 # Classes have room for the float32 sums of a model from XGBoost.
@@ -25,8 +25,12 @@ def calibrated_outputs(
 ) -> dict[str, Port]:
     """The sets or intervals of the predictor's `predictions`. Any context that they read joins the `inputs`."""
     scorer = calibration.scorer
+    if further := traits.Thresholds.of(calibration.thresholds).outputs:
+        raise NotExportable(calibration.thresholds, f"it gives {', '.join(further)}")
+    if model.schema.further:
+        raise NotExportable(scorer.score, "it reads a target of several columns")
     outputs = predictions.columns(*scorer.columns(model.predictor)) if scorer.for_numbers else predictions
-    if reads_logits(scorer.score):
+    if traits.Score.of(scorer.score).reads_logits:
         outputs = onnx_op("Log", onnx_op("Max", outputs, 1e-300))
     if (constant := _constant_thresholds(model, calibration)) is None:
         context = {role: inputs.encode(model.schema.context[role]) for role in calibration.needs}

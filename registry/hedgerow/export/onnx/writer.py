@@ -1,6 +1,7 @@
 """A model as an ONNX file."""
 
 import json
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,9 @@ from hedgerow.export.onnx.graph import Port, serialize
 from hedgerow.export.onnx.inputs import Inputs
 from hedgerow.files.documents import PathLike, replacing
 from hedgerow.storage.contents import ModelContents
-from hedgerow_core import EXPOSURE, HedgerowError, NotExportable, Tensor, heads_of, onnx_of, onnx_op
+from hedgerow_core import EXPOSURE, HedgerowError, NotExportable, Tensor, onnx_of, onnx_op, traits
+
+_RENAMED = {"point": "prediction"}
 
 
 def to_onnx(model: ModelContents, path: PathLike, summary: str) -> None:
@@ -17,7 +20,7 @@ def to_onnx(model: ModelContents, path: PathLike, summary: str) -> None:
     inputs, advice = Inputs(model), ""
     try:
         predictions = _predictions(model, inputs)
-        outputs = _point_outputs(model, predictions)
+        outputs = _kind_outputs(model, predictions)
         advice = "; calibrate again with another, or export predictions alone with calibrated=False (--uncalibrated)"
         if model.calibration is not None:
             outputs |= calibrated_outputs(model, model.calibration, predictions, inputs)
@@ -42,17 +45,21 @@ def _predictions(model: ModelContents, inputs: Inputs) -> Tensor:
     """What `predict_rows` gives."""
     schema = model.schema
     outputs = onnx_of(model.predictor, inputs.encode(schema.features))
-    if schema.classes is not None:
+    if schema.classes is not None or schema.further:
         return outputs
     if EXPOSURE in schema.context:
         outputs = outputs * inputs.encode(schema.context[EXPOSURE])
-    low, high = np.transpose([schema.target.limits, *[(-np.inf, np.inf)] * len(heads_of(model.predictor))])
-    return onnx_op("Min", onnx_op("Max", outputs, low.astype(np.float64)), high.astype(np.float64))
+    heads = len(traits.Predictor.of(model.predictor).heads)
+    low, high = np.array([schema.target.limits, *[(-np.inf, np.inf)] * heads], np.float64).T
+    return onnx_op("Min", onnx_op("Max", outputs, low), high)
 
 
-def _point_outputs(model: ModelContents, predictions: Tensor) -> dict[str, Port]:
-    if (classes := model.schema.classes) is None:
-        return {"prediction": Port.of_column(predictions.columns(0), np.float64, "The predicted value.")}
-    if len(classes) == 1:  # a single class is trained beside an empty second one, and is certain
-        predictions = onnx_op("Max", predictions.columns(0), 1.0)
-    return {"probabilities": Port(predictions, np.float64, (len(classes),), "In the order of the metadata's classes.")}
+def _kind_outputs(model: ModelContents, predictions: Tensor) -> dict[str, Port]:
+    """The outputs of the target's kind, in the shapes that it gives them in Python."""
+    kind, schema = model.predictive_parts.target_kind, model.schema
+    tensors: Any = onnx_of(kind, predictions, schema)
+    offered, row = kind.outputs(schema, model.predictor), np.zeros((1, len(schema.features)), np.float32)
+    return {
+        _RENAMED.get(name, name): Port(tensor, np.float64, offered[name](model.predictor.predict(row)).shape[1:], "")
+        for name, tensor in tensors.items()
+    }

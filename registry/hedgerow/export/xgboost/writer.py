@@ -22,12 +22,11 @@ from hedgerow_core import (
     Forest,
     HedgerowError,
     HedgerowWarning,
+    Loss,
     Schema,
     Tree,
-    TreePredictor,
-    as_trees,
-    distributions_of,
     left_shares,
+    traits,
 )
 
 LABELS = "hedgerow_labels"  # the attribute that keeps what XGBoost has no place for
@@ -36,8 +35,8 @@ _VERSION = [3, 1, 0]
 
 def to_xgboost(model: ModelContents, path: PathLike) -> None:
     """Write the model's trees. Its calibration and its privacy ledger have no place in XGBoost's format."""
-    trees, schema = as_trees(model.predictor), model.schema
-    if trees is None:
+    trees, schema = traits.Predictor.of(model.predictor), model.schema
+    if trees.forest is None or trees.loss is None:
         name = model._registry.describe(model.predictor)
         raise HedgerowError(f"XGBoost can hold only boosted trees, not {name}; export it to ONNX instead")
     if schema.classes is not None and len(schema.classes) < 2:
@@ -53,7 +52,7 @@ def to_xgboost(model: ModelContents, path: PathLike) -> None:
         "attributes": {LABELS: json.dumps(_labels(schema))},
         "feature_names": names if named else [],
         "feature_types": ["c" if column.categories else "float" for column in schema.features],
-        "gradient_booster": {"name": "gbtree", "model": _booster(trees.forest, schema, distributions_of(trees))},
+        "gradient_booster": {"name": "gbtree", "model": _booster(trees.forest, schema, trees.distributions)},
         "learner_model_param": {
             "base_score": objective.zero_margin(),
             "boost_from_average": "0",
@@ -66,7 +65,7 @@ def to_xgboost(model: ModelContents, path: PathLike) -> None:
     text = json.dumps({"learner": learner, "version": _VERSION}, ensure_ascii=False, separators=(",", ":"))
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
-    _warn_of_differences(trees, schema)
+    _warn_of_differences(trees.forest, trees.loss, schema)
 
 
 def _labels(schema: Schema) -> dict[str, Any]:
@@ -84,15 +83,15 @@ def _labels(schema: Schema) -> dict[str, Any]:
     return labels
 
 
-def _warn_of_differences(trees: TreePredictor, schema: Schema) -> None:
+def _warn_of_differences(forest: Forest, loss: Loss, schema: Schema) -> None:
     """Say what the caller must do for XGBoost to give the model's predictions."""
     steps = []
     if EXPOSURE in schema.context:
         steps.append(f"pass the log of {schema.context[EXPOSURE][0].name!r} as base_margin")
     if schema.classes is None:
-        leaves = [tree.value[tree.feature < 0, 0] for tree in trees.forest.trees]
-        extremes = trees.forest.base[0] + np.array([[sum(map(np.min, leaves))], [sum(map(np.max, leaves))]])
-        (lowest, highest), (low, high) = trees.loss.link(extremes)[:, 0], schema.target.limits
+        leaves = [tree.value[tree.feature < 0, 0] for tree in forest.trees]
+        extremes = forest.base[0] + np.array([[sum(map(np.min, leaves))], [sum(map(np.max, leaves))]])
+        (lowest, highest), (low, high) = loss.link(extremes)[:, 0], schema.target.limits
         if lowest < low or (np.inf if steps else highest) > high:
             steps.append(f"clip its predictions to the target's range, {low:g} to {high:g}")
     if steps:

@@ -7,10 +7,10 @@ from typing import Any
 import attrs
 import numpy as np
 
-from hedgerow.evaluation.draws import run_evidence, tail_starts
-from hedgerow.evaluation.inference import STEP, Bands, Figures, Inference, Survey, Table, band_edges, rising_knots
-from hedgerow.evaluation.means import by_decile, compared, defined
-from hedgerow_core import EXPOSURE, Array, Column, Floats, Predictor, deviance
+from hedgerow_core import EXPOSURE, Array, Column, Floats, Predictor, traits
+from hedgerow_plugins.metrics.draws import run_evidence, tail_starts
+from hedgerow_plugins.metrics.inference import STEP, Bands, Figures, Inference, Survey, Table, band_edges, rising_knots
+from hedgerow_plugins.metrics.means import by_decile, compared, defined
 
 _VALUES = np.linspace(0, 1, 65) ** 4  # in the target's range. Costs and counts lie at its low end.
 # The range may be far too loose or far too tight, so sizes are counted over 18 orders of magnitude around its width.
@@ -28,19 +28,17 @@ class NumberMetrics:
     target: Column
     predictor: Predictor
 
-    def points(self, outputs: Floats) -> Floats:
-        return outputs[:, :1]
-
     def values(self, points: Floats, target: Floats, positive: int | None) -> dict[str, Array]:
         """The outcome is taken relative to the prediction, so that a sum of outcomes needs only a small bound."""
         side = np.sign(target - np.clip(target, *self.target.bounds))
         return {"predicted": points[:, 0], "outcome": target - points[:, 0], "side": side}
 
     def exact(self, points: Floats, target: Floats, weights: Floats, exposure: Floats) -> dict[str, Any]:
-        weights = weights / weights.sum()
+        weights, deviance = weights / weights.sum(), traits.Loss.of(traits.Predictor.of(self.predictor).loss).deviance
 
         def errors(prediction: Floats) -> dict[str, float]:
-            error, misfit = prediction - target, deviance(self.predictor, prediction, target)
+            error = prediction - target
+            misfit = deviance(prediction, target) if deviance else error**2
             rmse, mae = np.sqrt(weights @ error**2), weights @ np.abs(error)
             return defined({"rmse": rmse, "mae": mae, "deviance": weights @ misfit})
 
@@ -55,7 +53,7 @@ class NumberMetrics:
         coarse = np.diff(np.r_[-np.inf, grid, np.inf])[grid.searchsorted(powers)] > np.abs(powers)
         grid = np.unique(np.r_[grid, np.clip(powers[coarse], *self.target.limits)])
         means = {"outcome": (np.r_[-sizes[::-1], 0, sizes], 12), "side": (_SIGNS, 1)}
-        return Survey(0.7, means, grid, np.r_[0, sizes])
+        return Survey(0.66, means, grid, np.r_[0, sizes])
 
     def bands(self, tables: Mapping[str, Table]) -> Bands:
         predictions, errors, knots = tables["predictions"], tables["outcome"], self._knots(tables, "outcome")
@@ -100,7 +98,7 @@ class NumberMetrics:
             covariance = (centred * errors).sum(axis=-1) / inference.weights.sum(axis=-1)
             constant["rmse"] = np.sqrt(np.maximum(squared - (over - under) ** 2 + 2 * covariance + spread, 0))
         limits = dict.fromkeys(("predicted", "observed"), (-math.inf if signed else 0, math.inf))
-        return Figures(figures | widths, constant, inference.weights * means + errors, limits)
+        return Figures(widths, figures, constant, inference.weights * means + errors, limits)
 
     @property
     def _width(self) -> float:

@@ -6,9 +6,9 @@ from typing import Any
 import attrs
 import numpy as np
 
-from hedgerow.evaluation.inference import UNIT, Bands, Figures, Inference, Survey, Table, band_edges, rising_knots
-from hedgerow.evaluation.means import by_decile, compared, defined
-from hedgerow_core import Array, Decision, Floats, Label
+from hedgerow_core import Array, Floats, Label
+from hedgerow_plugins.metrics.inference import UNIT, Bands, Figures, Inference, Survey, Table, band_edges, rising_knots
+from hedgerow_plugins.metrics.means import by_decile, compared, defined
 
 _LEAST_CHANCE = 1e-15  # This keeps the log loss finite.
 _RARE = 0.25
@@ -17,34 +17,25 @@ _MOST_LOG_LOSS = 7  # beyond that of a uniform guess. A calibrated model is this
 _LOSS_PER_BRIER = 2.45  # -ln(p) is at least this times (1 - p) squared.
 
 
-def positive_class(mean_chances: Floats, decision: Decision | None) -> int | None:
-    """Of two classes, the one that a decision flags, or else the second, unless the first is predicted to be rare."""
-    if len(mean_chances) != 2:
-        return None
-    return decision.positive if decision else int(mean_chances[0] >= _RARE)
-
-
 @attrs.frozen(eq=False)
 class ClassMetrics:
     """Accuracy, log loss, Brier's score and, for two classes, AUC and average precision."""
 
     classes: tuple[Label, ...]
-    decision: Decision | None
-
-    def points(self, outputs: Floats) -> Floats:
-        return outputs if len(self.classes) > 1 else np.ones((len(outputs), 1))
+    flagged: int | None = None  # the class that a decision flags
 
     def values(self, points: Floats, target: Floats, positive: int | None) -> dict[str, Array]:
         """Without a positive class, the forecast is the chance that the best guess is right."""
+        points = points if len(self.classes) > 1 else np.ones((len(points), 1))
         losses = _losses(points, target) | {"class": target}
         if positive is None:
             return losses | {"predicted": points.max(axis=1), "outcome": losses["accuracy"]}
         return losses | {"predicted": points[:, positive], "outcome": 1.0 * (target == positive)}
 
-    def exact(self, points: Floats, target: Floats, weights: Floats, exposure: Floats) -> dict[str, Any]:
+    def exact(self, points: Floats, target: Floats, weights: Floats) -> dict[str, Any]:
         chances, known = weights @ points / weights.sum(), ~np.isnan(target)
         shares = np.bincount(target[known].astype(np.intp), weights[known], len(self.classes)) / weights.sum()
-        positive, figures = positive_class(chances, self.decision), dict[str, Any]()
+        positive, figures = self._positive(chances[0]), dict[str, Any]()
         values = self.values(points, target, positive)
         if positive is not None:
             rank = np.unique(values["predicted"], return_inverse=True)[1]
@@ -54,7 +45,7 @@ class ClassMetrics:
         figures |= {
             name: float(np.average(values[name], weights=weights)) for name in ("accuracy", "log_loss", "brier")
         }
-        figures |= by_decile(values["predicted"], values["outcome"], weights, exposure)
+        figures |= by_decile(values["predicted"], values["outcome"], weights, np.ones(len(target)))
         figures["constant"] = defined(_constant(shares, positive))
         if len(self.classes) > 2:
             pairs = zip(self.classes, chances, shares, strict=True)
@@ -71,7 +62,7 @@ class ClassMetrics:
         if count != 2:
             means["class"] = np.arange(count, dtype=np.float64), 1
         sizes = rising_knots(0.6, count) if count > 6 else [count]
-        return Survey(0.5, means, _CHANCES, np.r_[0.0, sizes], 1 if count == 2 else None, count)
+        return Survey(0.42, means, _CHANCES, np.r_[0.0, sizes], 1 if count == 2 else None, count)
 
     def bands(self, tables: Mapping[str, Table]) -> Bands:
         # Chances may well lie in several clusters, and the outer bands end at 0 and 1 whatever is seen.
@@ -81,7 +72,7 @@ class ClassMetrics:
         # Half of the bands follow each outcome, so that a rare one is not all in the last.
         stress = chances / mean + (1 - chances) / (1 - mean)
         inner = band_edges(grid, mass, stress, 2 * min(mean, 1 - mean), tables["predictions"].answer.sigma)
-        positive = positive_class(np.array([1 - mean, mean]), self.decision) if len(self.classes) == 2 else None
+        positive = self._positive(1 - mean)
         return Bands(1 - np.r_[0, inner, 1] if positive == 0 else np.r_[0, inner, 1], UNIT, positive)
 
     def estimate(self, inference: Inference) -> Figures:
@@ -112,11 +103,16 @@ class ClassMetrics:
         if ((low <= 1 / len(low)) & (1 / len(low) <= high)).all():
             shares[-len(shares) // 25 :] = 1 / len(low)
         limits = dict.fromkeys(("auc", "average_precision", "accuracy", "predicted", "observed"), (0.0, 1.0))
-        if "size" in inference.tables:
-            figures["set_size"] = inference.mean_size()
+        sizes = {"set_size": inference.mean_size()} if "size" in inference.tables else {}
         limits["set_size"] = 0, len(self.classes)
         label = None if positive is None else self.classes[positive]
-        return Figures(figures, _constant(shares, positive), positives, limits, label)
+        return Figures(sizes, figures, _constant(shares, positive), positives, limits, label)
+
+    def _positive(self, first_chance: float) -> int | None:
+        """Of two classes, the one that a decision flags, or else the second, unless the first is rare."""
+        if len(self.classes) != 2:
+            return None
+        return int(first_chance >= _RARE) if self.flagged is None else self.flagged
 
 
 def _losses(prob: Floats, target: Floats) -> dict[str, Array]:

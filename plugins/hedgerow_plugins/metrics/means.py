@@ -1,4 +1,4 @@
-"""The formulas that all kinds of target share: mean predictions beside mean outcomes, and a decision's rates."""
+"""Mean predictions beside mean outcomes, for classes and numbers alike."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -27,17 +27,6 @@ def by_decile(predicted: Floats, happened: Floats, weights: Floats, exposure: Fl
         for k in np.flatnonzero(total).tolist()
     }
     return defined(compared(said.sum() / total.sum(), seen.sum() / total.sum(), signed)) | {"by_decile": tenths}
-
-
-def decision_counts(weights: Floats) -> dict[str, tuple[Floats, Floats]]:
-    """Each metric's numerator and denominator, from (..., 2, 2) weights by being a case, and by being flagged."""
-    (passed, false_alarms), (missed, caught) = np.moveaxis(weights, (-2, -1), (0, 1))
-    return {
-        "recall": (caught, caught + missed),
-        "precision": (caught, caught + false_alarms),
-        "specificity": (passed, passed + false_alarms),
-        "flagged": (caught + false_alarms, weights.sum(axis=(-2, -1))),
-    }
 
 
 def defined(metrics: Mapping[str, Any]) -> dict[str, float]:

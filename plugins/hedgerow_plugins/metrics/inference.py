@@ -8,10 +8,8 @@ from typing import Any
 import attrs
 import numpy as np
 
-from hedgerow.evaluation.draws import Draws, non_negative, visible
-from hedgerow.evaluation.estimates import OF_DECISIONS, Band, Estimate, Evaluation
-from hedgerow.evaluation.means import decision_counts
 from hedgerow_core import Answer, Floats, Label, Schema
+from hedgerow_plugins.metrics.draws import Draws, non_negative, visible
 
 STEP = 1.6  # the ratio of neighbouring knots of an error or a size
 UNIT = np.array([0.0, 1.0])
@@ -19,7 +17,8 @@ UNIT = np.array([0.0, 1.0])
 _BANDS, _SHOWN_BANDS = (4, 30), 10
 _FEWEST_IN_BAND, _CLEAR_BAND = 10, 8  # in standard deviations of the noise
 _GAP = 0.5  # the most that a gap holds, as a part of either cell beside it
-_SHARES = dict.fromkeys(("coverage", "positive_coverage", "risk", *OF_DECISIONS), (0.0, 1.0))
+
+Interval = tuple[float, float, float]  # a value, and the ends of its 95% interval
 
 
 @attrs.frozen(eq=False)
@@ -45,9 +44,10 @@ class Bands:
 
 @attrs.frozen(eq=False)
 class Figures:
-    """Draws of the model's `metrics`, of the `constant` model's, and of each band's sum of `outcomes`."""
+    """Draws of the sets' `sizes`, the model's `metrics`, the `constant` model's, and each band's sum of `outcomes`."""
 
-    metrics: Mapping[str, Floats]
+    sizes: Mapping[str, Floats]
+    metrics: Mapping[str, Floats] = attrs.Factory(dict)
     constant: Mapping[str, Floats] = attrs.Factory(dict)
     outcomes: Floats | None = None
     limits: Mapping[str, tuple[float, float]] = attrs.Factory(dict)  # Any other metric lies between 0 and infinity.
@@ -81,9 +81,9 @@ class Table:
 class Inference:
     """Draws of each band's `outcomes`, `weights` and mean `predicted`, and of any other of the `tables`."""
 
-    def __init__(self, schema: Schema, tables: Mapping[str, Table], positive: int | None) -> None:
+    def __init__(self, schema: Schema, tables: Mapping[str, Table], users: Answer, positive: int | None) -> None:
         self.schema, self.tables, self.positive, self.draws = schema, tables, positive, Draws()
-        self.users = self.drawn("users", sampled=False)[:, 0, 0]
+        self.users = self.draws.table(users, sampled=False)[:, 0, 0]
         self.outcomes, positions = self.drawn("outcomes"), self.drawn("positions")
         within = np.nan_to_num(positions[..., 1] / np.maximum(positions.sum(axis=-1), 1e-9), nan=0.5)
         edges = tables["outcomes"].statistic.edges
@@ -109,26 +109,20 @@ class Inference:
         sizes, weights = self.magnitudes("size", knots)
         return weights[:, 0] @ sizes / self.users
 
-    def mean(self, name: str, nodes: slice = slice(None)) -> Floats:
-        weights = self.drawn(name)[:, nodes].sum(axis=1)
+    def mean(self, name: str) -> Floats:
+        weights = self.drawn(name)[:, 0]
         return np.asarray(weights @ self.tables[name].statistic.knots / _positive(weights.sum(axis=-1)))
 
-    def evaluation(self, figures: Figures) -> Evaluation:
-        """The target's own figures, and those of any sets, intervals and decision."""
-        metrics, limits = {"users": self.users, **figures.metrics}, _SHARES | dict(figures.limits)
-        if "coverage" in self.tables:
-            metrics["coverage"] = self.mean("coverage")
-            if self.positive is not None:
-                metrics["positive_coverage"] = self.mean("coverage", slice(self.positive, self.positive + 1))
-        if "risk" in self.tables:
-            metrics["risk"] = self.mean("risk")
-        if "flagged" in self.tables:
-            counts = decision_counts(self.drawn("flagged"))
-            metrics |= {name: part / _positive(whole) for name, (part, whole) in counts.items()}
-        bands = () if figures.outcomes is None else self._bands(figures.outcomes, limits)
-        return Evaluation(_estimates(metrics, limits), _estimates(figures.constant, limits), bands, figures.positive)
+    def summary(self, figures: Figures) -> dict[str, Any]:
+        """The figures as the trait `measure` gives them."""
+        return {
+            "metrics": _intervals({**figures.metrics, **figures.sizes}, figures.limits),
+            "constant": _intervals(figures.constant, figures.limits),
+            "bands": [] if figures.outcomes is None else self._bands(figures.outcomes, figures.limits),
+            "positive": figures.positive,
+        }
 
-    def _bands(self, sums: Floats, limits: Mapping[str, tuple[float, float]]) -> tuple[Band, ...]:
+    def _bands(self, sums: Floats, limits: Mapping[str, tuple[float, float]]) -> list[tuple[float, float, Interval]]:
         """Neighbouring bands are joined until they are few, and each is clearly more than noise."""
         known, least = np.maximum(self.weights[0], 1e-9), _CLEAR_BAND * self.tables["outcomes"].answer.sigma
         starts = [0]
@@ -137,11 +131,11 @@ class Inference:
                 starts.append(part[0])
         weights, sums = (np.add.reduceat(each, starts, axis=1) for each in (self.weights, sums))
         predicted = np.add.reduceat(known * self.predicted[0], starts) / np.add.reduceat(known, starts)
-        return tuple(
-            Band(float(weight[0] / weights[0].sum()), float(mean), observed)
+        return [
+            (float(weight[0] / weights[0].sum()), float(mean), observed)
             for weight, mean, total in zip(weights.T, predicted, sums.T, strict=True)
-            for observed in _estimates({"observed": total / _positive(weight)}, limits).values()
-        )
+            for observed in _intervals({"observed": total / _positive(weight)}, limits).values()
+        ]
 
 
 def rising_knots(least: float, most: float) -> Floats:
@@ -174,7 +168,12 @@ def _positive(totals: Floats) -> Floats:
     return np.where(totals > 0, totals, np.nan)
 
 
-def _estimates(figures: Mapping[str, Floats], limits: Mapping[str, tuple[float, float]]) -> dict[str, Estimate]:
-    """The estimates that the noise leaves bounded."""
-    found = {name: Estimate.of(values, *limits.get(name, (0, math.inf))) for name, values in figures.items()}
-    return {name: each for name, each in found.items() if np.isfinite(attrs.astuple(each)).all()}
+def _intervals(figures: Mapping[str, Floats], limits: Mapping[str, tuple[float, float]]) -> dict[str, Interval]:
+    """The intervals that the noise leaves bounded. A draw that is NaN could be anything within the limits."""
+    found = {}
+    for name, draws in figures.items():
+        least, most = limits.get(name, (0, math.inf))
+        low = np.quantile(np.clip(np.where(np.isnan(draws), least, draws), least, most), 0.025, method="lower")
+        high = np.quantile(np.clip(np.where(np.isnan(draws), most, draws), least, most), 0.975, method="higher")
+        found[name] = float(np.clip(draws[0], low, high)), float(low), float(high)
+    return {name: each for name, each in found.items() if np.isfinite(each).all()}

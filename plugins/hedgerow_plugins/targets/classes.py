@@ -34,7 +34,7 @@ class Classes:
     """One of a list of labels. A model gives the probability of each, and the likeliest as its point prediction."""
 
     def columns(self, target: Column) -> tuple[Column, ...]:
-        return (target,)
+        return (attrs.evolve(target, kind="category"),)
 
     def summarize(self, population: Population, share: float) -> TargetSummary:
         return buy_summary(population, share)

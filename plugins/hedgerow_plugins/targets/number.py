@@ -32,7 +32,7 @@ class Number:
     """A quantity, count or amount. A model predicts its mean, unless the loss is for a quantile."""
 
     def columns(self, target: Column) -> tuple[Column, ...]:
-        return (target,)
+        return (attrs.evolve(target, kind="number"),)
 
     def summarize(self, population: Population, share: float) -> TargetSummary:
         return buy_summary(population, share)

@@ -58,6 +58,7 @@ class Baseline:
         cap = np.quantile(weights[weights > 0], max(1 - _CAPPED * self.noise / self.users, 0))
         return [weights, np.minimum(weights, cap)]
 
-    def repeats(self, weights: Floats) -> float:
-        """How often a count includes the typical user. Without privacy, a weight counts as that many copies."""
-        return 1.0 if self.noise else float(weights @ weights / weights.sum() / min(weights.mean(), 1))
+    def effective_share(self, weights: Floats) -> float:
+        """The effective sample size of training, over its total weight. Without privacy, a weight counts as copies."""
+        unit = weights.mean() if self.noise else min(weights.mean(), 1)
+        return float(unit * weights.sum() / (weights @ weights))

@@ -36,7 +36,7 @@ def drift(model: ModelContents, table: Any, y: Any = None) -> dict[str, Any]:
         raise HedgerowError("there are no rows to check" + " that have any weight" * bool(len(rows)))
     moved, level, coverage = {}, None, None
     if training:
-        moved = moved_features(schema.features, training, rows, _FEATURES)
+        moved = moved_features(schema.features, training, rows, _FEATURES, by_class=bool(schema.classes))
         moved |= new_labels(schema.features, training, frame, rows, _LABELS)
     if labelled:
         outcomes = Outcomes.of(ModelParts(schema.target, model.predictor, calibration if guarantee else None), rows)

@@ -22,11 +22,15 @@ _FILLER = re.compile(r"\W*(0|1|9+|n\W?a|nan|nil|null|none|unk|blank|empty|missin
 
 
 def moved_features(
-    columns: Sequence[Column], training: Baseline, rows: Rows, false_alarms: float
+    columns: Sequence[Column], training: Baseline, rows: Rows, false_alarms: float, by_class: bool = False
 ) -> dict[str, dict[str, Any]]:
     """The features that have moved, each with its largest change in a share of the users."""
     weightings, moved = training.weightings(rows), {}
-    repeats, views = training.repeats(weightings[0]), [each * user_weights(rows.user) for each in weightings]
+    if by_class and len(weightings) > 1:  # Private training may count each class's weights in a unit of their own.
+        classes = np.unique(rows.target, return_inverse=True)[1]
+        means = np.bincount(classes, weightings[0]) / np.bincount(classes)
+        weightings += [weightings[0] / np.maximum(means[classes], 1e-300), 1.0 * (weightings[0] > 0)]
+    effective, views = training.effective_share(weightings[0]), [each * user_weights(rows.user) for each in weightings]
     by_user = np.bincount(np.unique(rows.user, return_inverse=True)[1], views[0])
     users = by_user.sum() ** 2 / (by_user @ by_user)  # Kish's effective sample size
     slack = 1 if SAMPLE_WEIGHT in rows.context else training.imbalance
@@ -36,7 +40,7 @@ def moved_features(
             continue
         bins = trained.bins(values)
         shares = np.array([np.bincount(bins, each, len(trained.shares)) / each.sum() for each in views])
-        samples = _Samples(total, noise, 1 / users + repeats / total, slack)
+        samples = _Samples(total, noise, 1 / users + 1 / (effective * total), slack)
         if shift := _shift(column, trained, samples, shares, false_alarms / len(columns)):
             moved[column.name] = shift
     return moved
@@ -52,7 +56,7 @@ def new_labels(
     the usual words for an empty cell count.
     """
     weights, moved = user_weights(rows.user), {}
-    users = training.users / training.repeats(training.weightings(rows)[0])
+    users = training.users * training.effective_share(training.weightings(rows)[0])
     unfound = _UNFOUND * training.noise * training.sites * sum(c.found for c in columns if c.kind == "category") ** 0.5
     for column, values in zip(columns, rows.features.T, strict=True):
         if column.kind != "category" or not np.isnan(values).any():

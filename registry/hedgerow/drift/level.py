@@ -14,10 +14,9 @@ from hedgerow.evaluation.outcomes import Outcomes
 from hedgerow_core import EXPOSURE, Column, Floats, Predictor, Rows, traits
 
 _FEWEST_USERS = 30  # for a mean to be about normal
-# A model's own level is off by a bias from clipping, and by noise. Both were set so that none of the fits of
-# `benchmarks/evaluation.py level` is further off.
-_BIAS = 0.06  # in mean absolute deviations of the outcome
-_NOISE = 6  # in the noise of a mean that takes the whole budget
+# A model's own level is off by a bias from clipping, and by noise. Both bounds were set by simulation.
+_BIAS = 0.05  # in mean absolute deviations of the outcome
+_NOISE = 4  # in the noise of a mean that takes the whole budget
 _UNIT_CHANGE = 3  # Exposure counts as being in another unit if it is this many times larger or smaller.
 
 
@@ -33,7 +32,7 @@ def level_shift(
     rows, predictions, known = outcomes.rows, outcomes.predictions, ~np.isnan(outcomes.rows.target)
     owners, weightings = np.unique(rows.user, return_inverse=True)[1], training.weightings(rows)
     # The model shares all probability among the classes that it knows, so rows of other classes are left out.
-    views, trained = [each * known for each in weightings], training.users / training.repeats(weightings[0])
+    views, trained = [each * known for each in weightings], training.users * training.effective_share(weightings[0])
     if np.count_nonzero(np.bincount(owners, views[0])) < _FEWEST_USERS:
         return None
     if owners.max() + 1 < len(rows):  # Training caps a user's rows, so its level lies between these two.
@@ -46,7 +45,8 @@ def level_shift(
         ends = 0, 1
         tested = range(len(target.categories)) if len(target.categories) != 2 else [int(predictions[:, 1].mean() < 0.5)]
         pairs = [(target.categories[k], predictions[:, k], 1.0 * (rows.target == k)) for k in tested]
-    bar, cut_off = -NormalDist().inv_cdf(false_alarms / 2 / len(pairs)), getattr(predictor, "cut_off", 0.0)
+    bar = -NormalDist().inv_cdf(false_alarms / 2 / len(pairs))
+    cut_off, level_error = (getattr(predictor, name, 0.0) for name in ("cut_off", "level_error"))
 
     def test(label: Any, predicted: Floats, happened: Floats, weights: Floats) -> dict[str, Any]:
         weights = weights / weights.sum()
@@ -56,9 +56,11 @@ def level_shift(
         variance = _variance(users * np.square(np.bincount(owners, weights * errors)).sum(), expected, observed, ends)
         # The largest errors set the bound of a private sum, and so its noise.
         bound = 1.0 if target.categories else float(np.quantile(np.abs(errors), 0.999))
-        chance = math.sqrt(variance * (1 / users + 1 / trained) + (_NOISE * training.noise * bound / trained) ** 2)
-        bias = _BIAS * float(weights @ (np.abs(happened - observed) + np.abs(predicted - expected)))
-        allowed = bar * chance + bias + cut_off * abs(observed) * (observed > expected) + 1e-6 * abs(expected)
+        spread = float(weights @ np.abs(happened - observed))
+        noise = max(_NOISE * training.noise * bound / trained, level_error * spread * (label is None))
+        chance = math.sqrt(variance * (1 / users + 1 / trained) + noise**2)
+        bias = _BIAS * (spread + float(weights @ np.abs(predicted - expected))) + (cut_off + 1e-6) * abs(expected)
+        allowed = bar * chance + bias
         return {"class": label, "predicted": expected, "observed": observed, "allowed": allowed}
 
     def excess(result: dict[str, Any]) -> float:

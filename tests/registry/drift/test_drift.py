@@ -207,7 +207,11 @@ def test_a_quantile_has_no_level_and_an_empty_target_no_labels():
 @pytest.mark.parametrize("unit", [12, 1 / 12])
 def test_exposure_in_another_unit_is_found(unit):
     model, table = fit_outcomes("count"), outcomes("count", 2000, 1)[0]
-    assert model.drift(table.with_columns(pl.col("years") * unit))["level"]["drifted"]
+    assert not model.drift(table.drop("y"))["drifted"]
+    changed = table.with_columns(pl.col("years") * unit)
+    assert model.drift(changed)["level"]["drifted"]
+    result = model.drift(changed.drop("y"))
+    assert result["drifted"] and result["exposure"]["now"] / result["exposure"]["training"] == pytest.approx(unit, 0.2)
 
 
 @pytest.mark.parametrize(("declared", "filler"), [("category", "elsewhere"), ({"categories": ["a", "b"]}, "Unknown")])

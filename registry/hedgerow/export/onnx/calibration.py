@@ -72,7 +72,8 @@ def _intervals(calibration: Calibration, outputs: Tensor, thresholds: Tensor) ->
     finite = onnx_op("Where", unbounded, 0.0, thresholds)
     ends = onnx_of(calibration.scorer.score, outputs, finite + _INTERVAL_SLACK * onnx_op("Abs", finite))
     low, high = calibration.scorer.ends
-    ends = onnx_op("Where", unbounded, np.array([-np.inf, np.inf]), onnx_op("Min", onnx_op("Max", ends, low), high))
+    ends = onnx_op("Where", onnx_op("IsInf", ends), ends, onnx_op("Min", onnx_op("Max", ends, low), high))
+    ends = onnx_op("Where", unbounded, np.array([-np.inf, np.inf]), ends)
     return {
         name: Port.of_column(ends.columns(at), np.float64, f"The interval's {name} end.")
         for at, name in enumerate(("lower", "upper"))

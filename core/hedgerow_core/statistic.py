@@ -62,7 +62,7 @@ class Layout:
 
 @attrs.frozen(eq=False)
 class Contribution:
-    """What each row adds, and where. Mark a reused array read-only, and the work done on it is reused too."""
+    """What each row adds, and where. If the same read-only array is given again, its clipping is reused."""
 
     values: Array  # (N, width)
     node: Array | None = None  # (N,); -1 leaves the row out. Under privacy, so does any node or cell out of range
@@ -77,7 +77,7 @@ class Statistic(Protocol):
         """The public shape of the sum, and the bound on one user's part."""
 
     def contribute(self, rows: Rows) -> Contribution:
-        """What each of these rows adds, and where."""
+        """What each of these rows adds, and where. It must also work on a few rows that are all zeros."""
 
 
 @attrs.frozen(eq=False)

@@ -19,7 +19,7 @@ _TOTAL_WEIGHT = 0.1
 class Curator:
     """A store whose private sums are all noisy: it adds the noise to each that has none yet.
 
-    At a site that masks its sums, it adds one of so many `parts` of their noise. Labels always get all of theirs.
+    Under secure aggregation it adds 1 / `parts` of a sum's noise variance. Counts of labels always get all of theirs.
     """
 
     store: Store
@@ -57,7 +57,7 @@ class Curator:
         return Sum(steps + self.mechanism.noise(steps.shape, scale * math.sqrt(part), key), draws=part)
 
     def _drop_rare(self, query: LabelQuery, counted: LabelCounts) -> LabelCounts:
-        """Keep the labels whose noisy count is out of reach of any one user, and of every lone user at once.
+        """Keep the labels whose noisy count is so high that none is likely to be held by just one user.
 
         The threshold rises with the number of users, which is released with the counts at a tenth of their weight.
         """

@@ -43,7 +43,7 @@ class Site(Protocol):
         """Finds the plugins that are installed at the site."""
 
     def admit(self, fit: SiteFit, spec: dict[str, Any]) -> SiteOffer:
-        """Refuse a `fit` of this `spec` that could not be seen through."""
+        """Refuse a `fit` of this `spec` that the site could not finish."""
 
     def store(self, fit: SiteFit) -> Store:
         """The site's rows for this `fit`. If it counts on several honest sites, noisy sums come masked."""

@@ -17,7 +17,7 @@ from hedgerow_core.privacy.history import Holdouts, Release, Stage
 from hedgerow_core.schema import Label, Rows, Schema
 from hedgerow_core.statistic import Layout, Statistic
 
-LABEL_RISK = 1e-4  # for all of a budget, the chance that any label which only one user holds is named
+LABEL_RISK = 1e-4  # the chance, over a whole budget, of naming any label that only one user holds
 
 
 @attrs.frozen
@@ -32,13 +32,13 @@ class Secret:
         return cls() if seed is None else cls(hashlib.sha256(str(seed).encode()).digest())
 
     def derive(self, *purpose: str | int) -> bytes:
-        """A key of its own for each purpose."""
+        """An independent key for each purpose."""
         return hashlib.blake2b(repr(purpose).encode(), key=self.key, digest_size=32).digest()
 
 
 @attrs.define(eq=False)
 class Query:
-    """One statistic, with the release that paid for it. `index` counts a stage's queries from 0."""
+    """A statistic, with the release that it is charged as. `index` counts a stage's queries from 0."""
 
     statistic: Statistic
     release: Release
@@ -59,7 +59,7 @@ class Query:
 
 @attrs.define(eq=False)
 class Sum:
-    """A sum in fixed point, and its noise: the variance of so many draws of the release's."""
+    """A sum in fixed point. `draws` is its noise variance, as a multiple of the release's; 0 means exact."""
 
     steps: Ints
     draws: float = 0
@@ -132,7 +132,7 @@ class BackendContext:
 
     schema: Schema
     holdouts: Holdouts
-    split: Secret  # tosses that coin
+    split: Secret  # assigns each user to a stage
     noise_key: Secret  # draws cohorts and noise
     read: Callable[[Any, Schema], Rows]
     resolver: Resolver

@@ -23,12 +23,12 @@ class Parcel:
 
     @functools.cached_property
     def data(self) -> Any:
-        """Parsed once for all the partitions of a worker."""
+        """The body, parsed once for all the partitions of a worker."""
         return json.loads(self.body)
 
 
 class Sender:
-    """Numbers each tree and grid that it meets."""
+    """Writes parcels, and gives a number to each tree and grid in them."""
 
     def __init__(self, resolver: Resolver) -> None:
         self._resolver = resolver
@@ -65,7 +65,7 @@ class Sender:
 
 
 class Receiver:
-    """Gives the same object for the same tree, forest or grid, since rows keep their work under its identity."""
+    """Reads parcels. An equal tree, forest or grid becomes the same object, since rows cache work by identity."""
 
     def __init__(self, resolver: Resolver, parts: Sequence[str] = ()) -> None:
         self.parts = list(parts)

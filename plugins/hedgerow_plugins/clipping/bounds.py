@@ -100,7 +100,7 @@ def cancelled_lengths(lengths: Floats, squares: Floats, rounding: Floats, starts
 
 @kernel
 def clip(values: Floats, lengths: Floats, bound: float, resolution: int) -> Ints:
-    """Packed steps, with no user longer than `resolution`. A user who is not finite adds nothing."""
+    """Packed steps, scaled so that no user is longer than `resolution`. A row of no finite length gives zeros."""
     words = zeros(((len(values) + 1) // 2, len(lengths)), np.int64)
     for lane in range(len(values)):
         source, packed, shift = values[lane], words[lane // 2], 32 * (lane % 2)

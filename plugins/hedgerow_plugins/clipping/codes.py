@@ -11,10 +11,10 @@ from hedgerow_plugins.kernels.jit import kernel
 from hedgerow_plugins.kernels.vectors import DOUBLES, add, load, multiply_add, padded, splat, store, total
 
 _Index = np.uint64
-MOST_GAIN = 16  # short codes let values past the bound, but only this far, so that they fit their integers
+MOST_GAIN = 16  # under a short code a value may pass the bound, but only this far, so that it fits its integer
 _LARGEST_CODE = 2**31
 _CHUNK = 4096  # rows
-_FEW_ROWS, _FEW_PAIRS = 12, 2**21  # with more rows in a user, or pairs of cells in all, pairs would cost too much
+_FEW_ROWS, _FEW_PAIRS = 12, 2**21  # beyond these rows in a user, or pairs of cells, summing beats pairing
 
 
 class Coding:
@@ -49,7 +49,7 @@ class Coding:
         return squares
 
     def _summed_squares(self, lanes: Floats, firsts: Ints, sizes: Ints) -> Floats:
-        """A few thousand rows at a time, so that the work stays in the cache."""
+        """The squares of users with many rows, a few thousand rows at a time, so that they stay in the cache."""
         squares, ends = np.zeros(len(sizes)), np.append(0, sizes.cumsum())
         cuts = np.unique([*ends.searchsorted(np.arange(0, ends[-1], _CHUNK)), len(sizes)])
         for first, last in pairwise(cuts):

@@ -65,9 +65,7 @@ def squared_lengths(lanes: Singles, ends: Ints) -> Floats:
 
 @kernel
 def row_sizes(factor_squares: Floats, value_squares: Floats, kept: Bools, steps: int) -> tuple[Floats, Floats, Floats]:
-    """The rows' lengths; their factors' lengths; and what scales those to so many `steps`. All are 0 for a row that
-    is not `kept`, or not finite.
-    """
+    """The rows' lengths, their factors' lengths, and `steps` over those. All are 0 unless `kept` and finite."""
     lengths, sizes, scales = zeros(len(kept)), empty(factor_squares.shape), empty(factor_squares.shape)
     for product in range(len(sizes)):
         for i in range(len(kept)):

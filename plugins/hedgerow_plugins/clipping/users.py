@@ -18,7 +18,7 @@ from hedgerow_plugins.kernels.jit import inner, kernel
 from hedgerow_plugins.kernels.threads import slices
 
 _siphash = inner(siphash)
-_FEW = 50_000  # so few ids are hashed by numpy in less time than it takes to load a kernel
+_FEW = 50_000  # numpy hashes this many ids in less time than it takes to load a kernel
 
 
 def split_stages(rows: Rows, context: BackendContext) -> dict[Stage, Rows]:
@@ -60,14 +60,14 @@ def take_users(block: Rows, first: int, last: int) -> Rows:
 
 
 def drop_other_work(blocks: Iterable[tuple[Stage, Rows]], stage: Stage) -> None:
-    """A fit seldom goes back to a stage, so only the blocks of the one that is asked keep their work."""
+    """Clear the caches of the other stages' blocks, since a fit seldom goes back to a stage."""
     for own, rows in blocks:
         if own != stage:
             rows.cache.clear()
 
 
 def kept_parts(block: Rows, least: int, most: int) -> list[Rows]:
-    """A block, cut further. The parts are kept, and with them the work that statistics do on them."""
+    """Smaller blocks from this one. They are cached, and so is the work that statistics do on them."""
     sizes, parts = block.cache.get(kept_parts, (None, []))
     if sizes != (least, most):
         block.cache[kept_parts] = (least, most), (parts := cut_blocks(block, block.starts is not None, least, most))
@@ -81,7 +81,7 @@ def sample_users(users: Array, key: bytes, rate: float) -> Bools:
 
 
 def count_labels(rows: Rows, query: LabelQuery, schema: Schema) -> LabelCounts:
-    """Under privacy each user counts for the label of one row, which a hash of their id picks."""
+    """How many rows hold each label. Under privacy only one row of each user counts, which a hash picks."""
     codes, labels = rows.codes[query.column], rows.labels[query.column]
     if query.release.noise_multiplier and rows.starts is not None:
         firsts, sizes = rows.starts[:-1], np.diff(rows.starts).astype(np.uint64)
@@ -92,7 +92,7 @@ def count_labels(rows: Rows, query: LabelQuery, schema: Schema) -> LabelCounts:
 
 
 def join_label_counts(label_counts: Iterable[LabelCounts]) -> LabelCounts:
-    """True and 1 are counted apart. As one key, they would take the type of whichever came first."""
+    """The sum of several blocks' counts. True and 1 stay apart, or whichever came first would give its type."""
     counts: Counter[tuple[Label, type]] = Counter()
     parts = list(label_counts)
     for part in parts:

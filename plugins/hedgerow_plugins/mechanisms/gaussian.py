@@ -82,7 +82,7 @@ def _standard_normal(generator: np.random.Generator, shape: tuple[int, ...]) -> 
 
 
 def _beyond(generator: np.random.Generator, edge: float) -> float:
-    """A normal draw, given that it is past the edge (Marsaglia 1964). Its exponential is built from coin tosses."""
+    """A normal draw, given that it is past the edge (Marsaglia 1964). Its exponential has no largest value."""
     while True:
         halvings = 0
         while generator.random() < 0.5:

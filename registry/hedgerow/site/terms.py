@@ -53,7 +53,7 @@ class Terms:
         return attrs.evolve(terms, table=table, ledger=ledger)
 
     def honest_among(self, sites: Sequence[str]) -> int:
-        """How many of a fit's `sites` this one counts on. Each peer that is left out may have been an honest one."""
+        """How many of a fit's `sites` this one assumes honest. A peer that is left out may have been an honest one."""
         known = {self.name, *self.peers}
         return max(self.honest_sites - len(known - set(sites)), 1) if known.issuperset(sites) else 1
 

@@ -53,7 +53,7 @@ class Connections:
 
 
 class DirectConnections(Connections):
-    """To sites in this process, with the same messages."""
+    """Connections to sites in this process, which get the same messages as remote ones."""
 
     def __init__(self, flower: "Flower", sites: Iterable[Site]) -> None:
         super().__init__(flower)
@@ -64,7 +64,7 @@ class DirectConnections(Connections):
 
 
 class GridConnections(Connections):
-    """Through a Flower grid. The first request goes to every node as it appears, and later ones to the sites' alone."""
+    """Connections through Flower. The greeting goes to every node as it appears, and later requests to sites only."""
 
     def __init__(self, flower: "Flower", grid: Any) -> None:
         super().__init__(flower)
@@ -111,7 +111,7 @@ class GridConnections(Connections):
 
 @contextmanager
 def running(flower: "Flower") -> Iterator[Any]:
-    """The grid of a run of this fit's own."""
+    """Start a Flower run for this fit, and yield its grid."""
     from hedgerow_plugins.backends.flower.internals import TransferError, started_run
 
     grid, link = None, f"the SuperLink at {flower.address}"

@@ -15,7 +15,7 @@ _log = logging.getLogger("hedgerow")
 
 @attrs.frozen
 class Request:
-    """Whole in itself, so that a site can answer it just after a restart."""
+    """One round trip's questions. It refers to no earlier request, so a site can answer it just after a restart."""
 
     fit: SiteFit
     spec: dict[str, Any] | None = None  # in the greeting only
@@ -37,7 +37,7 @@ class Reply:
 
 
 class Responder:
-    """Reads requests and writes replies. What may be answered is for the site to say."""
+    """Reads requests and writes replies. The site decides what may be answered."""
 
     def __init__(self, site: Site) -> None:
         self.site, self._receiver = site, Receiver(site.resolver)

@@ -48,7 +48,7 @@ class FlowerStore:
         return np.concatenate([reply.revealed[0] for reply in self._ask(reveals=(statistic,), stage=stage)])
 
     def fingerprint(self) -> int:
-        """Of who takes part, and how. Each site checks its own rows."""
+        """A hash of the sites and of who is trusted. Each site checks its own rows."""
         return int.from_bytes(hashlib.sha256(repr(self.federation).encode()).digest()[:8])
 
     def _ask(self, **fields: Any) -> list[Reply]:
@@ -79,7 +79,7 @@ def _agree(offers: dict[str, SiteOffer]) -> int:
 
 
 def _add(sums: Sequence[Sum]) -> Sum:
-    """Modulo 2^64, in which the sites' masks cancel."""
+    """The sum of the sites' answers modulo 2^64, in which their masks cancel."""
     if len({(each.steps.shape, each.draws) for each in sums}) > 1:
         raise HedgerowError("the sites' sums do not fit each other; they may run different versions of a plugin")
     if sum(each.check for each in sums) % 2**64:

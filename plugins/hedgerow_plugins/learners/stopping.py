@@ -19,6 +19,7 @@ from hedgerow_core import (
     Rows,
     Secret,
     Statistic,
+    TargetSummary,
     Tree,
     split_users,
 )
@@ -27,24 +28,25 @@ from hedgerow_plugins.statistics.counts import RELATIVE_WEIGHT, row_weights
 from hedgerow_plugins.trees.predictor import BoostedTrees
 
 _FOLDS = 4
-_STRIDE = 4  # boosting steps between two looks at the held-out rows
-_PATIENCE = 6  # looks without a gain
-_SHALLOW = 3  # the depth to try if the grower's own overfits
-_FEWEST_USERS = 100  # fewer cannot tell what is best
-# These count the users whose target is not the commonest, since it is they who hold the signal.
-_MEMORISED = 1500  # so few are soon learnt by heart, and then the last trees gain little even on noise
-_ONE_FOLD = 10_000  # from here on, one fold is enough to tell
-_MOST_USERS = 50_000  # with more, a hundred trees hardly overfit
-_LATE_GAIN = 0.05  # the part of all gain that the last quarter of the trees may have; on pure noise it is 0.1 to 0.2
+_STRIDE = 4  # The held-out loss is measured after every so many boosting steps.
+_PATIENCE = 6  # A trial ends after this many measurements without a gain.
+_SHALLOW = 3  # This depth is tried if the grower's own overfits.
+_FEWEST_USERS = 100  # Fewer cannot tell what is best.
+# The next three count the users whose target is not the commonest.
+_MEMORISED = 1500  # So few are soon learnt by heart, and then the last trees gain little even on noise.
+_ONE_FOLD = 10_000  # From here on, one fold is enough to tell.
+_MOST_USERS = 50_000  # With more, a hundred trees hardly overfit.
+_LATE_GAIN = 0.05  # The last quarter of the trees may have this part of all gain. On pure noise it has 0.1 to 0.2.
 _HELD_OUT = "held_out"
 
 
 @attrs.frozen(eq=False)
 class WithoutFold:
-    """Any statistic, of rows among which one fold of the users has no weight."""
+    """Any statistic, of rows among which one fold of the users has no weight or, if `inverted`, only that fold has."""
 
     statistic: Statistic
     fold: int
+    inverted: bool = False
 
     def layout(self) -> Layout:
         # Without a user column a fold follows positions, which one row more would all change.
@@ -52,11 +54,11 @@ class WithoutFold:
 
     def contribute(self, rows: Rows) -> Contribution:
         kept, changed = rows.cache.get(WithoutFold, (None, rows))
-        if kept != self.fold:
+        if kept != (key := (self.fold, self.inverted)):
             held = split_users(rows.user, [1 / _FOLDS] * (_FOLDS - 1), Secret.from_seed(0)) == self.fold
-            weights = row_weights(rows, np.inf)
+            held, weights = held != self.inverted, row_weights(rows, np.inf)
             context = rows.context | {RELATIVE_WEIGHT: weights * ~held, _HELD_OUT: weights * held}
-            rows.cache[WithoutFold] = self.fold, (changed := attrs.evolve(rows, context=context))
+            rows.cache[WithoutFold] = key, (changed := attrs.evolve(rows, context=context))
         return self.statistic.contribute(changed)
 
 
@@ -94,10 +96,9 @@ def grow_until_overfitted(grower: Grower, boosting: Boosting) -> Iterable[Tree]:
     Trials take time, so none is made while the first trees gain far more than the last, nor a second once one fold
     shows that the last still help. A spec that sets `trees` gets them all.
     """
-    options, summary, start = boosting.options, boosting.summary, boosting.start
-    users = summary.users * (1 - (summary.zeros if boosting.schema.classes is None else float(summary.mean.max())))
+    options, start, users = boosting.options, boosting.start, _informative_users(boosting.summary)
     trees = tuple(grower.grow(boosting))
-    if options.trees or boosting.rounds is not None or summary.users < _FEWEST_USERS or users > _MOST_USERS:
+    if options.trees or not may_overfit(boosting) or not (folds := folds_for(boosting)):
         return trees
     forest = Forest(start.base, (*start.trees, *trees))
     whole, late = (_change(boosting, forest, last) for last in (len(trees), len(trees) // 4))
@@ -106,13 +107,35 @@ def grow_until_overfitted(grower: Grower, boosting: Boosting) -> Iterable[Tree]:
     first = _held_out_losses(grower, boosting, 0)
     if len(first) - 1 - first.argmin() < _PATIENCE // 2:
         return trees
-    folds = range(min(math.ceil(_ONE_FOLD / max(users, 1)), _FOLDS))
     losses = _summed([first, *(_held_out_losses(grower, boosting, fold) for fold in folds[1:])])
     if options.depth is None:
         shallow = attrs.evolve(boosting, options=attrs.evolve(options, depth=_SHALLOW))
         if (others := _summed([_held_out_losses(grower, shallow, fold) for fold in folds])).min() < losses.min():
             return islice(grower.grow(shallow), int(others.argmin()) * _STRIDE * len(start.base))
     return trees[: int(losses.argmin()) * _STRIDE * len(start.base)]
+
+
+def may_overfit(boosting: Boosting) -> bool:
+    """Whether the sums are exact, and of so few users that a flexible model can learn them by heart."""
+    return not boosting.population.private and _informative_users(boosting.summary) <= _MOST_USERS
+
+
+def folds_for(boosting: Boosting) -> range:
+    """The folds to hold out in turn. There are none if the users are too few, or round trips are capped."""
+    if boosting.rounds is not None or boosting.summary.users < _FEWEST_USERS:
+        return range(0)
+    return range(min(math.ceil(_ONE_FOLD / max(_informative_users(boosting.summary), 1)), _FOLDS))
+
+
+def without_fold(boosting: Boosting, fold: int) -> Boosting:
+    """The same training, on the other folds. Exact sums cost nothing, so it leaves the whole share for the real one."""
+    population = boosting.population.portion(0.0, through=partial(WithoutFold, fold=fold))
+    return attrs.evolve(boosting, population=population, share=population.remaining, rng=np.random.default_rng(fold))
+
+
+def _informative_users(summary: TargetSummary) -> float:
+    """The signal comes mostly from the users whose target is not the commonest."""
+    return summary.users * (1 - (float(summary.mean.max()) if len(summary.mean) > 1 else summary.zeros))
 
 
 def _change(boosting: Boosting, forest: Forest, last: int) -> float:
@@ -123,9 +146,7 @@ def _change(boosting: Boosting, forest: Forest, last: int) -> float:
 
 def _held_out_losses(grower: Grower, boosting: Boosting, fold: int) -> Floats:
     """The fold's loss after every `_STRIDE` steps on the other folds, less its loss at the start."""
-    through = partial(WithoutFold, fold=fold)
-    population = boosting.population.portion(boosting.share, through=through)
-    trial = attrs.evolve(boosting, population=population, rng=np.random.default_rng(fold))
+    trial = without_fold(boosting, fold)
     trees, forest, losses = grower.grow(trial), boosting.start, [0.0]
     while len(losses) - np.argmin(losses) <= _PATIENCE and (added := tuple(islice(trees, _STRIDE * len(forest.base)))):
         forest = Forest(forest.base, (*forest.trees, *added))

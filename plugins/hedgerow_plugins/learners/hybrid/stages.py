@@ -40,14 +40,16 @@ class Stages:
         rounds = self._population.rounds_left
         return math.inf if rounds is None else rounds - self._kept_rounds
 
-    def fit(self, earlier: tuple[Network, ...]) -> BinnedModel:
+    def fit(self, earlier: tuple[Network, ...]) -> tuple[BinnedModel, BinnedModel]:
+        """The model of the curves alone, and the whole one."""
         plan, survey, estimator, share = self._plan, self._survey, self._estimator, self._share
         start = attrs.evolve(BinnedModel.after(self._boosting.start, survey.grid), networks=earlier)
         curves = CurveFit(start, survey, estimator, plan, share * (1 - plan.interaction_part))
         curves.descend(math.ceil(_FIRST_STEPS * plan.steps))
         if not self._tries_network(curves):
             model = curves.descend(curves.steps_left)
-            return TreeFit(model, survey, estimator, plan).grow(model, plan.trees, share * plan.interaction_part)
+            trees = TreeFit(model, survey, estimator, plan)
+            return model, trees.grow(model, plan.trees, share * plan.interaction_part)
 
         withheld = max(curves.share_left - _FINISHING_PART * share / len(start.shift) ** _FINISHING_POWER, 0.0)
         curves.share_left -= withheld
@@ -61,10 +63,10 @@ class Stages:
             curves.steps_left, curves.share_left = math.ceil(min(plan.steps / 2, self._rounds / 3)), returned
             model = curves.descend(curves.steps_left)
         # Trees with random questions are no match for a network whose gain is clear.
-        return self._finish(model, network, pilot, with_trees=bool(plan.candidates) or not clear)
+        return model, self._finish(model, network, pilot, with_trees=bool(plan.candidates) or not clear)
 
     def _tries_network(self, curves: CurveFit) -> bool:
-        # If nearly all rows are of one class, only the others teach.
+        # The signal comes mostly from the minority classes.
         commonest = max(float(self._boosting.summary.mean.max()), 0.5) if self._boosting.schema.classes else 0.5
         signal = self._plan.signal * 4 * commonest * (1 - commonest)
         if signal < _LEAST_SIGNAL or curves.signal_to_noise < _LEAST_SIGNAL_TO_NOISE:

@@ -17,7 +17,9 @@ _RATE, _RATE_POWER = 0.032, 0.1  # the root mean square of a step for one margin
 _STEPS_PER_ROOT, FEWEST_STEPS, _MOST_STEPS = 1.2, 8, 120  # for the whole share, against the root of its signal
 _MOST_CHANGE = 2.0  # of the rate, by one look at the evidence
 _SLOPE_BOUND = 1.5  # on a row's two slopes, in clips
-_FREEDOM = 3.0  # about how many degrees of freedom the network has in effect, for each input
+# For each input, the network has this many degrees of freedom in effect, and up to this many more where noise is too
+# weak to keep it from fitting chance. Half of them are reached once sampling error is this many times the noise.
+_FREEDOM, _MORE_FREEDOM, _WEAK_NOISE = 3.0, 9.0, 40.0
 _LIKELY_SCALE, _SCALE_DEVIATION = 0.7, 0.3  # the prior of the network's best multiple
 _LAYER = Layer(0, 0, 1)  # no schedule is read, since the learner has none
 _MOMENTUM = 0.35
@@ -93,7 +95,9 @@ class NetworkFit:
         answer = estimator.boosting.population.ask(question, share, "network's gain", Purpose.VALIDATION)
         unit = length * residuals.unit / estimator.weight
         # On new rows the slopes would be less steep, by an amount that grows with the inputs (Akaike's criterion).
-        optimism = _FREEDOM * len(weights.first) * math.sqrt(len(model.shift)) * estimator.sampling_variance
+        noise = (_WEAK_NOISE * estimator.sigma(1) * estimator.users.size * residuals.unit / estimator.weight) ** 2
+        freedom = _FREEDOM + _MORE_FREEDOM * estimator.sampling_variance / (estimator.sampling_variance + noise)
+        optimism = freedom * len(weights.first) * math.sqrt(len(model.shift)) * estimator.sampling_variance
         (before, after), sigma = answer.total.ravel() * unit + optimism, answer.sigma * unit
         curvature = max(after - before, sigma, 1e-300)
         precision = (curvature * _SCALE_DEVIATION / (sigma or 1e-300)) ** -2

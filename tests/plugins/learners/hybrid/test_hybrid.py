@@ -70,6 +70,21 @@ def test_at_a_weak_signal_it_is_the_default_model():
     assert np.array_equal(hybrid.predict_proba(draw(50)), default.predict_proba(draw(50)))
 
 
+def error(model):
+    test = draw(4000, 1, numeric=True, effect=lambda X: X[:, 0] / 3)
+    return np.mean((model.predict(test) - test["y"].to_numpy()) ** 2) / test["y"].var()
+
+
+def test_without_privacy_it_does_not_fit_chance_but_keeps_a_true_interaction():
+    assert error(fit(draw(500, numeric=True, effect=lambda X: X[:, 0] / 3), math.inf, NUMBERS)) < 0.92
+    assert auc(fit(draw(1000), math.inf), draw(seed=1)) > 0.9
+
+
+def test_on_a_small_table_with_little_noise_it_is_no_worse_than_the_default():
+    table = draw(1500, numeric=True, effect=lambda X: X[:, 0] / 3)
+    assert error(fit(table, 20.0, NUMBERS)) < error(fit(table, 20.0, NUMBERS, "gbdt")) + 0.005
+
+
 def test_a_network_that_finds_nothing_fades(monkeypatch):
     rng = np.random.default_rng(0)
     monkeypatch.setattr(training.NetworkFit, "_moved", lambda _, layer, weights, g: rng.normal(weights, 0.15))

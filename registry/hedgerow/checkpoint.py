@@ -20,7 +20,6 @@ from hedgerow.spec import PrivacySpec
 from hedgerow_core import (
     Array,
     Curator,
-    FingerprintedStore,
     HedgerowError,
     Job,
     LabelCounts,
@@ -33,6 +32,7 @@ from hedgerow_core import (
     Store,
     Sum,
     history_of,
+    traits,
 )
 
 
@@ -69,8 +69,8 @@ class Checkpoint:
     def replaying(self, curator: Curator, job: Spending) -> Store:
         """A store that replays what was paid for, and records the rest."""
         if not self._checked:
-            self._checked, store = True, curator.store
-            fingerprint = store.fingerprint() if isinstance(store, FingerprintedStore) else None
+            self._checked, take = True, traits.Store.of(curator.store).fingerprint
+            fingerprint = take() if take else None
             if not self._paid:
                 self._begin(fingerprint)
             elif fingerprint != self._fingerprint:

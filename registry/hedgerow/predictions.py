@@ -7,27 +7,39 @@ import polars as pl
 from hedgerow.calibration.wording import UNLISTED
 from hedgerow.files.forks import polars_hangs
 from hedgerow.model import Model
-from hedgerow_core import Bools, HedgerowError, Label
+from hedgerow_core import Array, Bools, HedgerowError, Label
 
 
 def prediction_table(model: Model, table: Any) -> pl.DataFrame:
-    """`prediction`, any `decision`, then `set` and a `probability_` column for each class, or `lower` and `upper`."""
+    """A column or several for each output that needs no argument.
+
+    These are `prediction`, any `decision`, `set` or `lower` and `upper`, and a `probability_` column for each class.
+    Where the target has several columns, a name such as `lower` ends in that of the column.
+    """
     if polars_hangs():
         raise HedgerowError("polars hangs in a forked process; use the model's own methods, or start it with 'spawn'")
-    outputs, regions = model.predict_all(table, unlisted=True)
-    if (classes := model.classes) is None:
-        columns = {"prediction": pl.Series(outputs[:, 0])}
-        if regions is not None:
-            columns["lower"], columns["upper"] = map(pl.Series, regions.T)
-        return pl.DataFrame(columns)
-    labels = classes if len({type(label) for label in classes}) == 1 else [str(label) for label in classes]
-    columns = {"prediction": pl.Series(labels).gather(outputs.argmax(axis=1))}
-    if model.decision is not None:
-        columns["decision"] = pl.Series(model.decision.decide(outputs))
-    if regions is not None:
-        columns["set"] = _sets(regions, [*classes, UNLISTED])
-    columns |= {f"probability_{label}": pl.Series(each) for label, each in zip(classes, outputs.T, strict=True)}
+    offers, predicted, classes = model._offers(), model._predicted(table, model.calibration is not None), model.classes
+    columns = _by_target(model, {"prediction": offers["point"](predicted)})
+    if "decision" in offers:
+        columns["decision"] = pl.Series(offers["decision"](predicted))
+    if "set" in offers:
+        columns["set"] = _sets(offers["set"](predicted, None, True), [*(classes or ()), UNLISTED])
+    if "interval" in offers:
+        ends = offers["interval"](predicted)
+        columns |= _by_target(model, {"lower": ends[..., 0], "upper": ends[..., 1]})
+    if "probabilities" in offers:
+        by_class = zip(classes or (), offers["probabilities"](predicted).T, strict=True)
+        columns |= {f"probability_{label}": pl.Series(each) for label, each in by_class}
     return pl.DataFrame(columns)
+
+
+def _by_target(model: Model, outputs: dict[str, Array]) -> dict[str, pl.Series]:
+    """Outputs that are all (N,), or all (N, T), as columns. Labels of mixed types become text."""
+    if all(values.ndim == 1 for values in outputs.values()):
+        return {name: pl.Series(each.astype(str) if each.dtype == object else each) for name, each in outputs.items()}
+    targets = enumerate(model.schema.targets)
+    parts = {f"{name}_{column.name}": each[:, at] for at, column in targets for name, each in outputs.items()}
+    return _by_target(model, parts)
 
 
 def _sets(members: Bools, classes: list[Label]) -> pl.Series:

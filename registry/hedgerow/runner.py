@@ -20,9 +20,7 @@ from hedgerow_core import (
     BackendContext,
     Budget,
     Curator,
-    FederatedStore,
     Gate,
-    HoldingBackend,
     Holdouts,
     Population,
     Privacy,
@@ -33,6 +31,7 @@ from hedgerow_core import (
     Stage,
     Statistic,
     Store,
+    traits,
 )
 
 Progress = Callable[[Stage, float], None]
@@ -94,9 +93,9 @@ class Runner:
         self.split = split or Secret(self._noise_key.derive("split"))
         self._checkpoint: Checkpoint | None = None
         self._opened: tuple[Schema, Holdouts, Store] | None = None
-        self._trips = 0
+        self._trips, hold = 0, traits.Backend.of(self._backend).hold
         # Workers read their own pieces, and must not keep a second copy of them.
-        self._read = _read if isinstance(self._backend, HoldingBackend) else _LastRead()
+        self._read = _read if hold else _LastRead()
         with ExitStack() as stack:
             if checkpoint is not None:
                 opening = Checkpoint.open(checkpoint, self._spec, privacy.noise_seed, self.split, registry)
@@ -105,8 +104,7 @@ class Runner:
             name = self._checkpoint.name if self._checkpoint else None
             self._spending = stack.enter_context(spending(privacy, kind, schema, registry, name, beside))
             self.privacy = self._spending.budget  # Later jobs inherit this, with its delta and its ledger's id.
-            holder = self._backend if isinstance(self._backend, HoldingBackend) else None
-            self.table = stack.enter_context(holder.hold(table)) if holder else open_table(table)
+            self.table = stack.enter_context(hold(table)) if hold else open_table(table)
             self._rows = stack.enter_context(ExitStack())
             self._stack = stack.pop_all()
 
@@ -131,11 +129,13 @@ class Runner:
         """The most round trips that the backend allows the whole job, if it sets a limit."""
         return self._store(schema, holdouts).rounds
 
-    def count(self, schema: Schema, holdouts: Holdouts) -> float:
+    def count(self, schema: Schema, holdouts: Holdouts) -> float | None:
         """About how many users there are, from the largest stage. This comes first, and every stage pays for it.
 
-        A delta that `privacy` leaves open is set from the count.
+        A delta that `privacy` leaves open is set from the count. None means that no round trip could be spared.
         """
+        if (cap := self.cap(schema, holdouts)) is not None and cap < _LEAST_CAP:
+            return None
         shares: Holdouts = {"train": 1 - sum(holdouts.values()), **holdouts}
         stage, users = max(shares, key=shares.__getitem__), self._registry.load(defaults.USER_COUNT, Statistic)
         budget = self._spending.account.shared_budget(stage, self.privacy.most_delta)
@@ -149,8 +149,8 @@ class Runner:
 
     def run(self, schema: Schema, holdouts: Holdouts, steps: Sequence[Step], **given: Any) -> Results:
         """Take the `steps` in order, on users who are split by `holdouts`. `given` holds results that are known."""
-        cap = self.cap(schema, holdouts)
-        if self.privacy.on and self.privacy.delta is None and (cap is None or cap >= _LEAST_CAP):
+        self._store(schema, holdouts)  # The budgets depend on whether the rows are at sites.
+        if self.privacy.on and self.privacy.delta is None:
             self.count(schema, holdouts)
         for place, step in enumerate(steps, 1):
             kept = sum(later.rounds for later in steps[place:])
@@ -176,8 +176,8 @@ class Runner:
             schema, holdouts, self.split, self._noise_key, self._read, self._registry, self._spec, Spec, parquet_files
         )
         exact, account = self._rows.enter_context(self._backend.open(self.table, context)), self._spending.account
-        if isinstance(exact, FederatedStore):
-            account.job = attrs.evolve(account.job, federation=exact.federation)
+        if federation := traits.Store.of(exact).federation:
+            account.job = attrs.evolve(account.job, federation=federation)
         curator = Curator(exact, self.privacy.mechanism, self._noise_key)
         store = self._checkpoint.replaying(curator, self._spending) if self._checkpoint else curator
         self._opened = schema, holdouts, store

@@ -19,7 +19,7 @@ from hedgerow.files.documents import PathLike
 from hedgerow.fit.pipeline import Pipeline, build
 from hedgerow.model import Model
 from hedgerow.runner import Progress
-from hedgerow_core import HedgerowError, HoldingBackend, Stage
+from hedgerow_core import HedgerowError, Stage, traits
 
 _LEAST_STAGE = 0.005  # below this share of the users, it takes too long to find coins that send the canary there
 
@@ -47,7 +47,7 @@ def audit(
         raise HedgerowError("privacy.epsilon is inf, so there is no claim to audit")
     if min(1 - sum(pipeline.spec.holdouts.values()), *pipeline.spec.holdouts.values(), 1) < _LEAST_STAGE:
         raise HedgerowError(f"an audit needs each holdout, and the part that trains, to be at least {_LEAST_STAGE}")
-    if isinstance(pipeline.spec.backend, HoldingBackend):  # its rows are elsewhere
+    if traits.Backend.of(pipeline.spec.backend).hold:  # Its rows are elsewhere.
         pipeline = attrs.evolve(pipeline, spec=attrs.evolve(pipeline.spec, backend=local(pipeline)))
     game = _Game(pipeline, options, progress)
     guesses = tuple(map(game.play, game.stages))

@@ -9,7 +9,7 @@ import numpy as np
 
 from hedgerow.spec import Spec
 from hedgerow.tables import read_rows
-from hedgerow_core import TRAINING_ROLES, Array, Column, HedgerowError, Schema
+from hedgerow_core import EXPOSURE, SAMPLE_WEIGHT, Array, Column, HedgerowError, Schema
 
 Table = dict[str, Array]
 Look = Literal["highest", "lowest", "missing", "scattered"]
@@ -35,7 +35,7 @@ def neighbours(spec: Spec, users: int, seed: int) -> Iterator[Neighbours]:
     rng, user = np.random.default_rng(seed), spec.data.user
     *inputs, target = _columns(spec)
     schema = spec.first_schema()
-    positive = [column.name for role in TRAINING_ROLES for column in schema.context.get(role, ())]
+    positive = [column.name for role in (EXPOSURE, SAMPLE_WEIGHT) for column in schema.context.get(role, ())]
     sizes = np.ones(users, np.int64) if user is None else rng.integers(1, 4, users)
     places = rng.random((len(inputs), sizes.sum()))
     outcome = np.clip(places[0] + rng.normal(0, 0.1, sizes.sum()), 0, 1)
@@ -66,7 +66,7 @@ def _accepted(table: Table, schema: Schema) -> bool:
 
 
 def _columns(spec: Spec) -> list[Column]:
-    """The features, any further columns that calibration reads, then the target."""
+    """The features, any other columns of calibration or of the target, then the target's first."""
     schema = spec.data.schema()
     if not spec.data.typed:
         try:
@@ -75,7 +75,7 @@ def _columns(spec: Spec) -> list[Column]:
             schema = attrs.evolve(schema, target=Column(schema.target.name))
     context = [column for role in spec.extend(schema).context.values() for column in role]
     further = {column.name: column for column in context if column.name not in spec.data.features}
-    return [*schema.features, *further.values(), schema.target]
+    return [*schema.features, *further.values(), *schema.further, schema.target]
 
 
 def _values(column: Column, places: Array) -> Array:

@@ -7,12 +7,12 @@ import attrs
 import numpy as np
 
 from hedgerow.calibration.fitted import add_likeliest, warn_too_few
-from hedgerow.calibration.running import make_scorer
 from hedgerow.discovery import defaults
 from hedgerow.discovery.registry import installed
 from hedgerow.spec import ConformalSpec
 from hedgerow.spec.conformal import NonEmpty
-from hedgerow_core import Bools, Cases, Column, Floats, HedgerowError, Promise, Schema, Scorer
+from hedgerow_core import Bools, Cases, Column, Floats, HedgerowError, Promise, Schema
+from hedgerow_plugins.calibrators.scorer import Scorer
 
 _BLOCK = 2**20  # candidate ends at a time
 
@@ -35,7 +35,7 @@ class CrossValidationPlus:
     def of(cls, spec: ConformalSpec, seed: int | None, folds: Iterable[tuple[Floats, Floats]]) -> Self:
         """From each fold's outputs under the model that left it out, with its class positions or values."""
         registry, folds = installed(), list(folds)
-        scorer, promise = make_scorer(spec.score, seed, registry), Promise(spec.alpha)
+        scorer, promise = Scorer.of(spec.score, seed, alpha=spec.alpha), Promise(spec.alpha)
         classes = None if scorer.for_numbers else tuple(range(folds[0][0].shape[1]))
         schema = Schema((), Column("y", "number" if classes is None else "category", categories=classes))
         spec = spec.with_defaults(schema, registry)

@@ -12,7 +12,7 @@ from hedgerow.spec.calibration import CalibrationPlan
 from hedgerow.spec.conformal import ROLES, ConformalSpec
 from hedgerow.spec.decision import DecisionSpec
 from hedgerow.tables import read_rows
-from hedgerow_core import SAMPLE_WEIGHT, HedgerowError, Schema, Score
+from hedgerow_core import SAMPLE_WEIGHT, Column, HedgerowError, Schema, Score
 
 
 def inherited_plan(
@@ -45,20 +45,21 @@ def inherited_plan(
 
 def fresh_schema(table: Any, schema: Schema, plan: CalibrationPlan, budget: PrivacySpec) -> Schema:
     """A trained model's schema, with the columns that this plan reads in place of those of its earlier calibration."""
-    earlier = schema.context.get("group")
+    earlier = {column.name: column for column in schema.context_columns if column.kind == "category"}
     replaced = (*ROLES, *(plan.conformal.named if plan.conformal else ()))
     kept = {role: columns for role, columns in schema.context.items() if role not in replaced}
     schema = plan.extend(attrs.evolve(schema, context=kept), budget.on, budget.mechanism)
-    if (group := schema.context.get("group")) and not group[0].declared:
-        if budget.on and earlier and earlier[0].name == group[0].name:
-            group = earlier
-        elif budget.on:
+
+    def labelled(column: Column) -> Column:
+        if column.kind != "category" or column.declared:
+            return column
+        if not budget.on:
+            return attrs.evolve(column, categories=tuple(read_rows(table, unweighted(schema, ())).labels[column.name]))
+        if column.name not in earlier:
             raise HedgerowError("under privacy, groups cannot be read off the rows; give the calibrator its `groups`")
-        else:
-            labels = read_rows(table, unweighted(schema, ())).labels[group[0].name]
-            group = (attrs.evolve(group[0], categories=tuple(labels)),)
-        schema = attrs.evolve(schema, context=schema.context | {"group": group})
-    return schema
+        return earlier[column.name]
+
+    return attrs.evolve(schema, context={role: tuple(map(labelled, each)) for role, each in schema.context.items()})
 
 
 def unweighted(schema: Schema, needs: Sequence[str]) -> Schema:

@@ -12,7 +12,6 @@ from hedgerow.runner import Results, Runner, Step
 from hedgerow.spec import PrivacySpec
 from hedgerow.spec.calibration import CalibrationPlan
 from hedgerow_core import (
-    FIT_ROUNDS,
     Column,
     Decision,
     HedgerowError,
@@ -22,10 +21,12 @@ from hedgerow_core import (
     Rows,
     Schema,
     Secret,
-    UpdatingThresholds,
+    Target,
     compose,
-    share_aside,
+    traits,
 )
+
+_SCORE_ROUNDS = 2  # A score's `fit` may count on so many round trips.
 
 
 def calibration_steps(
@@ -33,6 +34,7 @@ def calibration_steps(
     schema: Schema,
     seed: int | None,
     registry: Registry,
+    kind: Target | None,
     holdout: float | None = None,
     trains_score: bool = False,
 ) -> list[Step]:
@@ -45,7 +47,9 @@ def calibration_steps(
 
     def calibrate(users: Population, done: Results) -> tuple[Calibration | None, Decision | None]:
         fitted = attrs.evolve(spec, score=done["score"]) if spec and "score" in done else spec
-        return calibrate_on(attrs.evolve(plan, conformal=fitted), users, done["predictor"], seed, registry, holdout)
+        return calibrate_on(
+            attrs.evolve(plan, conformal=fitted), users, done["predictor"], seed, registry, holdout, kind
+        )
 
     def fit_score(users: Population, done: Results) -> Any:
         assert spec
@@ -53,8 +57,8 @@ def calibration_steps(
             return trained_score(spec, users, done["predictor"], registry)
         return fitted_score(spec, users, done["predictor"], seed, registry)
 
-    if spec and (trains_score or share_aside(spec.score)):
-        steps.append(Step("score", "train" if trains_score else "tune", fit_score, FIT_ROUNDS))
+    if spec and (trains_score or traits.Score.of(spec.score).aside):
+        steps.append(Step("score", "train" if trains_score else "tune", fit_score, _SCORE_ROUNDS))
     return [*steps, Step("calibrated", "calibrate", calibrate, plan.rounds(schema))] if spec or plan.decision else []
 
 
@@ -66,13 +70,15 @@ def calibrate(
     seed: int | None,
     budget: PrivacySpec,
     registry: Registry,
+    *,
+    kind: Target | None = None,
     beside: str | None = None,
 ) -> tuple[Calibration | None, Decision | None, Runner]:
     """What the plan makes of all the users of a table, and the finished runner, which knows what that cost."""
     # Under privacy, nobody may know who is held out to tune the score.
     split = Secret.from_seed(budget.noise_seed if budget.on else seed)
     with Runner("calibration", table, schema, budget, registry, split=split, beside=beside) as runner:
-        steps = calibration_steps(plan, schema, seed, registry)
+        steps = calibration_steps(plan, schema, seed, registry, kind)
         calibration, decision = runner.run(schema, plan.stages(1.0), steps, predictor=predictor)["calibrated"]
     return calibration, decision, runner
 
@@ -92,7 +98,7 @@ def update(
 
     The cost adds, unless these are `new_users`.
     """
-    if not isinstance(online := calibration.thresholds, UpdatingThresholds):
+    if not (moved := calibration.traits.update):
         raise HedgerowError(f"the calibrator {calibration.calibrator!r} cannot be updated; 'online' can")
     if calibration.noisy and not budget.on:
         raise HedgerowError("these thresholds are private; give the update its `privacy`")
@@ -104,7 +110,7 @@ def update(
         budget = attrs.evolve(budget, noise_seed=int.from_bytes(seed[:7]))
 
     def move(users: Population, done: Results) -> Any:
-        return online.update(calibration.scorer.sample(users, predictor, calibration.promise))
+        return moved(calibration.sample(users, predictor))
 
     with Runner("update", rows, schema, budget, registry) as runner:
         thresholds = runner.run(schema, {"calibrate": 1.0}, [Step("thresholds", "calibrate", move)])["thresholds"]

@@ -33,7 +33,7 @@ def calibrate(
     model
         A file from `hedgerow fit`.
     data
-        A CSV, Parquet or xlsx file. Coverage holds only if its rows had no part in training.
+        A table: one or more files, a folder, a pattern or a database URL. Its rows must have had no part in training.
     output
         The model file to write.
     new_users

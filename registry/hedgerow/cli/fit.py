@@ -1,17 +1,17 @@
 """`hedgerow fit`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from hedgerow.cli.arguments import USUAL, Reading, check_output, open_data
+from hedgerow.cli.arguments import USUAL, Data, Reading, check_output, open_data
 from hedgerow.cli.terminal import printable, progress_bar
 
 
 def fit(
     spec: Path,
-    data: Annotated[Path | None, Parameter(allow_leading_hyphen=True)] = None,
+    data: Data | None = None,
     /,
     *,
     output: Annotated[Path, Parameter(alias="-o")],
@@ -27,7 +27,7 @@ def fit(
     spec
         A TOML, JSON or YAML file.
     data
-        A CSV, Parquet or xlsx file. Leave it out if the rows are at the sites of a federation.
+        A table: one or more files, a folder, a pattern or a database URL. Leave it out if the rows are at sites.
     output
         The model file to write.
     warm_start
@@ -41,7 +41,7 @@ def fit(
     from hedgerow.checkpoint import key_path
     from hedgerow.files.contents import JOURNAL
     from hedgerow.fit.pipeline import build
-    from hedgerow_core import HedgerowError, HoldingBackend
+    from hedgerow_core import HedgerowError, traits
 
     pipeline = build(spec)
     if new_users and warm_start is None:
@@ -53,8 +53,9 @@ def fit(
         kept += [checkpoint, key_path(checkpoint)]
     check_output(output, *kept)
     # A backend that holds the table has its own way to read a path, which may not fit in memory.
-    unread = isinstance(pipeline.spec.backend, HoldingBackend) and reading == USUAL and str(data) != "-"
-    table = data if data is None or unread else open_data(data, reading)
+    table: Any = open_data(data, reading) if data else None
+    if data and len(data) == 1 and data != ["-"] and reading == USUAL and traits.Backend.of(pipeline.spec.backend).hold:
+        table = data[0]
     with progress_bar() as progress:
         model = pipeline.fit(
             table, warm_start=warm_start, new_users=new_users, checkpoint=checkpoint, progress=progress

@@ -26,7 +26,7 @@ def predict(
     model
         A file from `hedgerow fit`.
     data
-        A CSV, Parquet or xlsx file, or - for standard input.
+        A table: one or more files, a folder, a pattern or a database URL; or - for standard input.
     output
         A .csv, .csv.gz or .parquet file to write. Default: CSV on standard output.
     ids

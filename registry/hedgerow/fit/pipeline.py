@@ -17,18 +17,20 @@ from hedgerow.fit.warm_start import WarmStart
 from hedgerow.model import Model
 from hedgerow.runner import Progress, Results, Runner, Step
 from hedgerow.spec import Spec
-from hedgerow.summary import cut_off
+from hedgerow.summary import caution
 from hedgerow.tables import Labelled, open_table
 from hedgerow_core import (
+    HedgerowError,
     HedgerowWarning,
     Holdouts,
     Population,
     Predictor,
     Schema,
     Secret,
-    ServingBackend,
+    Target,
     Task,
     compose,
+    traits,
 )
 
 
@@ -107,12 +109,13 @@ class Pipeline:
             split=shared.split,
             progress=progress,
         ) as runner:
-            # A site counts each way to split its users as a job of its own, so there the shares are fixed.
-            if spec.open_holdouts and shared.holdouts is None and not isinstance(spec.backend, ServingBackend):
-                spec = spec.sized(runner.count(spec.extend(schema) if spec.data.typed else schema, {}))
+            spec = spec if shared.holdouts else _sized(spec, schema, runner)
             holdouts = shared.holdouts or spec.holdouts
             schema = _complete(spec, schema, holdouts, runner)
-            task = Task(spec.seed, warm.model.predictor if warm else None)
+            kind = spec.data.target_type or registry.load(schema.target.kind, Target)
+            if warm and kind != warm.model.kind:
+                raise HedgerowError("a warm start needs the earlier model's kind of target")
+            task = Task(spec.seed, warm.model.predictor if warm else None, kind=kind)
             steps = _steps(spec, schema, task, runner.cap(schema, holdouts), registry)
             known = {step.name: shared.results[step.name] for step in steps if step.name in shared.results}
             done = runner.run(schema, holdouts, [step for step in steps if step.name not in known], **known)
@@ -121,9 +124,11 @@ class Pipeline:
         privacy = compose([warm.model.privacy, runner.spent], registry, new_users) if warm else runner.spent
         calibration, decision = done.get("calibrated", (None, None))
         kept = _kept(attrs.evolve(spec, privacy=runner.privacy), registry)
-        model = Model(schema, privacy, kept, done["predictor"], calibration, done.get("evaluation"), decision)
+        model = Model(
+            schema, privacy, kept, done["predictor"], calibration, done.get("evaluation"), decision, kind=kind
+        )
         model._entry = runner.entry
-        if lacking := cut_off(model.using(registry)):
+        if lacking := caution(model.using(registry)):
             warnings.warn(lacking, HedgerowWarning, stacklevel=2)
         return model
 
@@ -133,6 +138,15 @@ def _kept(spec: Spec, registry: Registry) -> dict[str, Any]:
     kept: dict[str, Any] = registry.dump(spec, Spec)
     del kept["backend"]
     return kept | {"privacy": spec.privacy.as_kept(registry)}
+
+
+def _sized(spec: Spec, schema: Schema, runner: Runner) -> Spec:
+    """The spec, with the holdouts that it leaves open set from a count of all users."""
+    # A site charges each way to split its users as a job of its own, so there the shares are fixed.
+    if not spec.open_holdouts or traits.Backend.of(spec.backend).serve:
+        return spec
+    users = runner.count(spec.extend(schema) if spec.data.typed else schema, {})
+    return spec if users is None else spec.sized(users)
 
 
 def _complete(spec: Spec, schema: Schema, holdouts: Holdouts, runner: Runner) -> Schema:
@@ -149,15 +163,21 @@ def _complete(spec: Spec, schema: Schema, holdouts: Holdouts, runner: Runner) ->
 
 def _steps(spec: Spec, schema: Schema, task: Task, cap: int | None, registry: Registry) -> list[Step]:
     """Training, calibration and evaluation, under a `cap` on their round trips."""
-    for_score = spec.calibration.training_share(schema, cap)
+    # Any other kind than a plain number has its own default score.
+    plain = registry.name_of("target", task.kind) == schema.target.kind
+    for_score = spec.calibration.training_share(schema, cap) * plain
 
     def train(users: Population, done: Results) -> Predictor:
         learning = users.portion((1 - for_score) * users.remaining) if for_score else users
-        return spec.model.fit(learning, spec.conformal.task(task) if spec.conformal else task)
+        asked, around = spec.conformal.task(task) if spec.conformal else task, traits.Target.of(task.kind).train
+        return around(spec.model, learning, asked) if around else spec.model.fit(learning, asked)
 
     def evaluate(users: Population, done: Results) -> Any:
-        return measure(users, ModelParts(schema.target, done["predictor"], *done.get("calibrated", (None, None))))
+        calibration, decision = done.get("calibrated", (None, None))
+        return measure(users, ModelParts(schema.target, done["predictor"], calibration, decision, kind=task.kind))
 
     steps = [Step("predictor", "train", train)]
-    steps += calibration_steps(spec.calibration, schema, task.seed, registry, spec.calibration_holdout, bool(for_score))
+    steps += calibration_steps(
+        spec.calibration, schema, task.seed, registry, task.kind, spec.calibration_holdout, bool(for_score)
+    )
     return [*steps, Step("evaluation", "evaluate", evaluate, round_trips(schema))] if spec.evaluation else steps

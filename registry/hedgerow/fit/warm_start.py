@@ -42,9 +42,12 @@ class WarmStart:
         if len(declared.features) != len(earlier.features) or (earlier.user is None) != (declared.user is None):
             raise HedgerowError("a warm start needs the earlier model's features, and the same unit of privacy")
         features = tuple(map(_inherited, declared.features, earlier.features))
+        if len(declared.further) != len(earlier.further):
+            raise HedgerowError("a warm start needs the earlier model's kind of target")
+        further = tuple(map(_inherited, declared.further, earlier.further))
         target = attrs.evolve(earlier.target, name=declared.target.name)
         target = _inherited(declared.target, target) if spec.data.typed else target
-        return attrs.evolve(declared, features=features, target=target)
+        return attrs.evolve(declared, features=features, target=target, further=further)
 
 
 def _inherited(column: Column, earlier: Column) -> Column:

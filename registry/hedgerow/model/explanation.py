@@ -12,12 +12,11 @@ from hedgerow.tables.names import free_name
 from hedgerow.tables.rows import read_frame
 from hedgerow_core import (
     EXPOSURE,
-    ExplainablePredictor,
     FeatureDistribution,
     Floats,
     HedgerowError,
     Singles,
-    distributions_of,
+    traits,
 )
 
 _DRAWS = 2048  # random rows behind the importances, which are then good to about 2% of their value
@@ -31,17 +30,20 @@ class Explainer:
         exposure = model.schema.context.get(EXPOSURE, ())
         self._schema = attrs.evolve(model.schema, context={EXPOSURE: exposure} if exposure else {})
         self.columns = [*model.schema.features, *exposure]
-        if not isinstance(model.predictor, ExplainablePredictor):
+        offered = traits.Predictor.of(model.predictor)
+        if model.schema.further and len(offered.forest.base if offered.forest else ()) > 1:
+            raise HedgerowError(f"{model._registry.describe(model.kind)} cannot be explained: it has several margins")
+        if not offered.explainer:
             raise HedgerowError(
                 f"{model._registry.describe(model.predictor)} cannot be explained: it has no explainer method"
             )
         if background is None:
-            self._distributions = distributions_of(model.predictor)
+            self._distributions = offered.distributions
         else:
             self._distributions = tuple(map(_exact_distribution, read_features(background, model.schema).T))
         # Without distributions, any will do to name the parts.
         stand_ins = [_exact_distribution(np.zeros(1, np.float32))] * len(model.schema.features)
-        self._explain = model.predictor.explainer(self._distributions or stand_ins)
+        self._explain = offered.explainer(self._distributions or stand_ins)
 
     @functools.cached_property
     def parts(self) -> list[str]:

@@ -2,8 +2,8 @@
 
 import functools
 import hashlib
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -25,19 +25,43 @@ from hedgerow.runner import Runner, Step
 from hedgerow.storage.contents import ModelContents
 from hedgerow.storage.model_file import model_text, write_model
 from hedgerow.tables import Labelled, open_table, read_context, read_features, read_rows
+from hedgerow.tables.names import listed
 from hedgerow.tables.rows import prediction_schema, read_frame
 from hedgerow_core import (
     Array,
     Bools,
     Cases,
-    Decision,
     Floats,
     HedgerowError,
     Label,
-    Singles,
     compose,
     predict_rows,
 )
+
+_LACKING = {
+    "probabilities": "this model predicts values, not classes, so use predict or predict_interval",
+    "decision": "this model has no cut-off: add [decision] to its spec, or give calibrate a decision",
+    **dict.fromkeys(
+        ("set", "interval"), "this model has no sets or intervals: add [conformal] to its spec, or call calibrate"
+    ),
+}
+
+
+class Predicted(NamedTuple):
+    """What all outputs for some rows are made from: the predictor's (N, W) `values`, and calibration's `cases`."""
+
+    values: Floats
+    cases: Cases | None
+
+
+class Offer(NamedTuple):
+    """One output of a model. Its `function` gets the cases if it is `calibrated`, and otherwise the values."""
+
+    function: Callable[..., Array]
+    calibrated: bool = False
+
+    def __call__(self, predicted: Predicted, *arguments: Any) -> Array:
+        return self.function(predicted.cases if self.calibrated else predicted.values, *arguments)
 
 
 @attrs.define(eq=False, repr=False)
@@ -61,55 +85,60 @@ class Model(ModelContents):
         """The hash of the file that `save` writes."""
         return hashlib.sha256(model_text(self, self._registry).encode()).hexdigest()
 
+    @property
+    def outputs(self) -> list[str]:
+        """The names of all that `output` can give: those of the target's kind, then those of calibration."""
+        return list(self._offers())
+
+    def output(self, name: str, table: Any, *arguments: Any) -> Array:
+        """One of the `outputs` for each row. `arguments` are the output's own, such as a quantile's level."""
+        if not (offer := (offers := self._offers()).get(name)):
+            raise HedgerowError(f"{self._lacking(name)}; it offers {listed(list(offers), len(offers))}")
+        return offer(self._predicted(table, offer.calibrated), *arguments)
+
     def predict(self, table: Any) -> Array:
-        """The likeliest class of each row, or its predicted value."""
-        outputs = self._trimmed(self._outputs(table)[0])
-        if self.schema.classes is None:
-            return outputs[:, 0]
-        mixed = len({type(label) for label in self.schema.classes}) > 1
-        labels: Array = np.array(self.schema.classes, object if mixed else None)[outputs.argmax(axis=1)]
-        return labels
+        """The point prediction of each row: its likeliest class, or its predicted value."""
+        return self.output("point", table)
 
     def predict_proba(self, table: Any) -> Floats:
         """(N, K) probabilities, in the order of `classes`."""
-        if self.schema.classes is None:
-            raise HedgerowError("this model predicts values, not classes; use predict or predict_interval")
-        return self._trimmed(self._outputs(table)[0])
+        return self.output("probabilities", table)
 
     def predict_set(self, table: Any, alpha: Alpha = None, unlisted: bool = False) -> Bools:
         """(N, K) booleans in the order of `classes`; for a list of alphas, (N, K, A).
 
         With `unlisted`, a last column says whether the set also holds the classes that were too rare to be found.
         """
-        return self._sets(self._cases(table)[1], alpha, unlisted)
+        return self.output("set", table, alpha, unlisted)
 
     def predict_interval(self, table: Any, alpha: Alpha = None) -> Floats:
-        """(N, 2) lower and upper ends; for a list of alphas, (N, 2, A)."""
-        return self._calibrated().intervals(self._cases(table)[1], alpha)
+        """(N, 2) lower and upper ends, or (N, T, 2) for a target of T columns. A list of alphas adds a last axis."""
+        return self.output("interval", table, alpha)
 
     def predict_all(self, table: Any, unlisted: bool = False) -> tuple[Floats, Array | None]:
         """From one pass: probabilities, or values with the point first; and the sets or intervals, if there are any."""
-        if self.calibration is None:
-            return self._trimmed(self._outputs(table)[0]), None
-        outputs, cases = self._cases(table)
-        if self.calibration.for_numbers:
-            return outputs, self.calibration.intervals(cases)
-        return self._trimmed(outputs), self._sets(cases, None, unlisted)
+        offers, predicted = self._offers(), self._predicted(table, self.calibration is not None)
+        first = offers["probabilities"](predicted) if "probabilities" in offers else predicted.values
+        if "set" in offers:
+            return first, offers["set"](predicted, None, unlisted)
+        return first, offers["interval"](predicted) if "interval" in offers else None
 
     def decide(self, table: Any) -> Bools:
         """(N,): whether the spec's [decision] flags each row."""
-        return self._decided().decide(self.predict_proba(table))
+        return self.output("decision", table)
 
     @property
     def cutoff(self) -> float:
         """The probability of the positive class at or above which a row is flagged."""
-        return self._decided().cutoff
+        if self.decision is None:
+            raise HedgerowError(self._lacking("decision"))
+        return self.decision.cutoff
 
     def p_values(self, table: Any, y: Any = None, smooth: Smooth = False) -> Floats:
         """(N, K) for every class, or (N,) for the candidates `y`."""
         table, schema = open_table(table), attrs.evolve(self.schema, user=None, context={})
         target = None if y is None else read_rows(Labelled(table, y), schema).target
-        values = self._calibrated().p_values(self._cases(table)[1], target, smooth)
+        values = self._calibrated().p_values(self._cases(table), target, smooth)
         return self._trimmed(values) if y is None else values
 
     def explain(self, table: Any, background: Any = None) -> Floats:
@@ -129,10 +158,13 @@ class Model(ModelContents):
         """Each feature's share of the mean absolute Shapley value, largest first. It costs no budget."""
         return self._explainer.importance()
 
-    def evaluate(self, table: Any, y: Any = None) -> dict[str, Any]:
-        """Accuracy and coverage on a labelled table. The figures are exact, so they are not private."""
+    def evaluate(self, table: Any, y: Any = None, **options: Any) -> dict[str, Any]:
+        """Accuracy and coverage on a labelled table. The figures are exact, so they are not private.
+
+        `options` go to the metrics of the target's kind.
+        """
         rows = read_rows(table if y is None else Labelled(table, y), self.schema)
-        return exact_figures(self.schema, self.predictive_parts, Outcomes.of(self.predictive_parts, rows))
+        return exact_figures(self.schema, self.predictive_parts, Outcomes.of(self.predictive_parts, rows), **options)
 
     def measure(
         self, table: Any, y: Any = None, *, privacy: Mapping[str, Any] | None = None, new_users: bool = False
@@ -180,11 +212,13 @@ class Model(ModelContents):
         budget = model_budget(self.spec, privacy, new_users, self._registry)
         schema = fresh_schema(table, attrs.evolve(self.schema, user=user or self.schema.user), plan, budget)
         read = unweighted(schema, plan.conformal.needs if plan.conformal else ())
-        calibration, decision, runner = jobs.calibrate(table, read, plan, self.predictor, seed, budget, self._registry)
+        calibration, decision, runner = jobs.calibrate(
+            table, read, plan, self.predictor, seed, budget, self._registry, kind=self.kind
+        )
         spent = compose([self.privacy, runner.spent], self._registry, new_users)
         filled = self.spec | self._registry.dump(plan, type(plan))
         evaluation = self.evaluation and self.evaluation.uncalibrated()
-        model = Model(schema, spent, filled, self.predictor, calibration, evaluation, decision)
+        model = Model(schema, spent, filled, self.predictor, calibration, evaluation, decision, kind=self.kind)
         return model.using(self._registry)._after(runner)
 
     def update(
@@ -201,7 +235,8 @@ class Model(ModelContents):
         For labels that come late, `issued` is what `thresholds` gave when those rows were predicted. `y`, `privacy`
         and `new_users` are as for `calibrate`.
         """
-        schema = unweighted(self.schema, self._calibrated().needs)
+        conformal = inherited_plan(self.spec, self._calibrated(), {}, self._registry).conformal
+        schema = unweighted(self.schema, conformal.needs if conformal else ())
         rows = read_rows(table if y is None else Labelled(table, y), schema)
         budget = model_budget(self.spec, privacy, new_users, self._registry)
         calibration, spent, runner = jobs.update(
@@ -212,7 +247,7 @@ class Model(ModelContents):
 
     def thresholds(self, table: Any, alpha: Alpha = None) -> Floats:
         """The highest score that is let in, shaped (N or 1, K or 1)."""
-        return self._calibrated().limits(self._cases(table)[1], alpha)
+        return self._calibrated().limits(self._cases(table), alpha)
 
     def save(self, path: PathLike) -> None:
         """Write the model as JSON, which `hedgerow.load` opens."""
@@ -252,31 +287,53 @@ class Model(ModelContents):
 
     def _calibrated(self) -> Calibration:
         if self.calibration is None:
-            raise HedgerowError("this model has no sets or intervals; add [conformal] to its spec, or call calibrate")
+            raise HedgerowError(self._lacking("set"))
         return self.calibration
 
-    def _decided(self) -> Decision:
-        if self.decision is None:
-            raise HedgerowError("this model has no cut-off; add [decision] to its spec, or give calibrate a decision")
-        return self.decision
+    def _lacking(self, name: str) -> str:
+        """Why the model has no output of this name, and how to get one."""
+        if name in ("set", "interval") and self.calibration:
+            other, target = ("interval", "numbers") if name == "set" else ("set", "classes")
+            return f"this model's score is for {target}, so use predict_{other}"
+        return _LACKING.get(name, f"this model has no output {name!r}")
 
-    def _sets(self, cases: Cases, alpha: Alpha, unlisted: bool) -> Bools:
+    @functools.cached_property
+    def _kind_offers(self) -> dict[str, Offer]:
+        return {name: Offer(each) for name, each in self.kind.outputs(self.schema, self.predictor).items()}
+
+    def _offers(self) -> dict[str, Offer]:
+        offers = dict(self._kind_offers)
+        if calibration := self.calibration:
+            regions = {"interval": calibration.intervals} if calibration.for_numbers else {"set": self._sets}
+            offers |= {
+                name: Offer(each, calibrated=True) for name, each in {**regions, **calibration.traits.outputs}.items()
+            }
+        return offers | {"decision": Offer(self.decision.decide)} if self.decision else offers
+
+    def _predicted(self, table: Any, calibrated: bool) -> Predicted:
+        """The predictor's values for a table. If `calibrated`, the columns that calibration needs are read too."""
+        calibration, context = self._calibrated() if calibrated else None, {}
+        if self.schema.context:
+            schema = prediction_schema(self.schema, calibration.needs if calibration else ())
+            if schema.context:
+                table = read_frame(table, schema, [*schema.features, *schema.context_columns])
+                context = read_context(table, schema)
+        features = read_features(table, self.schema)
+        if self.schema.further:
+            values = self.predictor.predict(features)
+        else:
+            values = predict_rows(self.predictor, features, context, self.schema.target)
+        cases = calibration.scorer.cases_of(self.predictor, values, features, context) if calibration else None
+        return Predicted(values, cases)
+
+    def _cases(self, table: Any) -> Cases:
+        cases = self._predicted(table, calibrated=True).cases
+        assert cases is not None
+        return cases
+
+    def _sets(self, cases: Cases, alpha: Alpha = None, unlisted: bool = False) -> Bools:
         sets = self._calibrated().sets(cases, alpha, unlisted)
         return np.concatenate([self._trimmed(sets[:, :-1]), sets[:, -1:]], axis=1) if unlisted else self._trimmed(sets)
-
-    def _outputs(self, table: Any, roles: tuple[str, ...] = ()) -> tuple[Floats, Singles, dict[str, Array]]:
-        """The predictor's outputs, the features, and the context: any exposure, and these further roles."""
-        context = {}
-        if self.schema.context and (schema := prediction_schema(self.schema, roles)).context:
-            table = read_frame(table, schema, [*schema.features, *schema.context_columns])
-            context = read_context(table, schema)
-        features = read_features(table, self.schema)
-        return predict_rows(self.predictor, features, context, self.schema.target), features, context
-
-    def _cases(self, table: Any) -> tuple[Floats, Cases]:
-        calibration = self._calibrated()
-        outputs, features, context = self._outputs(table, calibration.needs)
-        return outputs, calibration.scorer.cases_of(self.predictor, outputs, features, context)
 
     def _trimmed(self, by_class: Array) -> Array:
         """A single class is trained beside an empty second one. It is certain, and always in the set."""

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import attrs
 import numpy as np
 
-from hedgerow.calibration import inputs, jobs, wording
+from hedgerow.calibration import Scorer, inputs, jobs, wording
 from hedgerow.calibration.context import Context
 from hedgerow.calibration.fitted import Alpha, Calibration, Smooth
 from hedgerow.calibration.outputs import (
@@ -19,7 +19,6 @@ from hedgerow.calibration.outputs import (
     read_outputs,
     read_target,
 )
-from hedgerow.calibration.running import make_scorer
 from hedgerow.discovery.codec import options
 from hedgerow.discovery.registry import Registry, installed
 from hedgerow.discovery.spelling import suggestion
@@ -31,7 +30,7 @@ from hedgerow.spec.calibration import CalibrationPlan
 from hedgerow.spec.conformal import ConformalSpec, NonEmpty
 from hedgerow.storage.contents import ConformalContents
 from hedgerow.storage.model_file import write_model
-from hedgerow_core import NOT_PRIVATE, Bools, Cases, Floats, HedgerowError, IntervalScore, Label, Schema
+from hedgerow_core import NOT_PRIVATE, Bools, Cases, Floats, HedgerowError, Label, Schema, traits
 
 
 def conformal(
@@ -67,7 +66,7 @@ def conformal(
     registry = registry or installed()
     given = {"alpha": alpha, "confidence": confidence, "cover": cover, "non_empty": non_empty}
     spec: ConformalSpec = registry.load({"score": score, "calibrator": calibrator, **given}, ConformalSpec)
-    target = read_target(classes, registry, isinstance(spec.score, IntervalScore) and classes is None)
+    target = read_target(classes, registry, bool(traits.Score.of(spec.score).interval) and classes is None)
     if spec.score is None:  # the default calibrator waits for the number of classes
         spec = attrs.evolve(spec.with_defaults(Schema((), target), registry), calibrator=spec.calibrator)
     spec, budget = _with_options(spec, plugin_options, registry), PrivacySpec.of(privacy, registry)
@@ -111,18 +110,16 @@ class Conformal(ConformalContents):
             raise HedgerowError("y has several labels for each row; use the calibrator 'risk' for those")
         target = named_by_columns(self.declared, prob) if several else self.declared
         outputs, budget = read_outputs(prob, target), self._own_budget()
-        make_scorer(spec.score, 0, registry).check(outputs, exclusive=not several)
+        Scorer.of(spec.score, 0, alpha=spec.alpha).check(outputs, exclusive=not several)
         given = Context.of(context, len(outputs), spec.needs)
-        if budget.on and "group" in spec.needs and spec.groups is None:
-            raise HedgerowError("under privacy, groups cannot be read off the rows; declare them with groups=[...]")
-        if "weight" in given.given and "weight" not in spec.needs:
-            raise HedgerowError("this calibrator would ignore weight; 'weighted', without a reference, reads it")
-        roles = {role: given.columns(role, spec.groups) for role in spec.needs}
+        roles = given.roles(spec, budget.on)
         schema = Schema((), counted(target, outputs), given.user_column, roles)
         spec.check(schema, budget.on)
         rows, plan = output_rows(outputs, y, given, schema, several), CalibrationPlan(spec)
         beside, self._beside = self._beside, None  # It holds for one calibration only.
-        self.calibration, _, runner = jobs.calibrate(rows, schema, plan, None, self.seed, budget, registry, beside)
+        self.calibration, _, runner = jobs.calibrate(
+            rows, schema, plan, None, self.seed, budget, registry, beside=beside
+        )
         self.schema, self.several_labels, self.privacy = schema, several, runner.spent
         self._charge_to(runner.privacy.ledger)
         return copy.copy(self)
@@ -138,7 +135,7 @@ class Conformal(ConformalContents):
         if np.ndim(y) == 0:
             prob, y = inputs.numbers(prob, "prob").reshape(1, -1), [y]
         outputs = self._outputs(prob)
-        given = Context.of(context, len(outputs), calibration.needs)
+        given = Context.of(context, len(outputs), schema.context)
         if given.user_column != schema.user:
             raise HedgerowError("give `user` with every batch if it was given to calibrate, and otherwise with none")
         rows = output_rows(outputs, y, given, schema, self.several_labels)
@@ -220,7 +217,7 @@ class Conformal(ConformalContents):
 
     def _cases(self, values: Any, context: dict[str, Any], schema: Schema) -> Cases:
         outputs = self._outputs(values)
-        given = Context.of(context, len(outputs), schema.context)
+        given = Context.of(context, len(outputs), self._fitted()[0].needs)
         return self._fitted()[0].scorer.cases(outputs, given.identity(outputs), given.encoded(schema))
 
 

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from hedgerow.calibration import inputs
 from hedgerow.model import Conformal
 from hedgerow.sklearn.wrapping import Wrapper
-from hedgerow_core import Array, Bools, Column, Floats, HedgerowError, reads_logits, score_heads
+from hedgerow_core import Array, Bools, Column, Floats, HedgerowError, traits
 
 _PARAMETERS = """
 
@@ -74,7 +74,7 @@ class ConformalClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
 
     def _outputs(self, estimator: Any, X: Any) -> Floats:
         prob = self._probabilities(estimator, X)
-        if not reads_logits(self._score):
+        if not traits.Score.of(self._score).reads_logits:
             return prob
         logits = np.log(np.maximum(prob, 1e-300))
         if not hasattr(estimator, "decision_function"):
@@ -102,7 +102,8 @@ class ConformalRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
         check_is_fitted(self)
         if np.ndim(predictions := self.estimator_.predict(X)) == 1:
             return predictions
-        heads, columns = score_heads(self._score, 0.1) or ("point",), np.asarray(predictions)
+        named, columns = traits.Score.of(self._score).heads, np.asarray(predictions)
+        heads = named(self.alpha) if named else ("point",)
         if "point" in heads:
             return columns[:, heads.index("point")]
         return columns[:, [head != "spread" for head in heads]].mean(axis=1)

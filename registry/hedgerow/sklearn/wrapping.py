@@ -22,7 +22,7 @@ from hedgerow.sklearn.routing import follows_conventions, private_parts, route, 
 from hedgerow.sklearn.splitting import folds, hold_out
 from hedgerow.spec import PrivacySpec
 from hedgerow.tables import encoding
-from hedgerow_core import NOT_PRIVATE, Array, Column, Floats, HedgerowError, IntervalScore, Privacy, Schema, compose
+from hedgerow_core import NOT_PRIVATE, Array, Column, Floats, HedgerowError, Privacy, Schema, compose, traits
 
 _FITTED = ("estimator_", "estimators_", "conformal_", "cross_", "classes_", "privacy_")
 
@@ -99,7 +99,7 @@ class Wrapper(MetaEstimator):
         classes = self.classes_.tolist() if "classes_" in vars(self) else None
         privacy = installed().dump(self._budget(vars(self).get("estimator_", self.estimator)), PrivacySpec)
         result = conformal(score, self.calibrator, self.alpha, classes, privacy, seed, **self.conformal or {})
-        if isinstance(result.spec.score, IntervalScore) == is_classifier(self):
+        if bool(traits.Score.of(result.spec.score).interval) == is_classifier(self):
             raise HedgerowError(f"the score {score!r} does not suit a {type(self).__name__}")
         return result
 

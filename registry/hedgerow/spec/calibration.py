@@ -1,6 +1,7 @@
 """What [conformal] and [decision] together ask of the users who do not train."""
 
 import math
+from statistics import NormalDist
 
 import attrs
 
@@ -8,9 +9,9 @@ from hedgerow.discovery import defaults
 from hedgerow.spec.conformal import ConformalSpec
 from hedgerow.spec.decision import DecisionSpec
 from hedgerow.spec.sizing import FIXED_HOLDOUT, Size
-from hedgerow_core import Column, Holdouts, Mechanism, Schema, require_gaussian, share_aside
+from hedgerow_core import Column, HedgerowError, Holdouts, Mechanism, Schema, traits
 
-_SETS_HOLDOUT = 0.35  # The most that sets or intervals take by default.
+_SETS_HOLDOUT, _INTERVALS_HOLDOUT = 0.4, 0.3  # The most that they take by default.
 _DECISION_HOLDOUT = 0.7  # Under privacy, a rare class needs this many to be counted above the noise.
 _RARITY = 100  # A decision's holdout allows for a positive class that has one in so many users.
 _SCORE_SHARE = 0.04
@@ -38,14 +39,13 @@ class CalibrationPlan:
         """The plan with each holdout that it leaves open set for a table of this `size`."""
         conformal, decision = self.conformal, self.decision
         if conformal and conformal.holdout is None:
-            classes = (
-                min(len(schema.classes or (0, 1)), defaults.FEW_CLASSES) if schema.target.kind == "category" else 1
-            )
-            groups = [
-                len(column.categories or ()) or defaults.FEW_CLASSES for column in schema.context.get("group", ())
-            ]
-            alpha = min((conformal.alphas or {"": conformal.alpha}).values())
-            share = size.holdout(min(_SETS_HOLDOUT, (1 - evaluated) / 2), alpha, max([classes, *groups]))
+            most, parts = _INTERVALS_HOLDOUT, 1
+            if schema.target.kind == "category":
+                most, parts = _SETS_HOLDOUT, min(len(schema.classes or (0, 1)), defaults.FEW_CLASSES)
+            for column in schema.context.get("group", ()):
+                parts = max(parts, len(column.categories or ()) or defaults.FEW_CLASSES)
+            alpha = min(conformal.alphas.values()) if conformal.alphas else conformal.alpha
+            share = size.holdout(min(most, (1 - evaluated) / 2), alpha, parts)
             conformal = attrs.evolve(conformal, holdout=share)
         if decision and decision.holdout is None:
             most = CalibrationPlan(decision=decision).holdout(size.noise > 0, evaluated)
@@ -54,7 +54,7 @@ class CalibrationPlan:
 
     def stages(self, holdout: float) -> Holdouts:
         """How that share is split between setting thresholds and fitting the score."""
-        aside = share_aside(self.conformal.score) if self.conformal else 0.0
+        aside = traits.Score.of(self.conformal.score).aside if self.conformal else 0.0
         shares: Holdouts = {"calibrate": holdout * (1 - aside), "tune": holdout * aside}
         return {stage: share for stage, share in shares.items() if share}
 
@@ -68,13 +68,13 @@ class CalibrationPlan:
 
     def rounds(self, schema: Schema) -> int:
         """The round trips that setting the thresholds and the cut-off may take."""
-        limited = self.conformal and interval_limits(schema.target)
+        limited = self.conformal and not schema.further and interval_limits(schema.target)
         return _THRESHOLD_ROUNDS * (bool(self.conformal) + bool(self.decision)) + bool(limited)
 
     def extend(self, schema: Schema, private: bool, mechanism: Mechanism) -> Schema:
         """The schema with the columns that calibration reads. What cannot work is refused."""
         if private and (self.decision or (self.conformal and "heavy_tails" not in self.conformal.supports)):
-            require_gaussian(mechanism)
+            _require_gaussian(mechanism)
         if self.decision:
             self.decision.check(schema)
         return self.conformal.extend(schema, private) if self.conformal else schema
@@ -87,3 +87,9 @@ def interval_limits(target: Column) -> tuple[float, float] | None:
     if not target.found:
         return target.limits
     return (0.0, math.inf) if target.bounds[0] >= 0 else None
+
+
+def _require_gaussian(mechanism: Mechanism) -> None:
+    """Refuse a mechanism with heavier tails than the Gaussian, for which the margins of private thresholds are set."""
+    if any(mechanism.tail(chance) > -1.001 * NormalDist().inv_cdf(chance) for chance in (0.1, 1e-2, 1e-4, 1e-8)):
+        raise HedgerowError("private thresholds need Gaussian noise, and this mechanism's has heavier tails")

@@ -20,7 +20,6 @@ from hedgerow.tables.names import listed
 from hedgerow_core import (
     EXPOSURE,
     SAMPLE_WEIGHT,
-    TRAINING_ROLES,
     Account,
     Backend,
     Column,
@@ -34,9 +33,9 @@ from hedgerow_core import (
     Mechanism,
     Resolver,
     Schema,
-    WeightedLearner,
-    check_learner,
+    Target,
     limits,
+    traits,
 )
 
 _LARGEST_SINGLE = 3.4e38
@@ -98,7 +97,7 @@ class DataSpec:
     features: dict[str, FeatureSpec]
     classes: tuple[Label, ...] | None = None
     target_range: tuple[float, ...] | None = None
-    target_type: Literal["number", "category"] | None = None
+    target_type: Target | None = None
     user: str | None = None
     exposure: str | None = None
     sample_weight: str | None = None
@@ -114,28 +113,39 @@ class DataSpec:
     def __attrs_post_init__(self) -> None:
         if not self.features:
             raise HedgerowError("there are no features")
-        if self.target in self.features or self.target == self.user:
-            raise HedgerowError(f"the target {self.target!r} cannot also be a feature or the user")
-        if self._numeric and (self.classes is not None or self.target_type == "category"):
-            raise HedgerowError(f"the target has classes or {'an exposure' if self.exposure else 'a range'}, not both")
         if self.target_range is not None:
             if len(self.target_range) != 2:
                 raise HedgerowError("target_range must be [lowest, highest]")
             _check_range(self.target_range[0], self.target_range[1])
         _check_labels(self.classes, limits.CLASSES, "classes")
+        targets = self._targets
+        names = [column.name for column in targets]
+        for name in names:
+            if name in self.features or name == self.user or names.count(name) > 1:
+                raise HedgerowError(f"the target {name!r} cannot also be a feature, the user or another target column")
+        if self._numeric if targets[0].kind == "category" else self.classes is not None:
+            raise HedgerowError(f"the target has classes or {'an exposure' if self.exposure else 'a range'}, not both")
+        if self.exposure is not None and len(targets) > 1:
+            raise HedgerowError("exposure: this is for a target of one column")
         for role, (column,) in self._context.items():
             feature = self.features.get(column.name, FeatureSpec())
-            if column.name in (self.target, self.user) or feature.column(column.name).kind == "category":
+            if column.name in (*names, self.user) or feature.column(column.name).kind == "category":
                 raise HedgerowError(f"{role} must name a column of numbers other than the target and the user")
 
     @property
     def typed(self) -> bool:
-        """Whether the spec says if the target is a class or a number."""
+        """Whether the spec gives the kind of target. If not, the finder chooses between classes and a number."""
         return (self.classes, self.target_range, self.target_type, self.exposure) != (None,) * 4
 
     @property
     def _numeric(self) -> bool:
-        return self.target_range is not None or self.target_type == "number" or self.exposure is not None
+        return self.target_range is not None or self.exposure is not None
+
+    @property
+    def _targets(self) -> tuple[Column, ...]:
+        low, high = self.target_range or (None, None)
+        target = Column(self.target, "number" if self._numeric else "category", low, high, categories=self.classes)
+        return tuple(self.target_type.columns(target)) if self.target_type else (target,)
 
     @property
     def _context(self) -> dict[str, tuple[Column, ...]]:
@@ -143,11 +153,8 @@ class DataSpec:
         return {role: (Column(name),) for role, name in named.items() if name is not None}
 
     def schema(self) -> Schema:
-        low, high = self.target_range or (None, None)
-        target = Column(self.target, "number" if self._numeric else "category", low, high, categories=self.classes)
-        return Schema(
-            tuple(feature.column(name) for name, feature in self.features.items()), target, self.user, self._context
-        )
+        features, (target, *further) = (each.column(name) for name, each in self.features.items()), self._targets
+        return Schema(tuple(features), target, self.user, self._context, further=tuple(further))
 
 
 def _absolute(file: str) -> str:
@@ -310,10 +317,17 @@ class Spec:
         """The schema with the columns that calibration reads. Parts that cannot work with it refuse."""
         if isinstance(self.model, Hyperparameters):
             _check_size(self.model, schema, self.privacy.on)
-        for role in TRAINING_ROLES:
-            if role in schema.context and not (isinstance(self.model, WeightedLearner) and role in self.model.roles):
+        learner, schema = traits.Learner.of(self.model), self._constrained(schema)
+        for role in (EXPOSURE, SAMPLE_WEIGHT):
+            if role in schema.context and role not in learner.roles:
                 raise HedgerowError(f"data.{role}: this learner does not read it")
-        check_learner(self.model, schema := self._constrained(schema), self.privacy.on)
+        for name in (column.name for column in schema.features if column.monotone):
+            if len(schema.classes or ()) > 2:
+                raise HedgerowError(f"the feature {name!r} is monotone, which needs a numeric target or two classes")
+            if not learner.keeps_monotone:
+                raise HedgerowError(f"the feature {name!r} is monotone, which this learner cannot keep; 'gbdt' can")
+        traits.Target.of(self.data.target_type).check(schema, self.privacy.on)
+        learner.check(schema, self.privacy.on)
         return self.calibration.extend(schema, self.privacy.on, self.privacy.mechanism)
 
     def _constrained(self, schema: Schema) -> Schema:

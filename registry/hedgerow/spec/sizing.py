@@ -9,7 +9,8 @@ from hedgerow_core import limits
 MOST_DELTA = 1e-5  # The default, on tables of up to 50,000 users.
 FIXED_HOLDOUT = 0.2  # Of the users who calibrate, where they cannot be counted first.
 
-_USERS_PER_NOISE, _LEAST_MISSES = 11, 10  # A threshold is tight once about so many users lie beyond it.
+# A threshold is tight once so many users lie beyond it, and so many standard deviations of the noise.
+_LEAST_MISSES, _LEAST_SIGMAS = 50, 13
 _DECAY = 0.3
 
 
@@ -26,7 +27,7 @@ class Size:
         It is `most` while the whole table is too small for tight thresholds. Beyond that it falls slowly, so that the
         number of users who are held out still grows, and ever rarer classes get enough of them.
         """
-        enough = parts * (_LEAST_MISSES + _USERS_PER_NOISE * self.noise) / alpha
+        enough = parts * max(_LEAST_MISSES, _LEAST_SIGMAS * self.noise) / alpha
         return float(f"{most * (enough / max(self.users, enough)) ** _DECAY:.2g}")
 
 

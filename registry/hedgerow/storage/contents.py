@@ -11,7 +11,7 @@ from hedgerow.evaluation.outcomes import ModelParts
 from hedgerow.spec import ConformalSpec, PrivacySpec
 from hedgerow.spec.decision import DecisionSpec
 from hedgerow.spec.sections import LedgerSpec
-from hedgerow_core import Column, Decision, Predictor, Privacy, Schema
+from hedgerow_core import Column, Decision, Predictor, Privacy, Schema, Target
 
 
 @attrs.define(eq=False, repr=False)
@@ -41,11 +41,18 @@ class ModelContents(Contents):
     calibration: Calibration | None = None
     evaluation: Evaluation | None = attrs.field(default=None, metadata={"sparse": True})  # written only if there is one
     decision: Decision | None = attrs.field(default=None, metadata={"sparse": True})
+    kind: Target = attrs.field(kw_only=True)
+
+    @kind.default
+    def _plain_kind(self) -> Target:
+        """Classes or a number, as the target's column is."""
+        kind: Target = self._registry.load(self.schema.target.kind, Target)
+        return kind
 
     @property
     def predictive_parts(self) -> ModelParts:
         """All that turns encoded rows into predictions, sets and decisions."""
-        return ModelParts(self.schema.target, self.predictor, self.calibration, self.decision)
+        return ModelParts(self.schema.target, self.predictor, self.calibration, self.decision, kind=self.kind)
 
 
 @attrs.define(eq=False, repr=False)

@@ -7,7 +7,9 @@ import numpy as np
 
 from hedgerow.calibration import Calibration
 from hedgerow.storage.contents import ConformalContents, CutoffContents, ModelContents
-from hedgerow_core import Array, Column, HedgerowError, Privacy, Schema, as_trees, distributions_of, limits, share_aside
+from hedgerow_core import EXPOSURE, SAMPLE_WEIGHT, Array, Column, Forest, HedgerowError, Privacy, Schema, limits, traits
+
+_KINDS = {"group": "category"} | dict.fromkeys(("weight", "embedding", EXPOSURE, SAMPLE_WEIGHT), "number")
 
 
 def check(loaded: ModelContents | ConformalContents | CutoffContents) -> None:
@@ -39,9 +41,13 @@ def _check_schema(schema: Schema) -> None:
         raise HedgerowError("it lists no classes")
     for role, columns in schema.context.items():
         kinds = {column.kind for column in columns}
-        if kinds != {"category" if role == "group" else "number"} or (role in ("group", "weight") and len(columns) > 1):
+        if (
+            len(kinds) != 1
+            or _KINDS.get(role, min(kinds)) not in kinds
+            or (role in ("group", "weight") and len(columns) > 1)
+        ):
             raise HedgerowError(f"the columns of its context do not suit the role {role!r:.60}")
-    for column in (*schema.features, schema.target, *(each for role in schema.context.values() for each in role)):
+    for column in schema.columns:
         if not _sound(column):
             raise HedgerowError(f"the column {column.name!r:.60} has a range or categories that make no sense")
 
@@ -68,18 +74,22 @@ def _check_privacy(privacy: Privacy) -> None:
 def _try_model(model: ModelContents) -> None:
     features, classes = np.zeros((1, len(model.schema.features)), np.float32), model.schema.classes
     limits.check(len(classes or ()), limits.CLASSES, "classes")
-    outputs = model.predictor.predict(features)
-    if trees := as_trees(model.predictor):
-        limits.check(len(trees.forest.trees), limits.TREES, "trees")
+    outputs, offered = model.predictor.predict(features), traits.Predictor.of(model.predictor)
+    if isinstance(forest := offered.forest, Forest):
+        limits.check(len(forest.trees), limits.TREES, "trees")
         # Trees are finite everywhere, unlike some predictors.
-        if not np.isfinite([*trees.forest.base, *outputs.flat]).all():
+        if not np.isfinite([*forest.base, *outputs.flat]).all():
             raise HedgerowError("its trees are damaged: their base or their predictions are not finite")
         if classes is not None and not np.isclose(outputs.sum(), 1):
             raise HedgerowError("its predictor does not fit its target: its probabilities do not add up to 1")
     if not features.size or outputs.shape != (1, outputs.size if classes is None else max(len(classes), 2)):
         raise HedgerowError("its predictor does not fit its features or its target")
-    if len(distributions_of(model.predictor)) not in (0, features.size):
+    if len(offered.distributions) not in (0, features.size):
         raise HedgerowError("its features' distributions do not fit its features")
+    columns = [(column.name, column.kind) for column in model.schema.targets]
+    if [(column.name, column.kind) for column in model.kind.columns(model.schema.target)] != columns:
+        raise HedgerowError("its kind of target does not fit its columns")
+    model.kind.outputs(model.schema, model.predictor)["point"](outputs)
     if calibration := model.calibration:
         cases = calibration.scorer.cases_of(model.predictor, outputs, features, _context(model.schema, calibration))
         (calibration.intervals if classes is None else calibration.sets)(cases)
@@ -87,7 +97,7 @@ def _try_model(model: ModelContents) -> None:
 
 def _try_conformal(conformal: ConformalContents, schema: Schema) -> None:
     calibration, score = conformal.calibration, conformal.spec.score
-    if calibration is None or not (share_aside(score) or type(score) is type(calibration.scorer.score)):
+    if calibration is None or not (traits.Score.of(score).aside or type(score) is type(calibration.scorer.score)):
         raise HedgerowError("it has no calibration for its score")
     outputs = np.full((1, width := len(schema.classes or [0])), 1 / width)
     cases = calibration.scorer.cases(outputs, outputs, _context(schema, calibration))
@@ -100,6 +110,6 @@ def _context(schema: Schema, calibration: Calibration) -> dict[str, Array]:
     context: dict[str, Array] = {}
     for role in calibration.needs:
         columns = schema.context[role]
-        value = len(columns[0].categories or ()) - 1.0 if role == "group" else 1.0
+        value = len(columns[0].categories or ()) - 1.0 if columns[0].kind == "category" else 1.0
         context[role] = np.full((1, len(columns)) if role == "embedding" or len(columns) > 1 else 1, value)
     return context

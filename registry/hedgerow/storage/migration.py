@@ -22,16 +22,30 @@ def _add_job(document: Document) -> None:
 
 
 def _update_calibration(document: Document) -> None:
-    """Version 1 listed the one scorer among the fitted plugins, and did not note that classes had been found."""
+    """Version 1 did not note that classes had been found."""
     if document["calibration"] is not None:
-        document["calibration"]["scorer"]["use"] = "blocks"
         target = document["schema"]["target"]
         document["calibration"]["open_classes"] = target["found"] and target["kind"] == "category"
 
 
+def _update_scorer(document: Document) -> None:
+    """Up to version 2 the scorer was a plugin, and did not note the alpha for which quantiles were predicted."""
+    if calibration := document.get("calibration"):
+        del calibration["scorer"]["use"]
+        calibration["scorer"]["alpha"] = calibration["promise"]["alpha"]
+
+
+def _add_kind(document: Document) -> None:
+    """Up to version 2 a target was classes or a number, and those kinds are named like its column's."""
+    if "predictor" in document:
+        document["kind"] = document["schema"]["target"]["kind"]
+
+
 # For each earlier version, the steps that turn its documents, in place, into those of the next.
-# Version 3 only added fields and fitted plugins, and leaves out the folder of a ledger.
-_STEPS: dict[int, tuple[Callable[[Document], None], ...]] = {1: (_add_job, _update_calibration), 2: ()}
+_STEPS: dict[int, tuple[Callable[[Document], None], ...]] = {
+    1: (_add_job, _update_calibration),
+    2: (_update_scorer, _add_kind),
+}
 
 VERSION = len(_STEPS) + 1
 

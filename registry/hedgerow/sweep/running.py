@@ -100,7 +100,7 @@ class _Users:
     @classmethod
     def of(cls, table: Any, schema: Schema) -> "_Users":
         user = [] if schema.user is None else [Column(schema.user, "category")]
-        frame = read_frame(table, schema, [*schema.features, *schema.context_columns, *user, schema.target])
+        frame = read_frame(table, schema, [*schema.features, *schema.context_columns, *user, *schema.targets])
         owners = read_rows(frame, schema).user
         if (owners == owners[:1]).all():
             raise HedgerowError("a sweep needs at least two users: one to train on, and one to score")
@@ -130,4 +130,7 @@ def _run(point: Point, repeat: int, users: _Users, share: float, shared: Trainin
         return attrs.evolve(run, error=str(error))
     if by_class := figures.get("by_class"):
         figures["worst_class_coverage"] = min(part["coverage"] for part in by_class.values())
-    return attrs.evolve(run, privacy=model.privacy, scores={key: figures[key] for key in SCORES if key in figures})
+    names: Iterable[str] = SCORES
+    if pipeline.registry.name_of("target", model.kind) != model.schema.target.kind:  # Its metrics have their own names.
+        names = [name for name, value in figures.items() if isinstance(value, float)]
+    return attrs.evolve(run, privacy=model.privacy, scores={key: figures[key] for key in names if key in figures})

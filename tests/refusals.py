@@ -16,11 +16,10 @@ import xlsxwriter
 import hedgerow
 import stored_models
 from hedgerow.files.limits import FILE_COLUMNS, MODEL_BYTES, SMALL_BYTES, SPEC_BYTES, YAML_BYTES
-from hedgerow.storage.migration import VERSION
 from hedgerow_core import limits
 
 MEMORY, CPU_SECONDS = 2**30, 10  # on top of what is in use before each case
-STORED = stored_models.FOLDER / f"v{VERSION}" / "weighted.json"
+STORED = stored_models.FOLDER / "v2" / "weighted.json"
 
 
 def build(features=None, classes=2, epsilon=1.0, **model):

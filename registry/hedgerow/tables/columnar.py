@@ -60,6 +60,9 @@ def parquet_parts(files: Sequence[Path], request: Request) -> list[Part]:
     mixed = {name for name, dtype in schemas[0].items() if any(each.get(name) != dtype for each in schemas)}
     scans = [part.scan.with_columns(_widened(schema, mixed)) for part, schema in zip(parts, schemas, strict=True)]
     empty = pl.concat([scan.clear() for scan in scans], how="diagonal_relaxed")
+    for column in request.wanted:
+        if column.kind == "category" and empty.collect_schema()[column.name].is_float():
+            _refuse_rounding(column.name, parts)
     scans = [pl.concat([empty, scan], how="diagonal_relaxed") for scan in scans]
     return [attrs.evolve(part, scan=scan) for part, scan in zip(parts, scans, strict=True)]
 
@@ -117,6 +120,18 @@ def _widened(schema: pl.Schema, names: Collection[str]) -> Iterator[pl.Expr]:
             yield pl.nth(at).cast(pl.String)
 
 
+def _refuse_rounding(name: str, parts: Sequence[Part]) -> None:
+    """As floats, large ids would lose their last digits, and different users would become one."""
+    for part in parts:
+        if part.scan.collect_schema()[name].is_integer():
+            cells = part.scan.select(pl.selectors.by_name(name)).collect().to_series()
+            if (cells.cast(pl.Float64).abs() >= 2**53).any():
+                raise HedgerowError(
+                    f"{part} has integers in {name!r} that are too long for the floats of other files; "
+                    "save that column as integers or text in all of them"
+                )
+
+
 def _batches(parts: Sequence[Part], request: Request) -> Iterator[Frame]:
     ends = list(accumulate((sum(part.row_groups) for part in parts), initial=0))
     step = BATCH_CELLS // len(parts[0].scan.collect_schema()) + 1
@@ -127,7 +142,7 @@ def _batches(parts: Sequence[Part], request: Request) -> Iterator[Frame]:
             for part, (start, stop) in zip(parts, pairwise(ends), strict=True)
             if start < first + step and first <= stop
         ]
-        batch = pl.concat(scans).collect()
+        batch = pl.concat(scans).collect(engine="in-memory")  # The streaming engine is slow on many small slices.
         # Rows can share one long text, which is copied for each of them as soon as it is worked on.
         text += sum(map(_text_bytes, batch))
         request.check_expansion(size, text, SMALL_BYTES, "bytes of text")

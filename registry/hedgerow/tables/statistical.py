@@ -30,7 +30,9 @@ def read_statistical(path: Path, form: str, request: Request) -> Frame:
         table, about = read(usecols=list(stored.values()))
     except UnicodeError:
         raise HedgerowError(f"{path} has text in another encoding; name it with --encoding, such as cp1252") from None
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, OverflowError) as error:
+    except HedgerowError:
+        raise
+    except Exception as error:  # A damaged file comes out as almost any exception.
         raise HedgerowError(f"cannot read {path}: {error}") from None
     columns = {}
     for name, own in stored.items():

@@ -47,6 +47,13 @@ def test_the_files_of_a_folder_may_differ_in_types_and_in_the_order_of_columns(t
     assert pl.concat(part.read(0, 1) for part in parts)["x"].to_list() == [1, 0.1, None]
 
 
+def test_long_ids_are_not_rounded_to_join_a_file_of_floats(tmp_path):
+    pl.DataFrame({"who": [2**60, 2**60 + 1], "x": 0, "y": 0}).write_parquet(tmp_path / "a.parquet")
+    pl.DataFrame({"who": [7.0], "x": 0, "y": 0}).write_parquet(tmp_path / "b.parquet")
+    with pytest.raises(hedgerow.HedgerowError, match=r"a\.parquet has integers in 'who' that are too long"):
+        read_rows(tmp_path, Schema((Column("x"),), TARGET, "who"))
+
+
 def test_sparks_times_keep_their_year(tmp_path):
     moments = [datetime(1, 1, 1), datetime(2020, 6, 1, 12), datetime(9999, 12, 31)]
     table, schema = pa.table({"at": pa.array(moments, pa.timestamp("us"))}), Schema((Column("at", date=True),), TARGET)

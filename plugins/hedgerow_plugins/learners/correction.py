@@ -70,6 +70,7 @@ class Correction:
     cut_off: float = 0.0
     level_error: float = 0.0
     outside: tuple[str, ...] = ()
+    heaviest_weight: float | None = None
 
     def applied(self, boosting: Boosting, added: Iterable[Tree]) -> BoostedTrees:
         """The finished model, from the trees that training added to the start."""
@@ -83,6 +84,7 @@ class Correction:
             cut_off=self.cut_off,
             level_error=self.level_error,
             outside=self.outside,
+            heaviest_weight=self.heaviest_weight,
             mean_exposure=boosting.summary.exposure if EXPOSURE in schema.context else None,
         )
 
@@ -158,6 +160,7 @@ class Corrector:
             cut_off=min(unseen / (float(summary.mean[0]) * summary.rows), 1.0) if unseen else 0.0,
             level_error=1.0 if guessed else _level_error(boosting, doubt),
             outside=outside,
+            heaviest_weight=self.weighting.heaviest,
         )
 
     def _shift(

@@ -100,11 +100,13 @@ class Weighting:
         units: The weight that counts as 1, and is training's cap: one for all rows, or one for each class.
         totals: (M, 2): weights in those units, and how many users have about each.
         known: False if a class may have weights of its own, but has too few users to show them.
+        heaviest: The upper end of the highest bin of weights that was seen.
     """
 
     units: tuple[float, ...] = ()
     totals: Floats = attrs.Factory(lambda: np.ones((1, 2)))
     known: bool = True
+    heaviest: float | None = None
 
     @property
     def is_whole(self) -> bool:
@@ -157,7 +159,8 @@ def _weighting(population: Population) -> Weighting:
     common = unit(np.vstack([each for each, differs in zip(histograms, own, strict=True) if not differs]))
     units = tuple(unit(each) if differs else common for each, differs in zip(histograms, own, strict=True))
     totals = np.vstack([each / [size, 1] for each, size in zip(histograms, units, strict=True)])
-    return Weighting(units if own.any() else (common,), totals, not _hides_weights(histograms))
+    heaviest = float(_EDGES[np.searchsorted(_EDGES[:-1], np.vstack(histograms)[:, 0].max())])
+    return Weighting(units if own.any() else (common,), totals, not _hides_weights(histograms), heaviest)
 
 
 def _differ(histograms: list[Floats], users: Floats) -> Array:

@@ -29,6 +29,7 @@ class BoostedTrees:
             deviation or, if that is less, of the mean's distance from the end of its range. At 1 the mean is a guess.
         outside: The names of the columns whose values mostly lay beyond their declared ranges.
         mean_exposure: The training rows' mean exposure, if they had one.
+        heaviest_weight: About the largest sample weight that private training saw, before its cap.
     """
 
     forest: Forest
@@ -40,6 +41,7 @@ class BoostedTrees:
     level_error: float = attrs.field(default=0.0, metadata={"sparse": True})
     outside: tuple[str, ...] = attrs.field(default=(), metadata={"sparse": True})
     mean_exposure: float | None = attrs.field(default=None, metadata={"sparse": True})
+    heaviest_weight: float | None = attrs.field(default=None, metadata={"sparse": True})
 
     @functools.cached_property
     def _packed(self) -> Packed:
@@ -109,3 +111,7 @@ class ExtendedTrees(ABC):
     @property
     def mean_exposure(self) -> float | None:
         return self._trees.mean_exposure
+
+    @property
+    def heaviest_weight(self) -> float | None:
+        return self._trees.heaviest_weight

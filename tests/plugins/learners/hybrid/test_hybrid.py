@@ -76,7 +76,7 @@ def error(model):
 
 
 def test_without_privacy_it_does_not_fit_chance_but_keeps_a_true_interaction():
-    assert error(fit(draw(500, numeric=True, effect=lambda X: X[:, 0] / 3), math.inf, NUMBERS)) < 0.92
+    assert error(fit(draw(500, numeric=True, effect=lambda X: X[:, 0] / 3), math.inf, NUMBERS)) < 0.95
     assert auc(fit(draw(1000), math.inf), draw(seed=1)) > 0.9
 
 

@@ -10,7 +10,7 @@ from hedgerow.calibration import wording
 from hedgerow.ledger.wording import promise
 from hedgerow.storage.contents import ModelContents
 from hedgerow.tables.names import listed
-from hedgerow_core import EXPOSURE, as_trees
+from hedgerow_core import EXPOSURE, traits
 
 _NOTABLE_CUT = 0.15
 _MOSTLY_NOISE = 0.3  # Such an error in the level adds a tenth to the squared error, or is a third of a rare outcome.
@@ -53,22 +53,21 @@ def aligned(lines: dict[str, str]) -> str:
 
 
 def trained(model: ModelContents) -> str:
-    schema, trees = model.schema, as_trees(model.predictor)
-    if trees is None:
+    schema, forest = model.schema, traits.Predictor.of(model.predictor).forest
+    if forest is None:
         what = f"A model of {model._registry.describe(model.predictor)},"
     else:
-        what = _counted(len(trees.forest.trees), "boosted tree")
-    outcome = "a number" if schema.classes is None else f"one of {listed(schema.classes, 6)}"
+        what = _counted(len(forest.trees), "boosted tree")
+    describe = traits.Target.of(model.kind).describe
+    outcome = f": {describe(schema)}" if describe else ""
     outcome += "".join(f", in proportion to {column.name!r}" for column in schema.context.get(EXPOSURE, ()))
-    return f"{what} on {_counted(len(schema.features), 'feature')}, to predict {schema.target.name!r}: {outcome}."
+    targets = " and ".join(repr(column.name) for column in schema.targets)
+    return f"{what} on {_counted(len(schema.features), 'feature')}, to predict {targets}{outcome}."
 
 
 def caution(model: ModelContents) -> str:
     """All `cautions` as one text, which a fit also gives as a warning."""
     return " ".join(cautions(model).values())
-
-
-cut_off = caution
 
 
 def cautions(model: ModelContents) -> dict[str, str]:

@@ -8,7 +8,7 @@ from hedgerow.model import Model
 from hedgerow.report.axes import Axis
 from hedgerow.report.charts import Row, dots, legend, lines
 from hedgerow.report.markup import figure, folded, listed, named, section
-from hedgerow_core import EXPOSURE, Array, Column, Floats, Singles, distributions_of, predict_rows
+from hedgerow_core import EXPOSURE, Array, Column, Floats, Singles, predict_rows, traits
 
 _TITLE = "What moves the predictions"
 _POINTS = 32
@@ -17,7 +17,8 @@ _CLASSES = 5
 _IN_VIEW = 12
 _ROWS = 400
 _DRAWN_ROWS = 2000
-_CELLS = 3e8  # predicted in all; a wide table gets fewer rows
+_RARE = 0.25
+_CELLS = 3e8  # At most this many are predicted in all, so a wide table gets fewer rows.
 
 
 @attrs.frozen(eq=False)
@@ -34,7 +35,7 @@ def effects(model: Model, features: Singles | None) -> h.Element:
     """Over a table's rows or, without `features`, over rows drawn from the distributions that the model keeps."""
     rng, drawn = np.random.default_rng(0), features is None
     if features is None:
-        if not (distributions := distributions_of(model.predictor)):
+        if not (distributions := traits.Predictor.of(model.predictor).distributions):
             note = "This model does not hold how its features were distributed, so only a report on a table shows this."
             return section(_TITLE, h.p[note])
         features = np.column_stack([each.draw(_DRAWN_ROWS, rng) for each in distributions])
@@ -45,9 +46,9 @@ def effects(model: Model, features: Singles | None) -> h.Element:
     found.sort(key=lambda effect: -effect.strength)
     moving = [effect for effect in found if effect.strength]
 
-    classes = model.schema.classes
+    classes, which = model.schema.classes, [" for ", named(model.schema.target.name)] * bool(model.schema.further)
     outcome: list[h.Node] = (
-        ["the mean prediction" + " per unit of exposure" * (EXPOSURE in model.schema.context)]
+        ["the mean prediction" + " per unit of exposure" * (EXPOSURE in model.schema.context), *which]
         if classes is None
         else ["the chance of each class"]
     )
@@ -71,17 +72,19 @@ def effects(model: Model, features: Singles | None) -> h.Element:
 
 
 def _predictions(model: Model, features: Singles) -> Floats:
-    return model.predictive_parts.points(predict_rows(model.predictor, features, {}, model.schema.target))
+    """Each class's probability or, for any other kind of target, the first value that the model predicts."""
+    schema, predictor = model.schema, model.predictor
+    values = predictor.predict(features) if schema.further else predict_rows(predictor, features, {}, schema.target)
+    probabilities = model.kind.outputs(schema, predictor).get("probabilities")
+    return probabilities(values) if probabilities else values[:, :1]
 
 
 def _shown_outputs(model: Model, sample: Singles) -> list[int]:
-    """The positive one of two classes, or the likeliest few of more."""
+    """The likeliest few classes. Of two, the one that a decision flags, or the second unless the first is rare."""
     means = _predictions(model, sample).mean(axis=0)
-    return (
-        sorted(np.argsort(-means)[:_CLASSES].tolist())
-        if len(means) > 2
-        else [model.predictive_parts.positive(means) or 0]
-    )
+    if len(means) == 2:
+        return [model.decision.positive if model.decision else int(means[0] >= _RARE)]
+    return sorted(np.argsort(-means)[:_CLASSES].tolist())
 
 
 def _effect(model: Model, cells: Array, feature: int, copies: Singles, shown: list[int]) -> _Effect:

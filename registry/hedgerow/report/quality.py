@@ -57,10 +57,11 @@ _NUMBERS = "predicted_over_observed", "rmse", "coverage", "interval_width"
 def headline(results: Evaluation, schema: Schema) -> Iterator[h.Element]:
     """What matters most for this kind of outcome, and then every figure beside a constant model's."""
     keys = _NUMBERS if schema.classes is None else _CLASSES if results.positive is None else _TWO_CLASSES
-    shown = [key for key in (*_PROMISED, *keys) if key in results.metrics][:_MOST_TILES]
+    own = [key for key in results.metrics if key not in _METRICS] if schema.further else []
+    shown = [key for key in (*_PROMISED, *own, *keys) if key in results.metrics][:_MOST_TILES]
     yield from _rarity(results)
     yield h.dl(".figures")[[_tile(results, key) for key in shown]]
-    rows = [_row(results, key) for key in _METRICS if key in results.metrics]
+    rows = [_row(results, key) for key in (*own, *_METRICS) if key in results.metrics]
     caption = "The constant model gives every row the same, average answer. Red is clearly worse than that."
     if not results.constant:
         caption = "No constant model was measured to compare them with."
@@ -114,8 +115,13 @@ def _rarity(results: Evaluation) -> Iterator[h.Element]:
         ]
 
 
+def _metric(key: str) -> _Metric:
+    """Another kind of target has metrics of its own, which are shown by their names."""
+    return _METRICS.get(key) or _Metric(key, number, "")
+
+
 def _tile(results: Evaluation, key: str) -> h.Element:
-    metric, estimate = _METRICS[key], results.metrics[key]
+    metric, estimate = _metric(key), results.metrics[key]
     notes = [_interval(estimate, metric.write), metric.meaning]
     if key in results.constant and key != "auc":
         notes[1] = f"a constant gets {metric.write(results.constant[key].value)}"
@@ -123,7 +129,7 @@ def _tile(results: Evaluation, key: str) -> h.Element:
 
 
 def _row(results: Evaluation, key: str) -> list[h.Node]:
-    metric, own, constant = _METRICS[key], results.metrics[key], results.constant.get(key)
+    metric, own, constant = _metric(key), results.metrics[key], results.constant.get(key)
     worse = constant and {1: own.high < constant.low, -1: own.low > constant.high}[metric.better]
     value, beside = metric.write(own.value), metric.write(constant.value) if constant else ""
     return [

@@ -56,7 +56,7 @@ def _engine(source: str | Path, name: str) -> sa.Engine:
     except sa.exc.NoSuchModuleError:
         scheme = source.partition(":")[0]
         raise HedgerowError(
-            f"cannot read a {scheme}:// URL; copy the file here, or install its SQLAlchemy dialect"
+            f"cannot read URLs that start with {scheme}://; copy the file here, or install its SQLAlchemy dialect"
         ) from None
     except (sa.exc.SQLAlchemyError, ValueError, TypeError):
         raise HedgerowError(f"the URL of {name} is not of the form dialect://user:password@host:port/name") from None
@@ -79,7 +79,7 @@ def _execute(connection: sa.Connection, request: Request) -> sa.CursorResult[Any
     header = [column["name"] for column in inspector.get_columns(name, schema or None)]
     # A server may return rows in another order each time, and without a user column a row's position is its id.
     key = inspector.get_pk_constraint(name, schema or None)["constrained_columns"]
-    columns = (sa.column(header[at]) for at in request.places(header).values())
+    columns: list[Any] = [sa.column(header[at]) for at in request.places(header).values()]
     select = sa.select(*columns).select_from(sa.table(name, schema=schema or None)).order_by(*map(sa.column, key))
     return connection.execute(select, execution_options={"stream_results": True})
 

@@ -114,7 +114,14 @@ def _matrix(table: Any, features: Sequence[Column]) -> Array:
     if table is None:
         raise HedgerowError("there is no table: pass one, or on the command line name a DATA file")
     if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(table):
-        raise HedgerowError("sparse input is not supported, since a gap may be zero or missing; use .toarray()")
+        if not all(column.gaps_missing for column in features):
+            raise HedgerowError(
+                "a gap in a sparse matrix may be zero or missing; pass a dense array, with 0 in the gaps if they are "
+                "zeros and NaN if they are missing"
+            )
+        entries = table.tocsr().tocoo()  # This sums duplicate entries.
+        table = np.full(entries.shape, np.nan, np.float32)
+        table[entries.coords] = entries.data
     array = as_array(table)
     if array.ndim == 0:
         raise HedgerowError(f"expected a data frame, an array or a file's path, got {type(table).__name__}")

@@ -80,11 +80,6 @@ class TableFile:
             return f"the {self.sources.partition(':')[0]} database"
         return str(self.sources[0]) + (f" and {len(self.sources) - 1:,} more" if len(self.sources) > 1 else "")
 
-    @property
-    def path(self) -> Path:
-        """The table's name as a path. Of a URL, it shows only the scheme."""
-        return Path(str(self))
-
     def read(self, wanted: Sequence[Column], others: bool = False) -> Frame:
         """The wanted columns of all rows and, if asked, the `others` too."""
         if others or self._kept is None or not _keys(wanted, self._kept[1]) <= self._kept[0]:

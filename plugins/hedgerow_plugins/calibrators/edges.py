@@ -85,11 +85,14 @@ def _candidates(grid: bytes, bounded: bool) -> tuple[Floats, Floats]:
     edges = np.frombuffer(grid)
     values = logit((edges - edges[0]) / np.ptp(edges)).clip(-40, 40) if bounded else edges
     centres = values[1::2][values[1::2] != 0, None, None]
-    z = ((centres - values) / (_SPREADS[:, None] * (1 if bounded else np.abs(centres)))).reshape(-1, len(edges))
-    tails = expit(z) if bounded else 0.5 + 0.5 * z / np.hypot(2, z)
-    tails = np.column_stack([np.ones(len(tails)), tails / tails[:, :1].clip(0.5)])  # no score is below the grid
-    signatures = -np.diff(tails, append=0)[:, ::-1] @ (code(len(edges) + 1).T / Layout.CODE_STEPS)
-    lengths = np.linalg.norm(signatures, axis=1, keepdims=True)
+    scales = _SPREADS[:, None] * (1 if bounded else np.abs(centres))
+    z = ((centres - values) / scales).clip(-1e9, 1e9).astype(np.float32).reshape(-1, len(edges))
+    tails = np.ones((len(z), len(edges) + 1), np.float32)
+    tails[:, 1:] = expit(z) if bounded else 0.5 + 0.5 * z / np.sqrt(4 + z * z)
+    tails[:, 1:] /= tails[:, 1:2].clip(0.5)  # no score is below the grid
+    masses = -np.diff(tails, append=np.float32(0)).round(9)[:, ::-1]
+    signatures = masses @ (code(len(edges) + 1).T / Layout.CODE_STEPS).astype(np.float32)
+    lengths = np.linalg.norm(signatures, axis=1, keepdims=True).astype(np.float64)
     return tails / lengths, signatures / lengths
 
 
@@ -98,7 +101,8 @@ def _sizes(count: int, target: Column | None) -> Floats:
     if target is None or target.kind != "number":
         return np.geomspace(*_SIZES, count)
     if target.declared and (width := target.bounds[1] - target.bounds[0]):
-        return np.append(width * np.geomspace(1e-9, 1e4, count - count // 3), np.geomspace(1e-4, 1e4, count // 3))
+        width = 10.0 ** np.floor(np.log10(width))  # so that ranges of one size share their candidates
+        return np.append(width * np.geomspace(1e-8, 1e5, count - count // 3), np.geomspace(1e-4, 1e4, count // 3))
     return np.append(np.geomspace(*_SIZES, count), np.geomspace(1e-40, 1e40, count // 3))
 
 

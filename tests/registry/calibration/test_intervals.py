@@ -26,7 +26,7 @@ def fit(rows, high=4000, epsilon=2, seed=0, **conformal):
 @pytest.mark.parametrize("epsilon", [2, math.inf])
 def test_widths_follow_a_skewed_prediction_and_are_no_wider(epsilon):
     train, test = table(10_000, 0), table(5000, 1)
-    model, plain = fit(train, epsilon=epsilon), fit(train, epsilon=epsilon, score="absolute")
+    model, plain = (fit(train, epsilon=epsilon, holdout=0.2, score=score) for score in (None, "absolute"))
     ends, figures = model.predict_interval(test), model.evaluate(test)
     widths = np.diff(ends)[:, 0]
     assert widths[test["a"] > 0.9].mean() > 3 * widths[test["a"] < 0.1].mean()

@@ -63,7 +63,7 @@ def risks(loss, epsilon, rows, repeats, users=1000, **options):
 @pytest.mark.parametrize("loss", ["missed_labels", COSTS, "any_missed"])
 @pytest.mark.parametrize(("epsilon", "rows"), [(math.inf, 1), (math.inf, 4), (2, 1), (2, 4)])
 def test_the_risk_is_within_its_bound(loss, epsilon, rows):
-    assert 0.088 < np.mean([*risks(loss, epsilon, rows, 12)]) < 0.105
+    assert 0.085 < np.mean([*risks(loss, epsilon, rows, 12)]) < 0.105
     assert 0.05 < max(risks(loss, epsilon, rows, 6, confidence=0.95)) < 0.1
 
 

@@ -28,7 +28,7 @@ def line(*cells):
 def private(_):
     """Errors are normal, so each threshold's coverage is known without test rows."""
     table("Users", "Epsilon", "Mean coverage", "Share of infinite intervals")
-    for users, epsilon in (5000, 1), (1000, 1), (300, 1), (20, 1), (5000, 0.1), (1000, 0.1), (100, 0.1):
+    for users, epsilon in *((users, 1) for users in (5000, 1000, 300, 120, 60, 20)), (5000, 0.1), (1000, 0.1):
         ends = []
         for seed in range(400):
             predictor = hedgerow.conformal("absolute", privacy={"epsilon": epsilon, "noise_seed": seed})

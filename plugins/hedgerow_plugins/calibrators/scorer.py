@@ -1,7 +1,7 @@
 """Running any score over any number of rows."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, Self, cast
 
 import attrs
@@ -60,10 +60,6 @@ class Scorer:
         assert score is not None
         return cls(score, int.from_bytes(Secret.from_seed(seed).derive("draws")[:6]), **fields)
 
-    @staticmethod
-    def expand(data: Any) -> Any:
-        return {key: data[key] for key in data if key != "use"} if isinstance(data, Mapping) else data
-
     @functools.cached_property
     def traits(self) -> traits.Score:
         return traits.Score.of(self.score)
@@ -76,11 +72,6 @@ class Scorer:
     def heads(self) -> tuple[float | str, ...]:
         """What each column of a prediction holds."""
         return tuple(self.traits.heads(self.alpha)) if self.traits.heads else ("point",)
-
-    def sample(self, population: Any, predictor: Predictor | None, promise: Any) -> Any:
-        from hedgerow_plugins.calibrators.sample import Sample
-
-        return Sample.of(self, population, predictor, promise)
 
     def cases(self, outputs: Floats, identity: Array, context: dict[str, Array]) -> Cases:
         return Cases(outputs, identity, self.key, context)

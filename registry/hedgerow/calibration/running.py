@@ -59,10 +59,6 @@ def trained_score(spec: ConformalSpec, population: Population, predictor: Predic
     return fitted_score(attrs.evolve(spec, score=score), population, predictor, 0, registry)
 
 
-def make_scorer(score: Score | None, seed: int | None, registry: Registry) -> Scorer:
-    return Scorer.of(score, seed)
-
-
 @functools.lru_cache(1)
 def decision_scorer(registry: Registry) -> Scorer:
     """What reads the probabilities of every decision. It needs no draws."""

@@ -167,7 +167,11 @@ class Calibration:
             promise = attrs.evolve(promise, alpha=float(alpha), alphas=None)
         limits = self.thresholds.thresholds(cases, promise)
         if limits.size and limits.max() == np.inf:
-            warn_too_few(promise, self.for_numbers, limits.size > 1, self.noisy, self.open_classes)
+            if self.traits.update and self.bounded:
+                message = "too many rows may have been missed so far, so nothing is ruled out until that evens out"
+                warnings.warn(message, HedgerowWarning, stacklevel=2)
+            else:
+                warn_too_few(promise, self.for_numbers, limits.size > 1, self.noisy, self.open_classes)
         return work(limits)
 
 

@@ -63,6 +63,12 @@ def test_misses_stay_bounded_when_the_noise_is_larger_than_they_are():
         assert (np.cumsum(np.abs(values) > issued) <= 0.1 * rows + 50 + np.sqrt(rows) + 200).all()
 
 
+def test_an_infinite_interval_after_many_misses_says_why():
+    behind = started().update(np.zeros(100), np.full(100, 1e9)).update(np.zeros(100), np.full(100, 1e9))
+    with pytest.warns(HedgerowWarning, match="missed so far"):
+        assert behind.predict_interval([0.0])[0, 1] == math.inf
+
+
 def test_the_unit_does_not_matter():
     values = jumping(300)
     assert follow(started(unit=1e-9), 1e-9 * values, 5) == pytest.approx(1e-9 * follow(started(), values, 5))

@@ -11,15 +11,19 @@ import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import generated
+import newcomer
 import numpy as np
+import ordinary
 import pandas as pd
+import proper
 from sizes import size_ratios
-from tables import CONTESTED, UNSEEN, Table, figure, load, show
+from tables import CONTESTED, UNSEEN, Table, figure, from_source, load, show
 
 EPSILONS = (0.1, 0.3, 1.0, 3.0)
 LINEAR = "private linear model"
 PEERS = pd.read_csv(Path(__file__).with_name("peers.csv"))
-PARTS = ("peers", "unseen", "users", "variants", "sizes")
+PARTS = ("newcomer", "generated", "peers", "proper", "unseen", "users", "variants", "sizes")
 
 
 @functools.cache
@@ -76,6 +80,20 @@ def side_by_side(tables: list[Table]) -> None:
         return [f"{table.name} ({table.metric})", shape, *(f"{figure(a)} / {marked(table, b, a)}" for a, b in pairs)]
 
     show(["default / `hybrid`", "rows x features", *(f"epsilon {each:g}" for each in EPSILONS)], map(line, tables))
+
+
+def proper_scores(table: Table) -> list[str]:
+    """At each budget, the default's loss over a constant's, and its calibration slope."""
+
+    def cell(epsilon: float) -> str:
+        figures = []
+        for model, test in table.fits(epsilon, range(options.seeds)):
+            truth, predicted = table.truth(test), table.predictions(model, test)
+            flat = proper.constant(truth, len(model.classes or ()), len(test))
+            figures.append((proper.loss(truth, predicted) / proper.loss(truth, flat), proper.slope(truth, predicted)))
+        return "{:.3f}, {:.2f}".format(*np.mean(figures, axis=0))
+
+    return [table.name, *map(cell, EPSILONS)]
 
 
 def variants() -> Iterator[list[object]]:
@@ -140,21 +158,31 @@ parser.add_argument(
     "--tables", nargs="+", choices=CONTESTED, default=CONTESTED, help="for peers and sizes (default: all)"
 )
 parser.add_argument("--seeds", type=int, default=5)
+parser.add_argument("--splits", type=int, default=8, help="of each table, for newcomer")
+parser.add_argument("--fits", type=int, default=10_000, help="for generated")
 parser.add_argument("--plot", type=Path, help="draw accuracy against epsilon in this image")
 options = parser.parse_args()
 parts = options.parts or PARTS
 if unknown := set(parts) - set(PARTS):
     parser.error(f"there is no part {unknown.pop()!r}")
-warnings.filterwarnings("ignore", ".*noise_seed")  # seeded noise is not private, and makes the figures repeatable
+warnings.simplefilter("ignore")  # Seeded noise makes the figures repeatable, and every such fit warns of it.
 
 
 def loaded(names: Iterable[str]) -> list[Table]:
     return [load(name, options.data) for name in names]
 
 
+if "newcomer" in parts:
+    for sources in (ordinary.DEVELOPMENT, ordinary.UNSEEN):
+        newcomer.report([from_source(*each) for each in sources.items()], range(options.splits))
+if "generated" in parts:
+    generated.report(options.fits)
 passed = "peers" not in parts or beside_peers(loaded(options.tables))
 if options.plot:
     plot(loaded(options.tables), options.plot)
+if "proper" in parts:
+    header = ["loss over a constant's, slope", *(f"epsilon {each:g}" for each in EPSILONS)]
+    show(header, map(proper_scores, loaded(options.tables)))
 if "unseen" in parts:
     side_by_side(loaded(UNSEEN))
 if "users" in parts:

@@ -115,6 +115,14 @@ class Table:
             privacy = {"epsilon": epsilon, "delta": DELTA, "noise_seed": seed}
             yield hedgerow.build({"seed": seed, "data": self.data, "privacy": privacy, **sections}).fit(train), test
 
+    def truth(self, rows: pd.DataFrame) -> np.ndarray:
+        """Each row's value, or the position of its class."""
+        column, classes = rows[self.data["target"]], self.data.get("classes")
+        return column.to_numpy(float) if classes is None else pd.Index(classes).get_indexer(column)
+
+    def predictions(self, model: hedgerow.Model, test: pd.DataFrame) -> np.ndarray:
+        return model.predict_proba(test) if "classes" in self.data else model.predict(test)
+
     def score(self, model: hedgerow.Model, test: pd.DataFrame) -> float:
         truth = test[self.data["target"]].to_numpy()
         if self.metric == "auc":

@@ -125,6 +125,10 @@ class Predictor(_Traits):
         forest: Its point prediction is this forest under the loss's link, so it can be exported as trees.
         distributions: The distribution of each feature in training, for explanations and drift.
         explainer: `explainer(distributions)` gives a function from (N, F) features to their `Explanation`.
+        cut_off: About the part of the target's mean that lay too far out to be seen. The summary says so.
+        level_error: The standard error that noise leaves in the mean prediction, as a part of the target's spread.
+        outside: The columns whose values lay mostly beyond their declared ranges.
+        mean_exposure: The training rows' mean exposure, against which drift compares later tables.
     """
 
     heads: tuple[float | str, ...] = ()
@@ -132,6 +136,10 @@ class Predictor(_Traits):
     forest: Forest | None = None
     distributions: tuple[FeatureDistribution, ...] = ()
     explainer: Method = None
+    cut_off: float = 0.0
+    level_error: float = 0.0
+    outside: tuple[str, ...] = ()
+    mean_exposure: float | None = None
 
 
 @attrs.frozen

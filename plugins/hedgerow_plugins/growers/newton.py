@@ -5,7 +5,7 @@ import math
 import attrs
 import numpy as np
 
-from hedgerow_core import Answer, Boosting, Floats, Forest, Tree, least_clip
+from hedgerow_core import Answer, Boosting, Floats, Forest, Tree, traits
 from hedgerow_plugins.kernels.branching import newton_steps
 from hedgerow_plugins.schedules.layers import Layer
 from hedgerow_plugins.statistics.gradients import Gradients
@@ -29,7 +29,7 @@ def layer_gradients(
         hessian_unit = math.sqrt(len(forest.base))
     if not boosting.population.private:
         return Gradients(forest, loss, gradient_unit, hessian_unit, second_order, None, longest), 1.0
-    gradient_unit *= layer.positive("clip", options.clip, max(clip * summary.tail, least_clip(loss)))
+    gradient_unit *= layer.positive("clip", options.clip, max(clip * summary.tail, traits.Loss.of(loss).least_clip))
     gradients = Gradients(
         forest, loss, gradient_unit, hessian_unit / _HESSIAN_WEIGHT, second_order, summary.row_cap, longest
     )
@@ -39,7 +39,7 @@ def layer_gradients(
 
 def longest_step(boosting: Boosting) -> float:
     """How far a Newton step may go: not across the whole of the target's range, nor far along a link that bends."""
-    if boosting.schema.classes is not None:
+    if boosting.schema.classes is not None or boosting.schema.further:
         return _LONGEST_LOG_ODDS
     (low, high), start = boosting.schema.target.bounds, boosting.loss.start(boosting.summary)
     nudge = 0.01 * max(abs(float(start[0])), 1.0)

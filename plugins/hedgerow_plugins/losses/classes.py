@@ -25,6 +25,9 @@ class Logistic:
         prob = _sigmoid(margins, np.float32)
         return prob, cross_entropy(prob.T, target, 1).T
 
+    def gradient_bounds(self, gradients: Array, target: Floats) -> Array:
+        return 0.5 + np.abs(np.abs(gradients) - 0.5)
+
     def link(self, margins: Floats) -> Floats:
         # Each side on its own, since one less the other would round a small chance to zero.
         return _sigmoid(np.concatenate([-margins.T, margins.T]).T, np.float64)
@@ -50,6 +53,10 @@ class Softmax:
     def gradients(self, margins: Floats, target: Floats) -> tuple[Array, Array]:
         prob = _softmax(margins, np.float32)
         return prob, cross_entropy(prob.T, target, 0).T
+
+    def gradient_bounds(self, gradients: Array, target: Floats) -> Array:
+        prob = gradients.T + (target == np.arange(gradients.shape[1])[:, None])
+        return np.sqrt(np.einsum("ki,ki->i", prob, prob) + 1 - 2 * prob.min(axis=0))[:, None]
 
     def link(self, margins: Floats) -> Floats:
         return _softmax(margins, np.float64)

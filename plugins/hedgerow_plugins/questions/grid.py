@@ -3,18 +3,17 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hedgerow_core import Column, CountedQuestions, Population, ProposedQuestions, Questions, Singles
+from hedgerow_core import Column, Population, Questions, Singles, traits
 from hedgerow_plugins.trees.grid import Grid
 
 
 def lay_grid(questions: Questions, count: int, population: Population, share: float, rng: np.random.Generator) -> Grid:
     """`count` questions per number, unless the generator has its own count. It may spend up to `share`."""
-    if isinstance(questions, CountedQuestions):
-        count = questions.count or count
-    columns = population.schema.features
+    own, columns = traits.Questions.of(questions), population.schema.features
+    count = own.count or count
     ranged = [j for j, column in enumerate(columns) if needs_questions(column)]
-    if isinstance(questions, ProposedQuestions) and ranged:
-        proposed = questions.propose(ranged, count, population, share, rng)
+    if own.propose and ranged:
+        proposed = own.propose(ranged, count, population, share, rng)
     else:
         proposed = [questions.generate(*columns[j].bounds, count) for j in ranged]
     thresholds = dict(zip(ranged, proposed, strict=True))

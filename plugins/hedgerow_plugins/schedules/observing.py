@@ -20,7 +20,7 @@ from hedgerow_core import (
     Statistic,
     Ticket,
     TrainingPosition,
-    least_clip,
+    traits,
 )
 from hedgerow_core.privacy.population import Portion
 from hedgerow_plugins.statistics import progress
@@ -61,7 +61,7 @@ def with_observers(boosting: Boosting) -> Boosting:
     """The same, with less budget: each round trip now also asks the schedules' questions, and moves them on."""
     if not (schedules := observers(boosting.options)):
         return boosting
-    floors = {"clip": least_clip(boosting.loss)}
+    floors = {"clip": traits.Loss.of(boosting.loss).least_clip}
     running = {name: _Running(schedule, schedule.share, floors.get(name)) for name, schedule in schedules.items()}
     whole = _Observed(boosting, list(running.values()))
     population = whole.portion(whole.growers_share)

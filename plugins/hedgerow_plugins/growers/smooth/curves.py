@@ -19,12 +19,15 @@ from hedgerow_plugins.growers.smooth.survey import Survey
 from hedgerow_plugins.schedules.layers import Layer
 
 _LEVEL_PART = 0.01  # of a step's share, for the scale estimator
-_PRIOR = 0.5  # the standard deviation of all curves together, in margin scales
+_PRIOR = 0.55  # the standard deviation of all curves together, in margin scales
 _MOMENTUM = 0.45
 _WARM_UP = 3  # the first steps' answers are taken far from the optimum, and tell the prior less
 _LEARNED = 0.3  # how far the choice of shapes to decorrelate follows the answers so far, on a log scale
-_CAUTION = 1.6  # clipping and unfinished descent leave more error than the noise alone would
+_CLASS_POWER = (
+    0.2  # The error and size of many classes' margins compare with those of two by this power of their number.
+)
 _PROGRESS_POWER = 0.33  # steps are in units of the residuals, which would make them too short as a good fit gets better
+_AGREEMENT, _GROWTH = 0.1, 0.36  # A cosine between two steps over `_AGREEMENT` lengthens the next, at this rate.
 _REVERSAL, _DAMPING = -0.2, 0.5  # a cosine between two steps under `_REVERSAL` shortens the next, at this rate
 
 
@@ -59,6 +62,7 @@ class CurveFit:
             share = self.share_left / self.steps_left
             rate = layer.positive("learning_rate", self._estimator.boosting.options.learning_rate, 1.0)
             self._move(self._newton_step(residuals, share), rate)
+            self._estimator.allow_bias(self._error_of_found)
             self._step, self._spent = self._step + 1, self._spent + share
             self.steps_left, self.share_left = self.steps_left - 1, self.share_left - share
             self._weight += self._step * share
@@ -68,15 +72,24 @@ class CurveFit:
     @property
     def signal_to_noise(self) -> float:
         """The variance that the curves seem to explain, over the error that noise would leave in them at the end."""
-        variances = self._basis.variances
-        errors = variances / (1 + variances * self._parts * self._precision)
+        variances, errors = self._basis.variances, self._errors(self._precision)
         return float(variances[:-1].sum() / errors[:-1][self._parts[:-1] > 0].sum())
 
     @property
     def error(self) -> float:
         """The variance of the margins' error that noise has left in the curves so far, over all outputs."""
-        variances, precision = self._basis.variances, self._precision * self._spent / (self._spent + self.share_left)
-        return float((variances / (1 + variances * self._parts * precision)).sum()) * len(self.model.shift)
+        precision = self._precision * self._spent / (self._spent + self.share_left)
+        return float(self._errors(precision).sum()) * len(self.model.shift)
+
+    @property
+    def _error_of_found(self) -> float:
+        """The margins' error that noise will leave, but no more than the curves' size: flat ones stay right."""
+        scale, size = len(self.model.shift) ** _CLASS_POWER, float(np.linalg.norm(self._coefficients[:-1]))
+        return min(math.sqrt(self._errors(self._precision).sum()) * scale, size / scale)
+
+    def _errors(self, precision: float) -> Floats:
+        """The posterior variance in each direction, once all are measured with this precision between them."""
+        return self._basis.variances / (1 + self._basis.variances * self._parts * precision)
 
     def _to_newton(self, residuals: Residuals) -> float:
         return -residuals.unit / self._estimator.weight
@@ -121,18 +134,17 @@ class CurveFit:
         parts, measured = np.where(seen, self._parts, np.inf), current.copy()
         measured[self._order] += answer.total[0] * to_newton / np.sqrt(parts[self._order, None])
 
-        noise = 1 / (parts * self._precision)  # once all steps are averaged
-        error = noise + estimator.sampling_variance
+        error = 1 / (parts * self._precision) + estimator.sampling_variance  # This is once all steps are averaged.
         weight = min((self._step + 1) / _WARM_UP, 1) * share / (self._spent + self.share_left)
         self._prior.observe(self._basis, measured, seen * weight / error)
-        kept = seen * variances / (variances + _CAUTION * noise + estimator.sampling_variance)
+        kept = seen * variances / (variances + error)
         return np.asarray(kept[:, None] * measured - current)
 
     def _move(self, step: Floats, rate: float) -> None:
         """Nesterov's momentum on steps of bounded length. Most reach the bound, so the curvature need not be known."""
         estimator, last, length = self._estimator, self._basis.from_shapes(self._last), float(np.linalg.norm(step))
         cosine = float(np.vdot(last, step) / (np.linalg.norm(last) * length or 1.0))
-        self._step_length *= math.exp(_DAMPING * min(cosine - _REVERSAL, 0))
+        self._step_length *= math.exp(_DAMPING * min(cosine - _REVERSAL, 0) + _GROWTH * max(cosine - _AGREEMENT, 0))
         longest = (
             self._step_length * estimator.margin_scale * estimator.progress**_PROGRESS_POWER * step.shape[1] ** 0.5
         )

@@ -13,13 +13,12 @@ from hedgerow_core import Boosting
 # Each setting at three signals, and geometric in between. benchmarks/accuracy/refit.py refits them.
 SIGNALS = (1e2, 1e4, 1e6)
 SETTINGS = {
-    "survey_share": (0.16, 0.05, 0.01),
+    "survey_share": (0.15, 0.04, 0.01),
     "survey_passes": (1, 4, 4),
-    "target_share": (0.045, 0.012, 0.004),
     "gram_part": (0.045, 0.028, 0.01),
     "straightening": (4.0, 1.1, 0.6),
-    "clip": (0.27, 0.7, 1.2),
-    "step_length": (0.07, 0.1, 0.13),
+    "clip": (0.28, 0.72, 1.2),
+    "step_length": (0.075, 0.105, 0.13),
     "steps": (24, 28, 28),
     "interaction_part": (0.02, 0.42, 0.8),
     "trees": (8, 18, 34),
@@ -108,6 +107,8 @@ def make_plan(boosting: Boosting, user_size: float) -> Plan:
 
 def _balance(boosting: Boosting) -> float:
     """1 for a mean or two equal classes, and less where a few rows decide: rare classes, or an outer quantile."""
+    if boosting.schema.further:
+        return 1.0
     if boosting.schema.classes is None:
         summary = attrs.evolve(boosting.summary, spread=boosting.summary.spread * boosting.summary.tail)
         return min(1 / boosting.loss.scales(summary)[1], 1.0)

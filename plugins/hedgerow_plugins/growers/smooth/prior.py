@@ -10,9 +10,11 @@ from hedgerow_plugins.growers.smooth.basis import Basis
 from hedgerow_plugins.growers.smooth.marginal import normalised
 from hedgerow_plugins.growers.smooth.shapes import Shapes
 
-_LOG_SCALES = np.linspace(-7, 3, 11)  # what a feature's variance may be, against an even part of the total
-_SCALE_PRIOR = normalised(-0.5 * ((_LOG_SCALES + 1) / 1.5) ** 2)
-_PRIOR_FEATURES = 4  # that prior counts as this many features
+_LOG_SCALES = np.linspace(-9, 3, 13)  # what a feature's variance may be, against an even part of the total
+# On that scale a table's features lie `_WITHIN` of its centre, and tables' centres lie `_BETWEEN` of `_USUAL`.
+_CENTRES, _USUAL, _WITHIN, _BETWEEN = np.linspace(-9, 2, 23), -1.2, 1.5, 1.2
+_SCALE_PRIORS = normalised(-0.5 * ((_LOG_SCALES - _CENTRES[:, None]) / _WITHIN) ** 2)
+_PRIOR_FEATURES = 4  # That prior counts as this many features.
 _SHIFT_VARIANCE = 0.05  # as a part of the total
 _EM_STEPS = 5
 _NEAR_COPY = 1.5, 3.0  # between these inflations a feature comes to count as one
@@ -21,6 +23,7 @@ _NEAR_COPY = 1.5, 3.0  # between these inflations a feature comes to count as on
 class ShapePrior:
     """Each feature has its own scale, drawn from a distribution that all share. Both are inferred (empirical Bayes).
 
+    If no feature shows an effect, the shared distribution moves towards zero, and so the model towards a constant.
     `variances` has an entry for each shape of each feature, and last of all one for a constant.
     """
 
@@ -61,10 +64,11 @@ class ShapePrior:
         spreads = self._options + 1 / precisions
         by_shape = -0.5 * (np.square(means).sum(axis=1) / spreads + means.shape[1] * np.log(spreads))
         likelihoods = np.add.reduceat(by_shape, np.cumsum([0, *self._sizes[:-1]]), axis=1).T
-        shared = _SCALE_PRIOR
+        evidence = np.log(normalised(likelihoods) @ _SCALE_PRIORS.T + 1e-300).sum(axis=0)
+        shared = usual = normalised(evidence - 0.5 * ((_CENTRES - _USUAL) / _BETWEEN) ** 2) @ _SCALE_PRIORS
         for _ in range(_EM_STEPS):
             chances = normalised(likelihoods + np.log(shared))
-            shared = chances.sum(axis=0) + _PRIOR_FEATURES * _SCALE_PRIOR
+            shared = chances.sum(axis=0) + _PRIOR_FEATURES * usual
         self.variances[:-1] = np.repeat(chances @ np.exp(_LOG_SCALES - _LOG_SCALES[0]), self._sizes) * self._options[0]
 
     def _by_shape(self) -> tuple[Floats, Floats]:

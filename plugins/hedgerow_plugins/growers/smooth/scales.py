@@ -6,7 +6,7 @@ from statistics import NormalDist
 import attrs
 import numpy as np
 
-from hedgerow_core import Answer, Boosting, Floats, TargetSummary, has_log_link, least_clip
+from hedgerow_core import Answer, Boosting, Floats, TargetSummary, has_log_link, traits
 from hedgerow_plugins.growers.newton import longest_step
 from hedgerow_plugins.growers.smooth.model import BinnedModel
 from hedgerow_plugins.growers.smooth.statistics import Level, Residuals, RowGradients
@@ -17,6 +17,8 @@ from hedgerow_plugins.schedules.layers import Layer
 _DEVIATES = 1.25 * np.array([NormalDist().inv_cdf((i + 0.5) / 200) for i in range(200)])
 _NOISE_BESIDE_SAMPLING, _LOOSEST = 0.1, 1.5  # a log link's clip is loosened until noise is this part of sampling error
 _LONG_TAIL = 1.3
+_KEPT = 0.8  # Clipping leaves about this much of the Hessians, beyond what is known at the start.
+_BIAS_ALLOWED = 0.6, 0.9  # Between these errors of the log odds, clipping comes to follow each row's own class.
 _DRIFT = 0.1  # how much the level may change in one step, as a part of itself
 
 
@@ -27,12 +29,17 @@ class ScaleEstimator:
 
     def __init__(self, boosting: Boosting, summary: TargetSummary, users: Users, noise: float, clip: float) -> None:
         self.boosting, self.summary, self.users, self._noise = boosting, summary, users, noise
-        self._tail = summary.tail if least_clip(boosting.loss) < 1 else 1.0
-        self._clip, self._longest = max(clip, least_clip(boosting.loss)), longest_step(boosting)
-        self._numeric, self.log_link = boosting.schema.classes is None, has_log_link(boosting.loss)
-        self._first_hessian = self._hessian(boosting.loss.start(summary))
+        loss, schema, self._traits = boosting.loss, boosting.schema, traits.Loss.of(boosting.loss)
+        self._tail = summary.tail if self._traits.least_clip < 1 else 1.0
+        self._clip, self._longest = max(clip, self._traits.least_clip), longest_step(boosting)
+        self._numeric, self.log_link = schema.classes is None and not schema.further, has_log_link(loss)
+        self._first_hessian = self._hessian(loss.start(summary))
         self._most_hessian = max(self._first_hessian, self._hessian(np.zeros_like(boosting.start.base)))
-        self._level = self._first_level = summary.spread if self._numeric else 0.7 * self._first_hessian
+        self._blindness, kept = 0.0, _KEPT
+        if bounds := self._traits.gradient_bounds:
+            longest = bounds(loss.gradients(loss.start(summary)[None], np.zeros(1))[0], np.zeros(1)).item()
+            self._blindness, kept = 1.0, _KEPT * min(self._clip * loss.scales(summary)[0] / longest, 1)
+        self._level = self._first_level = summary.spread if self._numeric else kept * self._first_hessian
         self._level_variance = (self._level / 2) ** 2
         self.scales = self._scales_at_level()
         if self.log_link:  # a clip falls on rare large targets alone, and flattens the curves where they are rarest
@@ -101,9 +108,14 @@ class ScaleEstimator:
 
     def residuals(self, model: BinnedModel, layer: Layer) -> Residuals:
         clip = layer.positive("clip", self.boosting.options.clip, self._clip)
-        residuals = Residuals(model, self.boosting.loss, clip * self.scales[0], self.summary.row_cap)
+        residuals = Residuals(model, self.boosting.loss, clip * self.scales[0], self.summary.row_cap, self._blindness)
         self.boosting.show(RowGradients(residuals, clip))
         return residuals
+
+    def allow_bias(self, error: float) -> None:
+        """Clipping by a row's own class gives up to twice the signal, which pays if noise leaves a large `error`."""
+        if self._traits.gradient_bounds:
+            self._blindness = float(np.interp(error, _BIAS_ALLOWED, (1, 0)))
 
     def question(self, residuals: Residuals) -> Level:
         return Level(residuals, self._cap, self._numeric)
@@ -125,6 +137,8 @@ class ScaleEstimator:
         return 10 * self._clip * self._level * self._tail if self._numeric else self._most_hessian
 
     def _hessian(self, margins: Floats) -> float:
-        """The mean over made-up rows: normal targets, or any class."""
-        targets = self.summary.mean + self.summary.spread * _DEVIATES if self._numeric else np.zeros(1)
+        """The mean over made-up rows: normal targets, any class, or the mean of several columns."""
+        targets = self.summary.mean[None] if self.boosting.schema.further else np.zeros(1)
+        if self._numeric:
+            targets = self.summary.mean + self.summary.spread * _DEVIATES
         return float(self.boosting.loss.gradients(np.tile(margins, (len(targets), 1)), targets)[1].mean())

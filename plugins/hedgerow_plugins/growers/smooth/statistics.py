@@ -5,7 +5,8 @@ import math
 import attrs
 import numpy as np
 
-from hedgerow_core import Array, Contribution, Floats, Ints, Layout, Loss, Rows
+from hedgerow_core import Array, Contribution, Floats, Ints, Layout, Loss, Rows, traits
+from hedgerow_plugins.clipping.sums import coding_of
 from hedgerow_plugins.growers.smooth.model import BinnedModel, ObliviousTree, regroup, sum_over_features
 from hedgerow_plugins.statistics import progress
 from hedgerow_plugins.statistics.counts import RELATIVE_WEIGHT, row_weights, weigh
@@ -13,25 +14,21 @@ from hedgerow_plugins.trees.grid import Grid
 
 HESSIAN_WEIGHT = 0.42  # the length of a row's Hessians beside its clipped gradients; they need less precision
 _ROOM = 1 + 1e-6  # for rounding, so that rows which are clipped here leave the gate nothing to clip
+_CANCELLING = 0.55  # The sum of a user's gradients grows as this power of their rows.
 _GRAM_CLIP = 0.8  # on a squared length, as a part of its mean
 
 
 @attrs.frozen
 class ColumnCounts:
-    """Users in each bin of each feature, or else of the target less an `origin`, each spread over their rows."""
+    """Users in each bin of each feature, each spread over their rows."""
 
     grid: Grid
-    origin: float | None = None
 
     def layout(self) -> Layout:
         return Layout(1.0, cells=self.grid.cells)
 
     def contribute(self, rows: Rows) -> Contribution:
-        if self.origin is None:
-            cells = progress.bins(rows, self.grid)
-        else:
-            cells = self.grid.bins((rows.target[:, None] - self.origin).astype(np.float32)).T
-        return Contribution(row_weights(rows, 1)[:, None], cells=cells)
+        return Contribution(row_weights(rows, 1)[:, None], cells=progress.bins(rows, self.grid))
 
 
 @attrs.frozen(eq=False)
@@ -39,18 +36,25 @@ class Derivatives:
     margins: Floats
     gradients: Floats  # in units
     hessians: Floats
+    lengths: Floats  # (N, 1), in units: the length by which each row is clipped
     kept: Floats  # (N, 1): what clipping leaves of the row, times its weight
     reused: dict[float, Array] = attrs.Factory(dict)
 
 
 @attrs.frozen
 class Residuals:
-    """The loss's derivatives under a model. Gradients are clipped to `unit`; a user weighs at most `row_cap` rows."""
+    """The loss's derivatives under a model. Gradients are clipped to `unit`; a user weighs at most `row_cap` rows.
+
+    Clipping a row by its own length takes more from the less likely class, which makes probabilities too extreme.
+    Clipping it by the longest that any class would give is only a weight, and leaves them right. `blindness` goes
+    from 0 for the first to 1 for the second, and needs a loss with `gradient_bounds`.
+    """
 
     model: BinnedModel
     loss: Loss
     unit: float
     row_cap: float
+    blindness: float = 0.0
 
     def of(self, rows: Rows) -> Derivatives:
         derivatives: Derivatives
@@ -58,22 +62,28 @@ class Residuals:
         if asked is not self and asked != self:
             margins = self.model.margins(rows)
             gradients, hessians = self.loss.gradients(margins, rows.target)
-            gradients = gradients / self.unit
-            derivatives = Derivatives(
-                margins, gradients, hessians, self.weigh(1 / np.maximum(_lengths(gradients), 1), rows)
-            )
+            lengths = self._lengths(gradients, rows)
+            kept = self.weigh(1 / np.maximum(lengths, 1), rows)
+            derivatives = Derivatives(margins, gradients / self.unit, hessians, lengths, kept)
             rows.cache[Residuals] = self, derivatives
         return derivatives
 
     def gradients_with(self, added: Floats, rows: Rows) -> Floats:
         """Weighted gradients, in units, once this is added to the margins."""
-        return self.for_gate(self.loss.gradients(self.of(rows).margins + added, rows.target)[0] / self.unit, rows)
+        gradients = self.loss.gradients(self.of(rows).margins + added, rows.target)[0]
+        if self.clips_rows(rows):
+            gradients = gradients / np.maximum(self._lengths(gradients, rows), 1)
+        return self.weigh(gradients / self.unit, rows)
 
-    def for_gate(self, gradients: Floats, rows: Rows) -> Floats:
-        """Weighted gradients for the gate to clip. That would undo sample weights, so such rows are clipped first."""
-        return self.weigh(
-            gradients / np.maximum(_lengths(gradients), 1) if RELATIVE_WEIGHT in rows.context else gradients, rows
-        )
+    def clips_rows(self, rows: Rows) -> bool:
+        """Whether rows are clipped before the gate. Its clipping depends on their class, and undoes sample weights."""
+        return self.blindness > 0 or RELATIVE_WEIGHT in rows.context
+
+    def _lengths(self, gradients: Array, rows: Rows) -> Floats:
+        lengths = (1 - self.blindness) * _lengths(gradients) if self.blindness < 1 else 0.0
+        if self.blindness and (bounds := traits.Loss.of(self.loss).gradient_bounds):
+            lengths = lengths + self.blindness * bounds(gradients, rows.target)
+        return np.asarray(lengths / self.unit)
 
     def weigh(self, values: Floats, rows: Rows) -> Floats:
         return weigh(values, rows, self.row_cap)
@@ -112,8 +122,14 @@ class ShapeSums:
         )
 
     def contribute(self, rows: Rows) -> Contribution:
-        values = self.residuals.for_gate(self.residuals.of(rows).gradients, rows)
-        return Contribution(values, cells=progress.bins(rows, self.residuals.model.grid))
+        residuals, cells = self.residuals, progress.bins(rows, self.residuals.model.grid)
+        values = (at := residuals.of(rows)).gradients
+        if residuals.clips_rows(rows):
+            lengths = at.lengths[:, 0] * coding_of(rows, cells, self.layout()).gains
+            if rows.starts is not None:  # A user's rows partly cancel, so each may take more than its part.
+                lengths *= np.minimum(rows.user_sizes(), residuals.row_cap) ** _CANCELLING / self.bound
+            values = values / np.maximum(lengths, 1)[:, None]
+        return Contribution(residuals.weigh(values, rows), cells=cells)
 
 
 @attrs.frozen(eq=False)
@@ -137,7 +153,7 @@ def gram_layout(size: int) -> Layout:
 
 def outer_products(vectors: Array, rows: Rows) -> Contribution:
     vectors = vectors.astype(np.float32, order="F")
-    return Contribution(vectors if rows.starts is None else vectors / rows.user_sizes()[:, None], factors=vectors)
+    return Contribution(weigh(vectors, rows, 1), factors=vectors)
 
 
 @attrs.frozen

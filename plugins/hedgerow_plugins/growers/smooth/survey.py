@@ -7,16 +7,14 @@ from collections.abc import Callable, Sequence
 import attrs
 import numpy as np
 
-from hedgerow_core import Answer, Boosting, Column, FeatureDistribution, Floats, Population, Purpose, TargetSummary
+from hedgerow_core import Answer, Boosting, FeatureDistribution, Floats, Purpose, TargetSummary
 from hedgerow_plugins.growers.smooth.marginal import Marginal, denoise
-from hedgerow_plugins.growers.smooth.plan import Plan, count_passes, setting
+from hedgerow_plugins.growers.smooth.plan import Plan
 from hedgerow_plugins.growers.smooth.statistics import ColumnCounts
 from hedgerow_plugins.questions.grid import lay_grid
 from hedgerow_plugins.trees.grid import Grid
 
-_DEVIATION = 0.475  # of a normal distribution, as a part of the distance from quantile 0.2 to 0.8
 _LEAST_NOISE = 1e-6  # per user; exact answers are treated as having this much
-_EXTRA_PASSES = 4
 _POOLING_PASSES = 6
 _PRIOR_COLUMNS = 2  # when columns are pooled, the guess counts as this many of them
 
@@ -55,40 +53,15 @@ def survey_features(boosting: Boosting, plan: Plan) -> Survey:
     return _survey(guesses, count, share / 2, 1, refine=False)
 
 
-def survey_target(population: Population, users: float, most: float) -> tuple[float, float]:
-    """A numeric target's median and mean absolute deviation, however loose its bounds, for up to 1.5 x `most`."""
-
-    def count(grid: Grid, share: float) -> Answer:
-        return population.ask(ColumnCounts(grid, origin), share, "target counts", Purpose.TARGET)
-
-    low, high = population.schema.target.bounds
-    signal = users / population.noise_multiplier(population.remaining)
-    share = min(population.remaining * setting("target_share", signal), most)
-    origin = min(max(0.0, low), high)  # bins are float32, and a far range would use up their digits
-    guess = Marginal.guess(Column("target", min=low - origin, max=high - origin))
-    passes = count_passes(signal, population.rounds_left)
-    survey = _survey([guess], count, share, passes, refine=True, users=users)
-    (marginal,) = survey.marginals
-    # Under very loose bounds all the users may still be in a bin or two. Little signal suffices to look into it.
-    for _ in range(_EXTRA_PASSES if passes > 1 and population.rounds_left is None else 0):
-        if np.sort(marginal.mass[:-1][np.diff(marginal.ends) > 0])[-2:].sum() > 0.8:
-            (marginal,) = _survey([marginal.refined()], count, share / _EXTRA_PASSES / 2, 1, False, users).marginals
-    lower, median, upper = marginal.quantiles([0.2, 0.5, 0.8]).tolist()
-    # Quantiles withstand noise but miss a long tail, so the bins that stand out from the noise have a say too.
-    sure = marginal.mass[:-1] * (marginal.mass[:-1] * users > 4 * survey.noise / math.sqrt(share))
-    tail = float(sure @ np.abs(marginal.middles - median))
-    return origin + median, max(_DEVIATION * (upper - lower), tail, 1e-12 * (high - low)) or 1.0
-
-
 def _survey(
     marginals: list[Marginal],
     count: Callable[[Grid, float], Answer],
     share: float,
     passes: int,
     refine: bool,
-    users: float | None = None,
 ) -> Survey:
     """Count, denoise, and cut the heavy bins finer for the next count. After a lone count the cuts go uncounted."""
+    users = 0.0
     for index in range(passes):
         if index:
             marginals = [marginal.refined() for marginal in marginals]
@@ -99,7 +72,6 @@ def _survey(
         marginals = _pool(marginals, [each / users for each in counts], max(answer.sigma, 0.1) / users, not index)
     if refine and passes == 1:
         marginals = [marginal.refined() for marginal in marginals]
-    assert users is not None
     noise = answer.sigma * math.sqrt(share / passes / len(marginals))
     return Survey(marginals, users, max(noise, users * _LEAST_NOISE))
 

@@ -2,12 +2,12 @@
 
 from hedgerow_core import Plugins, hookimpl
 from hedgerow_plugins.learners.gbdt import GradientBoosting
-from hedgerow_plugins.learners.heads import HeadedTrees
+from hedgerow_plugins.learners.heads import HeadedTrees, OnResiduals
 from hedgerow_plugins.learners.hybrid.learner import Hybrid
 from hedgerow_plugins.learners.hybrid.predictor import HybridModel
 from hedgerow_plugins.learners.hybrid.statistics import InputProducts, NetworkGradients, NetworkSlopes
-from hedgerow_plugins.learners.residuals import OnResiduals
 from hedgerow_plugins.learners.stopping import LossChange, WithoutFold
+from hedgerow_plugins.learners.validation import MeanError
 from hedgerow_plugins.learners.weights import ByClass, OnWeights
 from hedgerow_plugins.trees.predictor import BoostedTrees
 
@@ -25,6 +25,7 @@ def hedgerow_fitted() -> Plugins:
 @hookimpl
 def hedgerow_statistics() -> Plugins:
     return {
+        "fit": MeanError,
         "on_residuals": OnResiduals,
         "by_class": ByClass,
         "weighted": OnWeights,

@@ -306,7 +306,7 @@ def _training_error(boosting: Boosting) -> Floats:
         bias = _LOG_BIAS if has_log_link(boosting.loss) else _NUMBER_BIAS * _margin_scale(boosting) * summary.tail
         clip = 3 * summary.spread
     noise = _noise(boosting, _TRAINING_SHARE * boosting.share) * clip / summary.users
-    return np.hypot(bias, noise / _mean_slopes(boosting))
+    return np.asarray(np.hypot(bias, noise / _mean_slopes(boosting)))
 
 
 def _level_error(boosting: Boosting, doubt: Floats) -> float:

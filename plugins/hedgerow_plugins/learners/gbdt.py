@@ -37,8 +37,7 @@ from hedgerow_plugins.growers.smooth import Smooth
 from hedgerow_plugins.kernels.ahead import compile_ahead
 from hedgerow_plugins.kernels.threads import one_blas_thread
 from hedgerow_plugins.learners.correction import Corrector
-from hedgerow_plugins.learners.heads import Head, HeadedTrees, anchor_of, head_loss
-from hedgerow_plugins.learners.residuals import on_residuals
+from hedgerow_plugins.learners.heads import Head, HeadedTrees, anchor_of, head_loss, on_residuals
 from hedgerow_plugins.learners.stopping import grow_until_overfitted
 from hedgerow_plugins.learners.summary import buy_summary, default_loss
 from hedgerow_plugins.learners.validation import validate
@@ -51,9 +50,9 @@ from hedgerow_plugins.trees.network import Network
 from hedgerow_plugins.trees.predictor import BoostedTrees
 
 _SUMMARY_SHARE = 0.02
-_HEAD_SUMMARY_SHARE = 0.15  # a head starts from its summary, and has little budget to correct it
-_HEAD_PART = 0.3  # of the budget, beside the point prediction's 1
-_VALIDATION_PART = 1 / 9  # beside all training's 1
+_HEAD_SUMMARY_SHARE = 0.15  # A head starts from its summary, and has little budget to correct it.
+_HEAD_PART = 0.3  # A head gets this much budget for each unit that the point prediction gets.
+_VALIDATION_PART = 1 / 9  # Validation gets this much for each unit that all training gets.
 
 
 @attrs.frozen
@@ -144,7 +143,7 @@ class GradientBoosting(Hyperparameters):
     def _prepare(
         self, population: Population, task: Task, summary_share: float, known: Sequence[FeatureDistribution] = ()
     ) -> Boosting:
-        """Buy what the grower starts from, and leave it the rest of the population's budget."""
+        """Estimate what the grower starts from, and leave it the rest of the population's budget."""
         summary, distributions = buy_summary(population, summary_share), list(known)
         loss, start = self._start(task.start, population.schema, summary)
         grower, features = self._grower(population.private), range(len(population.schema.features))

@@ -3,31 +3,41 @@
 import functools
 from collections.abc import Sequence
 from statistics import NormalDist
+from typing import Any
 
 import attrs
 import numpy as np
 
 from hedgerow_core import (
+    EXPOSURE,
+    Contribution,
     FeatureDistribution,
     Floats,
     Forest,
+    Layout,
     Loss,
     Population,
+    Purpose,
+    Rows,
     Schedule,
     Singles,
+    Statistic,
     TargetSummary,
     Tensor,
     onnx_op,
 )
+from hedgerow_plugins.learners.validation import MeanError
 from hedgerow_plugins.losses.values import Quantile, Squared
 from hedgerow_plugins.schedules.layers import Layer
-from hedgerow_plugins.statistics.fit import Fit
+from hedgerow_plugins.statistics import progress
+from hedgerow_plugins.trees.network import Network
 from hedgerow_plugins.trees.predictor import BoostedTrees, ExtendedTrees
 from hedgerow_plugins.trees.shapley import TreeExplainer
 
-_CUSHION = 0.25  # the part of the typical spread that every row gets, so that none is near zero
-_NEAR = 0.15  # the farthest quantile that is fitted under privacy; 0.1 and 0.2 gave wider intervals on abalone
-_FREEDOM = 4  # what a leaf that was chosen from many takes from the rows, per unit of learning rate
+_CUSHION = 0.25  # Every row gets this part of the typical spread, so that none is near zero.
+_NEAR = 0.15  # No further quantile is fitted under privacy. Both 0.1 and 0.2 gave wider intervals on abalone.
+_FREEDOM = 4  # A leaf that was chosen from many has this many degrees of freedom, per unit of learning rate.
+_FARTHEST = 5  # Residuals are bounded at this many mean absolute deviations, since looser bounds only add noise.
 
 
 @attrs.frozen(eq=False)
@@ -106,6 +116,62 @@ class HeadedTrees(ExtendedTrees):
         return BoostedTrees(Forest(self.forest.base, self.forest.trees[: self.anchor]), self.loss)
 
 
+@attrs.frozen(eq=False)
+class OnResiduals:
+    """Any statistic, of rows whose target is their residual under a forest, or its size, up to `reach`."""
+
+    statistic: Statistic
+    forest: Forest
+    loss: Loss
+    reach: float
+    absolute: bool
+    networks: tuple[Network, ...] = ()  # They add to the forest's margins.
+
+    def layout(self) -> Layout:
+        return self.statistic.layout()
+
+    def contribute(self, rows: Rows) -> Contribution:
+        key = self.forest.base.tobytes(), self.forest.trees, self.reach, self.absolute, self.networks
+        kept, changed = rows.cache.get(OnResiduals, (None, rows))
+        if kept != key:
+            margins = sum(
+                (rows.map_features(each.margins) for each in self.networks), progress.margins(rows, self.forest)
+            )
+            residuals = rows.target - self.loss.link(margins)[:, 0]
+            residuals /= np.exp(progress.offsets(rows)).ravel()  # Exposure multiplies a head as it does the point.
+            residuals = np.clip(np.abs(residuals) if self.absolute else residuals, -self.reach, self.reach)
+            changed = attrs.evolve(rows, target=residuals, context=_without_exposure(rows.context))
+            rows.cache[OnResiduals] = key, changed
+        return self.statistic.contribute(changed)
+
+
+def _without_exposure(context: dict[str, Any]) -> dict[str, Any]:
+    return {role: each for role, each in context.items() if role != EXPOSURE}
+
+
+def on_residuals(
+    population: Population,
+    share: float,
+    point: BoostedTrees,
+    spread: float,
+    absolute: bool,
+    networks: tuple[Network, ...] = (),
+) -> Population:
+    """A portion of the population whose target is the residual of `point`, or its `absolute` size."""
+    low, high = population.schema.target.bounds
+    reach = min(high - low, _FARTHEST * spread) if population.private else high - low
+    target = attrs.evolve(population.schema.target, min=0.0 if absolute else -reach, max=reach, integer=False)
+    through = functools.partial(
+        OnResiduals, forest=point.forest, loss=point.loss, reach=reach, absolute=absolute, networks=networks
+    )
+    features = tuple(attrs.evolve(column, monotone=None) for column in population.schema.features)
+    context = _without_exposure(population.schema.context)
+    schema = attrs.evolve(population.schema, features=features, target=target, context=context)
+    return population.portion(
+        share, schema, through, prefix="spread: " if absolute else "quantile: ", purpose=Purpose.INTERVALS
+    )
+
+
 def head_loss(head: float | str, private: bool) -> Loss:
     """A far quantile's gradients need much noise, so under privacy a nearer one is fitted, and stretched."""
     if isinstance(head, str):
@@ -125,7 +191,7 @@ def anchor_of(
         return point
     ends = np.unique(np.geomspace(1, len(forest.trees), 16).round().astype(np.int64))
     firsts = [Forest(forest.base, forest.trees[:end]) for end in ends]
-    answers = population.ask_all([(Fit(first, point.loss, 6 * summary.spread), 0.0) for first in firsts])
+    answers = population.ask_all([(MeanError(first, point.loss, 6 * summary.spread), 0.0) for first in firsts])
     errors = np.array([max(answer.total.flat[0], answer.unit) for answer in answers])
     leaves = np.cumsum([(tree.feature < 0).sum() for tree in forest.trees])[ends - 1]
     freedom = _FREEDOM * Layer(0, 1, 1).value(rate, 0.3) * leaves

@@ -151,4 +151,4 @@ def tail_length(totals: Floats) -> float:
 def _reach(population: Population, summary: TargetSummary) -> Floats:
     """(2, 1): the largest totals above and below the median that the target's range allows."""
     (low, high), median = population.schema.target.bounds, summary.median or 0.0
-    return summary.row_cap * np.array([[high - median], [median - low]])
+    return np.array([[high - median], [median - low]], np.float64) * float(summary.row_cap)

@@ -1,11 +1,47 @@
-"""A noisy metric after each tree."""
+"""A forest's mean error, and a noisy metric after each of its trees."""
 
+import attrs
 import numpy as np
 
-from hedgerow_core import Forest, HedgerowError, Loss, Population, Purpose, Schedule, TargetSummary
+from hedgerow_core import (
+    Contribution,
+    Forest,
+    HedgerowError,
+    Layout,
+    Loss,
+    Population,
+    Purpose,
+    Rows,
+    Schedule,
+    TargetSummary,
+)
 from hedgerow_plugins.growers.cohorts import allot
 from hedgerow_plugins.schedules.layers import Layer
-from hedgerow_plugins.statistics.fit import Fit
+from hedgerow_plugins.statistics import progress
+from hedgerow_plugins.statistics.counts import row_weights
+
+
+@attrs.frozen
+class MeanError:
+    """Each user's weight in two parts: their mean error, and the rest.
+
+    The error is a wrong class or, with a `reach`, the absolute residual as a part of it.
+    """
+
+    forest: Forest
+    loss: Loss
+    reach: float | None = None
+
+    def layout(self) -> Layout:
+        return Layout(bound=1.0, width=2)
+
+    def contribute(self, rows: Rows) -> Contribution:
+        predictions = self.loss.link(progress.margins(rows, self.forest))
+        if self.reach is None:
+            error = predictions.argmax(axis=1) != rows.target
+        else:
+            error = np.minimum(np.abs(predictions[:, 0] - rows.target) / self.reach, 1)
+        return Contribution(np.stack([error, 1.0 - error], axis=1) * row_weights(rows, 1)[:, None])
 
 
 def validate(
@@ -28,7 +64,7 @@ def validate(
         Purpose.VALIDATION,
     )
     reach = None if population.schema.classes is not None else 6 * summary.spread
-    fits = [Fit(Forest(forest.base, forest.trees[: ends[tree]]), loss, reach) for tree in asked]
+    fits = [MeanError(Forest(forest.base, forest.trees[: ends[tree]]), loss, reach) for tree in asked]
     metrics = np.full(len(ends), np.nan)
     for tree, answer in zip(
         asked, population.ask_all(list(zip(fits, shares, strict=True)), "validation", Purpose.VALIDATION), strict=True

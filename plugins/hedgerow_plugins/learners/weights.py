@@ -158,7 +158,7 @@ def _weighting(population: Population) -> Weighting:
     own = _differ(histograms, users)
     common = unit(np.vstack([each for each, differs in zip(histograms, own, strict=True) if not differs]))
     units = tuple(unit(each) if differs else common for each, differs in zip(histograms, own, strict=True))
-    totals = np.vstack([each / [size, 1] for each, size in zip(histograms, units, strict=True)])
+    totals = np.vstack([each / np.array([size, 1.0]) for each, size in zip(histograms, units, strict=True)])
     heaviest = float(_EDGES[np.searchsorted(_EDGES[:-1], np.vstack(histograms)[:, 0].max())])
     return Weighting(units if own.any() else (common,), totals, not _hides_weights(histograms), heaviest)
 
@@ -172,7 +172,7 @@ def _differ(histograms: list[Floats], users: Floats) -> Array:
 def _hides_weights(histograms: list[Floats]) -> bool:
     """Whether a class is unseen, and the others are too few or too unlike to say what its weights are."""
     users = np.array([each[:, 1].sum() for each in histograms])
-    return not users.all() and (np.count_nonzero(users) < 2 or bool(_differ(histograms, users).any()))
+    return not users.all() and bool(np.count_nonzero(users) < 2 or _differ(histograms, users).any())
 
 
 def check_exposure(loss: Loss | None, schema: Schema) -> None:

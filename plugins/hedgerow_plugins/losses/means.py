@@ -9,9 +9,9 @@ from attrs.validators import gt, lt, optional
 from hedgerow_core import Array, Floats, HedgerowError, Schema, TargetSummary, Tensor, onnx_op
 
 _POSITIVE: list[Any] = [gt(0), lt(np.inf)]
-_FARTHEST = 80.0  # margins beyond this would overflow float32
-_STRAY_ZEROS = 0.05  # more would pull the margins of 'gamma' down without end
-_WIDEST_SCALE = 2.0  # of the margins, however skewed the target: the gradients' scale over the Hessians'
+_FARTHEST = 80.0  # Margins beyond this would overflow float32.
+_STRAY_ZEROS = 0.05  # A larger share of zeros would pull the margins of 'gamma' down without end.
+_WIDEST_SCALE = 2.0  # However skewed the target, the gradients' scale is at most this many times the Hessians'.
 
 
 class _LogLink:

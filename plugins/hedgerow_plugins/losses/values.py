@@ -9,7 +9,7 @@ from attrs.validators import gt, lt, optional
 
 from hedgerow_core import Array, Floats, HedgerowError, Schema, TargetSummary, Tensor
 
-_DEVIATION = 1.25  # a normal's standard deviation, in mean absolute deviations
+_DEVIATION = 1.25  # A normal's standard deviation is this many mean absolute deviations.
 _POSITIVE: list[Any] = [gt(0), lt(np.inf)]
 
 
@@ -50,7 +50,7 @@ class Quantile:
 
     level: float = attrs.field(default=0.5, validator=[gt(0), lt(1)])
     scale: float | None = attrs.field(default=None, eq=False, validator=optional(_POSITIVE))
-    least_clip: ClassVar = 1.0  # a lower one would turn every quantile into a median
+    least_clip: ClassVar = 1.0  # A lower one would turn every quantile into a median.
 
     def check(self, schema: Schema, private: bool) -> None:
         if schema.target.kind != "number":

@@ -2,7 +2,6 @@
 
 from hedgerow_core import Plugins, hookimpl
 from hedgerow_plugins.statistics.counts import BinCounts, Count, TargetCounts, TargetKinds, TargetSums, UserSizes
-from hedgerow_plugins.statistics.fit import Fit
 from hedgerow_plugins.statistics.gradients import GradientHistograms
 from hedgerow_plugins.statistics.magnitudes import Magnitudes
 from hedgerow_plugins.statistics.slopes import ShiftSums, StretchSums
@@ -21,5 +20,4 @@ def hedgerow_statistics() -> Plugins:
         "stretch_sums": StretchSums,
         "bin_counts": BinCounts,
         "gradient_histograms": GradientHistograms,
-        "fit": Fit,
     }

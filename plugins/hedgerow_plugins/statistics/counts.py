@@ -8,7 +8,7 @@ from hedgerow_core.means import CLIPPED
 from hedgerow_plugins.clipping.users import sample_users
 from hedgerow_plugins.trees.grid import Grid
 
-RELATIVE_WEIGHT = "relative_weight"  # the context role in which `OnWeights` puts the scaled sample weights
+RELATIVE_WEIGHT = "relative_weight"  # `OnWeights` puts the scaled sample weights in this context role.
 SIZES = np.array([1, 2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 45, 64, 128, 256, 512, 1024])
 LARGEST_COUNT = 64
 
@@ -22,7 +22,7 @@ def row_weights(rows: Rows, cap: float) -> Floats:
     kept, weights = rows.cache.get(row_weights, (None, None))
     if kept != cap:
         weights = np.minimum(1.0, cap / _user_sizes(rows)) * rows.context.get(RELATIVE_WEIGHT, 1.0)
-        if rows.starts is not None:  # the others are quick to make, and not worth their memory
+        if rows.starts is not None:  # The others are quick to make, and not worth their memory.
             weights.flags.writeable = False
             rows.cache[row_weights] = cap, weights
     return weights

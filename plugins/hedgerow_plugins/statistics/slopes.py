@@ -24,9 +24,9 @@ from hedgerow_plugins.statistics import progress
 from hedgerow_plugins.statistics.counts import weigh
 from hedgerow_plugins.trees.predictor import BoostedTrees
 
-CURVATURE_WEIGHT = 0.42  # the length of a user's curvatures beside their slopes; they need less precision
-_MOST_CURVATURE = 2.0  # in its unit; more would have the gate shorten the slopes beside it
-_NUDGE = 0.2  # of the stretch, to measure its curvature
+CURVATURE_WEIGHT = 0.42  # A user's curvatures get this length beside their slopes, since they need less precision.
+_MOST_CURVATURE = 2.0  # With more units than this, the gate would shorten the slopes too.
+_NUDGE = 0.2  # The stretch is changed by this part to measure its curvature.
 
 
 class MarginPredictor(Predictor, Protocol):

@@ -63,5 +63,5 @@ class Grid:
     def bins_by_row(self, features: Singles) -> Array:
         """(N, F) bins."""
         bins = self.bins(features)
-        bins.flags.writeable = False  # as its other inputs are, which spares compiling the kernel twice
+        bins.flags.writeable = False  # So are its other inputs, which spares compiling the kernel twice.
         return transpose(bins)

@@ -53,7 +53,7 @@ class Monotone:
         return attrs.evolve(tree, value=np.stack(fitted, axis=1) * signs)
 
     def _pairs(self, tree: Tree) -> Ints:
-        Packed([tree], len(self.signs))  # refuses a damaged tree, on which the search might not end
+        Packed([tree], len(self.signs))  # This refuses a damaged tree, on which the search might not end.
         branches = np.flatnonzero(tree.feature >= 0)
         if self.directions[tree.feature[branches[tree.subset[branches] >= 0]]].any():
             raise HedgerowError("a tree asks about a monotone feature as if it were a category")

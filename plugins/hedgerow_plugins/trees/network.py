@@ -11,7 +11,7 @@ from hedgerow_plugins.trees.packed import Packed
 
 # What comes over the wire is a new object each time, and must still be recognised.
 BY_VALUE = attrs.cmp_using(eq=np.array_equal)
-_BLOCK = 4096  # rows whose hidden units stay in the cache
+_BLOCK = 4096  # The hidden units of this many rows stay in the cache.
 
 
 @attrs.frozen

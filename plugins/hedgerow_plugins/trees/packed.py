@@ -9,9 +9,9 @@ from hedgerow_core import Array, Floats, HedgerowError, Ints, Singles, Tree
 from hedgerow_plugins.kernels.traversal import HIGHEST_KEY, add_leaves, fill_keys
 from hedgerow_plugins.trees.sweep import Sweep
 
-_BATCH, _WALKS = 16, 1500  # from this many rows, and rows x trees, sweeping beats walking
-_EDGES = 2**24  # a sweep's grid may need this many: features x categories
-_LARGEST_LEAF = 1e300  # so that no sum of leaves overflows
+_BATCH, _WALKS = 16, 1500  # From this many rows, and rows times trees, sweeping beats walking.
+_EDGES = 2**24  # A sweep's grid may need this many, one for each category of each feature.
+_LARGEST_LEAF = 1e300  # With none larger, no sum of leaves overflows.
 
 
 class Packed:

@@ -13,7 +13,7 @@ from hedgerow_plugins.trees.packed import Packed
 from hedgerow_plugins.trees.shapley import TreeExplainer
 
 _ROWS_PER_THREAD = 2048
-_BLOCK = 16_384  # rows whose margins stay in the cache
+_BLOCK = 16_384  # The margins of this many rows stay in the cache.
 
 
 @attrs.frozen(eq=False)
@@ -61,7 +61,7 @@ class BoostedTrees:
         if len(features) < 2 * _ROWS_PER_THREAD:
             return self._predict(features)
         predictions = np.empty((len(features), self._width))
-        self._packed.sweep(features.shape[1])  # so that the threads find the trees laid out
+        self._packed.sweep(features.shape[1])  # The threads must find the trees laid out.
 
         def fill(part: slice) -> None:
             for start in range(part.start, part.stop, _BLOCK):

@@ -9,8 +9,8 @@ from hedgerow_plugins.kernels.shapley import add_shapley_values, trace_paths
 from hedgerow_plugins.kernels.threads import each, slices
 from hedgerow_plugins.trees.packed import Packed
 
-_BLOCK = 256  # rows that go through a tree together
-_CELLS = 2**22  # nodes x rows at most, for the sake of very large trees
+_BLOCK = 256  # This many rows go through a tree together.
+_CELLS = 2**22  # Nodes times rows stay below this, for the sake of very large trees.
 
 
 class TreeExplainer:

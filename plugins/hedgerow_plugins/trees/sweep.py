@@ -11,7 +11,7 @@ from hedgerow_plugins.kernels.sweeping import MOST_LEAVES, plan_moves, sweep_for
 from hedgerow_plugins.kernels.vectors import BINS
 from hedgerow_plugins.trees.grid import Grid
 
-_MOST_MOVES = 2000  # of a tree; past this, walking each row down is faster
+_MOST_MOVES = 2000  # For a tree that needs more, walking each row down is faster.
 
 
 class Planner:

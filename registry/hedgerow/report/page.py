@@ -114,7 +114,7 @@ def _exact_results(evidence: Evidence) -> h.Element:
 def _private_results(model: Model) -> h.Element:
     results = model.evaluation
     if results is None or not results.metrics:
-        advice = "Too few users were set aside for any figure to show." if results else "The model holds no metrics."
+        advice = "Too few users were held out for any figure to show." if results else "The model holds no metrics."
         advice += " They come from [evaluation] in the spec, or from hedgerow evaluate --epsilon on a later table."
         return section("How it does", h.p[advice])
     jobs = [model.privacy.jobs[release.job] for release in model.privacy.releases if release.stage == "evaluate"]

@@ -16,10 +16,10 @@ from hedgerow_plugins.growers.smooth.survey import Survey
 from hedgerow_plugins.learners.hybrid.statistics import InputProducts, WhiteInputs
 from hedgerow_plugins.trees.network import NetworkInputs
 
-_PER_CATEGORY = 2  # the most inputs that stand for one categorical feature
-_LARGEST = 4.0  # of an input that is a step function, in standard deviations
-_MOST_SKEW = 0.7  # by Bowley's measure; beyond it the rank is a better input than the value
-_INPUTS_PER_ROOT, _MOST_INPUTS = 0.7, 64  # against the root of the signal
+_PER_CATEGORY = 2  # At most this many inputs stand for one categorical feature.
+_LARGEST = 4.0  # An input that is a step function is clipped at this many standard deviations.
+_MOST_SKEW = 0.7  # Beyond this skewness, by Bowley's measure, the rank is a better input than the value.
+_INPUTS_PER_ROOT, _MOST_INPUTS = 0.7, 64  # The number of inputs grows with the root of the signal.
 GRAM_PASSES = 2
 
 
@@ -29,12 +29,12 @@ class _Input:
 
     feature: int
     steps: Floats | None = None
-    bounds: tuple[float, float, float] = (0, 0, 0)  # low, high and mean
+    bounds: tuple[float, float, float] = (0, 0, 0)  # These are its low, high and mean.
     deviation: float = 1.0
 
 
 def choose_inputs(model: BinnedModel, survey: Survey, estimator: ScaleEstimator, share: float) -> WhiteInputs:
-    """The features with the largest curves and, for a single margin, the curves' sum. `share` buys their whitening."""
+    """The features with the largest curves and, for a single margin, the curves' sum. `share` pays for whitening."""
     curves = [curve - m.mass @ curve for m, curve in zip(survey.marginals, model.by_feature(), strict=True)]
     sizes = np.sqrt([m.mass @ np.square(curve).sum(axis=1) for m, curve in zip(survey.marginals, curves, strict=True)])
     total = float(np.linalg.norm(sizes)) or 1.0

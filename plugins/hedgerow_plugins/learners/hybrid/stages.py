@@ -14,15 +14,15 @@ from hedgerow_plugins.learners.hybrid.inputs import GRAM_PASSES, choose_inputs
 from hedgerow_plugins.learners.hybrid.training import FEWEST_STEPS, Evidence, NetworkFit
 from hedgerow_plugins.trees.network import Network
 
-_FIRST_STEPS = 0.2  # the part of the curves' steps after which it is decided whether to try a network
-_LEAST_SIGNAL, _LEAST_SIGNAL_TO_NOISE = 1500.0, 15.0  # with less, the curves have better use for the budget
+_FIRST_STEPS = 0.2  # After this part of the curves' steps, it is decided whether to try a network.
+_LEAST_SIGNAL, _LEAST_SIGNAL_TO_NOISE = 1500.0, 15.0  # With less, the curves have better use for the budget.
 # Parts of the budget that the survey leaves.
 # The curves' other steps get less with many classes, by a power of their number, since one network serves them all.
-_FINISHING_PART, _FINISHING_POWER = 0.27, 0.65  # what is withheld comes back to them, unless the network does better
+_FINISHING_PART, _FINISHING_POWER = 0.27, 0.65  # They get the rest back unless the network does better.
 _GRAM_PART, _PILOT_PART, _EVIDENCE_PART, _TREE_PILOT_PART = 0.02, 0.08, 0.007, 0.05
-_LEAST_LAST_PART = 0.12  # for the network and the trees, after the pilots
-_CLEAR_GAIN = 0.2  # the network does better if its gain, less three deviations, is this part of the curves' error
-_LEAST_TURN = 0.2  # of the last part: with less, the network or the trees leave it all to the other
+_LEAST_LAST_PART = 0.12  # This much is kept for the network and the trees, after their pilot runs.
+_CLEAR_GAIN = 0.2  # The network does better if its gain, less three deviations, is this part of the curves' error.
+_LEAST_TURN = 0.2  # With less of the last part than this, the network or the trees leave it all to the other.
 _LEAST_ROUNDS = GRAM_PASSES + 2 * (FEWEST_STEPS + 1)
 
 

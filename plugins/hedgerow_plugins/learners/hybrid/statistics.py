@@ -13,8 +13,8 @@ from hedgerow_plugins.trees.network import BY_VALUE, Network, NetworkInputs, mul
 
 # A layer whose inputs are smaller takes less of each user's bound, and learns more slowly.
 _UNIT_SCALE, _SKIP_SCALE, _HIDDEN_SCALE = 0.5, 0.5, 2.1
-_RADIUS = 2.5  # in root mean square lengths of the whitened inputs
-_FOLD = 0.85  # a unit rises this steeply below zero, so that it repeats less of what the curves already hold
+_RADIUS = 2.5  # The network fades out beyond this many root mean square lengths of the whitened inputs.
+_FOLD = 0.85  # A unit rises this steeply below zero, so that it repeats less of what the curves already hold.
 
 
 @attrs.frozen

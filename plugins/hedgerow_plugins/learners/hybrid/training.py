@@ -11,22 +11,22 @@ from hedgerow_plugins.growers.smooth.scales import ScaleEstimator
 from hedgerow_plugins.learners.hybrid.statistics import NetworkGradients, NetworkSlopes, Weights, WhiteInputs
 from hedgerow_plugins.schedules.layers import Layer
 
-_UNITS, _UNITS_POWER = 24, 0.37  # for one margin, and how they grow with the number of margins
-_FIRST_WEIGHTS, _FIRST_BIAS = 0.5, 0.05  # standard deviations of a unit's input at the start
-_RATE, _RATE_POWER = 0.032, 0.1  # the root mean square of a step for one margin, and its growth likewise
-_STEPS_PER_ROOT, FEWEST_STEPS, _MOST_STEPS = 1.2, 8, 120  # for the whole share, against the root of its signal
-_MOST_CHANGE = 2.0  # of the rate, by one look at the evidence
-_SLOPE_BOUND = 1.5  # on a row's two slopes, in clips
+_UNITS, _UNITS_POWER = 24, 0.37  # One margin gets this many units, and more margins a power of their number more.
+_FIRST_WEIGHTS, _FIRST_BIAS = 0.5, 0.05  # These are the standard deviations of a unit's input at the start.
+_RATE, _RATE_POWER = 0.032, 0.1  # A step has this root mean square, which grows with the margins likewise.
+_STEPS_PER_ROOT, FEWEST_STEPS, _MOST_STEPS = 1.2, 8, 120  # The steps grow with the root of the signal.
+_MOST_CHANGE = 2.0  # One measurement of the gain changes the rate by at most this factor.
+_SLOPE_BOUND = 1.5  # A row's two slopes are bounded at this many clips.
 # For each input, the network has this many degrees of freedom in effect, and up to this many more where noise is too
 # weak to keep it from fitting chance. Half of them are reached once sampling error is this many times the noise.
 _FREEDOM, _MORE_FREEDOM, _WEAK_NOISE = 3.0, 9.0, 40.0
-_LIKELY_SCALE, _SCALE_DEVIATION = 0.7, 0.3  # the prior of the network's best multiple
-_LAYER = Layer(0, 0, 1)  # no schedule is read, since the learner has none
+_LIKELY_SCALE, _SCALE_DEVIATION = 0.7, 0.3  # This is the prior of the network's best multiple.
+_LAYER = Layer(0, 0, 1)  # No schedule is read, since the learner has none.
 _MOMENTUM = 0.35
-_DECAY = 0.07  # of the weights, beside the steps
-_AVERAGING = 3.3  # an iterate's weight in the average is its step's number to about this power
-_BOUND = 2.75  # on a row's gradient in the weights, if its gradient in the margins is at the clip
-_CLASS_SCALE, _NUMBER_SCALE = 0.23, 0.65  # of the network's output, in margin scales
+_DECAY = 0.07  # This is the weight decay, relative to a step.
+_AVERAGING = 3.3  # An iterate's weight in the average is its step's number to about this power.
+_BOUND = 2.75  # This bounds a row's gradient in the weights, if its gradient in the margins is at the clip.
+_CLASS_SCALE, _NUMBER_SCALE = 0.23, 0.65  # The network's output is in units of this many margin scales.
 
 
 @attrs.frozen
@@ -34,15 +34,15 @@ class Evidence:
     """What the network takes off the loss, in the units of a variance of the margins."""
 
     gain: float
-    deviation: float  # of its noise
-    scale: float  # the best multiple of the network
+    deviation: float  # This is the standard deviation of the gain's noise.
+    scale: float  # This is the best multiple of the network.
 
 
 class NetworkFit:
     """Adam with one second moment for each layer. `weights` averages its steps, so that their noise cancels."""
 
     def __init__(self, inputs: WhiteInputs, estimator: ScaleEstimator, share: float) -> None:
-        """`share` is about what the network may get in all, which sets how many steps a part of it buys."""
+        """`share` is about what the network may get in all, which sets how many steps a part of it gets."""
         boosting, size, outputs = estimator.boosting, inputs.matrix.shape[1], len(estimator.boosting.start.base)
         units, deviations = round(_UNITS * outputs**_UNITS_POWER), np.full((size + 1, 1), _FIRST_WEIGHTS / size**0.5)
         deviations[-1] = _FIRST_BIAS

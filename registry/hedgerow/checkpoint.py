@@ -85,6 +85,7 @@ class Checkpoint:
         request, trip = self._journal.name(questions), self._trips
         if trip >= len(self._paid):
             with self._journal.transaction():
+                self._journal.upgrade()
                 self._journal.record(request, "", [question.release for question in questions])
                 self._journal.note("spent", self._journal.registry.dump(job.account.spent, Privacy))
         elif self._paid[trip] != request:
@@ -123,9 +124,9 @@ class Checkpoint:
             return None
 
     def _resume(self, terms: dict[str, Any]) -> tuple[Secret, int | None]:
-        if self._journal.version < VERSION:
-            raise self._refusal("it was written by hedgerow 0.1, and the questions that a fit asks have changed since")
-        kept = self._journal.noted("terms")
+        kept, version = self._journal.noted("terms"), self._journal.version
+        if version == 1 or (version < VERSION and kept != terms):
+            raise self._refusal("an earlier release wrote it, and the questions that a fit asks have changed since")
         if changed := [name for name in kept | terms if kept.get(name) != terms.get(name)]:
             raise self._refusal(f"its spec differs in {' and '.join(changed)}")
         if (key := self._own_key()) is None:
@@ -178,7 +179,7 @@ def _spent(journal: Journal) -> Privacy:
     if noted := journal.noted("spent"):
         cost: Privacy = registry.load(noted, Privacy)
         return cost
-    # Releases 0.1 and 0.2 did not note the total.
+    # Versions 1 and 2 did not note the total.
     budget: PrivacySpec = registry.load(terms["privacy"], PrivacySpec)
     job = budget.account("fit", terms["data"]["user"], registry).job
     job = registry.load(journal.noted("job"), Job | None) or job

@@ -21,7 +21,7 @@ from hedgerow.model import Model
 from hedgerow.runner import Progress
 from hedgerow_core import HedgerowError, Stage, traits
 
-_LEAST_STAGE = 0.005  # below this share of the users, it takes too long to find coins that send the canary there
+_LEAST_STAGE = 0.005  # Below this share of the users, it takes too long to find a split that sends the canary there.
 
 
 def audit(
@@ -128,7 +128,7 @@ class _Game:
         return Tape.of(self.pipeline, table, seed, tape).matches(tape)
 
     def _seeds_for(self, stage: Stage) -> Iterator[int]:
-        """Seeds whose coin sends the canary to this stage. The guarantee holds however the coins fall."""
+        """Seeds whose split sends the canary to this stage. The guarantee holds for every split."""
         for seed in self._seeds:
             if len(self.stages) == 1 or stage_of(self.pipeline, self._pairs[0], seed) == stage:
                 yield seed

@@ -23,7 +23,7 @@ _HEAVY = 300  # rows of a canary who tests the clipping
 
 @attrs.frozen(eq=False)
 class Neighbours:
-    """The canary comes last, so that everybody else has the same id, and the same coins, in both tables."""
+    """The canary comes last, so that everybody else has the same id, and the same stage, in both tables."""
 
     canary: str
     canary_id: int

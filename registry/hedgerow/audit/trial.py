@@ -53,17 +53,17 @@ def local(pipeline: Pipeline) -> Backend:
 
 
 def stage_of(pipeline: Pipeline, pair: Neighbours, noise_seed: int) -> Stage:
-    """Where a fit with this seed sends the canary. The fit is stopped as soon as it has its coins."""
+    """Where a fit with this seed sends the canary. The fit is stopped as soon as it has its split."""
     canary = Rows(np.zeros((1, 0), np.float32), np.zeros(1), np.array([pair.canary_id], np.uint64))
     found: list[Stage] = []
 
-    def toss(curator: Curator, context: BackendContext) -> NoReturn:
+    def locate(curator: Curator, context: BackendContext) -> NoReturn:
         with local(pipeline).open(canary, attrs.evolve(context, read=lambda rows, schema: rows)) as store:
             stages: list[Stage] = ["train", *context.holdouts]
             found.extend(stage for stage in stages if len(store.reveal(_Rows(), stage)))
         raise HedgerowError("stopped")
 
-    result = trial(pipeline, {name: values[:1] for name, values in pair.tables[0].items()}, noise_seed, toss)
+    result = trial(pipeline, {name: values[:1] for name, values in pair.tables[0].items()}, noise_seed, locate)
     if not found:
         raise HedgerowError(f"the audit's tables do not suit this spec: {result}")
     return found[-1]

@@ -17,7 +17,7 @@ from hedgerow_core import Floats, Forest, HedgerowError, LabelQuery, Query, Rele
 
 Form = Literal["checkpoint", "ledger"]
 
-VERSION = 2
+VERSION = 3  # Version 3 added shared releases, a ledger's id, and notes of what a resumable job has spent.
 _TABLES = (
     "notes (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
     "trips (request TEXT PRIMARY KEY, account TEXT NOT NULL, releases TEXT NOT NULL, answers TEXT)",

@@ -20,7 +20,7 @@ from hedgerow.spec import PrivacySpec
 from hedgerow.spec.sizing import MOST_DELTA
 from hedgerow_core import RESERVE, BudgetError, Job, Mechanism, Privacy, Release, compose, history_of, total_cost
 
-_ROUNDING = 1e-11  # of costs that were turned into epsilons and back
+_ROUNDING = 1e-11  # Costs that were turned into epsilons and back are off by up to this part.
 
 
 @attrs.frozen
@@ -35,7 +35,10 @@ class Entry:
 
 @attrs.frozen
 class Limit:
-    """The most that all jobs may cost together. Of delta, `reserve` is for labels and cohorts, and `used` has been."""
+    """The most that all jobs may cost together.
+
+    Of delta, `reserve` is kept for labels and cohorts, and `used` went to them under an earlier limit.
+    """
 
     epsilon: float
     delta: float
@@ -109,7 +112,7 @@ class Ledger:
         with self.journal.transaction():
             if self.has_limit and self.limit.job("fit") == job:
                 return
-            if self.journal.version < VERSION:
+            if self.journal.version == 1:
                 self._upgrade(job, budget.mechanism)
             jobs = [each for entry in self.entries for each in entry.history.jobs]
             if any(each.mechanism != job.mechanism for each in jobs):
@@ -154,6 +157,8 @@ class Ledger:
 
     def write(self, account: str, title: str, history: Privacy | None) -> None:
         """Make `history` what the `account` has cost. None is for a job that ended before it asked anything."""
+        if self.journal.version < VERSION:
+            self.journal.upgrade()
         if history is None:
             self.journal.execute("DELETE FROM jobs WHERE account = ?", (account,))
             return

@@ -66,7 +66,7 @@ class Spending:
             return
         with ledger.journal.transaction():
             resumable, noted = ledger.journal.noted(self.name) is not None, ledger.journal.noted(self._spent_note)
-            # Release 0.2 did not note what a resumable job had spent, so all of its plan stays charged.
+            # Version 2 did not note what a resumable job had spent, so all of its plan stays charged.
             if not (resumable and (interrupted or noted is None)):
                 history = self._at_least_spent(self._priced(ledger))
                 ledger.write(self.name, self.title, history if history.releases else None)

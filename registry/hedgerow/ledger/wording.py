@@ -29,13 +29,13 @@ def promise(privacy: Privacy) -> str:
     if len({job.unit for job in privacy.jobs}) > 1:
         sentences.append("Its parts were made with different units of privacy, so anyone else is protected less.")
     if any(job.new_users for job in privacy.jobs[1:]):
-        sentences.append("That rests on the word, given with new_users or `update`, that nobody was in both tables.")
+        sentences.append("That rests on the word, given with new_users, that nobody was in both tables.")
     sentences += map(_trust, dict.fromkeys(job.federation for job in privacy.jobs if job.federation))
     return " ".join(sentences)
 
 
 def sites(privacy: Privacy) -> list[str]:
-    """Of all the jobs."""
+    """The sites that took part in any of the jobs."""
     return sorted({site for job in privacy.jobs if job.federation for site in job.federation.sites})
 
 
@@ -52,5 +52,5 @@ def _trust(federation: Federation) -> str:
 
 
 def rounded_down(epsilon: float) -> float:
-    """To three decimals, so that a job which asks for it gets it."""
+    """Epsilon rounded down to three decimals, so that a job which asks for it fits."""
     return math.floor(epsilon * 1000) / 1000 if math.isfinite(epsilon) else epsilon

@@ -246,7 +246,7 @@ class Model(ModelContents):
         return self._after(runner, calibration=calibration, privacy=spent, evaluation=evaluation)
 
     def thresholds(self, table: Any, alpha: Alpha = None) -> Floats:
-        """The highest score that is let in, shaped (N or 1, K or 1)."""
+        """Thresholds shaped (N or 1, K or 1). A label is included if its score is at most its threshold."""
         return self._calibrated().limits(self._cases(table), alpha)
 
     def save(self, path: PathLike) -> None:

@@ -168,7 +168,7 @@ class Conformal(ConformalContents):
         return calibration.p_values(cases, None if y is None else inputs.target(y, schema.target, len(cases)), smooth)
 
     def thresholds(self, prob: Any, alpha: Alpha = None, **context: Any) -> Floats:
-        """The highest score that is let in, shaped (N or 1, K or 1)."""
+        """Thresholds shaped (N or 1, K or 1). A label is included if its score is at most its threshold."""
         calibration, schema = self._fitted()
         return calibration.limits(self._cases(prob, context, schema), alpha)
 

@@ -16,7 +16,7 @@ from hedgerow_core import Array, HedgerowError, Secret, split_users
 def hold_out(users: Array, share: float, budget: PrivacySpec, seed: int | None) -> tuple[Array, Array]:
     """The rows that train and those that calibrate, with each user on one side.
 
-    Under privacy each user tosses a secret coin, so that nobody's side depends on who else is there.
+    Under privacy each user is assigned by a secret key, so that nobody's side depends on who else is there.
     """
     ids, owner = (users, slice(None)) if (users[1:] > users[:-1]).all() else np.unique(users, return_inverse=True)
     if len(ids) < 2:

@@ -14,7 +14,7 @@ from hedgerow.site import Site
 pytestmark = pytest.mark.filterwarnings("ignore::hedgerow.HedgerowWarning")
 
 STORED = Path(__file__).parents[2] / "stored" / "journals"
-SPENT = {"v1.ledger": 1.0, "v2.ledger": 0.999619}
+SPENT = {"v1.ledger": 1.0, "v2.ledger": 0.999619, "v3.ledger": 1.0}
 DATA = {"target": "y", "classes": [0, 1], "features": {"x": {"min": 0, "max": 1}, "job": "category"}}
 SPEC = {"data": DATA, "privacy": {"epsilon": 1.0}, "model": {"grower": "greedy", "trees": 1, "depth": 1}}
 
@@ -51,3 +51,10 @@ def test_a_checkpoint_of_version_1_says_that_the_questions_changed_and_what_it_s
 
 def test_a_checkpoint_of_version_2_says_what_it_spent():
     assert spent("v2.checkpoint").epsilon == pytest.approx(0.621555)
+    with pytest.raises(hedgerow.HedgerowError, match=r"earlier release .* spent epsilon 0\.6216"):
+        hedgerow.build(SPEC).fit("rows.csv", checkpoint="v2.checkpoint")
+
+
+def test_a_checkpoint_of_version_3_says_what_it_spent():
+    cost = spent("v3.checkpoint")
+    assert cost.epsilon == pytest.approx(0.632747) and cost.releases[0].shared

@@ -98,11 +98,11 @@ def test_holdouts_fall_with_the_users_and_rise_with_what_is_asked():
     def held(users, **changes):
         return pipeline(**{"conformal": {}} | changes).spec.sized(users).holdouts["calibrate"]
 
-    assert held(800) > held(3000) > 0.2 > held(30_000) > 0.1 > held(1_000_000) > 0.02
+    assert held(800) > held(8000) > 0.2 > held(100_000) > 0.1 > held(1_000_000) > 0.02
     for changes in (
         {"privacy": {"epsilon": 0.3}},
         {"conformal": {"alpha": 0.01}},
-        {"data": {"classes": [0, 1, 2, 3]}},
+        {"data": {"classes": list(range(10))}},
         {"decision": {"recall": 0.9}},
     ):
         assert held(30_000, **changes) > held(30_000)

@@ -53,7 +53,7 @@ def decision(
     )
     target, budget = read_target(classes, registry), PrivacySpec.of(privacy, registry)
     spec.check(Schema((), target))
-    result = Cutoff(spec, target, budget.as_kept(registry)).using(registry)
+    result = Cutoff(spec, target, budget=budget.as_kept(registry)).using(registry)
     result._budget = budget
     return result
 

@@ -304,7 +304,9 @@ class Model(ModelContents):
     def _offers(self) -> dict[str, Offer]:
         offers = dict(self._kind_offers)
         if calibration := self.calibration:
-            regions = {"interval": calibration.intervals} if calibration.for_numbers else {"set": self._sets}
+            regions: dict[str, Callable[..., Array]] = (
+                {"interval": calibration.intervals} if calibration.for_numbers else {"set": self._sets}
+            )
             offers |= {
                 name: Offer(each, calibrated=True) for name, each in {**regions, **calibration.traits.outputs}.items()
             }

@@ -71,7 +71,7 @@ def conformal(
         spec = attrs.evolve(spec.with_defaults(Schema((), target), registry), calibrator=spec.calibrator)
     spec, budget = _with_options(spec, plugin_options, registry), PrivacySpec.of(privacy, registry)
     spec.check(Schema((), target), budget.on)
-    result = Conformal(spec, target, budget.as_kept(registry), registry.load(seed, int | None, "seed"))
+    result = Conformal(spec, target, registry.load(seed, int | None, "seed"), budget=budget.as_kept(registry))
     result._budget = budget
     return result.using(registry)
 

@@ -13,6 +13,7 @@ from hedgerow_core import Column, HedgerowError, Holdouts, Mechanism, Schema, tr
 
 _SETS_HOLDOUT, _INTERVALS_HOLDOUT = 0.4, 0.3  # The most that they take by default.
 _DECISION_HOLDOUT = 0.7  # Under privacy, a rare class needs this many to be counted above the noise.
+_CLASS_RARITY = 8  # The rarest class sets the size of the sets, and often has about one in so many users.
 _RARITY = 100  # A decision's holdout allows for a positive class that has one in so many users.
 _SCORE_SHARE = 0.04
 _LEAST_CAP = 20
@@ -41,7 +42,7 @@ class CalibrationPlan:
         if conformal and conformal.holdout is None:
             most, parts = _INTERVALS_HOLDOUT, 1
             if schema.target.kind == "category":
-                most, parts = _SETS_HOLDOUT, min(len(schema.classes or (0, 1)), defaults.FEW_CLASSES)
+                most, parts = _SETS_HOLDOUT, min(max(len(schema.classes or ()), _CLASS_RARITY), defaults.FEW_CLASSES)
             for column in schema.context.get("group", ()):
                 parts = max(parts, len(column.categories or ()) or defaults.FEW_CLASSES)
             alpha = min(conformal.alphas.values()) if conformal.alphas else conformal.alpha

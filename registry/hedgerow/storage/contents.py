@@ -1,6 +1,6 @@
 """What a model file holds. docs/format.md describes each field."""
 
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import attrs
 
@@ -60,9 +60,7 @@ class BudgetedContents(Contents):
     """Contents that keep a `budget`, with which they can be calibrated again."""
 
     _budget: PrivacySpec | None = attrs.field(init=False, default=None)  # It has the noise seed, which is never saved.
-
-    if TYPE_CHECKING:
-        budget: dict[str, Any] = attrs.field(init=False)
+    budget: dict[str, Any] = attrs.field(kw_only=True)
 
     def _own_budget(self) -> PrivacySpec:
         return self._budget or PrivacySpec.of(self.budget, self._registry)
@@ -82,7 +80,6 @@ class ConformalContents(BudgetedContents):
 
     spec: ConformalSpec
     declared: Column
-    budget: dict[str, Any]
     seed: int | None = None
     schema: Schema | None = None
     calibration: Calibration | None = None
@@ -98,7 +95,6 @@ class CutoffContents(BudgetedContents):
 
     spec: DecisionSpec
     declared: Column
-    budget: dict[str, Any]
     schema: Schema | None = None
     decision: Decision | None = None
     privacy: Privacy | None = None

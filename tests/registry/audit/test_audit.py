@@ -16,7 +16,8 @@ from hedgerow.audit.verdict import lower_bound
 from hedgerow.cli import main
 from hedgerow.fit import pipeline
 from hedgerow_core import Budget, Contribution, Layout, hookimpl
-from hedgerow_plugins.backends import block, local
+from hedgerow_plugins.backends import local
+from hedgerow_plugins.clipping import sums
 from hedgerow_plugins.mechanisms.gaussian import Gaussian
 
 STUMP = {"grower": "greedy", "trees": 1, "depth": 1}
@@ -77,8 +78,8 @@ def test_each_learner_and_private_calibrator_shows_no_fault(audited, release):
 
 
 def test_a_network_whose_gradients_pass_their_bound_is_caught(monkeypatch):
-    summed = block.sum_products
-    monkeypatch.setattr(block, "sum_products", lambda *given: 3 * summed(*given))
+    summed = sums.sum_products
+    monkeypatch.setattr(sums, "sum_products", lambda *given: 3 * summed(*given))
     assert found(audit(spec(20.0, "hybrid"), runs=1, users=600), "moved 'network' by more than the bound")
 
 

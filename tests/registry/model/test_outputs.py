@@ -8,7 +8,7 @@ import pytest
 
 import hedgerow
 from hedgerow.predictions import prediction_table
-from hedgerow_core import HedgerowError, hookimpl
+from hedgerow_core import Column, HedgerowError, hookimpl
 from hedgerow_plugins.targets.number import Number
 from samples import arrays, spec
 
@@ -30,6 +30,10 @@ class Doubled(Number):
 
     def outputs(self, schema, predictor):
         return {"point": lambda values: values[:, 0], "multiple": lambda values, factor: factor * values[:, 0]}
+
+
+def offered(plugins):
+    return lambda: plugins
 
 
 def doubled(kind="doubled", **sections):
@@ -70,3 +74,48 @@ def test_another_kind_trains_its_own_way_and_keeps_its_outputs_in_a_file(tmp_pat
 def test_a_kind_refuses_a_spec_at_build():
     with pytest.raises(HedgerowError, match="not under privacy"):
         doubled({"use": "doubled", "private_too": False}, privacy={"epsilon": 1})
+
+
+@attrs.frozen
+class Echo:
+    """It predicts the first two features."""
+
+    def predict(self, features):
+        return features[:, :2].astype(np.float64)
+
+
+@attrs.frozen
+class Square:
+    def nonconformity(self, prediction, y):
+        return np.abs(y - prediction).max(axis=1)
+
+    def interval(self, prediction, threshold):
+        return prediction[..., None] + threshold[:, None, None] * np.array([-1, 1])
+
+
+@attrs.frozen
+class Two(Number):
+    def columns(self, target):
+        return *super().columns(target), Column("z", min=-10, max=10)
+
+    def train(self, learner, population, task):
+        return Echo()
+
+    def default_score(self):
+        return Square()
+
+    def outputs(self, schema, predictor):
+        return {"point": lambda values: values}
+
+
+def test_a_target_of_two_columns_gets_predictions_and_ends_for_each(tmp_path):
+    hooks = {"hedgerow_targets": {"two": Two}, "hedgerow_scores": {"square": Square}, "hedgerow_fitted": {"echo": Echo}}
+    package = SimpleNamespace(**{hook: hookimpl(offered(plugins)) for hook, plugins in hooks.items()})
+    registry, document = hedgerow.Registry({"two": package}), spec(classes=0) | {"conformal": {}}
+    document["data"]["target_type"] = "two"
+    y = X[:, :2] + np.random.default_rng(0).normal(size=(len(X), 2))
+    hedgerow.build(document, registry).fit(X, y).calibrate(X, y).save(tmp_path / "model.json")
+    table = prediction_table(hedgerow.load(tmp_path / "model.json", registry), X)
+    assert table.columns == ["prediction_y", "prediction_z", "lower_y", "upper_y", "lower_z", "upper_z"]
+    low, high = table["lower_y", "lower_z"].to_numpy(), table["upper_y", "upper_z"].to_numpy()
+    assert ((low <= y) & (y <= high)).all(axis=1).mean() == pytest.approx(0.9, abs=0.01)

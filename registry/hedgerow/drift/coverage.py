@@ -11,7 +11,7 @@ from hedgerow.evaluation.coverage import UserCoverage
 from hedgerow.evaluation.outcomes import Coverage
 from hedgerow_core import Array, Floats, Guarantee, Label, Rows, Schema
 
-_BETS = 0.9 * 0.5 ** np.arange(9)  # under 1, so that no user can wipe a gambler out
+_BETS = 0.9 * 0.5 ** np.arange(9)  # Stakes stay under 1, so that no single user can take the wealth to 0.
 _UNLUCKY = 0.2  # the part of the false alarms that goes to a calibration that was unlucky from the start
 _UNKNOWN_EXCESS = 0.5  # as a share of alpha, for thresholds that do not say how many users set them
 
@@ -47,9 +47,7 @@ def coverage_shift(
         for k in np.unique(part).tolist()
     }
     # A mean of e-values is one. A part without rows has the evidence 1.
-    evidence = (overall["evidence"] + sum(each["evidence"] - 1 for each in parts.values()) + len(labels)) / (
-        1 + len(labels)
-    )
+    evidence = 1 + sum(each["evidence"] - 1 for each in (overall, *parts.values())) / (1 + len(labels))
     lost = {label: each for label, each in parts.items() if evidence >= bar and each["evidence"] >= bar}
     return {"drifted": evidence >= bar, "loss": guarantee.loss, **overall, "evidence": evidence, "parts": lost}
 
@@ -57,7 +55,7 @@ def coverage_shift(
 def evidence_against(excesses: Floats) -> float:
     """An e-value against the claim that independent `excesses`, from -1 to 1, are at most 0 on average.
 
-    It is the mean wealth of gamblers who each stake a fixed share on every one (Waudby-Smith and Ramdas 2024). If the
+    It is the mean wealth of strategies that each bet a fixed share on every one (Waudby-Smith and Ramdas 2024). If the
     claim holds, then as excesses are added it ever reaches 1 / p with chance at most p. It does not depend on their
     order, so a table can be tested again whenever it has grown.
     """

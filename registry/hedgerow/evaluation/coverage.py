@@ -81,7 +81,7 @@ def user_weights(users: Array) -> Floats:
 
 
 def with_interval(name: str, share: float, users: float) -> dict[str, Any]:
-    """With Wilson's interval. Counting users, not rows, keeps it wide enough when a user's rows are alike."""
+    """A share and Wilson's interval. Counting users, not rows, keeps it wide enough when a user's rows are alike."""
     pull = _Z**2 / users
     reach = math.sqrt(pull * max(share * (1 - share), 0) + pull**2 / 4)
     ends = [min(max((share + pull / 2 + sign * reach) / (1 + pull), 0.0), 1.0) for sign in (-1, 1)]

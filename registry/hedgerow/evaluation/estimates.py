@@ -76,7 +76,7 @@ class Evaluation:
         )
 
     def plain(self) -> dict[str, dict[str, Any]]:
-        """As `Model.metrics` gives it."""
+        """The figures in the form that `Model.metrics` gives."""
         figures = {name: estimate.plain() for name, estimate in self.metrics.items()}
         for name in figures.keys() & self.constant.keys():
             figures[name]["constant"] = self.constant[name].plain()

@@ -1,4 +1,4 @@
-"""XGBoost's JSON model, both ways. Neither way needs XGBoost installed."""
+"""Export to XGBoost's JSON model, and import from it. Neither needs XGBoost installed."""
 
 from hedgerow.export.xgboost.reader import read_xgboost
 from hedgerow.export.xgboost.writer import to_xgboost

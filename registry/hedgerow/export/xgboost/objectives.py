@@ -1,4 +1,4 @@
-"""Between our losses and XGBoost's objectives."""
+"""Conversion between our losses and XGBoost's objectives."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -28,7 +28,7 @@ class Objective:
         return {"sigmoid": "5E-1", "exp": "1"}.get(self.link, "0")
 
     def margin_of(self, base_score: Floats) -> Floats:
-        """In float32, as XGBoost has it."""
+        """The margin of a base score, computed in float32 as XGBoost does."""
         if self.name == "binary:logistic":
             return -np.log(1 / np.clip(base_score, 1e-6, 1 - 1e-6) - 1)
         with np.errstate(all="ignore"):
@@ -54,7 +54,7 @@ _OBJECTIVES = (
 
 
 def read_objective(data: Mapping[str, Any], registry: Registry) -> tuple[Objective, Loss]:
-    """From the `objective` of XGBoost's model."""
+    """The objective and the loss that the entry `objective` of XGBoost's model stands for."""
     known = {objective.name: objective for objective in _OBJECTIVES}
     if (objective := known.get(data["name"])) is None:
         raise HedgerowError(f"the objective {data['name']!r} cannot be represented; these can: {', '.join(known)}")
@@ -62,7 +62,7 @@ def read_objective(data: Mapping[str, Any], registry: Registry) -> tuple[Objecti
     if any("," in value for value in options.values()):
         raise HedgerowError("a model of several targets or quantiles cannot be read")
     loss = {"use": objective.loss, **{key: _number(value) for key, value in options.items()}}
-    # XGBoost's Tweedie takes in the power 1.
+    # XGBoost's Tweedie allows the power 1, which is Poisson's loss.
     return objective, registry.load("poisson" if loss.get("power") == 1 else loss, Loss)
 
 
@@ -83,7 +83,7 @@ def write_objective(loss: Loss, outputs: int, registry: Registry) -> tuple[Objec
 
 
 def _link_of(loss: Loss, outputs: int) -> str | None:
-    """Found by trial, so that any package's loss can be exported."""
+    """The name of the loss's link. It is found by trial, so that any package's loss can be exported."""
     from scipy.special import softmax
 
     margins = np.column_stack([np.roll(_MARGINS, output) for output in range(outputs)])

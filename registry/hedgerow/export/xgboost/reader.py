@@ -5,7 +5,7 @@ import math
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import numpy as np
 
@@ -22,20 +22,6 @@ from hedgerow.tables.names import free_name, positional_names
 from hedgerow_core import Floats, Forest, HedgerowError, HedgerowWarning, Label, Predictor, Tree, limits
 
 
-@runtime_checkable
-class _Booster(Protocol):
-    def save_raw(self, raw_format: str) -> bytearray: ...
-
-
-@runtime_checkable
-class _Estimator(Protocol):
-    missing: float | None
-
-    def get_booster(self) -> _Booster: ...
-
-    def __sklearn_is_fitted__(self) -> bool: ...
-
-
 def read_xgboost(
     source: Any,
     target: Mapping[str, Any],
@@ -50,10 +36,8 @@ def read_xgboost(
     learner = _learner(source)
     try:
         objective, loss = read_objective(learner["objective"], registry)
-        base, kept = (
-            _base(learner["learner_model_param"], objective),
-            json.loads(learner.get("attributes", {}).get(LABELS, "{}")),
-        )
+        base = _base(learner["learner_model_param"], objective)
+        kept = json.loads(learner.get("attributes", {}).get(LABELS, "{}"))
         given = {key: value for key in target for value in (kept.get(key), target[key]) if value is not None}
         # XGBoost takes a base margin, here the log of the exposure, in place of its base score.
         forest = Forest(0 * base if "exposure" in given else base, _trees(learner))
@@ -65,7 +49,7 @@ def read_xgboost(
         raise HedgerowError(f"the XGBoost model is damaged: {error!r}") from None
     checked: DataSpec = registry.load(data, DataSpec)
     predictor = registry.find("fitted", IMPORTED_TREES)(forest, loss, single=True)
-    predictor.predict(np.zeros((1, len(columns)), np.float32))  # a damaged tree fails here, not at first use
+    predictor.predict(np.zeros((1, len(columns)), np.float32))  # A damaged tree fails here, not at first use.
     return checked, predictor
 
 
@@ -74,13 +58,13 @@ def _learner(source: Any) -> Any:
         if os.fspath(source).endswith(".ubj"):
             raise HedgerowError(f"{source} is in UBJSON; pass xgboost.Booster(model_file=...), or save it as .json")
         document = read_document(source, "json")
-    elif isinstance(source, _Estimator):
+    elif hasattr(source, "get_booster"):
         if not source.__sklearn_is_fitted__():
             raise HedgerowError(f"this {type(source).__name__} is not fitted")
         if source.missing is not None and not np.isnan(source.missing):
             raise HedgerowError(f"this estimator has missing={source.missing}; here only NaN can stand for missing")
         document = json.loads(source.get_booster().save_raw("json"))
-    elif isinstance(source, _Booster):
+    elif hasattr(source, "save_raw"):
         document = json.loads(source.save_raw("json"))
     else:
         raise HedgerowError(f"expected an XGBoost booster, estimator or JSON file, got a {type(source).__name__}")
@@ -109,7 +93,7 @@ def _booster(learner: Mapping[str, Any]) -> Any:
 
 
 def _trees(learner: Mapping[str, Any]) -> tuple[Tree, ...]:
-    """Up to the best round, if training stopped early."""
+    """The trees up to the best round, if training stopped early."""
     booster = _booster(learner)
     limits.check(len(booster["trees"]), limits.TREES, "trees")
     members = sum(math.prod(sets_shape(tree)) for tree in booster["trees"])

@@ -1,4 +1,4 @@
-"""Between our flat trees and XGBoost's.
+"""Conversion between our flat trees and XGBoost's.
 
 XGBoost goes left if `x < condition` where we have `<=`, and a category in a node's set goes right where ours goes left.
 """
@@ -58,7 +58,7 @@ def write_tree(tree: Tree, features: Sequence[Column], shares: Floats) -> Iterat
 
 
 def read_tree(data: Mapping[str, Any], output: int, weight: float) -> Tree:
-    """`weight` scales the leaves, as DART's does."""
+    """One of XGBoost's trees, with its leaves scaled by DART's `weight`."""
     below, above = np.array(data["left_children"], np.int32), np.array(data["right_children"], np.int32)
     with np.errstate(over="ignore"):
         condition = np.array(data["split_conditions"], np.float32)

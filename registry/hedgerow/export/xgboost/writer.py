@@ -121,7 +121,7 @@ def _booster(forest: Forest, schema: Schema, distributions: Sequence[FeatureDist
 
 
 def _rounds(forest: Forest) -> list[list[Tree]]:
-    """Runs of trees with rising outputs. The base moves into the first, as older XGBoosts have one for all classes."""
+    """Runs of trees with rising outputs. The first absorbs the base, since older XGBoosts have one for all classes."""
     rounds: list[list[Tree]] = []
     for tree in forest.trees:
         if not rounds or tree.output < _outputs(rounds[-1][-1]).stop:

@@ -28,11 +28,7 @@ def served(model: hedgerow.Model, frame: pd.DataFrame) -> list[np.ndarray]:
     with tempfile.TemporaryDirectory() as scratch:
         model.to_onnx(path := Path(scratch, "model.onnx"))
         session = onnxruntime.InferenceSession(path)
-    feed = {
-        name: cells.to_numpy()[:, None] if cells.dtype == np.float32 else cells.to_numpy(object, na_value="")[:, None]
-        for name, cells in frame.items()
-    }
-    return session.run(None, feed)
+    return session.run(None, model.onnx_inputs(frame))
 
 
 def main() -> None:

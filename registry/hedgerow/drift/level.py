@@ -40,7 +40,7 @@ def level_shift(
     if target.categories is None:
         happened = np.clip(rows.target, *target.limits)
         ends = min(target.bounds[0], happened.min()), max(target.bounds[1], happened.max())
-        pairs = [(None, predictions[:, 0], happened)]
+        pairs: list[tuple[Any, Floats, Floats]] = [(None, predictions[:, 0], happened)]
     else:
         ends = 0, 1
         tested = range(len(target.categories)) if len(target.categories) != 2 else [int(predictions[:, 1].mean() < 0.5)]

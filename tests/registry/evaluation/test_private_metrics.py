@@ -16,6 +16,7 @@ from hedgerow.evaluation.private import measure
 from hedgerow.spec import PrivacySpec
 from hedgerow_core import BackendContext, Column, Curator, Gate, Rows, Schema, Secret, Statistic
 from hedgerow_plugins.backends.local import Local, LocalStore
+from hedgerow_plugins.targets.classes import Classes
 
 SPEC = demo_spec() | {
     "model": {"grower": "greedy", "trees": 5, "depth": 3},
@@ -103,6 +104,72 @@ def test_intervals_hold_the_true_values_and_say_something(world, options, epsilo
     constants = [run.constant[name] for run in runs if run.constant]
     assert np.mean([each.low <= true["constant"][name] <= each.high for each in constants]) >= 0.85
     assert {run.positive for run in runs} == {true.get("positive")}
+
+
+def sampled(world, users, rng, bounds=None, weights=None):
+    """The schema and rows of a world, under another declared range or with sample weights of the target."""
+    column, outputs, target = world(rng, users)
+    if bounds:
+        column = attrs.evolve(column, min=bounds[0], max=bounds[1])
+    schema, rows = rows_of((column, outputs, target))
+    if weights is None:
+        return schema, rows
+    context = {"sample_weight": weights(rng, rows.target)}
+    return attrs.evolve(schema, context={"sample_weight": (Column("w"),)}), attrs.evolve(rows, context=context)
+
+
+def rare(rng, users):
+    return chances(rng, users, -4.7)
+
+
+def balanced(rng, target):
+    return np.where(target, 21, 0.51)
+
+
+@pytest.mark.parametrize(
+    ("world", "users", "options"),
+    [
+        (rare, 6000, {"weights": balanced}),
+        (chances, 500, {"weights": lambda rng, target: np.where(target, 2, 0.66)}),
+        (chances, 3000, {"weights": lambda rng, target: rng.lognormal(target, 1.2)}),
+        (amounts, 6000, {"weights": lambda rng, target: np.where(target > 3100, 30.0, 1)}),
+        (amounts, 800, {"bounds": (0, 100)}),
+        (amounts, 800, {"bounds": (4000, 4001)}),
+        (costs, 3000, {"bounds": (0, 50)}),
+        (amounts, 300, {"bounds": (0, 1e12)}),
+        (amounts, 3000, {"bounds": (-1e9, 1e9)}),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:too few users were evaluated for all")
+def test_intervals_hold_under_uneven_weights_and_a_wrong_range(world, users, options):
+    rng = np.random.default_rng(0)
+    schema, rows = sampled(world, 200_000, rng, **options)
+    model = ModelParts(schema.target, Given())
+    true = exact_figures(schema, model, Outcomes.of(model, rows))
+    runs = [measured(*sampled(world, users, rng, **options), seed) for seed in range(20)]
+    held = [
+        each.low <= exact[name] <= each.high
+        for run in runs
+        for found, exact in ((run.metrics, true), (run.constant, true["constant"]))
+        for name, each in found.items()
+        if name in exact
+    ]
+    assert np.mean(held) >= 0.9
+    widths = [run.metrics["observed"].high - run.metrics["observed"].low for run in runs if "observed" in run.metrics]
+    assert len(widths) >= 17 and np.median(widths) < 1.5 * true["observed"]
+
+
+def test_weighted_metrics_are_left_out_if_a_class_is_too_rare_to_show_its_weights():
+    with pytest.warns(hedgerow.HedgerowWarning, match="weighted metrics are left out"):
+        found = measured(*sampled(rare, 300, np.random.default_rng(0), weights=balanced), 0)
+    assert list(found.metrics) == ["users"] and not found.bands
+
+
+def test_a_kind_that_cannot_measure_itself_still_gets_its_coverage(model, monkeypatch):
+    monkeypatch.delattr(Classes, "measure")
+    found = model.measure(demo_table(2000, 1), privacy={"epsilon": 1.0, "noise_seed": 0}).metrics
+    assert list(found) == ["users", "coverage"]
+    assert found["coverage"]["value"] == pytest.approx(model.evaluate(demo_table(2000, 1))["coverage"], abs=0.02)
 
 
 def test_a_noisy_log_loss_is_no_lower_than_the_brier_score_allows():

@@ -15,7 +15,6 @@ import hedgerow
 from hedgerow import HedgerowError
 from hedgerow.cli import main
 from hedgerow.discovery.registry import installed
-from hedgerow.export.onnx import onnx_inputs
 from hedgerow.tree import GBDTRegressor, Node
 from hedgerow_core import NOT_PRIVATE, Column, Schema, hookimpl, onnx_op
 
@@ -97,7 +96,7 @@ def assert_same(model, folder, frame=None, tolerance=1e-7):
     assert len({node.name for node in graph.graph.node}) == len(graph.graph.node)
     for runtime, rows in [(onnxruntime.InferenceSession(folder / "model.onnx"), 1), (ReferenceEvaluator(graph), 18)]:
         with np.errstate(all="ignore"):
-            few = runtime.run(list(outputs), onnx_inputs(model, frame[:rows]))
+            few = runtime.run(list(outputs), model.onnx_inputs(frame[:rows]))
         for name, values in zip(outputs, few, strict=True):
             np.testing.assert_allclose(values, expected[name][:rows], tolerance, tolerance, strict=True, err_msg=name)
 
@@ -119,7 +118,7 @@ def test_a_file_gives_the_inputs_that_python_reads_from_it(labels, tmp_path):
     data = {"target": "y", "target_type": "number", "features": {"c": "category", "when": "date"}}
     model = hedgerow.build({"data": data, "privacy": {"epsilon": math.inf}, "model": {"trees": 8}}).fit(path)
     model.to_onnx(tmp_path / "model.onnx")
-    (served,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, onnx_inputs(model, path))
+    (served,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, model.onnx_inputs(path))
     assert len(set(model.predict(path))) > 12
     assert served == pytest.approx(model.predict(path))
 
@@ -262,6 +261,12 @@ def test_what_onnx_cannot_hold_is_refused_by_name(classifier, conformal, cause, 
     assert not list(tmp_path.iterdir())
     model.to_onnx(tmp_path / "model.onnx", calibrated=False)
     assert list(run(tmp_path / "model.onnx", new_rows())) == ["probabilities"]
+
+
+def test_a_kind_of_target_without_the_method_is_refused_by_name(classifier, tmp_path, monkeypatch):
+    monkeypatch.delattr(type(classifier.predictive_parts.target_kind), "to_onnx")
+    with pytest.raises(HedgerowError, match="'category': it has no to_onnx"):
+        classifier.to_onnx(tmp_path / "model.onnx")
 
 
 def test_a_column_with_the_name_of_an_output_is_refused(classifier, tmp_path):

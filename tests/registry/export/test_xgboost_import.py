@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 import xgboost
 
 import hedgerow
@@ -265,3 +266,13 @@ def test_a_warm_start_finishes_an_imported_model_with_a_log_link(objective):
     data = {"target": "y", "exposure": "years", "features": {"x": {"min": 0, "max": 1}}}
     model = hedgerow.build({"data": data, "privacy": {"epsilon": "inf"}}).fit(rows, warm_start=start)
     assert np.abs(model.predict(rows) / mean - 1).mean() < 0.1 < np.abs(start.predict(rows) / mean - 1).mean()
+
+
+def test_the_gaps_of_a_sparse_matrix_are_missing_as_in_xgboost(tmp_path):
+    values = np.tile([0.0, 1.0, 2.0], 100)
+    matrix = scipy.sparse.csr_matrix(values[:, None])
+    theirs = xgboost.XGBRegressor(n_estimators=10, n_jobs=1).fit(matrix, 10 * values)
+    hedgerow.from_xgboost(theirs).save(tmp_path / "model.json")
+    model = hedgerow.load(tmp_path / "model.json")
+    assert model.predict(matrix) == pytest.approx(theirs.predict(matrix), rel=1e-5)
+    assert model.predict(matrix.toarray())[0] > model.predict(matrix)[0] + 5

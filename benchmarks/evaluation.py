@@ -42,6 +42,14 @@ class Population:
         rows = drawn.with_row_index("draw").join(self.rows, on=user, maintain_order="left")
         return rows.with_columns(pl.col("draw").alias(user))
 
+    def halved(self, model: hedgerow.Model, count: int, rng: np.random.Generator) -> pl.DataFrame:
+        """Rows whose numbers are halved, or in which half of every other class has become the commonest."""
+        rows, target = self.draw(count, rng), pl.col(self.data["target"])
+        if model.classes is None:
+            return rows.with_columns(target / 2)
+        commonest = target.mode().first()
+        return rows.with_columns(pl.when(pl.Series(rng.random(len(rows)) < 0.5)).then(commonest).otherwise(target))
+
     def fit(self, seed: int, rng: np.random.Generator, **sections: Any) -> hedgerow.Model:
         spec = {"seed": seed, "data": self.data, "privacy": {"epsilon": 1.0, "noise_seed": seed}, "conformal": {}}
         return hedgerow.build(spec | sections).fit(self.draw(round(0.8 * len(self.rows)), rng))
@@ -73,12 +81,14 @@ def metrics(population: Population, fits: int) -> None:
 
 
 def drift(population: Population, fits: int) -> None:
-    rng, alarms, found = np.random.default_rng(0), defaultdict(list), []
+    rng, alarms, found, halved = np.random.default_rng(0), defaultdict(list), [], []
     many = population.draw(500_000, rng)
     for seed in range(fits):
         model = population.fit(seed, rng)
         alarms["500,000"].append(model.drift(many)["drifted"])
         alarms["500"] += [model.drift(population.draw(500, rng))["drifted"] for _ in range(10)]
+        if (level := model.drift(population.halved(model, 5000, rng))["level"]) is not None:
+            halved.append(level["drifted"])
         for column in model.schema.features:
             if column.kind == "number" and (values := population.rows[column.name]).n_unique() > 2:
                 moved = population.draw(500, rng).with_columns(pl.col(column.name) + values.std() / 2)
@@ -86,6 +96,7 @@ def drift(population: Population, fits: int) -> None:
     for rows, raised in alarms.items():
         print(f"  false alarms at {rows} rows: {sum(raised)} of {len(raised)}")
     print(f"  half a deviation found in 500 rows: {sum(found)} of {len(found)}")
+    print(f"  a halved level found in 5,000 rows: {sum(halved)} of {len(halved)}")
 
 
 def main() -> None:

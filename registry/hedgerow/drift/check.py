@@ -10,7 +10,7 @@ from hedgerow.drift.baseline import Baseline
 from hedgerow.drift.coverage import coverage_shift
 from hedgerow.drift.features import moved_features, new_labels
 from hedgerow.drift.level import exposure_shift, level_shift, predicts_mean
-from hedgerow.evaluation.outcomes import ModelParts, Outcomes
+from hedgerow.evaluation.outcomes import Outcomes
 from hedgerow.storage.contents import ModelContents
 from hedgerow.tables import Labelled, TableFile, open_table, read_rows
 from hedgerow.tables.encoding import open_categories
@@ -39,7 +39,9 @@ def drift(model: ModelContents, table: Any, y: Any = None) -> dict[str, Any]:
         moved = moved_features(schema.features, training, rows, _FEATURES, by_class=bool(schema.classes))
         moved |= new_labels(schema.features, training, frame, rows, _LABELS)
     if labelled:
-        outcomes = Outcomes.of(ModelParts(schema.target, model.predictor, calibration if guarantee else None), rows)
+        outcomes = Outcomes.of(
+            attrs.evolve(model.predictive_parts, calibration=calibration if guarantee else None), rows
+        )
         # Sample weights move a model's level on purpose, so it can be tested only with them.
         comparable = (SAMPLE_WEIGHT in schema.context) == (SAMPLE_WEIGHT in rows.context)
         if training and comparable and not schema.further and (schema.classes or predicts_mean(model.predictor)):

@@ -16,7 +16,7 @@ def exact_figures(schema: Schema, model: ModelParts, outcomes: Outcomes, **optio
         raise HedgerowError("there are no rows to evaluate" + " that have any weight" * bool(len(rows)))
     figures: dict[str, Any] = {"rows": len(rows)}
     with np.errstate(divide="ignore", invalid="ignore"):
-        figures |= model.target_kind.metrics(
+        figures |= model.kind.metrics(
             schema, model.predictor, outcomes.predictions, rows, weights, **model.options | options
         )
     if model.decision and outcomes.flagged is not None:

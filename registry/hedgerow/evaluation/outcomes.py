@@ -6,7 +6,6 @@ import attrs
 import numpy as np
 
 from hedgerow.calibration.fitted import Calibration
-from hedgerow.discovery.registry import installed
 from hedgerow_core import Bools, Cases, Column, Decision, Floats, Predictor, Rows, Target, predict_rows, traits
 
 
@@ -18,27 +17,12 @@ class ModelParts:
     predictor: Predictor
     calibration: Calibration | None = None
     decision: Decision | None = None
-    kind: Target | None = attrs.field(default=None, kw_only=True)
-
-    @property
-    def target_kind(self) -> Target:
-        """Without a `kind`, the target's column says whether it is classes or a number."""
-        kind: Target = self.kind or installed().load(self.target.kind, Target)
-        return kind
+    kind: Target = attrs.field(kw_only=True)
 
     @property
     def options(self) -> dict[str, int]:
         """What the kind's metrics are told of a decision."""
         return {"positive": self.decision.positive} if self.decision else {}
-
-    def positive(self, mean_chances: Floats) -> int | None:
-        """Of two classes, the one that a decision flags, or else the second, unless the first is rare."""
-        return self.options.get("positive", int(mean_chances[0] >= 0.25)) if len(mean_chances) == 2 else None
-
-    def points(self, outputs: Floats) -> Floats:
-        """Of the predictor's outputs, a probability for each class, or the predicted value in a column."""
-        count = len(self.target.categories or ())
-        return np.ones((len(outputs), 1)) if count == 1 else outputs[:, : count or 1]
 
 
 @attrs.frozen(eq=False)

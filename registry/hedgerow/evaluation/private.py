@@ -43,7 +43,7 @@ def check_measurable(target: Column) -> None:
 
 def measure(population: Population, model: ModelParts) -> Evaluation:
     """The model's metrics on this population, for all of its budget."""
-    classes, own = population.schema.classes or (), traits.Target.of(model.target_kind).measure
+    classes, own = population.schema.classes or (), traits.Target.of(model.kind).measure
     answers = _ask(population, model, alone=own is None)
     users = answers.pop("users")
     count, reach = float(users.total.sum()), 1.96 * users.sigma

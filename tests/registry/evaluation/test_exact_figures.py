@@ -11,6 +11,7 @@ from hedgerow.demo import demo_spec, demo_table
 from hedgerow.evaluation.exact import exact_figures
 from hedgerow.evaluation.outcomes import ModelParts, Outcomes
 from hedgerow_core import Column, HedgerowError, Rows, Schema
+from hedgerow_plugins.targets import plain_kind
 
 RNG = np.random.default_rng(0)
 WEIGHTS = RNG.exponential(size=3000)
@@ -26,7 +27,7 @@ class Given:
 def figures(outputs, target, classes=None, **context):
     column = Column("y", "category" if classes else "number", categories=classes)
     rows = Rows(np.float32(outputs), np.float64(target), np.arange(len(target), dtype=np.uint64), context)
-    model = ModelParts(column, Given())
+    model = ModelParts(column, Given(), kind=plain_kind(Schema((), column)))
     return exact_figures(Schema((), column), model, Outcomes.of(model, rows))
 
 

@@ -16,6 +16,7 @@ from hedgerow.evaluation.private import measure
 from hedgerow.spec import PrivacySpec
 from hedgerow_core import BackendContext, Column, Curator, Gate, Rows, Schema, Secret, Statistic
 from hedgerow_plugins.backends.local import Local, LocalStore
+from hedgerow_plugins.targets import plain_kind
 from hedgerow_plugins.targets.classes import Classes
 
 SPEC = demo_spec() | {
@@ -69,12 +70,12 @@ def measured(schema, rows, seed, epsilon=1.0):
     with Local(1).open(rows, context) as store:
         account = budget.account("evaluation", schema.user, installed())
         gate = Gate(schema, Curator(store, budget.mechanism, key), account.budget("evaluate"))
-        return measure(gate, ModelParts(schema.target, Given()))
+        return measure(gate, ModelParts(schema.target, Given(), kind=plain_kind(schema)))
 
 
 def truth(world, **options):
     schema, rows = rows_of(world(np.random.default_rng(0), 200_000), **options)
-    model = ModelParts(schema.target, Given())
+    model = ModelParts(schema.target, Given(), kind=plain_kind(schema))
     return exact_figures(schema, model, Outcomes.of(model, rows))
 
 
@@ -144,7 +145,7 @@ def balanced(rng, target):
 def test_intervals_hold_under_uneven_weights_and_a_wrong_range(world, users, options):
     rng = np.random.default_rng(0)
     schema, rows = sampled(world, 200_000, rng, **options)
-    model = ModelParts(schema.target, Given())
+    model = ModelParts(schema.target, Given(), kind=plain_kind(schema))
     true = exact_figures(schema, model, Outcomes.of(model, rows))
     runs = [measured(*sampled(world, users, rng, **options), seed) for seed in range(20)]
     held = [

@@ -264,7 +264,7 @@ def test_what_onnx_cannot_hold_is_refused_by_name(classifier, conformal, cause, 
 
 
 def test_a_kind_of_target_without_the_method_is_refused_by_name(classifier, tmp_path, monkeypatch):
-    monkeypatch.delattr(type(classifier.predictive_parts.target_kind), "to_onnx")
+    monkeypatch.delattr(type(classifier.kind), "to_onnx")
     with pytest.raises(HedgerowError, match="'category': it has no to_onnx"):
         classifier.to_onnx(tmp_path / "model.onnx")
 

@@ -70,7 +70,7 @@ def _predictions(model: ModelContents, inputs: Inputs) -> Tensor:
 
 def _kind_outputs(model: ModelContents, predictions: Tensor) -> dict[str, Port]:
     """The outputs of the target's kind, in the shapes that it gives them in Python."""
-    kind, schema = model.predictive_parts.target_kind, model.schema
+    kind, schema = model.kind, model.schema
     tensors: Any = onnx_of(kind, predictions, schema)
     offered, row = kind.outputs(schema, model.predictor), np.zeros((1, len(schema.features)), np.float32)
     return {

@@ -103,7 +103,7 @@ def _shift(
         ranks = np.cumsum(trained.shares[:-1]) - trained.shares[:-1] / 2
         tests = np.vstack([tests, np.append(ranks, (1 - trained.shares[-1]) / 2)])
         chances = np.append(chances, false_alarms) / 2
-    before, now = tests @ counts / total, tests @ shares
+    before, now = np.clip(tests @ counts / total, 0, 1), tests @ shares
     # The variance of a rare event is easily underrated, so the largest of either sample's and their mixture's is used.
     variance = np.max([_variance(tests, each) for each in (trained.shares, shares, (trained.shares + shares) / 2)], 0)
     centred = tests - (tests @ pull)[:, None]
@@ -116,7 +116,7 @@ def _shift(
         return None
     clear = excess[: len(names)] >= min(excess[: len(names)].max(), 1)
     largest = int(np.argmax(clear * np.abs(now - before)[: len(names)]))
-    return {"values": names[largest], "training": float(np.clip(before[largest], 0, 1)), "now": float(now[largest])}
+    return {"values": names[largest], "training": float(before[largest]), "now": float(now[largest])}
 
 
 def _labels(column: Column, changes: Floats) -> tuple[list[str], Floats]:

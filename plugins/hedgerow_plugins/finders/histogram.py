@@ -10,16 +10,18 @@ from hedgerow_plugins.finders.polya import LARGEST, SMALLEST
 
 Range: TypeAlias = tuple[float, float]
 
+# The sizes below were chosen on generated and real columns of 600 to 20,000 users.
+_HINT, _SEEN, _SURE = 1.0, 2.0, 4.0  # Users who number this many deviations of noise are hinted at, seen and sure.
 # The users that two ranges leave out at each end: so many deviations of noise, and at least this part of them.
 _OUTER, _INNER = (0.3, 0.002), (2.0, 0.03)
 _FENCE = 0.8  # The outer range reaches at most this many widths beyond the inner one.
 _BINS = 32  # A learner tells about this many values of a feature apart.
 _NEARLY = 0.93  # A wider range is kept if it has this part of the best entropy.
-_GAP = 0.25  # Values are far if under this part of them lie within three widths of the range.
+_GAP, _GAP_WIDTHS = 0.25, 3  # Values are far from a range if under this part of them lie within so many widths.
 _MARGIN = 0.1  # This part of the width is added where far values are left out, so that they get a bin of their own.
-_SEEN, _SURE = 2.0, 4.0  # The deviations of noise that users must exceed to show, for a feature and for a target.
-_HEAVY = 2
 _TAIL_FACTORS = 4, 32  # A target's range reaches at least and at most this many times as far as its users are seen.
+_TAIL_GROWTH = 2.5  # Between those, the factor is this many times the seen reach over the interquartile range.
+_DOUBT = 3  # Users who are only seen are believed to lie at most this many times as far out as the sure ones.
 
 
 @attrs.frozen(eq=False)
@@ -73,7 +75,7 @@ class Histogram:
         widths = highs[last] - lows[first]
         places = ((lows + highs) / 2 - lows[first, None]) / widths[:, None]
         beyond = np.maximum(-places, places - 1)
-        apart = ((beyond > 0) & (beyond < 3)) @ shares <= _GAP * ((beyond > 0) @ shares)
+        apart = ((beyond > 0) & (beyond < _GAP_WIDTHS)) @ shares <= _GAP * ((beyond > 0) @ shares)
         bins = np.floor(_BINS * places[apart]).clip(-1, _BINS).astype(np.int64) + 1
         counts = np.array([np.bincount(row, shares, _BINS + 2) for row in bins])
         entropies = -(counts * np.log(counts.clip(1e-300, 1))).sum(axis=1)
@@ -88,13 +90,27 @@ class Histogram:
         """
         if self.nonzero.sum() < _SURE * self.sigma:
             return None
-        lower, median, upper = self._quantiles(self.nonzero, [0.25, 0.5, 0.75])
-        seen = np.array(self.trimmed(2 * self.sigma))
-        # If most users share one value, the quartiles say nothing of how far the others lie.
-        spread = max(upper - lower, abs(median) * (self.nonzero.max() > self.nonzero.sum() / 2))
-        reach = np.maximum(np.abs(seen - median), spread)
-        low, high = median + [-1, 1] * reach * np.clip(_HEAVY * reach / spread, *_TAIL_FACTORS)
+        median, spread = self._middle()
+        seen = self.trimmed(_SEEN * self.sigma)
+        reach = np.minimum(self._reach(_SEEN), _DOUBT * self._reach(_SURE))
+        low, high = median + [-1, 1] * reach * np.clip(_TAIL_GROWTH * reach / spread, *_TAIL_FACTORS)
         return max(low, 0.0 if seen[0] >= 0 else -LARGEST), min(high, 0.0 if seen[1] <= 0 < -seen[0] else LARGEST)
+
+    @property
+    def doubtful_tail(self) -> bool:
+        """Whether users seem to lie far beyond the rest. Noise can fake them, so they should be counted again."""
+        return bool((self._reach(_HINT) > 2 * _DOUBT * self._reach(2 * _SURE)).any())
+
+    def _middle(self) -> tuple[float, float]:
+        """The median and the interquartile range of the values besides zero."""
+        lower, median, upper = self._quantiles(self.nonzero, [0.25, 0.5, 0.75])
+        # If most users share one value, the quartiles say nothing of how far the others lie.
+        return median, max(upper - lower, abs(median) * (self.nonzero.max() > self.nonzero.sum() / 2))
+
+    def _reach(self, deviations: float) -> Floats:
+        """How far below and above the median the users reach, but for so many deviations of noise."""
+        median, spread = self._middle()
+        return np.maximum(np.abs(np.array(self.trimmed(deviations * self.sigma)) - median), spread)
 
     def _quantiles(self, users: Floats, levels: list[float]) -> Floats:
         """Within a bin, users are spread evenly over the logarithm."""

@@ -12,13 +12,12 @@ from hedgerow_plugins.finders.polya import LARGEST, SMALLEST, PolyaTree
 from hedgerow_plugins.trees.grid import Grid
 
 _PASSES, _MOST_PASSES = 3, 6  # Only columns that are still unresolved get more passes than the first number.
-_CROWDED = 0.4  # A column is unresolved while one bin that can be cut holds this part of its users,
-_FAINT = 6  # or while those users are fewer than this many deviations of noise.
-_PIECE = 1.0  # Bins are cut into pieces of at least this many deviations of noise,
-_LEAST_PIECE = 0.003  # and of at least this part of the users.
-_SPARSE_SIGNAL = 12  # The users above or below zero, in deviations of noise, that a sparse column's extra count seeks.
-_POWERS = 2.0 ** np.arange(-120, 128)
-_STEPS = 64
+_CROWDED = 0.4  # A column is unresolved while a bin that can be cut holds this part of its users besides the zeros.
+_FAINT = 6  # It is also unresolved while those users are fewer than this many deviations of noise.
+_SPARSE_SIGNAL = 12  # A sparse column gets extra counts until they are this many.
+_LEAST_PIECE = 0.003  # No bin is cut into pieces with a smaller part of the users.
+_POWERS = 2.0 ** np.arange(-120, 128)  # Without privacy, these are the first edges,
+_STEPS = 64  # and each later pass has this many even bins.
 
 
 @attrs.frozen
@@ -28,8 +27,8 @@ class Effort:
     signal: float  # The users that it seeks for each deviation of noise.
     least: float
     most: float
-    sparse_each: float  # The most that the extra count of a column that is mostly zero or missing takes.
-    sparse_all: float
+    sparse_each: float  # The most for the extra count of one column that is mostly zero or missing.
+    sparse_all: float  # The most for all such counts.
 
 
 _FEATURES = Effort(signal=40, least=0.001, most=0.04, sparse_each=0.004, sparse_all=0.012)
@@ -65,6 +64,7 @@ class Search:
 
     tree: PolyaTree
     users: UserEstimate
+    is_target: bool
     precision: float = 0.0  # The sum of 1 / variance over the passes.
     latest: float = 0.0  # That of the last pass.
     histogram: Histogram = attrs.field(init=False)
@@ -88,8 +88,10 @@ class Search:
 
     @property
     def resolved(self) -> bool:
+        """Whether a further pass would change little."""
         crowded = (self.histogram.users > _CROWDED * self.nonzero) & self.tree.divisible(self.tree.leaves[:-1])
-        return not crowded.any() and self.nonzero > _FAINT * self.histogram.sigma
+        faint = self.nonzero < _FAINT * self.histogram.sigma
+        return not (crowded.any() or faint or (self.is_target and self.histogram.doubtful_tail))
 
     def update(self, answers: Sequence[tuple[Floats, float]]) -> None:
         """Take in one pass's counts, each with its noise."""
@@ -105,7 +107,7 @@ class Search:
         histogram, nonzero = self.histogram, self.nonzero
         low, high = histogram.bulk()
         coarse = (np.diff(histogram.edges) > (high - low) / 8) | (histogram.users > nonzero / 6)
-        pieces = coarse * histogram.users / max(_PIECE * self.latest**-0.5, _LEAST_PIECE * nonzero)
+        pieces = coarse * histogram.users / max(self.latest**-0.5, _LEAST_PIECE * nonzero)
         self.tree.split(self.tree.leaves[:-1], np.log2(pieces.clip(1, most)).astype(np.int64))
         for end in (low, high):  # The users of a wide outer bin mostly lie at its inner edge.
             self.tree.cut_at(end, high - low)
@@ -116,9 +118,12 @@ def noisy_histograms(
 ) -> dict[int, Histogram]:
     """A histogram of each of these columns. With a `share`, that is the most for the features, and for the target."""
     schema, rounds = population.schema, population.rounds_left
-    passes = _MOST_PASSES if rounds is None else int(np.clip(rounds // 3, 1, _MOST_PASSES))
-    searches = {j: Search(PolyaTree.start(schema.columns[j].integer), users) for j in columns}
+    passes = _MOST_PASSES if rounds is None else min(max(rounds // 3, 1 + (rounds > 3)), _MOST_PASSES)
     target = len(schema.features)
+    searches = {j: Search(PolyaTree.start(schema.columns[j].integer), users, j == target) for j in columns}
+    if passes < _PASSES:  # Finer first bins make up for the passes that the backend does not allow.
+        for search in searches.values():
+            search.tree.split(search.tree.leaves[:-1], np.full(len(search.edges) + 1, 3))
     groups = [([j for j in columns if j != target], _FEATURES), ([j for j in columns if j == target], _TARGET)]
     if share is not None:
         groups = [(group, Effort(0, share / passes, share / passes, 0, 0)) for group, _ in groups]

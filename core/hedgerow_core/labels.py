@@ -10,13 +10,13 @@ from hedgerow_core.errors import HedgerowWarning
 from hedgerow_core.schema import Label
 
 _MOST_NUMBERED_CLASSES = 10
-_MOST_SLIPS = 0.01  # the part of a label's rows that may be in another letter case by mistake
+_MOST_SLIPS = 0.01  # This part of a label's rows may be in another letter case by mistake.
 
 
 def distinct_labels(counts: Mapping[Label, int], column: str) -> list[Label]:
-    """The labels, commonest first. Of those that differ only in spaces or in how accents are stored, one is kept.
+    """Sort the labels, commonest first. Of those that differ only in spaces or in how accents are stored, one is kept.
 
-    Those that differ only in letter case stay apart, unless all but one are slips.
+    Those that differ only in letter case stay apart, unless one spelling has nearly all of their rows.
     """
     ranked = sorted(counts, key=lambda label: (-counts[label], repr(label)))
     by_letters: dict[Label, dict[Label, Label]] = defaultdict(dict)

@@ -23,13 +23,15 @@ _NEGATIVE_CUTS = (3, -1, -6, -24, 7, 14, 24)
 _USUAL_OCTAVE, _OCTAVE_SPREAD = 4, 7  # The prior of a column's magnitude is Student's t, with 2 degrees of freedom.
 _WIDTH = 1.5  # A column's values reach about this many octaves to each side.
 _STRADDLE = 0.02, 0.5  # The least and the most chance that values lie on both sides of a cut.
+_FAR = 5  # Noise seldom reaches this many deviations.
 _GAP = 0.03  # The chance that values stop where they were expected to go on.
 
 _LEVELS = np.linspace(0, 1, 40) ** 3  # The masses that an interval can have, where 1 is a little more than all users.
+_LEVEL_STEPS = np.gradient(_LEVELS)
 _STEPS = np.linspace(0, 1, 23)
 _SHARES = _STEPS**2.5 / (_STEPS**2.5 + (1 - _STEPS) ** 2.5)
 _CHILD = np.abs(np.outer(_LEVELS, _SHARES)[..., None] - _LEVELS).argmin(axis=2)
-_ROUNDING = (0.07 * _LEVELS) ** 2 + (np.gradient(_LEVELS) / 2) ** 2  # The variance that these grids add to a count.
+_ROUNDING = (0.07 * _LEVELS) ** 2 + (_LEVEL_STEPS / 2) ** 2  # The variance that these grids add to a count.
 # The left half's share is Beta distributed, and is larger at an end that the values reach: neither, right, left, both.
 _BETAS = np.array([[0.7, 0.7], [0.6, 1.6], [1.6, 0.6], [2.0, 2.0]])
 _SHARED = (_SHARES[1:-1] ** (_BETAS[:, :1] - 1) * _SHARES[-2:0:-1] ** (_BETAS[:, 1:] - 1)) * np.gradient(_SHARES)[1:-1]
@@ -89,9 +91,12 @@ class PolyaTree:
         tree = self.left, (self.low > 0) | (self.high < 0), self._priors(), _CHILD
         pass_up(*tree, up)
         posterior = np.zeros_like(up)
-        posterior[0, 0] = up[0, 0] * np.gradient(_LEVELS) / (up[0, 0] @ np.gradient(_LEVELS))
+        posterior[0, 0] = up[0, 0] * _LEVEL_STEPS / (up[0, 0] @ _LEVEL_STEPS)
         pass_down(*tree, up, posterior)
-        return np.asarray(unit * posterior[self.leaves].sum(axis=1) @ _LEVELS)
+        # Precise counts are finer than the levels, so the mean is kept within their noise.
+        leaves, slack = self.leaves, _FAR * variances[self.leaves] ** 0.5
+        means = unit * posterior[leaves].sum(axis=1) @ _LEVELS
+        return np.asarray(means.clip(counts[leaves] - slack, counts[leaves].clip(0) + slack) + 1e-100)
 
     def split(self, nodes: Ints, times: Ints) -> None:
         """Halve each of these leaves so many times over, as far as its values can be told apart."""
@@ -104,7 +109,8 @@ class PolyaTree:
         """Cut the leaf that holds this value there, if it is wider than `least` and is not that of the zeros."""
         low, high = self.low, self.high
         holds = (self.left < 0) & (low < value) & (value < high) & (high - low > least) & (low * high > 0)
-        self._cut(np.flatnonzero(holds), np.full(holds.sum(), value))
+        if holds.any():
+            self._cut(np.flatnonzero(holds), np.array([value]))
 
     def divisible(self, nodes: Ints) -> Bools:
         """Whether each of these intervals can hold different values."""
@@ -126,11 +132,14 @@ class PolyaTree:
         done = self._inside(nodes, cuts)
         nodes, cuts = nodes[done], cuts[done]
         low, high = self.low[nodes], self.high[nodes]
-        whole = _prior(high) - _prior(low)
+        start, end, middle, before, after = _prior(np.array([low, high, cuts, cuts / 2**_WIDTH, cuts * 2**_WIDTH]))
         self.left[nodes] = len(self.left) + 2 * np.arange(len(nodes))
-        self.lean[nodes] = (_prior(cuts) - _prior(low)) / whole
-        self.straddle[nodes] = np.abs((_prior(cuts * 2**_WIDTH) - _prior(cuts / 2**_WIDTH)) / whole).clip(*_STRADDLE)
-        self.low, self.high = np.append(self.low, np.c_[low, cuts]), np.append(self.high, np.c_[cuts, high])
+        self.lean[nodes] = (middle - start) / (end - start)
+        self.straddle[nodes] = np.abs((after - before) / (end - start)).clip(*_STRADDLE)
+        self.low, self.high = (
+            np.append(self.low, np.array([low, cuts]).T),
+            np.append(self.high, np.array([cuts, high]).T),
+        )
         self.left = np.append(self.left, np.full(2 * len(nodes), -1))
         self.lean, self.straddle, self.precision, self.weighted = (
             np.append(each, np.zeros(2 * len(nodes)))

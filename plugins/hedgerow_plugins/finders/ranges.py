@@ -12,6 +12,7 @@ from hedgerow_plugins.finders.polya import LARGEST, SMALLEST, PolyaTree
 from hedgerow_plugins.trees.grid import Grid
 
 _PASSES, _MOST_PASSES = 3, 6  # Only columns that are still unresolved get more passes than the first number.
+_MOST_OF_REST = 1 / 8  # No pass takes more of the budget that is left, so training keeps nearly half of it.
 _CROWDED = 0.4  # A column is unresolved while a bin that can be cut holds this part of its users besides the zeros.
 _FAINT = 6  # It is also unresolved while those users are fewer than this many deviations of noise.
 _SPARSE_SIGNAL = 12  # A sparse column gets extra counts until they are this many.
@@ -100,7 +101,8 @@ class Search:
         self.latest = sum(sigma**-2 for _, sigma in answers)
         self.precision += self.latest
         users = self.tree.masses(self.users.count, self.users.sigma)[:-1]
-        self.histogram = Histogram(np.concatenate([[-LARGEST], self.edges, [LARGEST]]), users, self.precision**-0.5)
+        sigma = max(self.precision**-0.5, 1e-6 * self.users.count)  # The tree cannot tell fewer users from none.
+        self.histogram = Histogram(np.concatenate([[-LARGEST], self.edges, [LARGEST]]), users, sigma)
 
     def refine(self, most: int) -> None:
         """Cut each heavy or wide bin into up to `most` pieces, whose users should still show through the noise."""
@@ -130,7 +132,8 @@ def noisy_histograms(
     unresolved = dict(searches)
     for done in range(1, passes + 1 if columns else 0):
         plan = [question for group, effort in groups if group for question in _plan(group, effort, unresolved, users)]
-        counted = _count(population, [({j: searches[j].edges for j in group}, part) for group, part in plan])
+        scale = min(_MOST_OF_REST * population.remaining / sum(part for _, part in plan), 1.0)
+        counted = _count(population, [({j: searches[j].edges for j in group}, scale * part) for group, part in plan])
         for j, answers in counted.items():
             searches[j].update(answers)
         unresolved = {j: search for j, search in unresolved.items() if done < _PASSES or not search.resolved}

@@ -185,3 +185,23 @@ def test_a_small_table_that_hides_a_class_is_nearly_always_refused():
         with contextlib.suppress(hedgerow.HedgerowError):
             kept.append(fit(table, private(seed=seed)).classes)
     assert sum(len(classes) < 3 for classes in kept) <= 4
+
+
+def spent(model):
+    """The part of a budget of epsilon 1 that went to the target's type and classes."""
+    paid = [r for r in model.privacy.releases if r.name in ("labels of y", "target type", "user count")]
+    return sum(r.count * (3.73 / r.noise_multiplier) ** 2 for r in paid)
+
+
+@pytest.mark.parametrize(("y", "most"), [(["no", "yes"] * 400, 0.2), (np.linspace(0, 1, 800), 0.03)])
+def test_a_plain_target_of_a_small_table_takes_little_budget(y, most):
+    shares = [spent(fit(people(800).assign(y=y), private(seed=seed), features={"age": "integer"})) for seed in range(5)]
+    assert np.median(shares) < most
+
+
+def test_a_numbered_class_too_rare_to_be_named_is_found_beside_the_common_one():
+    table, found = people(600).assign(y=[0] * 560 + [1] * 40), []
+    for seed in range(10):
+        with contextlib.suppress(hedgerow.HedgerowError):
+            found.append(fit(table, private(seed=seed), features={"age": "integer"}, target_type="category").classes)
+    assert found.count([0, 1]) >= 7

@@ -110,7 +110,7 @@ class Histogram:
     def _reach(self, deviations: float) -> Floats:
         """How far below and above the median the users reach, but for so many deviations of noise."""
         median, spread = self._middle()
-        return np.maximum(np.abs(np.array(self.trimmed(deviations * self.sigma)) - median), spread)
+        return np.asarray(np.abs(np.array(self.trimmed(deviations * self.sigma)) - median).clip(spread))
 
     def _quantiles(self, users: Floats, levels: list[float]) -> Floats:
         """Within a bin, users are spread evenly over the logarithm."""

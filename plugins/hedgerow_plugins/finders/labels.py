@@ -107,7 +107,7 @@ def find_target(population: Population, users: UserEstimate, typed: bool, share:
     dear = private and not typed and first > 2 * _LEAST_SHARE  # Fractions are then cheaper to see than labels.
     if dear and TargetValues((), fractions=True).deviations(population, first / 8)[-1] > _SIGNIFICANT:
         return number
-    (counts,) = population.frequent([target.name], first)
+    counts: Counts = population.frequent([target.name], first)[0]
     # Up to ten numbered classes would show one that a tenth of the users hold, unless noise hides it.
     searched = not typed and not counts and users.share_for(10 * _THRESHOLD) > first
     if searched:

@@ -102,9 +102,9 @@ def test_a_rare_class_that_loses_its_own_promise_is_named_though_the_rest_hide_i
 
     spec = {"data": {"target": "y", "classes": [0, 1], "features": FEATURES}, "model": {"trees": 6}}
     spec |= {"privacy": {"epsilon": 4.0, "noise_seed": 0}, "conformal": {"calibrator": "per_class", "non_empty": False}}
-    model, table = hedgerow.build(spec).fit(labelled(40_000, 0)), labelled(6000, 1)
+    model, table = hedgerow.build(spec).fit(labelled(40_000, 0)), labelled(20_000, 1)
     assert not model.drift(table)["drifted"]
-    coverage = model.drift(table.with_columns(y=pl.col("y") | (pl.col("id") % 25 == 0).cast(int)))["coverage"]
+    coverage = model.drift(table.with_columns(y=pl.col("y") | (pl.col("id") % 54 == 0).cast(int)))["coverage"]
     assert coverage["drifted"] and list(coverage["parts"]) == [1]
     assert coverage["now"] > coverage["least"]
 

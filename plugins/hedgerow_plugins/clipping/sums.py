@@ -6,7 +6,8 @@ does a user whose values are not finite or on whose rows the statistic fails.
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 import attrs
 import numpy as np
@@ -124,11 +125,13 @@ def _contribution(rows: Rows, query: Query) -> Contribution:
     """The statistic's contribution, with its shapes checked, since the kernels trust them."""
     layout, given, count = query.layout, query.statistic.contribute(rows), len(rows)
     fits = given.values.shape == (count, layout.width) and (given.node is None or given.node.shape == (count,))
-    if given.cells is not None or layout.cells:
-        fits &= bool(layout.cells) and np.shape(given.cells) == (count, len(layout.cells))
-        fits &= np.asarray(given.cells).dtype.kind == "u"
+    if given.cells is None:
+        fits &= not layout.cells
+    else:
+        fits &= bool(layout.cells) and given.cells.shape == (count, len(layout.cells)) and given.cells.dtype.kind == "u"
     if layout.products:
-        fits &= given.node is None and np.shape(given.factors) == (count, sum(a for a, _ in layout.products))
+        lanes = sum(size for size, _ in layout.products)
+        fits &= given.node is None and given.factors is not None and given.factors.shape == (count, lanes)
     if not fits:
         raise HedgerowError(f"the statistic {query.release.name} gave a contribution that does not fit its layout")
     return given
@@ -136,12 +139,13 @@ def _contribution(rows: Rows, query: Query) -> Contribution:
 
 def _places(rows: Rows, query: Query, contribution: Contribution) -> tuple[Indices, Array | None]:
     """Each row's node and cells, all within the layout. A row that lay outside it gets the node -1."""
-    layout, node, cells, outside = query.layout, contribution.node, contribution.cells, None
+    layout, node, cells = query.layout, contribution.node, contribution.cells
+    outside: Any = None
     if node is None:
         node = np.zeros(len(rows), np.int32)
     elif not (node.min() >= -1 and node.max() < layout.nodes):
         outside = ~((node >= -1) & (node < layout.nodes))
-    if cells is not None and not _reuse(rows, cells, ("cells", layout.cells), lambda: _within(cells, layout.cells)):
+    if cells is not None and not _reuse(rows, cells, ("cells", layout.cells), partial(_within, cells, layout.cells)):
         strays = cells >= np.array(layout.cells)
         outside, cells = strays.any(axis=1) | (False if outside is None else outside), cells * ~strays
     if outside is not None:

@@ -120,8 +120,8 @@ def _by_user(users: Array) -> Array:
 def _trainable(rows: Rows, targets: tuple[Column, ...]) -> Rows:
     """Without unknown classes, and clipped to the target's ranges. Other stages must see the true targets."""
     declared = [column.declared for column in targets]
-    if (unknown := (np.isnan(rows.target).reshape(-1, len(targets)) & declared).any(axis=1)).any():
-        rows = rows.take(~unknown, lazy=True)
+    if (unknown := np.isnan(rows.target).reshape(-1, len(targets)) & declared).any():
+        rows = rows.take(np.logical_not(unknown.any(axis=1)), lazy=True)
     ranges = [each.bounds if each.kind == "number" and each.declared else (-np.inf, np.inf) for each in targets]
     if not np.isfinite(ranges).any():
         return rows

@@ -91,4 +91,5 @@ class Masks:
 
         key = HKDF(hashes.SHA256(), 32, None, f"hedgerow mask {request}".encode()).derive(self._shared[peer])
         stream = Cipher(algorithms.ChaCha20(key, bytes(16)), None).encryptor().update(bytes(8 * size))
-        return np.frombuffer(stream, "<i8") * (1 if self._name < peer else -1)
+        mask: Ints = np.frombuffer(stream, "<i8")
+        return mask if self._name < peer else -mask

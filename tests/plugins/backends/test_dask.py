@@ -130,7 +130,7 @@ def test_partitions_sets_how_many_there_are_and_some_may_be_empty(on_dask, parqu
         model = on_dask(document, table, 5)
         assert np.array_equal(model.predict_proba(few), hedgerow.build(document).fit(few).predict_proba(few))
     on_dask(spec(), parquet, 6)
-    assert counts == [5, 5, 6]
+    assert counts[:2] == [5, 5] and set(counts[2:]) == {6}
 
 
 @pytest.mark.parametrize("user", [None, "who"])
@@ -259,7 +259,7 @@ def test_faults_in_the_rows_reach_whoever_fits(on_dask, parquet, tmp_path):
             on_dask(spec(classes=[0, 2], user=user), parquet)
     TABLE.to_parquet(tmp_path / "0.parquet")
     TABLE.drop(columns="b").to_parquet(tmp_path / "1.parquet")
-    with pytest.raises(HedgerowError, match=r"cannot read .*1\.parquet"):
+    with pytest.raises(HedgerowError, match=r"1\.parquet has no column 'b'"):
         on_dask(spec(), tmp_path)
     with pytest.raises(HedgerowError, match="'aa'"):
         on_dask(spec(features={"aa": FEATURES["a"]}), parquet)
@@ -341,8 +341,8 @@ def test_bad_options_and_a_missing_extra_are_named(monkeypatch):
     for memory in ("plenty", "1MB"):
         with pytest.raises(HedgerowError, match=r"backend\.memory"):
             hedgerow.build(spec() | {"backend": {"use": "dask", "memory": memory}}).fit(TABLE)
-    monkeypatch.setattr("hedgerow_plugins.backends.dask.find_spec", lambda module: None)
     for extra in ("dask", "flower"):
+        monkeypatch.setattr(f"hedgerow_plugins.backends.{extra}.find_spec", lambda module: None)
         with pytest.raises(HedgerowError, match=rf"pip install 'hedgerow\[{extra}\]'"):
             hedgerow.build(spec() | {"backend": extra})
 

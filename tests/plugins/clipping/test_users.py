@@ -79,7 +79,8 @@ def test_holding_users_out_copies_no_features(privacy):
 
 def test_a_default_private_fit_keeps_one_stages_work_and_one_copy_of_its_bins():
     X, y = samples.arrays(300_000, features=28)
-    document = {"data": samples.spec(28)["data"], "privacy": samples.private() | {"delta": 1e-8}, "conformal": {}}
+    document = {"data": samples.spec(28)["data"], "privacy": samples.private() | {"delta": 1e-8}}
+    document["conformal"] = {"holdout": 0.2}
     X, pipeline = X.astype(np.float32), hedgerow.build(document | {"backend": {"threads": 1}})
     pipeline.fit(X, y)
     tracemalloc.start()

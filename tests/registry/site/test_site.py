@@ -261,6 +261,15 @@ def test_a_fit_with_or_without_labels_to_find_just_fits_a_limit_of_its_own_epsil
         assert north.budget.epsilon == pytest.approx(model.privacy.epsilon, abs=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore::hedgerow_core.HedgerowWarning")
+def test_a_fit_with_cohorts_fits_a_limit_of_its_own_epsilon(site):
+    spec = {"data": DATA | {"features": {"x": {"min": 0, "max": 1}}}, "privacy": {"epsilon": 1.0}}
+    spec |= {"model": {"grower": "greedy", "trees": 2, "cohort": 400}, "backend": {"use": "flower", "sites": ["north"]}}
+    with site() as north:
+        model = hedgerow.build(spec).fit([north])
+        assert any(release.sample_rate < 1 for release in model.privacy.releases) and north.budget.epsilon <= 1
+
+
 def test_a_site_that_once_answered_without_noise_has_no_budget_left(site):
     spec = {"data": DATA, "privacy": {"epsilon": "inf"}, "model": {"trees": 1}, "conformal": {}}
     with site(privacy={"epsilon": "inf"}) as north:

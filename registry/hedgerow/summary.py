@@ -72,24 +72,23 @@ def caution(model: ModelContents) -> str:
 
 def cautions(model: ModelContents) -> dict[str, str]:
     """Reasons to distrust the predictions, as headlines and their explanations. Training found them in noisy counts."""
-    schema, found = model.schema, {}
+    schema, known, found = model.schema, traits.Predictor.of(model.predictor), {}
     name, advice = repr(schema.target.name), "More users or a larger epsilon would help."
-    cut_off, error = (getattr(model.predictor, member, 0.0) for member in ("cut_off", "level_error"))
-    if outside := getattr(model.predictor, "outside", ()):
+    if known.outside:
         found["A declared range does not fit the data."] = (
-            f"About half or more of the values of {listed(outside, 6)} lie beyond the declared range, and count as "
-            "its nearest end. Check the range and the unit."
+            f"About half or more of the values of {listed(known.outside, 6)} lie beyond the declared range, and "
+            "count as its nearest end. Check the range and the unit."
         )
-    if cut_off >= 1 or error > _MOSTLY_NOISE:
+    if known.cut_off >= 1 or known.level_error > _MOSTLY_NOISE:
         level = f"the mean of {name}" if schema.classes is None else f"how common each class of {name} is"
         advice += " So may a tighter target_range." * (schema.classes is None and not schema.target.found)
         found["This model is mostly noise."] = (
             f"At this epsilon, too few {'users' if schema.user else 'rows'} show even {level}, so the predictions "
             f"are mostly noise. {advice}"
         )
-    elif cut_off > _NOTABLE_CUT:
+    elif known.cut_off > _NOTABLE_CUT:
         found["The mean rests on a thin tail."] = (
-            f"About {cut_off:.0%} of the mean of {name} lies in a tail that is too thin to measure, so the "
+            f"About {known.cut_off:.0%} of the mean of {name} lies in a tail that is too thin to measure, so the "
             f"predictions may be off by that much. {advice}"
         )
     return found

@@ -41,7 +41,7 @@ _LAST_PARTS = 0.5, 0.7  # The last shift takes this part of the share: usually, 
 # Clipping biases training's level by about this many margin scales: for classes, a log link, and other numbers.
 _CLASS_BIAS, _LOG_BIAS, _NUMBER_BIAS = 0.25, 1.0, 0.27
 _TRAINING_SHARE = 0.15  # Training measures the level about as well as a shift that takes this share of the budget.
-_SURPRISE = 3.0  # The prior widens for a step whose square is over this many variances of its noise.
+_SURPRISE = 9.0  # The prior widens for a step whose square is over this many variances of its noise.
 _LONGEST_SHIFT, _LONGEST_NUMBER_SHIFT = 2.0, 4.0  # These are in margin scales: on a log scale, and otherwise.
 _STRETCH_PRIOR, _STRETCHES = 0.15, (-0.8, 0.5)
 _STEP_ERROR = 0.5  # A step may miss its aim by this part of its length.
@@ -52,7 +52,8 @@ _DRAWS = 1024  # This many rows are drawn from the features' distributions, to s
 # Their mean prediction is off by this many standard deviations of the predictions, since they lack the features'
 # correlations, and by this many more for each unit of noise per user, since the distributions are noisy.
 _DRAWS_ERROR, _DRAWS_NOISE = 0.15, 20.0
-_RESTORED = 0.8  # This part of the tail that the clip seems to cut off is added back, since the estimate errs high.
+_RESTORED = 0.6  # This part of the tail that the clip seems to cut off is added back, since the estimate errs high.
+_TIGHTER = 2.0  # A tail that is added back does less harm when cut off, so noise counts this many times as much.
 _TOLERANCE = 0.005  # A clip is at least so loose that it leaves this much noise, in the target's spreads.
 _EXACT_UNIT = 1e4  # Without privacy nothing is clipped, and a unit of this many spreads keeps the sums' steps fine.
 _DIFFERENCE = 0.3  # The gradients of users with many rows may differ this much from the rest's.
@@ -238,6 +239,7 @@ def _bounds(boosting: Boosting, share: float) -> tuple[float, float]:
     (low, high), clip = boosting.schema.target.bounds, _EXACT_UNIT * summary.spread
     if noise:
         least = summary.spread * summary.rows * max(3 * summary.tail / summary.users, _TOLERANCE / noise)
+        noise *= _TIGHTER if low >= 0 and fits_mean(boosting.loss) else 1
         clip = best_clip(summary.totals, noise, least) * max(row_cap / summary.row_cap, 1)
     return row_cap, min(clip, (high - low) * row_cap) or 1.0
 

@@ -22,7 +22,7 @@ _INDICES = np.linspace(1.1, 3.5, 13)[:, None]  # A power law falls by this many 
 _POWER_LAW_ODDS = 2.0  # Each power law is this many times as likely as one log-normal curve.
 _BIAS_WEIGHT = 1.5  # What is cut off always errs the same way, so it counts for more than noise.
 _FAINT = 20  # With fewer users per standard deviation of noise, the bins are two octaves wide.
-_CLEAR = 50  # With more, a tail's shape can be read from its counts.
+_CLEAR = 50  # With more, the counts show a tail's shape better than the bulk does.
 _AMOUNT_WIDTHS = np.array([0.5, 1, 1.5])[:, None, None]  # Rare amounts vary by about this many octaves.
 _AMOUNT_OCTAVE, _AMOUNT_DOUBT = -7, 5  # They lie about this many octaves from the top of their range, give or take.
 _CAUTION = 0.3  # Too large an amount does more harm than too small a one, so this quantile of its posterior is taken.
@@ -37,7 +37,8 @@ def measure_totals(
     Returns the totals, and the standard error of their sum. Without a `bulk`, the target is mostly zero.
     """
     median, each = summary.median or 0.0, summary.rows / summary.users
-    users = summary.users if bulk else summary.rows * (1 - summary.zeros) / summary.row_cap
+    # Rare rows cluster in users, but seldom fill all of a user's rows.
+    users = summary.users if bulk else summary.rows * (1 - summary.zeros) / each**0.5
     signal = users / population.noise_multiplier(share) / summary.holders**0.5
     reach = _reach(population, summary)
     top = np.ceil(np.log2(reach.max() or 1))
@@ -55,7 +56,7 @@ def measure_totals(
     expected *= expected > _MODEL_ERROR**2 * min(expected.max(), answer.sigma)  # A shape says nothing of far tails.
     for side, noisy in enumerate(counts):
         seen = denoise(noisy, answer.sigma)
-        enough = signal > _CLEAR and seen.sum() > expected[side].sum() / 2
+        enough = signal > (_CLEAR if bulk else _FAINT) and seen.sum() > expected[side].sum() / 2
         counts[side] = possible[side] * (seen if enough else blend(noisy, answer.sigma, expected[side]))
     error = float(np.linalg.norm(sizes * np.minimum(counts, answer.sigma)))
     return np.column_stack([sizes[counts > 0], counts[counts > 0]]), error if known else np.inf

@@ -39,6 +39,12 @@ def test_a_handful_of_events_is_always_said_to_be_too_few(kind, rows, rate):
             claims.fit(claims.table(kind, rows, seed, rate), claims.TARGETS[kind], seed=seed)
 
 
+def test_a_range_too_loose_to_search_is_reported():
+    rows = {name: values[:500] for name, values in ROWS.items()}
+    with pytest.warns(HedgerowWarning, match="mostly noise.* tighter target_range"):
+        claims.fit(rows | {"y": 100 * rows["y"] + 6e11}, {"target_range": [0, 1e12]})
+
+
 @pytest.mark.parametrize("epsilon", [1, math.inf])
 @pytest.mark.parametrize(
     ("name", "values"),

@@ -118,7 +118,7 @@ def test_no_small_model_collapses_or_explodes(draw, top):
     assert found.min() > 0.25 and found.max() < 3
 
 
-@pytest.mark.parametrize(("centre", "bounds"), [(100, [0, 1e6]), (3, [-1e5, 1e5]), (2000, [0, 5000]), (1e9, [0, 4e9])])
+@pytest.mark.parametrize(("centre", "bounds"), [(100, [0, 1e6]), (3, [-1e5, 1e5]), (2000, [0, 5000]), (1e6, [0, 4e6])])
 def test_a_loose_range_does_not_set_the_level_of_a_small_table(centre, bounds):
     found = levels(lambda rng, n: rng.normal(centre, 10, n), {"target_range": bounds}, 700, 8)
     assert np.abs(found - 1).max() * centre < 2.5

@@ -39,10 +39,12 @@ def test_a_handful_of_events_is_always_said_to_be_too_few(kind, rows, rate):
             claims.fit(claims.table(kind, rows, seed, rate), claims.TARGETS[kind], seed=seed)
 
 
-def test_a_range_too_loose_to_search_is_reported():
-    rows = {name: values[:500] for name, values in ROWS.items()}
-    with pytest.warns(HedgerowWarning, match="mostly noise.* tighter target_range"):
-        claims.fit(rows | {"y": 100 * rows["y"] + 6e11}, {"target_range": [0, 1e12]})
+@pytest.mark.filterwarnings("ignore:At this epsilon")
+def test_a_range_too_loose_to_search_is_reported_whenever_it_sets_the_level():
+    rows = {name: values[:500] for name, values in ROWS.items()} | {"y": np.random.default_rng(0).normal(1e9, 10, 500)}
+    fits = [claims.fit(rows, {"target_range": [0, 4e9]}, seed=seed) for seed in range(8)]
+    wrong = [each for each in fits if abs(each.predict(rows).mean() - rows["y"].mean()) > 3]
+    assert wrong and all("tighter target_range" in " ".join(repr(each).split()) for each in wrong)
 
 
 @pytest.mark.parametrize("epsilon", [1, math.inf])

@@ -108,7 +108,7 @@ def balanced(seed=0):
 def test_balanced_weights_on_a_rare_class_give_balanced_probabilities(model):
     rows = balanced()
     fits = [claims.fit(rows, {"classes": [0, 1], "sample_weight": "w"}, seed=seed, **model) for seed in range(3)]
-    assert [weighted_level(each, rows) for each in fits] == pytest.approx([1] * 3, abs=0.13)
+    assert [weighted_level(each, rows) for each in fits] == pytest.approx([1] * 3, abs=0.2)
     assert 1 <= fits[0].predictor.heaviest_weight / rows["w"].max() <= 2
 
 

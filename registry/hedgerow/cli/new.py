@@ -15,7 +15,7 @@ def new(kind: str, name: str, /, *, output: Annotated[Path | None, Parameter(ali
     Parameters
     ----------
     kind
-        score, calibrator, questions, schedule, finder, learner, grower, loss, statistic, mechanism or backend.
+        target, score, calibrator, questions, schedule, finder, learner, grower, loss, statistic, mechanism or backend.
     name
         What a spec will call it.
     output

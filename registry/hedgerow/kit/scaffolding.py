@@ -13,6 +13,7 @@ from hedgerow_core import HedgerowError
 
 # Where a spec names a plugin of each kind. A statistic's package has questions that ask it.
 PLACES = {
+    "target": ("data", "target_type"),
     "score": ("conformal", "score"),
     "calibrator": ("conformal", "calibrator"),
     "questions": ("model", "questions"),

@@ -10,12 +10,13 @@ import pytest
 
 from hedgerow.discovery.kinds import KINDS
 from hedgerow.kit import check_plugin
-from hedgerow_core import Contribution, Floats, HedgerowError, Layout, Sum, hookimpl
+from hedgerow_core import Column, Contribution, Floats, HedgerowError, Layout, Sum, hookimpl
 from hedgerow_plugins.backends.local import Local
 from hedgerow_plugins.finders.frequent import Frequent
 from hedgerow_plugins.learners.gbdt import GradientBoosting
 from hedgerow_plugins.losses.values import Squared
 from hedgerow_plugins.mechanisms.gaussian import Gaussian
+from hedgerow_plugins.targets.number import Number
 
 HOOKS = {kind.name: kind.hook for kind in KINDS}
 
@@ -224,6 +225,19 @@ def test_a_learner_fails_with_a_statistic_that_mixes_users_or_cannot_travel():
     _, unregistered = statistic(Contribution)
     with pytest.raises(AssertionError, match="hedgerow_statistics"):
         check("learner", plugin(fit=lambda self, population, task: population.ask(unregistered(), 1)))
+
+
+@pytest.mark.parametrize(
+    ("fault", "members"),
+    [
+        ("`data.target` first", {"columns": lambda self, target: (Column("other"),)}),
+        ('must offer "point"', {"outputs": lambda self, schema, predictor: {}}),
+        ("alone than in a batch", {"outputs": lambda self, *_: {"point": lambda at: at[:, 0] - at.mean()}}),
+    ],
+)
+def test_a_broken_target_fails(fault, members):
+    with pytest.raises(AssertionError, match=fault):
+        check("target", plugin(Number, **members))
 
 
 def test_an_unknown_kind_is_refused_with_the_nearest_spelling():

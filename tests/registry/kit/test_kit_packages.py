@@ -40,7 +40,7 @@ results = {}
 for name, sections in specs.items():
     spec = demo_spec() | {"privacy": {"epsilon": 4.0, "noise_seed": 0}}
     spec["data"]["features"]["age"] = "number"
-    if name == "loss":
+    if name in ("loss", "target"):
         del spec["data"]["classes"]
         spec["data"] |= {"target": "months", "target_range": [0, 120]}
         del spec["data"]["features"]["months"]

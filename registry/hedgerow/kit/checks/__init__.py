@@ -7,13 +7,14 @@ from typing import Any
 from hedgerow.discovery.kinds import KINDS
 from hedgerow.discovery.registry import Registry
 from hedgerow.discovery.spelling import suggestion
-from hedgerow.kit.checks import conformal, gate, risk, training
+from hedgerow.kit.checks import conformal, gate, risk, targets, training
 from hedgerow.kit.checks.demands import carried
 from hedgerow.kit.checks.statistics import Inspecting
 from hedgerow.kit.checks.trial import Trial
-from hedgerow_core import HedgerowError, HedgerowWarning, Plugins, SetLoss, hookimpl
+from hedgerow_core import HedgerowError, HedgerowWarning, Plugins, hookimpl
 
 CHECKS: dict[str, Callable[[Trial], None]] = {
+    "target": targets.check_target,
     "score": conformal.check_score,
     "calibrator": conformal.check_calibrator,
     "questions": training.check_questions,
@@ -41,9 +42,8 @@ def check_plugin(kind: str, plugin: Any, extra: Mapping[str, object] | None = No
     plugin = registry.load(plugin, protocol)
     with warnings.catch_warnings(action="ignore", category=HedgerowWarning):  # of the checks' own tiny tables
         # What is checked is what a worker or a loaded model would get.
-        (risk.check_set_loss if isinstance(plugin, SetLoss) else CHECKS[kind])(
-            Trial(carried(plugin, protocol, registry), registry)
-        )
+        check = risk.check_set_loss if kind == "loss" and hasattr(plugin, "loss") else CHECKS[kind]
+        check(Trial(carried(plugin, protocol, registry), registry))
 
 
 class _Instruments:

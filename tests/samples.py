@@ -5,7 +5,11 @@ import math
 import numpy as np
 
 import hedgerow
-from hedgerow_core import BackendContext, Budget, Column, Curator, Gate, Rows, Schema, Secret
+from hedgerow_core import BackendContext, Column, Rows, Schema
+from hedgerow_core.privacy.budget import Budget
+from hedgerow_core.privacy.gate import Gate
+from hedgerow_core.privacy.noise import Curator
+from hedgerow_core.privacy.store import Secret
 from hedgerow_plugins.backends.local import Local
 from hedgerow_plugins.mechanisms.gaussian import Gaussian
 

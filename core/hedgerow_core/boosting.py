@@ -1,6 +1,6 @@
 """The contracts of boosting: schedules, questions and growers, and what a grower works with."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, Protocol, runtime_checkable
 
 import attrs
@@ -57,34 +57,10 @@ class ObservingSchedule(Schedule, Protocol):
 
 
 class Questions(Protocol):
-    """Candidate split points within a range. They may also be `CountedQuestions` or `ProposedQuestions`."""
+    """Candidate split points within a range."""
 
     def generate(self, min_val: float, max_val: float, num_questions: int) -> list[float]:
         """Up to `num_questions` increasing thresholds."""
-
-
-@runtime_checkable
-class CountedQuestions(Protocol):
-    """Questions that say how many there are for each feature."""
-
-    @property
-    def count(self) -> int | None:
-        """None leaves the number to the grower."""
-
-
-@runtime_checkable
-class ProposedQuestions(Protocol):
-    """Questions that follow the data or the seed. `propose` is called in place of `generate`."""
-
-    def propose(
-        self,
-        features: Sequence[int],
-        num_questions: int,
-        population: Population,
-        share: float,
-        rng: np.random.Generator,
-    ) -> list[list[float]]:
-        """Thresholds for each of these positions in the schema, for up to `share` of the population's budget."""
 
 
 @attrs.frozen
@@ -127,7 +103,7 @@ class Boosting:
         summary: Noisy facts about the users and their target.
         start: The forest that the new trees add to.
         rng: For the grower's own random choices.
-        distributions: Each feature's noisy histogram, which the model keeps. It is empty only for a `CountingGrower`.
+        distributions: Each feature's noisy histogram, which the model keeps. It is empty if the grower counts them.
         show: Takes the gradients that an `ObservingSchedule` sees from now on. The learner shows those of the trees
             that were yielded, so only a grower that holds its trees back needs to call it.
     """
@@ -149,36 +125,7 @@ class Boosting:
 
 
 class Grower(Protocol):
-    """The next tree, from noisy sums.
-
-    It may also be `Checked`, `OptionChecked`, a `SelfSizingGrower` or a `CountingGrower`.
-    """
+    """Finds the next tree from noisy sums."""
 
     def grow(self, boosting: Boosting) -> Iterator[Tree]:
         """The trees to add to `boosting.start`, in order."""
-
-
-@runtime_checkable
-class OptionChecked(Protocol):
-    """A grower that has a use for only some of the hyperparameters."""
-
-    def unused(self, options: Hyperparameters) -> list[str]:
-        """The names of those that are set, but would have no effect. A spec that sets one is refused."""
-
-
-@runtime_checkable
-class SelfSizingGrower(Protocol):
-    """A grower that fits only as much detail as the noise lets it measure."""
-
-    @property
-    def sizes_itself(self) -> bool:
-        """If true, it is not held to few, small trees when it fits residuals."""
-
-
-@runtime_checkable
-class CountingGrower(Protocol):
-    """A grower that buys a histogram of every feature in its own way, so that the learner need not."""
-
-    @property
-    def counts_features(self) -> bool:
-        """If true, it puts the histograms into the list `boosting.distributions`."""

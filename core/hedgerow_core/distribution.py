@@ -1,7 +1,7 @@
 """How each feature's values were distributed in training."""
 
 import functools
-from typing import Protocol, Self, runtime_checkable
+from typing import Self
 
 import attrs
 import numpy as np
@@ -12,7 +12,6 @@ from hedgerow_core.errors import HedgerowError
 from hedgerow_core.schema import Column
 
 _MOST_POOLED = 2000  # bins times earlier releases, since their covariance is a dense matrix
-_AGREEMENT = 6  # standard deviations
 
 
 @attrs.frozen(eq=False)
@@ -53,33 +52,11 @@ class FeatureDistribution:
         edges = np.concatenate([[low - discrete / 2], cuts, [high + discrete / 2]]).astype(np.float32)
         return cls(edges, counts[:-1], float(counts[-1]), noise, discrete)
 
-    def pooled(self, earlier: Self) -> Self:
-        """The least-squares counts from this release and an `earlier` one of the same users.
-
-        That has the same bins, or the same noise on runs of these bins. If the two disagree, this one is kept.
-        """
-        inner = np.floor(self.edges[1:-1]) if self.discrete else self.edges[1:-1]
-        owner = np.append(earlier.bins(inner), [len(earlier.counts) - 1, len(earlier.counts)])
-        counts, before = np.append(self.counts, self.missing), np.append(earlier.counts, earlier.missing)
-        gaps, sizes = before - np.bincount(owner, counts, len(before)), np.bincount(owner, minlength=len(before))
-        if not (np.abs(gaps) < _AGREEMENT * self.noise * np.sqrt(sizes + 1)).all():
-            return self
-        if (sizes == 1).all() and not earlier.earlier:
-            weight = self.noise**2 / (self.noise**2 + earlier.noise**2)
-            both, step = attrs.evolve(self, noise=earlier.noise * weight**0.5), weight * gaps
-        else:
-            starts = np.cumsum(sizes) - sizes
-            runs = (*(starts[list(each)] for each in earlier.earlier), starts)
-            both = attrs.evolve(self, earlier=tuple(tuple(each.tolist()) for each in runs))
-            step = both.covariance_with((earlier._precision() @ gaps)[owner]) / self.noise**2
-        counts += step
-        return attrs.evolve(both, counts=counts[:-1], missing=float(counts[-1]))
-
     def covariance_with(self, weights: Floats) -> Floats:
         """The covariance of each count's noise, `missing` last, with that of sums with these (..., bins) weights."""
-        return self.noise**2 * (np.linalg.solve(self._precision(), weights.T).T if self.earlier else weights)
+        return self.noise**2 * (np.linalg.solve(self.precision(), weights.T).T if self.earlier else weights)
 
-    def _precision(self) -> Floats:
+    def precision(self) -> Floats:
         """The inverse of the noise's covariance, times `noise` squared."""
         bins = np.arange(len(self.counts) + 1)
         owners = [np.searchsorted(starts, bins, "right") for starts in self.earlier]
@@ -114,17 +91,3 @@ class FeatureDistribution:
         values = self.quantiles(rng.random(count))
         values = np.where(rng.random(count) < self.shares[-1], np.nan, np.rint(values) if self.discrete else values)
         return values.astype(np.float32)
-
-
-@runtime_checkable
-class DescribedPredictor(Protocol):
-    """A predictor that keeps what training learnt of its features. Explanations and drift checks read it."""
-
-    @property
-    def distributions(self) -> tuple[FeatureDistribution, ...]:
-        """One for each feature of the schema, or none."""
-
-
-def distributions_of(predictor: object) -> tuple[FeatureDistribution, ...]:
-    """The distribution of each feature in training. Empty if the predictor does not know them, as an imported one."""
-    return predictor.distributions if isinstance(predictor, DescribedPredictor) else ()

@@ -26,11 +26,6 @@ def hedgerow_calibrators() -> Plugins:
 
 
 @hookspec
-def hedgerow_scorers() -> Plugins:
-    """The engine that runs a score over rows."""
-
-
-@hookspec
 def hedgerow_questions() -> Plugins:
     """Candidate split points within a range."""
 
@@ -42,7 +37,7 @@ def hedgerow_schedules() -> Plugins:
 
 @hookspec
 def hedgerow_finders() -> Plugins:
-    """How undeclared ranges and categories are bought."""
+    """Private estimates of undeclared ranges and categories."""
 
 
 @hookspec

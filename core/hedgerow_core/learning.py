@@ -1,31 +1,22 @@
-"""The contracts of learners. Each optional ability is a small protocol: a plugin has it by having its members."""
+"""The contracts of target kinds, finders, learners and trained models."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Literal, Protocol, runtime_checkable
+from typing import Any, Literal, Protocol
 
 import attrs
+import numpy as np
 
+from hedgerow_core import traits
 from hedgerow_core.arrays import Array, Floats, Singles
-from hedgerow_core.calibration.scores import Score
-from hedgerow_core.errors import HedgerowError
 from hedgerow_core.losses import Loss, TargetSummary
 from hedgerow_core.privacy.population import Population
-from hedgerow_core.schema import Column, Rows, Schema
-from hedgerow_core.tree import Forest
-
-
-@runtime_checkable
-class Checked(Protocol):
-    """A learner, grower or loss that works with only some specs."""
-
-    def check(self, schema: Schema, private: bool) -> None:
-        """Raise a `HedgerowError` if it cannot work with these columns. It is called before any budget is spent."""
+from hedgerow_core.schema import EXPOSURE, Column, Rows, Schema
+from hedgerow_core.scores import Score
 
 
 def check_part(part: object, schema: Schema, private: bool) -> None:
-    """Let a learner, grower or loss refuse a spec, if it is `Checked`."""
-    if isinstance(part, Checked):
-        part.check(schema, private)
+    """Let a learner, grower or loss refuse a spec, if it has the trait `check`."""
+    traits.Learner.of(part).check(schema, private)
 
 
 class Predictor(Protocol):
@@ -35,34 +26,27 @@ class Predictor(Protocol):
         """(N, K) probabilities, or (N, W) values with the point prediction first."""
 
 
-@runtime_checkable
-class HeadedPredictor(Predictor, Protocol):
-    """A predictor with further columns after the point prediction."""
-
-    @property
-    def heads(self) -> tuple[float | str, ...]:
-        """What each further column holds, as in `Task.heads`."""
-
-
 def heads_of(predictor: Predictor) -> tuple[float | str, ...]:
     """What a predictor's columns hold after the point prediction."""
-    return predictor.heads if isinstance(predictor, HeadedPredictor) else ()
+    return traits.Predictor.of(predictor).heads
 
 
-@runtime_checkable
-class TreePredictor(Predictor, Protocol):
-    """A predictor whose point prediction is a forest under a loss's link. It can be exported and shown as trees."""
+@attrs.frozen(eq=False)
+class Explanation:
+    """Parts that add up to the (N, K) margins of some rows, before the link.
 
-    @property
-    def forest(self) -> Forest: ...
+    Attributes:
+        features: (N, F, K), what each feature adds.
+        base: (K,), what all rows share.
+        further: By name, each (N, K) part that belongs to no single feature.
+        typical: By name, some (M, K) typical values of a further part, which then give its importance. A part needs
+            them if it depends on how features go together, which rows of independent draws do not show.
+    """
 
-    @property
-    def loss(self) -> Loss: ...
-
-
-def as_trees(predictor: object) -> TreePredictor | None:
-    """The predictor itself, if it is a `TreePredictor`."""
-    return predictor if isinstance(predictor, TreePredictor) and isinstance(predictor.forest, Forest) else None
+    features: Floats
+    base: Floats
+    further: dict[str, Floats] = attrs.Factory(dict)
+    typical: dict[str, Floats] = attrs.Factory(dict)
 
 
 class Target(Protocol):
@@ -110,7 +94,7 @@ class Task:
 
 
 class Finder(Protocol):
-    """How what the spec leaves undeclared is bought. It is asked again until nothing is left undeclared."""
+    """Privately estimates undeclared ranges and categories. It is asked again until nothing is left undeclared."""
 
     def find(self, population: Population, typed: bool) -> Schema:
         """A fuller schema.
@@ -120,26 +104,25 @@ class Finder(Protocol):
 
 
 class Learner(Protocol):
-    """How a model is trained. It may also be `Checked`, or a `MonotoneLearner`."""
+    """How a model is trained."""
 
     def fit(self, population: Population, task: Task) -> Predictor:
         """Train on noisy sums, for up to all that is left of the population's budget."""
 
 
-@runtime_checkable
-class MonotoneLearner(Protocol):
-    """A learner that obeys `Column.monotone`. Any other is refused a spec that has a monotone feature."""
+def predict_rows(predictor: Predictor, features: Singles, context: Mapping[str, Array], target: Column) -> Floats:
+    """A model's outputs as users and calibration see them.
 
-    @property
-    def keeps_monotone(self) -> bool:
-        """If true, its point prediction, or the chance of the second class, never goes the wrong way."""
-
-
-def check_learner(learner: Learner, schema: Schema, private: bool) -> None:
-    """Refuse a spec that the learner cannot work with."""
-    if monotone := [column.name for column in schema.features if column.monotone]:
-        if len(schema.classes or ()) > 2:
-            raise HedgerowError(f"the feature {monotone[0]!r} is monotone, which needs a numeric target or two classes")
-        if not (isinstance(learner, MonotoneLearner) and learner.keeps_monotone):
-            raise HedgerowError(f"the feature {monotone[0]!r} is monotone, which this learner cannot keep; 'gbdt' can")
-    check_part(learner, schema, private)
+    Args:
+        predictor: It gives the outputs for an exposure of 1.
+        features: The rows' (N, F) features.
+        context: If it holds the rows' exposure, that multiplies every output.
+        target: The point prediction is kept within its `limits`.
+    """
+    outputs = predictor.predict(features)
+    if target.kind == "category":
+        return outputs
+    outputs = outputs * context[EXPOSURE][:, None] if EXPOSURE in context else outputs.copy()
+    low, high = target.limits
+    outputs[:, 0] = np.minimum(np.maximum(outputs[:, 0], low), high)
+    return outputs

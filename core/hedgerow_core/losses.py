@@ -1,6 +1,6 @@
 """The contracts of losses, and the noisy facts about the target that they start from."""
 
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol
 
 import attrs
 import numpy as np
@@ -28,6 +28,7 @@ class TargetSummary:
         holders: How many holders of rows, such as sites, add their full noise to an answer.
         mean_error: The standard error that noise leaves in each entry of `mean`. It is infinite if `mean` is a guess.
         clipped: The share of rows whose target lay beyond its range, or 0 if noise could explain them.
+        facts: Whatever else the target's kind measured for its own loss, by name.
     """
 
     users: float
@@ -45,13 +46,11 @@ class TargetSummary:
     holders: float = 1.0
     mean_error: float = 0.0
     clipped: float = 0.0
+    facts: dict[str, Any] = attrs.Factory(dict)
 
 
 class Loss(Protocol):
-    """Gradients and link. Each row's result may depend on that row alone.
-
-    It may also be `Checked`, a `ScaledLoss` or a `ClipLimitedLoss`.
-    """
+    """Gradients and link. Each row's result may depend on that row alone. A target of T columns is (N, T)."""
 
     def start(self, summary: TargetSummary) -> Floats:
         """The margins of a model without trees."""
@@ -66,28 +65,8 @@ class Loss(Protocol):
         """Predictions from (N, K) margins: a probability for each class, or values."""
 
 
-@runtime_checkable
-class ScaledLoss(Protocol):
-    """A loss with options that follow from the target."""
-
-    def scaled(self, summary: TargetSummary) -> Loss:
-        """The loss to train with, and to save."""
-
-
-@runtime_checkable
-class ClipLimitedLoss(Protocol):
-    """A loss whose minimum would move if its gradients were clipped hard."""
-
-    @property
-    def least_clip(self) -> float:
-        """The lowest clip that a grower may choose by itself."""
-
-
-def scaled_loss(loss: Loss, summary: TargetSummary) -> Loss:
-    """The loss to train with, once the target's summary is known."""
-    return loss.scaled(summary) if isinstance(loss, ScaledLoss) else loss
-
-
-def least_clip(loss: Loss) -> float:
-    """The lowest clip that a grower may choose by itself for this loss."""
-    return loss.least_clip if isinstance(loss, ClipLimitedLoss) else 0.0
+def has_log_link(loss: Loss) -> bool:
+    """Whether the loss's `link` is exp, so that effects multiply, and exposure can too."""
+    margins = np.array([[-1.0], [0.0], [1.0]])
+    predictions = loss.link(margins.copy())
+    return predictions.shape == margins.shape and bool(np.allclose(predictions, np.exp(margins)))

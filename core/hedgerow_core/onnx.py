@@ -1,7 +1,7 @@
 """How a plugin describes its arithmetic for ONNX export. Nothing here needs the `onnx` package."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 import attrs
 import numpy as np
@@ -82,12 +82,6 @@ class OnnxCases:
 
     outputs: Tensor
     context: dict[str, Tensor]
-
-
-class OnnxExportable(Protocol):
-    """A plugin that can be part of an ONNX model. See `onnx_of`."""
-
-    def to_onnx(self, *inputs: Any) -> Tensor: ...
 
 
 class NotExportable(HedgerowError):

@@ -11,6 +11,12 @@ from hedgerow_core.arrays import Array, Floats, Ints, Singles
 
 Label: TypeAlias = str | int | float | bool
 
+# These roles of a schema's context are read in training.
+EXPOSURE = "exposure"  # It multiplies a row's mean, as the years that a policy ran do.
+SAMPLE_WEIGHT = "sample_weight"  # It says how much a row counts.
+TRAINING_ROLES = (EXPOSURE, SAMPLE_WEIGHT)
+CLIPPED = "clipped"  # It marks the rows whose target lay beyond its range.
+
 _PART_CELLS, _PART_ROWS = 2**19, 2048  # about so many features stay in the cache, and are worth a call
 
 

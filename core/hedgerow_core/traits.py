@@ -25,7 +25,8 @@ class _Traits:
     @classmethod
     def of(cls, plugin: object) -> Self:
         """The plugin's own members, and the default of each that it lacks."""
-        return cls(**{name: getattr(plugin, name) for name in cls.__match_args__ if hasattr(plugin, name)})
+        names: tuple[str, ...] = cls.__match_args__
+        return cls(**{name: getattr(plugin, name) for name in names if hasattr(plugin, name)})
 
 
 @attrs.frozen
@@ -35,7 +36,10 @@ class Target(_Traits):
     Attributes:
         check: `check(schema, private)` refuses a spec before any budget is spent.
         train: `train(learner, population, task)` is called in place of `learner.fit`, to add steps around it.
-        measure: It gives the metrics privately. Without it, [evaluation] measures only coverage.
+        measure: `measure(population, predictor, users, sizes, **options)` gives private metrics for the rest of the
+            budget, in two round trips or, with sample weights, three. `users` is a noisy count, and `sizes(knots)` a
+            statistic of the sets' sizes or None. It returns {"metrics": {name: (value, low, high)}}. Without it,
+            [evaluation] measures only coverage.
         describe: `describe(schema)` says in a few words what is predicted, such as "a number".
     """
 
@@ -129,6 +133,7 @@ class Predictor(_Traits):
         level_error: The standard error that noise leaves in the mean prediction, as a part of the target's spread.
         outside: The columns whose values lay mostly beyond their declared ranges.
         mean_exposure: The training rows' mean exposure, against which drift compares later tables.
+        heaviest_weight: About the largest sample weight that training saw, which private metrics allow for.
     """
 
     heads: tuple[float | str, ...] = ()
@@ -140,6 +145,7 @@ class Predictor(_Traits):
     level_error: float = 0.0
     outside: tuple[str, ...] = ()
     mean_exposure: float | None = None
+    heaviest_weight: float | None = None
 
 
 @attrs.frozen

@@ -19,21 +19,21 @@ from hedgerow.ledger.journal import VERSION, Journal, digest
 from hedgerow.spec import PrivacySpec
 from hedgerow_core import (
     Array,
-    Curator,
     HedgerowError,
-    Job,
     LabelCounts,
     LabelQuery,
     Privacy,
     Query,
-    Secret,
     Stage,
     Statistic,
     Store,
     Sum,
-    history_of,
     traits,
 )
+from hedgerow_core.privacy.accountant import history_of
+from hedgerow_core.privacy.history import Job
+from hedgerow_core.privacy.noise import Curator
+from hedgerow_core.privacy.store import Secret
 
 
 class Checkpoint:

@@ -18,21 +18,21 @@ from hedgerow.tables import open_table, parquet_files, read_rows
 from hedgerow_core import (
     Backend,
     BackendContext,
-    Budget,
-    Curator,
-    Gate,
-    Holdouts,
     Population,
     Privacy,
     Purpose,
     Rows,
     Schema,
-    Secret,
     Stage,
     Statistic,
     Store,
     traits,
 )
+from hedgerow_core.privacy.budget import Budget
+from hedgerow_core.privacy.gate import Gate
+from hedgerow_core.privacy.history import Holdouts
+from hedgerow_core.privacy.noise import Curator
+from hedgerow_core.privacy.store import Secret
 
 Progress = Callable[[Stage, float], None]
 Results = Mapping[str, Any]

@@ -9,8 +9,11 @@ from scipy.stats import kstest, norm, truncnorm
 
 import hedgerow
 import samples
-from hedgerow_core import Budget, Curator, Gate, HedgerowWarning, LabelCounts, Secret
-from hedgerow_core.privacy.budget import Reserve
+from hedgerow_core import HedgerowWarning, LabelCounts
+from hedgerow_core.privacy.budget import Budget, Reserve
+from hedgerow_core.privacy.gate import Gate
+from hedgerow_core.privacy.noise import Curator
+from hedgerow_core.privacy.store import Secret
 from hedgerow_plugins.mechanisms import gaussian
 from hedgerow_plugins.mechanisms.gaussian import Gaussian
 from hedgerow_plugins.statistics.counts import Count

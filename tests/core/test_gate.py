@@ -4,7 +4,10 @@ import attrs
 import numpy as np
 import pytest
 
-from hedgerow_core import Budget, BudgetError, Contribution, Gate, HedgerowError, Layout, Secret
+from hedgerow_core import BudgetError, Contribution, HedgerowError, Layout
+from hedgerow_core.privacy.budget import Budget
+from hedgerow_core.privacy.gate import Gate
+from hedgerow_core.privacy.store import Secret
 from hedgerow_plugins.mechanisms.gaussian import Gaussian
 from hedgerow_plugins.statistics.counts import BinCounts, Count
 from hedgerow_plugins.trees.grid import Grid

@@ -6,7 +6,8 @@ import pytest
 
 import hedgerow
 import samples
-from hedgerow_core import BudgetError, Contribution, HedgerowError, Layout, Release, Ticket
+from hedgerow_core import BudgetError, Contribution, HedgerowError, Layout, Release
+from hedgerow_core.privacy.population import Ticket
 from hedgerow_plugins.mechanisms.gaussian import Gaussian
 from hedgerow_plugins.statistics.counts import Count
 

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from hedgerow_core import Secret, split_users
+from hedgerow_core.privacy.split import split_users
+from hedgerow_core.privacy.store import Secret
 from hedgerow_plugins.clipping.users import sample_users
 
 USERS, SECRET = np.arange(50_000, dtype=np.uint64), Secret.from_seed(0)

@@ -1,9 +1,11 @@
 """The contract of a noise mechanism."""
 
 from collections.abc import Sequence
-from typing import Protocol, runtime_checkable
+from statistics import NormalDist
+from typing import Protocol
 
 from hedgerow_core.arrays import Ints
+from hedgerow_core.errors import HedgerowError
 
 
 class Mechanism(Protocol):
@@ -28,9 +30,7 @@ class Mechanism(Protocol):
         """Whole numbers of noise at this `scale`, from a cryptographic generator under the secret `key`."""
 
 
-@runtime_checkable
-class DivisibleMechanism(Protocol):
-    """A mechanism whose noise several sites can add in parts, for secure aggregation."""
-
-    def noise_part(self, scale: float, parts: int) -> float:
-        """The share of the variance that each site must add, so that any so many `parts` are as good as one draw."""
+def require_gaussian(mechanism: Mechanism) -> None:
+    """Refuse a mechanism with heavier tails than the Gaussian, for which the margins of private thresholds are set."""
+    if any(mechanism.tail(chance) > -1.001 * NormalDist().inv_cdf(chance) for chance in (0.1, 1e-2, 1e-4, 1e-8)):
+        raise HedgerowError("private thresholds need Gaussian noise, and this mechanism's has heavier tails")

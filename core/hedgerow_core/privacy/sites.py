@@ -47,28 +47,3 @@ class Site(Protocol):
 
     def store(self, fit: SiteFit) -> Store:
         """The site's rows for this `fit`. If it counts on several honest sites, noisy sums come masked."""
-
-
-@runtime_checkable
-class ServingBackend(Protocol):
-    """A backend that can carry requests to a site, for `hedgerow site`."""
-
-    def serve(self, site: Site) -> None:
-        """Answer for the `site` until stopped."""
-
-
-@runtime_checkable
-class KeyedBackend(Protocol):
-    """A serving backend that needs keys of its own, for `hedgerow keys`."""
-
-    def make_keys(self) -> str:
-        """Make those that are missing, and say in a sentence what to do with them, if anything."""
-
-
-@runtime_checkable
-class FederatedStore(Protocol):
-    """A store whose rows are at sites."""
-
-    @property
-    def federation(self) -> Federation:
-        """Which sites they are, and who must be honest. The model's history keeps it."""

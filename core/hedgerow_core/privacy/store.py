@@ -6,7 +6,7 @@ import math
 import secrets
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol, Self, runtime_checkable
+from typing import Any, Protocol, Self
 
 import attrs
 
@@ -103,14 +103,6 @@ class Store(Protocol):
         """The statistic's raw values, row by row. Asked for only when privacy is off."""
 
 
-@runtime_checkable
-class FingerprintedStore(Protocol):
-    """A store that lets a resumed fit tell whether its rows have changed."""
-
-    def fingerprint(self) -> int:
-        """A number that changes with the rows. It is as private as they are."""
-
-
 class Resolver(Protocol):
     """Turns plugins into plain data and back, so that they travel without pickles."""
 
@@ -148,11 +140,3 @@ class Backend(Protocol):
 
     def open(self, table: Any, context: BackendContext) -> AbstractContextManager[Store]:
         """The rows of `table` under the context's schema. A fit opens them again whenever its schema grows."""
-
-
-@runtime_checkable
-class HoldingBackend(Protocol):
-    """A backend that reads tables its own way, or keeps a cluster or a connection for a whole fit."""
-
-    def hold(self, table: Any) -> AbstractContextManager[Any]:
-        """A context that lasts the fit. It gets `table` unread, and yields what `open` gets."""

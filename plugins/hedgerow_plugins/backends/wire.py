@@ -9,7 +9,8 @@ from typing import Any
 import attrs
 import numpy as np
 
-from hedgerow_core import Floats, Forest, Resolver, Tree
+from hedgerow_core import Floats, Forest, Tree
+from hedgerow_core.privacy.store import Resolver
 from hedgerow_plugins.trees.grid import Grid
 
 

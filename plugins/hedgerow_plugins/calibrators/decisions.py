@@ -18,8 +18,8 @@ from hedgerow_core import (
     Population,
     Purpose,
     Rows,
-    require_gaussian,
 )
+from hedgerow_core.privacy.mechanism import require_gaussian
 from hedgerow_plugins.calibrators.bounds import Weighting, p_value
 from hedgerow_plugins.calibrators.groups import OfClass
 from hedgerow_plugins.calibrators.running import code, running_sums

@@ -20,8 +20,8 @@ from hedgerow_core import (
     SetLoss,
     Statistic,
     Thresholds,
-    require_gaussian,
 )
+from hedgerow_core.privacy.mechanism import require_gaussian
 from hedgerow_plugins.calibrators.bounds import Weighting
 from hedgerow_plugins.calibrators.edges import coarse_edges, fine_edges
 from hedgerow_plugins.calibrators.groups import ByGroup, Everyone, split

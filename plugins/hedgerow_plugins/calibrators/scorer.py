@@ -17,12 +17,11 @@ from hedgerow_core import (
     IntervalScore,
     Predictor,
     Score,
-    Secret,
     Singles,
     heads_of,
-    interval_ends,
     traits,
 )
+from hedgerow_core.privacy.store import Secret
 from hedgerow_plugins.kernels import ranks
 from hedgerow_plugins.kernels.draws import row_draws
 from hedgerow_plugins.kernels.intervals import all_finite, reaching
@@ -224,3 +223,9 @@ def _fault(row: Floats, index: int, exclusive: bool) -> str:
         return f"probabilities must be between 0 and 1, but {found}; if these are logits, apply softmax first"
     total = 1 if exclusive else f"at most {ranks.LARGEST_SUM:g}"
     return f"each row of probabilities must sum to {total}, but row {index} sums to {row.sum():g}"
+
+
+def interval_ends(score: IntervalScore, prediction: Floats, thresholds: Floats) -> Array:
+    """The score's intervals as (N, 2), in whichever form it gives them."""
+    ends = score.interval(prediction, thresholds)
+    return np.column_stack(ends) if isinstance(ends, tuple) else ends

@@ -3,7 +3,8 @@
 import attrs
 import numpy as np
 
-from hedgerow_core import Cases, Column, Contribution, Floats, Layout, Predictor, Rows, Statistic, predict_rows
+from hedgerow_core import Cases, Column, Contribution, Floats, Layout, Predictor, Rows, Statistic
+from hedgerow_core.learning import predict_rows
 from hedgerow_plugins.calibrators.scorer import Scorer
 
 

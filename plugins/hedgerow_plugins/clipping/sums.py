@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 import attrs
 import numpy as np
 
-from hedgerow_core import Array, Contribution, HedgerowError, Indices, Ints, Layout, Query, Rows, Secret
+from hedgerow_core import Array, Contribution, HedgerowError, Indices, Ints, Layout, Query, Rows
+from hedgerow_core.privacy.store import Secret
 from hedgerow_plugins.clipping import histograms
 from hedgerow_plugins.clipping.bounds import LARGEST_STEP, clip_users, round_off, unclipped
 from hedgerow_plugins.clipping.codes import MOST_GAIN, Coding

@@ -11,8 +11,8 @@ import attrs
 import numpy as np
 
 from hedgerow_core import Array, BackendContext, Bools, Column, Label, LabelCounts, LabelQuery, Rows, Schema, Stage
-from hedgerow_core.means import CLIPPED
 from hedgerow_core.privacy.split import siphash, split_users
+from hedgerow_core.schema import CLIPPED
 from hedgerow_plugins.kernels.arrays import empty
 from hedgerow_plugins.kernels.jit import inner, kernel
 from hedgerow_plugins.kernels.threads import slices

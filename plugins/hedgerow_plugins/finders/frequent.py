@@ -51,22 +51,26 @@ class Frequent:
             schema,
             features=tuple(found.get(column, column) for column in schema.features),
             target=found.get(target, target),
+            further=tuple(found.get(column, column) for column in schema.further),
             context={
                 role: tuple(found.get(column, column) for column in each) for role, each in schema.context.items()
             },
         )
 
     def _find_ranges(self, population: Population, users: UserEstimate) -> dict[Column, Column]:
-        columns = *population.schema.features, population.schema.target
-        numbers, target = [j for j, c in enumerate(columns) if c.kind == "number" and not c.declared], len(columns) - 1
+        columns = *population.schema.features, *population.schema.targets
+        numbers, target = (
+            [j for j, c in enumerate(columns) if c.kind == "number" and not c.declared],
+            len(population.schema.features),
+        )
         ranges: dict[int, Range | None] = {}
         if population.private:
             for j, histogram in noisy_histograms(population, numbers, users, self.share).items():
-                ranges[j] = histogram.target_range() if j == target else histogram.feature_range()
+                ranges[j] = histogram.target_range() if j >= target else histogram.feature_range()
         else:
             ranges |= exact_ranges(population, numbers)
-        if target in numbers and not ranges.get(target):
-            raise HedgerowError(f"too few users to find the range of {columns[target].name!r}; give target_range")
+        if lost := [columns[j].name for j in numbers if j >= target and not ranges.get(j)]:
+            raise HedgerowError(f"too few users to find the range of {lost[0]!r}; give target_range")
         return {columns[j]: _with_range(columns[j], *ranges.get(j) or (0.0, 0.0)) for j in numbers}
 
 

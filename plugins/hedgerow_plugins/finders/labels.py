@@ -7,19 +7,8 @@ from typing import Self, TypeAlias
 import attrs
 import numpy as np
 
-from hedgerow_core import (
-    Column,
-    Contribution,
-    Floats,
-    HedgerowError,
-    Label,
-    Layout,
-    Population,
-    Purpose,
-    Rows,
-    are_quantities,
-    distinct_labels,
-)
+from hedgerow_core import Column, Contribution, Floats, HedgerowError, Label, Layout, Population, Purpose, Rows
+from hedgerow_plugins.finders.spellings import are_quantities, distinct_labels
 from hedgerow_plugins.statistics.counts import Count
 
 Counts: TypeAlias = Mapping[Label, int]

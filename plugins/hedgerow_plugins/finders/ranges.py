@@ -122,11 +122,11 @@ def noisy_histograms(
     schema, rounds = population.schema, population.rounds_left
     passes = _MOST_PASSES if rounds is None else min(max(rounds // 3, 1 + (rounds > 3)), _MOST_PASSES)
     target = len(schema.features)
-    searches = {j: Search(PolyaTree.start(schema.columns[j].integer), users, j == target) for j in columns}
+    searches = {j: Search(PolyaTree.start(schema.columns[j].integer), users, j >= target) for j in columns}
     if passes < _PASSES:  # Finer first bins make up for the passes that the backend does not allow.
         for search in searches.values():
             search.tree.split(search.tree.leaves[:-1], np.full(len(search.edges) + 1, 3))
-    groups = [([j for j in columns if j != target], _FEATURES), ([j for j in columns if j == target], _TARGET)]
+    groups = [([j for j in columns if j < target], _FEATURES), ([j for j in columns if j >= target], _TARGET)]
     if share is not None:
         groups = [(group, Effort(0, share / passes, share / passes, 0, 0)) for group, _ in groups]
     unresolved = dict(searches)

@@ -17,13 +17,6 @@ def hedgerow_statistics() -> Plugins:
     return {"gradient_squares": GradientSquares, "of_features": OfFeatures, **STATISTICS}
 
 
-@hookimpl
-def hedgerow_targets() -> Plugins:
-    from hedgerow_plugins import targets
-
-    return targets.hedgerow_targets()
-
-
 def default_grower(private: bool, options: Hyperparameters) -> Grower:
     """`smooth` under privacy, unless the spec sets an option that only `greedy` has."""
     return Smooth() if private and not Smooth.unused(options) else Greedy()

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from hedgerow_core import Population, Ticket
+from hedgerow_core import Population
+from hedgerow_core.privacy.population import Ticket
 
 
 def allot(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import ClassVar
 
 import attrs
 import numpy as np
@@ -57,6 +58,7 @@ class Greedy:
 
     min_child_weight: float = attrs.field(default=1.0, validator=ge(0))
     features_per_layer: int | None = attrs.field(default=None, validator=optional(ge(1)))
+    overfits: ClassVar = True
 
     def grow(self, boosting: Boosting) -> Iterator[Tree]:
         plan, pool, forest = Plan(boosting, self.features_per_layer), Pool(), boosting.start

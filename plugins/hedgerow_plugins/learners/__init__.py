@@ -2,14 +2,14 @@
 
 from hedgerow_core import Plugins, hookimpl
 from hedgerow_plugins.learners.gbdt import GradientBoosting
-from hedgerow_plugins.learners.heads import HeadedTrees, OnResiduals
 from hedgerow_plugins.learners.hybrid.learner import Hybrid
-from hedgerow_plugins.learners.hybrid.predictor import HybridModel
 from hedgerow_plugins.learners.hybrid.statistics import InputProducts, NetworkGradients, NetworkSlopes
+from hedgerow_plugins.learners.residuals import OnResiduals
 from hedgerow_plugins.learners.stopping import LossChange, WithoutFold
 from hedgerow_plugins.learners.validation import MeanError
-from hedgerow_plugins.learners.weights import ByClass, OnWeights
-from hedgerow_plugins.trees.predictor import BoostedTrees
+from hedgerow_plugins.summaries.target import OnColumn
+from hedgerow_plugins.summaries.weights import ByClass, OnWeights
+from hedgerow_plugins.trees.predictor import AdditiveModel
 
 
 @hookimpl
@@ -19,7 +19,7 @@ def hedgerow_learners() -> Plugins:
 
 @hookimpl
 def hedgerow_fitted() -> Plugins:
-    return {"boosted_trees": BoostedTrees, "headed_trees": HeadedTrees, "hybrid": HybridModel}
+    return {"additive": AdditiveModel}
 
 
 @hookimpl
@@ -27,6 +27,7 @@ def hedgerow_statistics() -> Plugins:
     return {
         "fit": MeanError,
         "on_residuals": OnResiduals,
+        "on_column": OnColumn,
         "by_class": ByClass,
         "weighted": OnWeights,
         "input_products": InputProducts,

@@ -7,27 +7,26 @@ level that training found, the new noisy sums, and the mean in the target's summ
 """
 
 import math
-from collections.abc import Iterable
 from typing import Self
 
 import attrs
 import numpy as np
 
-from hedgerow_core import EXPOSURE, Boosting, Floats, Forest, Purpose, Singles, Tree, has_log_link, least_clip
+from hedgerow_core import EXPOSURE, Boosting, Floats, Forest, Purpose, Singles, traits
+from hedgerow_core.losses import has_log_link
 from hedgerow_plugins.learners.outside import find_outside
-from hedgerow_plugins.learners.tails import best_clip, cut_off
-from hedgerow_plugins.learners.weights import Weighting
 from hedgerow_plugins.losses.classes import Logistic, Softmax
 from hedgerow_plugins.questions.distributions import coarsened
 from hedgerow_plugins.statistics.slopes import (
     CURVATURE_WEIGHT,
     Adjusted,
-    MarginPredictor,
     ShiftSums,
     StretchSums,
     fits_mean,
 )
-from hedgerow_plugins.trees.predictor import BoostedTrees
+from hedgerow_plugins.summaries.tails import best_clip, cut_off
+from hedgerow_plugins.summaries.weights import Weighting
+from hedgerow_plugins.trees.predictor import AdditiveModel
 
 # These hold at signals of 100, 1,000 and so on: the number of users, over the noise of a release of the whole budget.
 _USUAL_SHARES, _STEPS = (0.03, 0.04, 0.03, 0.02, 0.01), (1, 3, 5, 5, 5)
@@ -60,37 +59,6 @@ _DIFFERENCE = 0.3  # The gradients of users with many rows may differ this much 
 
 
 @attrs.frozen(eq=False)
-class Correction:
-    """New margins are those of the start, plus `shift`, plus `stretch` times all that training added.
-
-    The other fields are those of `BoostedTrees`.
-    """
-
-    shift: Floats
-    stretch: float = 1.0
-    cut_off: float = 0.0
-    level_error: float = 0.0
-    outside: tuple[str, ...] = ()
-    heaviest_weight: float | None = None
-
-    def applied(self, boosting: Boosting, added: Iterable[Tree]) -> BoostedTrees:
-        """The finished model, from the trees that training added to the start."""
-        start, schema = boosting.start, boosting.schema
-        if self.stretch != 1:
-            added = (attrs.evolve(tree, value=tree.value * self.stretch) for tree in added)
-        return BoostedTrees(
-            Forest(start.base + self.shift, (*start.trees, *added)),
-            boosting.loss,
-            distributions=tuple(map(coarsened, boosting.distributions, schema.features)),
-            cut_off=self.cut_off,
-            level_error=self.level_error,
-            outside=self.outside,
-            heaviest_weight=self.heaviest_weight,
-            mean_exposure=boosting.summary.exposure if EXPOSURE in schema.context else None,
-        )
-
-
-@attrs.frozen(eq=False)
 class Corrector:
     """Reserves budget and round trips before training, and corrects the model after it."""
 
@@ -103,6 +71,8 @@ class Corrector:
     @classmethod
     def of(cls, boosting: Boosting, weighting: Weighting) -> Self:
         """Exact sums leave only a log link's mean to correct, since its gradients weigh the rows unevenly."""
+        if boosting.schema.further:  # Only its kind knows what the level of a target of several columns is.
+            return cls(boosting, weighting)
         part, count, hard, summary = 0.0, int(has_log_link(boosting.loss)), False, boosting.summary
         if noise := _noise(boosting, boosting.share):
             place = math.log10(summary.users / noise) - 2
@@ -127,10 +97,19 @@ class Corrector:
             population = population.portion(self.boosting.share - self.share)
         return attrs.evolve(self.boosting, population=population, share=population.remaining, rounds=rounds)
 
-    def correct(self, predictor: MarginPredictor) -> Correction:
+    def correct(self, predictor: AdditiveModel) -> AdditiveModel:
         """Shifts and stretches take turns, and a shift comes first and last. It spends all that training left."""
         boosting, population, summary = self.boosting, self.boosting.population, self.boosting.summary
-        outside, share = find_outside(boosting, self.steps), population.remaining
+        predictor = attrs.evolve(
+            predictor,
+            distributions=tuple(map(coarsened, boosting.distributions, boosting.schema.features)),
+            outside=find_outside(boosting, self.steps),
+            heaviest_weight=self.weighting.heaviest,
+            mean_exposure=summary.exposure if EXPOSURE in boosting.schema.context else None,
+        )
+        if boosting.schema.further:
+            return predictor
+        share = population.remaining
         steps = self.steps if population.rounds_left is None else min(self.steps, population.rounds_left)
         model = Adjusted(
             predictor, boosting.start, boosting.loss, boosting.schema.target, np.zeros_like(boosting.start.base)
@@ -143,7 +122,7 @@ class Corrector:
         for step in range(steps):
             each = (share - last) / (steps - 1) if step < steps - 1 else population.remaining
             sums = _shift_sums(boosting, model, row_cap, clip)
-            if step % 2 and step < steps - 1 and least_clip(boosting.loss) < 1:
+            if step % 2 and step < steps - 1 and traits.Loss.of(boosting.loss).least_clip < 1:
                 change = self._stretch(StretchSums(model, sums.unit, row_cap, scale), each)
                 model = attrs.evolve(model, shift=model.shift * (1 + change), stretch=model.stretch * (1 + change))
                 doubt = np.hypot(doubt, change * scale)
@@ -155,13 +134,16 @@ class Corrector:
             shift, doubt = self._towards_summary(model, draws, doubt)
             model = attrs.evolve(model, shift=model.shift + shift)
         guessed = math.isinf(summary.mean_error) or not self.weighting.known
-        return Correction(
-            model.shift + self.weighting.offset(boosting.loss, summary),
-            model.stretch,
+        start, added = boosting.start, predictor.trees.trees[len(boosting.start.trees) :]
+        if model.stretch != 1:
+            added = tuple(attrs.evolve(tree, value=tree.value * model.stretch) for tree in added)
+        shift = model.shift + self.weighting.offset(boosting.loss, summary)
+        return attrs.evolve(
+            predictor,
+            trees=Forest(start.base + shift, (*start.trees, *added)),
+            networks=tuple(network.times(model.stretch) for network in predictor.networks),
             cut_off=min(unseen / (float(summary.mean[0]) * summary.rows), 1.0) if unseen else 0.0,
             level_error=1.0 if guessed else _level_error(boosting, doubt),
-            outside=outside,
-            heaviest_weight=self.weighting.heaviest,
         )
 
     def _shift(
@@ -312,7 +294,7 @@ def _training_error(boosting: Boosting) -> Floats:
 
 
 def _level_error(boosting: Boosting, doubt: Floats) -> float:
-    """The error of the mean prediction, from that of the margins, as `BoostedTrees.level_error` measures it."""
+    """The error of the mean prediction, from that of the margins, as `AdditiveModel.level_error` measures it."""
     if not boosting.population.private:
         return 0.0
     return min(float(np.linalg.norm(doubt * _mean_slopes(boosting))) / _yardstick(boosting, 1.25), 1.0)

@@ -17,15 +17,14 @@ from hedgerow_core import (
     Layout,
     Loss,
     Rows,
-    Secret,
     Statistic,
-    TargetSummary,
     Tree,
-    split_users,
 )
+from hedgerow_core.privacy.split import split_users
+from hedgerow_core.privacy.store import Secret
 from hedgerow_plugins.statistics import progress
 from hedgerow_plugins.statistics.counts import RELATIVE_WEIGHT, row_weights
-from hedgerow_plugins.trees.predictor import BoostedTrees
+from hedgerow_plugins.trees.predictor import AdditiveModel
 
 _FOLDS = 4
 _STRIDE = 4  # The held-out loss is measured after every so many boosting steps.
@@ -82,7 +81,7 @@ class LossChange:
         held, changes = np.flatnonzero(weights), np.zeros((len(rows), 1))
         added = Forest(np.zeros_like(self.forest.base), self.forest.trees[-self.last :])
         steps, after = (
-            BoostedTrees(added, self.loss).margins(rows.take(held).features),
+            AdditiveModel(added, self.loss).margins(rows.take(held).features),
             progress.margins(rows, self.forest),
         )
         ends = [self.loss.gradients(after[held] - back, rows.target[held])[0] for back in (steps, 0)]
@@ -96,7 +95,7 @@ def grow_until_overfitted(grower: Grower, boosting: Boosting) -> Iterable[Tree]:
     Trials take time, so none is made while the first trees gain far more than the last, nor a second once one fold
     shows that the last still help. A spec that sets `trees` gets them all.
     """
-    options, start, users = boosting.options, boosting.start, _informative_users(boosting.summary)
+    options, start, users = boosting.options, boosting.start, _informative_users(boosting)
     trees = tuple(grower.grow(boosting))
     if options.trees or not may_overfit(boosting) or not (folds := folds_for(boosting)):
         return trees
@@ -117,14 +116,14 @@ def grow_until_overfitted(grower: Grower, boosting: Boosting) -> Iterable[Tree]:
 
 def may_overfit(boosting: Boosting) -> bool:
     """Whether the sums are exact, and of so few users that a flexible model can learn them by heart."""
-    return not boosting.population.private and _informative_users(boosting.summary) <= _MOST_USERS
+    return not boosting.population.private and _informative_users(boosting) <= _MOST_USERS
 
 
 def folds_for(boosting: Boosting) -> range:
     """The folds to hold out in turn. There are none if the users are too few, or round trips are capped."""
     if boosting.rounds is not None or boosting.summary.users < _FEWEST_USERS:
         return range(0)
-    return range(min(math.ceil(_ONE_FOLD / max(_informative_users(boosting.summary), 1)), _FOLDS))
+    return range(min(math.ceil(_ONE_FOLD / max(_informative_users(boosting), 1)), _FOLDS))
 
 
 def without_fold(boosting: Boosting, fold: int) -> Boosting:
@@ -133,9 +132,10 @@ def without_fold(boosting: Boosting, fold: int) -> Boosting:
     return attrs.evolve(boosting, population=population, share=population.remaining, rng=np.random.default_rng(fold))
 
 
-def _informative_users(summary: TargetSummary) -> float:
+def _informative_users(boosting: Boosting) -> float:
     """The signal comes mostly from the users whose target is not the commonest."""
-    return summary.users * (1 - (float(summary.mean.max()) if len(summary.mean) > 1 else summary.zeros))
+    summary = boosting.summary
+    return summary.users * (1 - (float(summary.mean.max()) if boosting.schema.classes else summary.zeros))
 
 
 def _change(boosting: Boosting, forest: Forest, last: int) -> float:

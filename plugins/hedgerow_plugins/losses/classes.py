@@ -56,7 +56,7 @@ class Softmax:
 
     def gradient_bounds(self, gradients: Array, target: Floats) -> Array:
         prob = gradients.T + (target == np.arange(gradients.shape[1])[:, None])
-        return np.sqrt(np.einsum("ki,ki->i", prob, prob) + 1 - 2 * prob.min(axis=0))[:, None]
+        return np.asarray(np.sqrt(np.einsum("ki,ki->i", prob, prob) + 1 - 2 * prob.min(axis=0))[:, None])
 
     def link(self, margins: Floats) -> Floats:
         return _softmax(margins, np.float64)

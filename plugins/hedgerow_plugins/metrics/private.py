@@ -11,7 +11,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from hedgerow_core import SAMPLE_WEIGHT, Answer, Floats, HedgerowWarning, Population, Predictor, Statistic
+from hedgerow_core import SAMPLE_WEIGHT, Answer, Floats, HedgerowWarning, Population, Predictor, Statistic, traits
 from hedgerow_plugins.metrics.draws import run_evidence
 from hedgerow_plugins.metrics.inference import UNIT, Figures, Inference, Table
 from hedgerow_plugins.metrics.statistics import BandWeights, KnotWeights, Measured, UserWeights
@@ -38,7 +38,7 @@ def measure_privately(
     if SAMPLE_WEIGHT in population.schema.context:
         cap, complete = _weight_cap(population, survey.strata)
         # Training had more users, so it may have seen heavy weights that the noise hides here.
-        source = attrs.evolve(source, weight_cap=max(cap, getattr(predictor, "heaviest_weight", None) or 0))
+        source = attrs.evolve(source, weight_cap=max(cap, traits.Predictor.of(predictor).heaviest_weight or 0))
     source = attrs.evolve(source, positive=survey.positive)
     questions: Questions = {name: (KnotWeights(source, name, each[0]), each[1]) for name, each in survey.means.items()}
     questions["predictions"] = BandWeights(source, survey.grid, _WHOLE), 3

@@ -3,7 +3,8 @@
 import attrs
 import numpy as np
 
-from hedgerow_core import SAMPLE_WEIGHT, Array, Column, Contribution, Floats, Layout, Predictor, Rows, predict_rows
+from hedgerow_core import SAMPLE_WEIGHT, Array, Column, Contribution, Floats, Layout, Predictor, Rows
+from hedgerow_core.learning import predict_rows
 from hedgerow_plugins.metrics.classes import ClassMetrics
 from hedgerow_plugins.metrics.numbers import NumberMetrics
 

@@ -18,11 +18,10 @@ from hedgerow_core import (
     ObservingSchedule,
     Rows,
     Statistic,
-    Ticket,
     TrainingPosition,
     traits,
 )
-from hedgerow_core.privacy.population import Portion
+from hedgerow_core.privacy.population import Portion, Ticket
 from hedgerow_plugins.statistics import progress
 
 

@@ -4,7 +4,7 @@ import attrs
 import numpy as np
 
 from hedgerow_core import Array, Contribution, Floats, Ints, Layout, Rows
-from hedgerow_core.means import CLIPPED
+from hedgerow_core.schema import CLIPPED
 from hedgerow_plugins.clipping.users import sample_users
 from hedgerow_plugins.trees.grid import Grid
 

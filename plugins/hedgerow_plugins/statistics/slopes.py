@@ -6,23 +6,11 @@ from typing import Protocol, cast
 import attrs
 import numpy as np
 
-from hedgerow_core import (
-    Column,
-    Contribution,
-    DevianceLoss,
-    Floats,
-    Forest,
-    Layout,
-    Loss,
-    Predictor,
-    Rows,
-    Singles,
-    has_log_link,
-    least_clip,
-)
+from hedgerow_core import Column, Contribution, Floats, Forest, Layout, Loss, Predictor, Rows, Singles, traits
+from hedgerow_core.losses import has_log_link
 from hedgerow_plugins.statistics import progress
 from hedgerow_plugins.statistics.counts import weigh
-from hedgerow_plugins.trees.predictor import BoostedTrees
+from hedgerow_plugins.trees.predictor import AdditiveModel
 
 CURVATURE_WEIGHT = 0.42  # A user's curvatures get this length beside their slopes, since they need less precision.
 _MOST_CURVATURE = 2.0  # With more units than this, the gate would shorten the slopes too.
@@ -37,7 +25,7 @@ class MarginPredictor(Predictor, Protocol):
 
 def fits_mean(loss: Loss) -> bool:
     """Whether the loss is for the mean of a number."""
-    return isinstance(loss, DevianceLoss) or (has_log_link(loss) and least_clip(loss) < 1)
+    return bool(traits.Loss.of(loss).deviance) or (has_log_link(loss) and traits.Loss.of(loss).least_clip < 1)
 
 
 @attrs.frozen(eq=False)
@@ -62,7 +50,7 @@ class Adjusted:
 
     def predict(self, features: Singles) -> Floats:
         """The predictions for an exposure of 1."""
-        before = BoostedTrees(self.start, self.loss).margins(features)
+        before = AdditiveModel(self.start, self.loss).margins(features)
         effects = cast(MarginPredictor, self.predictor).margins(features) - before
         return np.clip(self.loss.link(before + self.stretch * effects + self.shift), *self._limits)
 

@@ -20,11 +20,11 @@ from hedgerow_core import (
     Tensor,
     onnx_op,
 )
-from hedgerow_plugins.learners.summary import buy_summary
 from hedgerow_plugins.losses.classes import Logistic, Softmax
 from hedgerow_plugins.metrics.classes import ClassMetrics
 from hedgerow_plugins.metrics.private import measure_privately
 from hedgerow_plugins.scores.probability import Threshold
+from hedgerow_plugins.summaries.target import summarize_classes
 
 _SHOWN = 6
 
@@ -37,7 +37,7 @@ class Classes:
         return (attrs.evolve(target, kind="category"),)
 
     def summarize(self, population: Population, share: float) -> TargetSummary:
-        return buy_summary(population, share)
+        return summarize_classes(population, share)
 
     def default_loss(self, schema: Schema, summary: TargetSummary) -> Loss:
         return Softmax() if len(schema.classes or ()) > 2 else Logistic()

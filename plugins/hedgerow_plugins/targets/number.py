@@ -21,10 +21,15 @@ from hedgerow_core import (
     Tensor,
     onnx_op,
 )
-from hedgerow_plugins.learners.summary import buy_summary, default_loss
+from hedgerow_plugins.losses.means import Poisson, Tweedie
+from hedgerow_plugins.losses.values import Squared
 from hedgerow_plugins.metrics.numbers import NumberMetrics
 from hedgerow_plugins.metrics.private import measure_privately
 from hedgerow_plugins.scores.residuals import Absolute
+from hedgerow_plugins.summaries.target import summarize_number
+
+_SKEWED = 0.65  # Spread over mean is 0.5 for uniform values, 0.74 for exponential ones, and 2 for rare ones.
+_ROOM = 4  # A target that cannot reach this many times its mean has no long tail.
 
 
 @attrs.frozen
@@ -35,10 +40,14 @@ class Number:
         return (attrs.evolve(target, kind="number"),)
 
     def summarize(self, population: Population, share: float) -> TargetSummary:
-        return buy_summary(population, share)
+        return summarize_number(population, share)
 
     def default_loss(self, schema: Schema, summary: TargetSummary) -> Loss:
-        return default_loss(schema, summary)
+        """A log link for rates, and for skewed counts and amounts that cannot be negative."""
+        (low, high), mean = schema.target.bounds, float(summary.mean[0])
+        if EXPOSURE in schema.context or (low >= 0 and summary.spread > _SKEWED * mean and 0 < _ROOM * mean < high):
+            return Poisson() if summary.is_count else Tweedie()
+        return Squared()
 
     def default_score(self) -> Score:
         return Absolute()

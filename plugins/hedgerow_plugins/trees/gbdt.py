@@ -7,11 +7,11 @@ from typing import Any, Protocol, runtime_checkable
 import attrs
 import numpy as np
 
-from hedgerow_core import Array, Floats, Forest, HedgerowError, Loss, Predictor, Schema, Tree, as_trees
+from hedgerow_core import Array, Floats, Forest, HedgerowError, Loss, Predictor, Schema, Tree, traits
 from hedgerow_plugins.losses.classes import Logistic, Softmax
 from hedgerow_plugins.losses.values import Squared
 from hedgerow_plugins.trees.node import Node, read_matrix
-from hedgerow_plugins.trees.predictor import BoostedTrees
+from hedgerow_plugins.trees.predictor import AdditiveModel
 
 
 class GBDT(abc.ABC):
@@ -44,10 +44,10 @@ class GBDT(abc.ABC):
             raise HedgerowError("the previous tree is unfinished: every branch needs a question and two children")
         self.trees.append(root)
 
-    def freeze(self, names: Sequence[str] = ()) -> BoostedTrees:
+    def freeze(self, names: Sequence[str] = ()) -> AdditiveModel:
         """The predictor that a learner returns. `names` place named features."""
         trees = tuple(root.freeze(names=names) for root in self._finished())
-        return BoostedTrees(Forest(np.array(self.base_value, np.float64, ndmin=1), trees), self.loss)
+        return AdditiveModel(Forest(np.array(self.base_value, np.float64, ndmin=1), trees), self.loss)
 
     def predict(self, X: Any) -> Floats:
         features, names = read_matrix(X)
@@ -126,7 +126,7 @@ class _Fitted(Protocol):
 
 def as_gbdt(model: object) -> GBDT:
     """A copy of a fitted model's trees. Its features and categories are their positions in the model's schema."""
-    if not isinstance(model, _Fitted) or (predictor := as_trees(model.predictor)) is None:
+    if not isinstance(model, _Fitted) or (predictor := traits.Predictor.of(model.predictor)).forest is None:
         raise HedgerowError("only a fitted model of boosted trees can be seen as a GBDT")
     base = predictor.forest.base
     kind = GBDTRegressor if model.schema.classes is None else GBDTClassifier

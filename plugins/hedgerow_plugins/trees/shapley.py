@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hedgerow_core import Explanation, FeatureDistribution, Forest, HedgerowError, Singles, left_shares
+from hedgerow_core import Explanation, FeatureDistribution, Floats, Forest, HedgerowError, Singles
 from hedgerow_plugins.kernels.shapley import add_shapley_values, trace_paths
 from hedgerow_plugins.kernels.threads import each, slices
 from hedgerow_plugins.trees.packed import Packed
@@ -57,3 +57,51 @@ class TreeExplainer:
 
         each(fill, slices(len(features), step))
         return Explanation(values, self._base)
+
+
+def left_shares(forest: Forest, distributions: Sequence[FeatureDistribution]) -> list[Floats]:
+    """For each node of each tree, the chance that a random row which reaches it goes left.
+
+    Each feature is drawn on its own from its entry in `distributions`. A node that no row reaches sends half left.
+    """
+    points = _cell_ends(forest, len(distributions))
+    masses = [
+        np.append(np.diff(each.below(ends[:-1]), prepend=0), each.shares[-1])
+        for each, ends in zip(distributions, points, strict=True)
+    ]
+    result = []
+    for tree in forest.trees:
+        shares = np.full(len(tree.feature), 0.5)
+        # At each node, what is left of the distribution of each feature that its path has asked about.
+        narrowed: dict[int, dict[int, Floats]] = {}
+        for node in np.flatnonzero(tree.feature >= 0).tolist():
+            feature, child, path = int(tree.feature[node]), int(tree.left[node]), narrowed.pop(node, {})
+            if (subset := tree.subset[node]) < 0:
+                goes_left = points[feature] <= tree.threshold[node]
+            else:
+                goes_left = np.zeros(len(points[feature]), np.bool_)
+                goes_left[np.searchsorted(points[feature], np.flatnonzero(tree.subsets[subset]))] = True
+            goes_left[-1] = tree.missing_left[node]
+            mass = path.get(feature, masses[feature])
+            left, total = mass * goes_left, mass.sum()
+            shares[node] = left.sum() / total if total > 0 else 0.5
+            narrowed[child], narrowed[child + 1] = path | {feature: left}, path | {feature: mass - left}
+        result.append(shares)
+    return result
+
+
+def _cell_ends(forest: Forest, features: int) -> list[Floats]:
+    """For each feature, the upper end of each range of values that no tree tells apart, and then NaN for missing."""
+    thresholds: list[set[float]] = [{np.inf} for _ in range(features)]
+    categories = [0] * features
+    for tree in forest.trees:
+        nodes = zip(tree.feature.tolist(), tree.threshold.tolist(), tree.subset.tolist(), strict=True)
+        for feature, threshold, subset in nodes:
+            if feature >= 0 and subset < 0:
+                thresholds[feature].add(threshold)
+            elif feature >= 0:
+                categories[feature] = max(categories[feature], tree.subsets.shape[1])
+    return [
+        np.array([*sorted(cuts.union(range(-1, count) if count else ())), np.nan])
+        for cuts, count in zip(thresholds, categories, strict=True)
+    ]

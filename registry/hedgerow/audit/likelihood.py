@@ -13,7 +13,6 @@ from hedgerow_core import (
     Array,
     Backend,
     BackendContext,
-    Curator,
     LabelCounts,
     LabelQuery,
     Privacy,
@@ -24,6 +23,7 @@ from hedgerow_core import (
     Store,
     Sum,
 )
+from hedgerow_core.privacy.noise import Curator
 
 _CERTAIN = 1e12  # the evidence of a label that one of the tables lacks
 

@@ -12,18 +12,8 @@ from hedgerow.audit.trial import trial
 from hedgerow.discovery.registry import Registry
 from hedgerow.fit.pipeline import Pipeline
 from hedgerow.model import Model
-from hedgerow_core import (
-    Array,
-    BackendContext,
-    Curator,
-    HedgerowError,
-    LabelCounts,
-    LabelQuery,
-    Query,
-    Stage,
-    Statistic,
-    Sum,
-)
+from hedgerow_core import Array, BackendContext, HedgerowError, LabelCounts, LabelQuery, Query, Stage, Statistic, Sum
+from hedgerow_core.privacy.noise import Curator
 
 
 @attrs.define

@@ -12,7 +12,8 @@ from hedgerow.audit.neighbours import Neighbours, Table
 from hedgerow.discovery import defaults
 from hedgerow.fit.pipeline import Pipeline
 from hedgerow.model import Model
-from hedgerow_core import Backend, BackendContext, Contribution, Curator, HedgerowError, Layout, Rows, Stage, Store
+from hedgerow_core import Backend, BackendContext, Contribution, HedgerowError, Layout, Rows, Stage, Store
+from hedgerow_core.privacy.noise import Curator
 
 Tap = Callable[[Curator, BackendContext], AbstractContextManager[Store]]
 

@@ -11,20 +11,9 @@ from hedgerow.discovery.registry import Registry
 from hedgerow.runner import Results, Runner, Step
 from hedgerow.spec import PrivacySpec
 from hedgerow.spec.calibration import CalibrationPlan
-from hedgerow_core import (
-    Column,
-    Decision,
-    HedgerowError,
-    Population,
-    Predictor,
-    Privacy,
-    Rows,
-    Schema,
-    Secret,
-    Target,
-    compose,
-    traits,
-)
+from hedgerow_core import Column, Decision, HedgerowError, Population, Predictor, Privacy, Rows, Schema, Target, traits
+from hedgerow_core.privacy.accountant import compose
+from hedgerow_core.privacy.store import Secret
 
 _SCORE_ROUNDS = 2  # A score's `fit` may count on so many round trips.
 

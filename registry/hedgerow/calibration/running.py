@@ -11,15 +11,7 @@ from hedgerow.discovery.registry import Registry
 from hedgerow.spec import ConformalSpec
 from hedgerow.spec.calibration import CalibrationPlan, interval_limits
 from hedgerow.spec.decision import DecisionSpec
-from hedgerow_core import (
-    Decision,
-    DecisionCalibrator,
-    HedgerowError,
-    Population,
-    Predictor,
-    Score,
-    Target,
-)
+from hedgerow_core import Decision, DecisionCalibrator, HedgerowError, Population, Predictor, Score, Target
 from hedgerow_plugins.calibrators.sample import Sample
 from hedgerow_plugins.calibrators.scorer import Scorer
 from hedgerow_plugins.calibrators.target_range import within_range

@@ -4,7 +4,8 @@ import math
 
 from hedgerow.calibration.fitted import Calibration
 from hedgerow.tables.names import listed
-from hedgerow_core import MISCOVERAGE, Decision, Guarantee, Schema
+from hedgerow_core import Decision, Guarantee, Schema
+from hedgerow_core.calibration import MISCOVERAGE
 
 UNLISTED = "(not listed)"  # stands in a set for every class that was too rare to be found
 

@@ -59,7 +59,7 @@ def _lines(result: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _coverage_lines(coverage: Mapping[str, Any]) -> Iterator[str]:
-    from hedgerow_core import MISCOVERAGE
+    from hedgerow_core.calibration import MISCOVERAGE
 
     now, promised = coverage["now"], coverage["promised"]
     if coverage["loss"] == MISCOVERAGE:

@@ -5,11 +5,10 @@ LEARNER = "gbdt"
 MECHANISM = "gaussian"
 BACKEND = "local"  # also sums the rows of a site, an audit and a calibration outside a fit
 SITE_BACKEND = "flower"
-IMPORTED_TREES = "boosted_trees"  # the fitted class that holds a forest from another library
+IMPORTED_TREES = "additive"  # the fitted class that holds a forest from another library
 USER_COUNT = "count"  # the statistic from which holdouts and delta are sized
 SCHEDULE = "constant"  # what a bare number stands for
 
-SCORER = "blocks"
 INTERVAL_SCORE = "absolute"  # for a scikit-learn regressor
 TRAINED_INTERVAL_SCORE = "scaled"  # in a fit, where the training users can fit it
 DECISION_SCORE = "threshold"

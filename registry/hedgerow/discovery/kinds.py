@@ -20,7 +20,6 @@ KINDS = (
     Kind("target", "hedgerow_targets", (core.Target,)),
     Kind("score", "hedgerow_scores", (core.Score, core.ClassScore, core.IntervalScore)),
     Kind("calibrator", "hedgerow_calibrators", (core.Calibrator, core.DecisionCalibrator)),
-    Kind("scorer", "hedgerow_scorers", (core.Scorer,), defaults.SCORER),
     Kind("questions", "hedgerow_questions", (core.Questions,)),
     Kind("schedule", "hedgerow_schedules", (core.Schedule,)),
     Kind("finder", "hedgerow_finders", (core.Finder,), defaults.FINDER),

@@ -16,7 +16,8 @@ from hedgerow.tables import Labelled, TableFile, open_table, read_rows
 from hedgerow.tables.encoding import open_categories
 from hedgerow.tables.frame import Frame
 from hedgerow.tables.rows import read_frame
-from hedgerow_core import EXPOSURE, SAMPLE_WEIGHT, TRAINING_ROLES, Column, HedgerowError, Rows, Schema
+from hedgerow_core import EXPOSURE, SAMPLE_WEIGHT, Column, HedgerowError, Rows, Schema
+from hedgerow_core.schema import TRAINING_ROLES
 
 # Each test's chance of a false alarm. They add up to 5%.
 _FEATURES, _LABELS, _EXPOSURE, _LEVEL, _COVERAGE = 0.018, 0.001, 0.001, 0.005, 0.025

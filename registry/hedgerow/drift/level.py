@@ -46,7 +46,7 @@ def level_shift(
         tested = range(len(target.categories)) if len(target.categories) != 2 else [int(predictions[:, 1].mean() < 0.5)]
         pairs = [(target.categories[k], predictions[:, k], 1.0 * (rows.target == k)) for k in tested]
     bar = -NormalDist().inv_cdf(false_alarms / 2 / len(pairs))
-    cut_off, level_error = (getattr(predictor, name, 0.0) for name in ("cut_off", "level_error"))
+    cut_off, level_error = (own := traits.Predictor.of(predictor)).cut_off, own.level_error
 
     def test(label: Any, predicted: Floats, happened: Floats, weights: Floats) -> dict[str, Any]:
         weights = weights / weights.sum()
@@ -87,7 +87,7 @@ def _variance(variance: float, expected: float, observed: float, ends: tuple[flo
 
 def exposure_shift(predictor: Predictor, rows: Rows, false_alarms: float) -> dict[str, Any] | None:
     """The mean exposure in training and now, and whether they differ as they would in another unit."""
-    trained = getattr(predictor, "mean_exposure", None)
+    trained = traits.Predictor.of(predictor).mean_exposure
     if not trained or EXPOSURE not in rows.context:
         return None
     owners = np.unique(rows.user, return_inverse=True)[1]

@@ -6,7 +6,8 @@ import attrs
 import numpy as np
 
 from hedgerow.calibration.fitted import Calibration
-from hedgerow_core import Bools, Cases, Column, Decision, Floats, Predictor, Rows, Target, predict_rows, traits
+from hedgerow_core import Bools, Cases, Column, Decision, Floats, Predictor, Rows, Target, traits
+from hedgerow_core.learning import predict_rows
 
 
 @attrs.frozen(eq=False)

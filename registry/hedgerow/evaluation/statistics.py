@@ -46,6 +46,4 @@ class PromiseCounts:
 
 @hookimpl
 def hedgerow_statistics() -> Plugins:
-    from hedgerow_plugins import metrics
-
-    return {"promise_counts": PromiseCounts, **metrics.hedgerow_statistics()}
+    return {"promise_counts": PromiseCounts}

@@ -19,19 +19,10 @@ from hedgerow.runner import Progress, Results, Runner, Step
 from hedgerow.spec import Spec
 from hedgerow.summary import caution
 from hedgerow.tables import Labelled, open_table
-from hedgerow_core import (
-    HedgerowError,
-    HedgerowWarning,
-    Holdouts,
-    Population,
-    Predictor,
-    Schema,
-    Secret,
-    Target,
-    Task,
-    compose,
-    traits,
-)
+from hedgerow_core import HedgerowError, HedgerowWarning, Population, Predictor, Schema, Target, Task, traits
+from hedgerow_core.privacy.accountant import compose
+from hedgerow_core.privacy.history import Holdouts
+from hedgerow_core.privacy.store import Secret
 
 
 def build(spec: Mapping[str, Any] | PathLike, registry: Registry | None = None) -> "Pipeline":
@@ -157,12 +148,17 @@ def _complete(spec: Spec, schema: Schema, holdouts: Holdouts, runner: Runner) ->
 
     typed = spec.data.typed or schema.target.declared
     while not (schema := spec.extend(schema) if typed else schema).declared:
-        schema, typed = runner.run(schema, holdouts, [Step("schema", "train", find)])["schema"], True
+        if (found := runner.run(schema, holdouts, [Step("schema", "train", find)])["schema"]) == schema and typed:
+            name = next(column.name for column in schema.columns if not column.declared)
+            raise HedgerowError(f"data.finder found nothing for {name!r}; declare its range or categories")
+        schema, typed = found, True
     return schema
 
 
 def _steps(spec: Spec, schema: Schema, task: Task, cap: int | None, registry: Registry) -> list[Step]:
     """Training, calibration and evaluation, under a `cap` on their round trips."""
+    kind = task.kind
+    assert kind is not None
     # Any other kind than a plain number has its own default score.
     plain = registry.name_of("target", task.kind) == schema.target.kind
     for_score = spec.calibration.training_share(schema, cap) * plain
@@ -174,7 +170,7 @@ def _steps(spec: Spec, schema: Schema, task: Task, cap: int | None, registry: Re
 
     def evaluate(users: Population, done: Results) -> Any:
         calibration, decision = done.get("calibrated", (None, None))
-        return measure(users, ModelParts(schema.target, done["predictor"], calibration, decision, kind=task.kind))
+        return measure(users, ModelParts(schema.target, done["predictor"], calibration, decision, kind=kind))
 
     steps = [Step("predictor", "train", train)]
     steps += calibration_steps(

@@ -18,7 +18,10 @@ from hedgerow.ledger.journal import VERSION, Journal
 from hedgerow.ledger.wording import rounded_down
 from hedgerow.spec import PrivacySpec
 from hedgerow.spec.sizing import MOST_DELTA
-from hedgerow_core import RESERVE, BudgetError, Job, Mechanism, Privacy, Release, compose, history_of, total_cost
+from hedgerow_core import BudgetError, Mechanism, Privacy, Release
+from hedgerow_core.privacy.accountant import compose, history_of, total_cost
+from hedgerow_core.privacy.budget import RESERVE
+from hedgerow_core.privacy.history import Job
 
 _ROUNDING = 1e-11  # Costs that were turned into epsilons and back are off by up to this part.
 

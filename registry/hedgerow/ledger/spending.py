@@ -12,7 +12,9 @@ from hedgerow.discovery.registry import Registry, installed
 from hedgerow.ledger.ledger import Ledger
 from hedgerow.ledger.wording import unit_name
 from hedgerow.spec import PrivacySpec
-from hedgerow_core import RESERVE, Account, BudgetError, HedgerowError, Privacy, Schema, total_cost
+from hedgerow_core import BudgetError, HedgerowError, Privacy, Schema
+from hedgerow_core.privacy.accountant import total_cost
+from hedgerow_core.privacy.budget import RESERVE, Account
 
 
 @attrs.frozen

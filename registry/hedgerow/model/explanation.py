@@ -10,14 +10,7 @@ from hedgerow.storage.contents import ModelContents
 from hedgerow.tables import read_context, read_features
 from hedgerow.tables.names import free_name
 from hedgerow.tables.rows import read_frame
-from hedgerow_core import (
-    EXPOSURE,
-    FeatureDistribution,
-    Floats,
-    HedgerowError,
-    Singles,
-    traits,
-)
+from hedgerow_core import EXPOSURE, FeatureDistribution, Floats, HedgerowError, Singles, traits
 
 _DRAWS = 2048  # random rows behind the importances, which are then good to about 2% of their value
 _LARGEST = np.float32(1e38)

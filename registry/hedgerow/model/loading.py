@@ -13,7 +13,8 @@ from hedgerow.model.model import Model
 from hedgerow.model.standalone import Conformal
 from hedgerow.spec import DataSpec
 from hedgerow.storage.model_file import read_model
-from hedgerow_core import NOT_PRIVATE, Label
+from hedgerow_core import Label
+from hedgerow_core.privacy.history import NOT_PRIVATE
 
 
 def load(path: PathLike, registry: Registry | None = None, *, ledger: PathLike | None = None) -> Any:

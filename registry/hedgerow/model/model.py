@@ -27,16 +27,9 @@ from hedgerow.storage.model_file import model_text, write_model
 from hedgerow.tables import Labelled, open_table, read_context, read_features, read_rows
 from hedgerow.tables.names import listed
 from hedgerow.tables.rows import prediction_schema, read_frame
-from hedgerow_core import (
-    Array,
-    Bools,
-    Cases,
-    Floats,
-    HedgerowError,
-    Label,
-    compose,
-    predict_rows,
-)
+from hedgerow_core import Array, Bools, Cases, Floats, HedgerowError, Label
+from hedgerow_core.learning import predict_rows
+from hedgerow_core.privacy.accountant import compose
 
 _LACKING = {
     "probabilities": "this model predicts values, not classes, so use predict or predict_interval",

@@ -30,7 +30,8 @@ from hedgerow.spec.calibration import CalibrationPlan
 from hedgerow.spec.conformal import ConformalSpec, NonEmpty
 from hedgerow.storage.contents import ConformalContents
 from hedgerow.storage.model_file import write_model
-from hedgerow_core import NOT_PRIVATE, Bools, Cases, Floats, HedgerowError, Label, Schema, traits
+from hedgerow_core import Bools, Cases, Floats, HedgerowError, Label, Schema, traits
+from hedgerow_core.privacy.history import NOT_PRIVATE
 
 
 def conformal(

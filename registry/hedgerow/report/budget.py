@@ -9,7 +9,8 @@ import htpy as h
 from hedgerow.report.axes import number, percent, round_percent
 from hedgerow.report.charts import Row, bars
 from hedgerow.report.markup import figure, folded, named, section, table
-from hedgerow_core import Job, Privacy, Release
+from hedgerow_core import Privacy, Release
+from hedgerow_core.privacy.history import Job
 
 _STAGES = {"train": "Training", "calibrate": "Calibration", "tune": "Tuning the score", "evaluate": "Evaluation"}
 _MOST_PURPOSES = 12

@@ -12,7 +12,8 @@ from hedgerow.report.axes import Axis, number, percent, round_percent
 from hedgerow.report.charts import Row, bars, dots
 from hedgerow.report.evidence import Breakdown, Evidence
 from hedgerow.report.markup import figure, named
-from hedgerow_core import MISCOVERAGE, Floats
+from hedgerow_core import Floats
+from hedgerow_core.calibration import MISCOVERAGE
 
 Part: TypeAlias = tuple[h.Node, Mapping[str, Any]]
 

@@ -8,7 +8,8 @@ from hedgerow.model import Model
 from hedgerow.report.axes import Axis
 from hedgerow.report.charts import Row, dots, legend, lines
 from hedgerow.report.markup import figure, folded, listed, named, section
-from hedgerow_core import EXPOSURE, Array, Column, Floats, Singles, predict_rows, traits
+from hedgerow_core import EXPOSURE, Array, Column, Floats, Singles, traits
+from hedgerow_core.learning import predict_rows
 
 _TITLE = "What moves the predictions"
 _POINTS = 32

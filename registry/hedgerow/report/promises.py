@@ -12,7 +12,8 @@ from hedgerow import summary
 from hedgerow.calibration import wording
 from hedgerow.model import Model
 from hedgerow.report.markup import folded, listed, named, section, table
-from hedgerow_core import MISCOVERAGE, Column, Guarantee
+from hedgerow_core import Column, Guarantee
+from hedgerow_core.calibration import MISCOVERAGE
 
 _WEAK = 10  # an epsilon above this bounds next to nothing
 

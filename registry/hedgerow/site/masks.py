@@ -17,9 +17,9 @@ import numpy as np
 from hedgerow.discovery.registry import Registry
 from hedgerow.files.documents import PathLike
 from hedgerow.ledger import Ledger
-from hedgerow_core import Federation, HedgerowError, Ints, Query, Sum
+from hedgerow_core import Federation, HedgerowError, Ints, Query, SiteFit, Sum
 from hedgerow_core.privacy.noise import Curator
-from hedgerow_core.privacy.sites import SiteFit, SiteOffer
+from hedgerow_core.privacy.sites import SiteOffer
 from hedgerow_core.privacy.store import Secret
 
 _PROTOCOL = 2  # masks cancel only between sites with the same version

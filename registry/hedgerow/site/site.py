@@ -20,11 +20,25 @@ from hedgerow.site.masks import Masks, secret_of
 from hedgerow.site.terms import Terms
 from hedgerow.spec import DataSpec, Spec
 from hedgerow.tables import open_table, read_rows
-from hedgerow_core import Backend, BackendContext, HedgerowError, Rows, Schema, Statistic
-from hedgerow_core.privacy.history import Holdouts, Stage
+from hedgerow_core import (
+    Backend,
+    BackendContext,
+    HedgerowError,
+    LabelCounts,
+    LabelQuery,
+    Query,
+    Rows,
+    Schema,
+    SiteFit,
+    Stage,
+    Statistic,
+    Store,
+    Sum,
+)
+from hedgerow_core.privacy.history import Holdouts
 from hedgerow_core.privacy.noise import Curator
-from hedgerow_core.privacy.sites import SiteFit, SiteOffer
-from hedgerow_core.privacy.store import LabelCounts, LabelQuery, Query, Secret, Store, Sum
+from hedgerow_core.privacy.sites import SiteOffer
+from hedgerow_core.privacy.store import Secret
 
 _log = logging.getLogger("hedgerow")
 

@@ -13,7 +13,8 @@ from hedgerow.discovery.registry import Registry
 from hedgerow.files.documents import PathLike, as_path, read_document
 from hedgerow.spec import DataSpec, PrivacySpec
 from hedgerow.tables.labels import MISSING
-from hedgerow_core import EXPOSURE, TRAINING_ROLES, Backend, Column, HedgerowError, Schema, SiteFit, traits
+from hedgerow_core import EXPOSURE, Backend, Column, HedgerowError, Schema, SiteFit, traits
+from hedgerow_core.schema import TRAINING_ROLES
 
 
 @attrs.frozen

@@ -10,7 +10,9 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 from hedgerow.sklearn.inputs import as_our_errors
 from hedgerow.spec import PrivacySpec
-from hedgerow_core import Array, HedgerowError, Secret, split_users
+from hedgerow_core import Array, HedgerowError
+from hedgerow_core.privacy.split import split_users
+from hedgerow_core.privacy.store import Secret
 
 
 def hold_out(users: Array, share: float, budget: PrivacySpec, seed: int | None) -> tuple[Array, Array]:

@@ -22,7 +22,9 @@ from hedgerow.sklearn.routing import follows_conventions, private_parts, route, 
 from hedgerow.sklearn.splitting import folds, hold_out
 from hedgerow.spec import PrivacySpec
 from hedgerow.tables import encoding
-from hedgerow_core import NOT_PRIVATE, Array, Column, Floats, HedgerowError, Privacy, Schema, compose, traits
+from hedgerow_core import Array, Column, Floats, HedgerowError, Privacy, Schema, traits
+from hedgerow_core.privacy.accountant import compose
+from hedgerow_core.privacy.history import NOT_PRIVATE
 
 _FITTED = ("estimator_", "estimators_", "conformal_", "cross_", "classes_", "privacy_")
 

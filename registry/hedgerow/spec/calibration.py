@@ -9,7 +9,8 @@ from hedgerow.discovery import defaults
 from hedgerow.spec.conformal import ConformalSpec
 from hedgerow.spec.decision import DecisionSpec
 from hedgerow.spec.sizing import FIXED_HOLDOUT, Size
-from hedgerow_core import Column, HedgerowError, Holdouts, Mechanism, Schema, traits
+from hedgerow_core import Column, HedgerowError, Mechanism, Schema, traits
+from hedgerow_core.privacy.history import Holdouts
 
 _SETS_HOLDOUT, _INTERVALS_HOLDOUT = 0.4, 0.3  # The most that they take by default.
 _DECISION_HOLDOUT = 0.7  # Under privacy, a rare class needs this many to be counted above the noise.

@@ -10,18 +10,7 @@ from attrs.validators import gt, lt, optional
 
 from hedgerow.discovery import defaults
 from hedgerow.discovery.registry import Registry
-from hedgerow_core import (
-    Calibrator,
-    Column,
-    HedgerowError,
-    Label,
-    Promise,
-    Schema,
-    Score,
-    Target,
-    Task,
-    traits,
-)
+from hedgerow_core import Calibrator, Column, HedgerowError, Label, Promise, Schema, Score, Target, Task, traits
 
 # If true, an empty set gets the likeliest class. With "likeliest", every set does.
 NonEmpty: TypeAlias = Literal[True, False, "likeliest"]

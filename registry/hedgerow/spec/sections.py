@@ -20,23 +20,22 @@ from hedgerow.tables.names import listed
 from hedgerow_core import (
     EXPOSURE,
     SAMPLE_WEIGHT,
-    Account,
     Backend,
     Column,
     Finder,
     HedgerowError,
-    Holdouts,
     Hyperparameters,
-    Job,
     Label,
     Learner,
     Mechanism,
-    Resolver,
     Schema,
     Target,
     limits,
     traits,
 )
+from hedgerow_core.privacy.budget import Account
+from hedgerow_core.privacy.history import Holdouts, Job
+from hedgerow_core.privacy.store import Resolver
 
 _LARGEST_SINGLE = 3.4e38
 _OPPOSITE: dict[str | None, Any] = {"increasing": "decreasing", "decreasing": "increasing", None: None}

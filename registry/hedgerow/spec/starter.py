@@ -13,7 +13,8 @@ from hedgerow.spec import advice, guesses
 from hedgerow.tables import TableFile, dates, encoding
 from hedgerow.tables.frame import Frame
 from hedgerow.tables.labels import fold
-from hedgerow_core import Array, Column, HedgerowError, Label, are_quantities, distinct_labels
+from hedgerow_core import Array, Column, HedgerowError, Label
+from hedgerow_plugins.finders.spellings import are_quantities, distinct_labels
 
 _MOST_CATEGORIES = 1000
 _SHORT_LIST = 20  # A feature with more categories than this has them found privately.

@@ -41,10 +41,33 @@ def _add_kind(document: Document) -> None:
         document["kind"] = document["schema"]["target"]["kind"]
 
 
+def _merge_predictors(document: Document) -> None:
+    """Up to version 2, trees with heads and trees with networks were predictors of their own, around plain trees."""
+
+    def merged(stored: Any) -> Any:
+        if isinstance(stored, list):
+            return [merged(each) for each in stored]
+        if not isinstance(stored, dict):
+            return stored
+        if stored.get("use") not in ("boosted_trees", "headed_trees", "hybrid"):  # Another predictor may hold some.
+            return {key: merged(value) for key, value in stored.items()}
+        inner = stored.pop("point", None) or stored.pop("trees", {})
+        model = inner | stored | {"use": "additive"}
+        if model.get("anchor") == len(model["forest"]["trees"]):
+            model["anchor"] = None
+        for head in model.get("further", ()):
+            trees = head.pop("trees")
+            head |= {"forest": trees["forest"], "loss": trees["loss"]}
+        return model
+
+    if "predictor" in document:
+        document["predictor"] = merged(document["predictor"])
+
+
 # For each earlier version, the steps that turn its documents, in place, into those of the next.
 _STEPS: dict[int, tuple[Callable[[Document], None], ...]] = {
     1: (_add_job, _update_calibration),
-    2: (_update_scorer, _add_kind),
+    2: (_update_scorer, _add_kind, _merge_predictors),
 }
 
 VERSION = len(_STEPS) + 1

@@ -19,7 +19,10 @@ from hedgerow.tables import open_table, read_rows
 from hedgerow.tables.cells import take
 from hedgerow.tables.frame import Frame
 from hedgerow.tables.rows import read_frame
-from hedgerow_core import Array, Column, HedgerowError, HedgerowWarning, Schema, Secret, Task, compose, split_users
+from hedgerow_core import Array, Column, HedgerowError, HedgerowWarning, Schema, Task
+from hedgerow_core.privacy.accountant import compose
+from hedgerow_core.privacy.split import split_users
+from hedgerow_core.privacy.store import Secret
 
 SCORES = (
     *("auc", "accuracy", "log_loss", "rmse", "mae"),

@@ -12,7 +12,8 @@ from hedgerow.tables.cells import as_column
 from hedgerow.tables.dates import dates
 from hedgerow.tables.files import TableFile, open_table
 from hedgerow.tables.frame import Frame, as_frame
-from hedgerow_core import EXPOSURE, TRAINING_ROLES, Array, Column, Floats, HedgerowError, Label, Rows, Schema, Singles
+from hedgerow_core import EXPOSURE, Array, Column, Floats, HedgerowError, Label, Rows, Schema, Singles
+from hedgerow_core.schema import TRAINING_ROLES
 
 _PLAIN = (np.ndarray, np.memmap)
 _SINGLE = np.dtype(np.float32)

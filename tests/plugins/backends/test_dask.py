@@ -23,7 +23,8 @@ from hedgerow.discovery.registry import installed
 from hedgerow.predictions import prediction_table
 from hedgerow.streaming import predict_frame
 from hedgerow.tables import parquet_files, read_rows
-from hedgerow_core import BackendContext, Column, Forest, HedgerowError, HedgerowWarning, Schema, Secret, hookimpl
+from hedgerow_core import BackendContext, Column, Forest, HedgerowError, HedgerowWarning, Schema, hookimpl
+from hedgerow_core.privacy.store import Secret
 from hedgerow_plugins.backends.dask import cluster
 from hedgerow_plugins.backends.dask.partition import Partition
 from hedgerow_plugins.backends.dask.pieces import loaders

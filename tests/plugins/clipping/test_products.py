@@ -2,7 +2,8 @@ import attrs
 import numpy as np
 import pytest
 
-from hedgerow_core import Contribution, HedgerowError, Layout, Query, Release, Rows, Secret
+from hedgerow_core import Contribution, HedgerowError, Layout, Query, Release, Rows
+from hedgerow_core.privacy.store import Secret
 from hedgerow_plugins.clipping.sums import clipped_sum
 
 LAYOUT = Layout(2.0, 6, products=((3, 2), (2, 4)))

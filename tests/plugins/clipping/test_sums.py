@@ -10,7 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hedgerow_core import Contribution, HedgerowError, Layout, Query, Release, Rows, Secret
+from hedgerow_core import Contribution, HedgerowError, Layout, Query, Release, Rows
+from hedgerow_core.privacy.store import Secret
 from hedgerow_plugins.clipping.sums import clipped_sum
 from hedgerow_plugins.clipping.users import keyed_hashes, sample_users
 from hedgerow_plugins.statistics.counts import Count

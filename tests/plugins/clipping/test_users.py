@@ -9,7 +9,8 @@ import pytest
 
 import hedgerow
 import samples
-from hedgerow_core import BackendContext, Column, Rows, Schema, Secret
+from hedgerow_core import BackendContext, Column, Rows, Schema
+from hedgerow_core.privacy.store import Secret
 from hedgerow_plugins.backends.fingerprint import fingerprint
 from hedgerow_plugins.clipping.users import split_stages
 

@@ -5,7 +5,8 @@ import xgboost
 from sklearn.metrics import log_loss, roc_auc_score
 
 import hedgerow
-from hedgerow_core import Curator, Forest, Rows
+from hedgerow_core import Forest, Rows
+from hedgerow_core.privacy.noise import Curator
 from hedgerow_plugins.statistics import progress
 from hedgerow_plugins.trees.packed import Packed
 from samples import OFF, arrays, fit, private, spec

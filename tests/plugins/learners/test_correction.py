@@ -9,7 +9,7 @@ import pytest
 import claims
 import hedgerow
 from hedgerow import HedgerowWarning
-from hedgerow_core import Curator
+from hedgerow_core.privacy.noise import Curator
 from hedgerow_plugins.learners import correction
 from hedgerow_plugins.learners.correction import Correction, Corrector
 

@@ -7,10 +7,10 @@ import pytest
 
 import claims
 import samples
-from hedgerow_plugins.learners.summary import buy_summary
-from hedgerow_plugins.learners.tails import best_clip, cut_off, denoise
 from hedgerow_plugins.losses.means import Poisson, Tweedie
 from hedgerow_plugins.losses.values import Squared
+from hedgerow_plugins.summaries.tails import best_clip, cut_off, denoise
+from hedgerow_plugins.summaries.target import buy_summary
 
 ROWS, RNG = 20_000, np.random.default_rng(0)
 TARGETS = {

@@ -10,7 +10,7 @@ from sklearn.metrics import mean_tweedie_deviance
 import claims
 import hedgerow
 from hedgerow import HedgerowError
-from hedgerow_core import has_log_link
+from hedgerow_core.losses import has_log_link
 from hedgerow_plugins.losses.classes import Logistic
 from hedgerow_plugins.losses.means import Gamma, Poisson, Tweedie
 from hedgerow_plugins.losses.values import Squared

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import hedgerow
-from hedgerow_core import Column, FeatureDistribution, distributions_of
+from hedgerow_core import Column, FeatureDistribution
 from samples import OFF, private
 
 FEATURES = {
@@ -29,7 +29,7 @@ def fit(privacy, model, **sections):
 @pytest.mark.parametrize("grower", ["smooth", "greedy", "random"])
 def test_a_saved_model_knows_how_its_features_were_distributed(grower, privacy, tmp_path):
     fit(privacy, {"grower": grower, "trees": 3}, conformal={"score": "normalized", "holdout": 0.1}).save(tmp_path / "m")
-    distributions, thresholds = distributions_of(hedgerow.load(tmp_path / "m").predictor), np.array([0, 1, 1.7, 4])
+    distributions, thresholds = hedgerow.load(tmp_path / "m").predictor.distributions, np.array([0, 1, 1.7, 4])
     for values, distribution in zip(table()[0].T, distributions, strict=True):
         assert distribution.below(thresholds) == pytest.approx((values[:, None] <= thresholds).mean(axis=0), abs=0.05)
         assert distribution.shares[-1] == pytest.approx(np.isnan(values).mean(), abs=0.02)
@@ -41,7 +41,7 @@ def test_counts_are_off_by_their_stated_noise(grower):
     errors = []
     for seed in range(5):
         model = fit(private(seed=seed), {"grower": grower})
-        for values, each in zip(table()[0].T, distributions_of(model.predictor), strict=True):
+        for values, each in zip(table()[0].T, model.predictor.distributions, strict=True):
             true = np.bincount(each.bins(values), minlength=len(each.shares))
             errors.extend((np.append(each.counts, each.missing) - true) / each.noise)
     assert abs(np.mean(errors)) < 0.5 and 0.7 < np.std(errors) < 1.3

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import hedgerow
-from hedgerow_core import Curator
+from hedgerow_core.privacy.noise import Curator
 from hedgerow_plugins.schedules.adaptive import AdaptiveClip
 from samples import fit, private, spec
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from hedgerow import scores
-from hedgerow_core import Query, Release, Rows, Secret
+from hedgerow_core import Query, Release, Rows
+from hedgerow_core.privacy.store import Secret
 from hedgerow_plugins.calibrators.groups import OfClass
 from hedgerow_plugins.calibrators.scorer import Scorer
 from hedgerow_plugins.calibrators.source import Source

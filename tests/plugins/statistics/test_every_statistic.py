@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from asked_statistics import BUNDLED, asked
-from hedgerow_core import BackendContext, HedgerowError, Query, Release, Rows, Secret
+from hedgerow_core import BackendContext, HedgerowError, Query, Release, Rows
+from hedgerow_core.privacy.store import Secret
 from hedgerow_plugins.backends.local import Local
 
 

@@ -10,7 +10,7 @@ from hedgerow_plugins.growers.greedy import Greedy
 from hedgerow_plugins.learners.gbdt import GradientBoosting
 from hedgerow_plugins.losses.values import Squared
 from hedgerow_plugins.trees.monotone import Monotone
-from hedgerow_plugins.trees.predictor import BoostedTrees
+from hedgerow_plugins.trees.predictor import AdditiveModel
 from samples import OFF, private
 
 FEATURES = {
@@ -139,7 +139,7 @@ def test_any_tree_is_made_monotone_and_one_that_is_stays_as_it_is(seed):
     def worst(tree):
         values = [0.1, 0.4, 0.7, 0.9, np.nan]
         X = np.stack(np.meshgrid(values, values, values, [0, 1, 2, 3, np.nan], indexing="ij"), -1).reshape(-1, 4)
-        cube = BoostedTrees(Forest(np.zeros(1), (tree,)), Squared()).predict(X).reshape(5, 5, 5, 5)
+        cube = AdditiveModel(Forest(np.zeros(1), (tree,)), Squared()).predict(X).reshape(5, 5, 5, 5)
         return min(np.diff(cube[:4], axis=0).min(), -np.diff(cube[:, :4], axis=1).max())
 
     tree, monotone = grow(1 + seed % 6).freeze(), Monotone(np.array([1, -1, 0, 0]), np.array([1]))

@@ -15,7 +15,8 @@ from hedgerow.audit import audit
 from hedgerow.audit.verdict import lower_bound
 from hedgerow.cli import main
 from hedgerow.fit import pipeline
-from hedgerow_core import Budget, Contribution, Layout, hookimpl
+from hedgerow_core import Contribution, Layout, hookimpl
+from hedgerow_core.privacy.budget import Budget
 from hedgerow_plugins.backends import local
 from hedgerow_plugins.clipping import sums
 from hedgerow_plugins.mechanisms.gaussian import Gaussian

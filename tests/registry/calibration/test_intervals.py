@@ -7,7 +7,7 @@ import pytest
 
 import hedgerow
 from hedgerow import HedgerowWarning
-from hedgerow_core import Curator
+from hedgerow_core.privacy.noise import Curator
 
 
 def table(rows, seed, skewed=True, unit=1.0):

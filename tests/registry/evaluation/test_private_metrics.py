@@ -14,7 +14,10 @@ from hedgerow.evaluation.exact import exact_figures
 from hedgerow.evaluation.outcomes import ModelParts, Outcomes
 from hedgerow.evaluation.private import measure
 from hedgerow.spec import PrivacySpec
-from hedgerow_core import BackendContext, Column, Curator, Gate, Rows, Schema, Secret, Statistic
+from hedgerow_core import BackendContext, Column, Rows, Schema, Statistic
+from hedgerow_core.privacy.gate import Gate
+from hedgerow_core.privacy.noise import Curator
+from hedgerow_core.privacy.store import Secret
 from hedgerow_plugins.backends.local import Local, LocalStore
 from hedgerow_plugins.targets import plain_kind
 from hedgerow_plugins.targets.classes import Classes

@@ -16,7 +16,8 @@ from hedgerow import HedgerowError
 from hedgerow.cli import main
 from hedgerow.discovery.registry import installed
 from hedgerow.tree import GBDTRegressor, Node
-from hedgerow_core import NOT_PRIVATE, Column, Schema, hookimpl, onnx_op
+from hedgerow_core import Column, Schema, hookimpl, onnx_op
+from hedgerow_core.privacy.history import NOT_PRIVATE
 
 pytestmark = pytest.mark.filterwarnings("ignore::hedgerow.HedgerowWarning")
 

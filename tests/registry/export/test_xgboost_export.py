@@ -14,7 +14,8 @@ import xgboost
 import hedgerow
 from hedgerow import HedgerowError, HedgerowWarning
 from hedgerow.tree import GBDTClassifier, GBDTRegressor, Node
-from hedgerow_core import NOT_PRIVATE, Column, Schema
+from hedgerow_core import Column, Schema
+from hedgerow_core.privacy.history import NOT_PRIVATE
 
 pytestmark = pytest.mark.filterwarnings("ignore:for XGBoost to predict")
 

@@ -10,7 +10,9 @@ import pytest
 
 import hedgerow
 from hedgerow.checkpoint import spent
-from hedgerow_core import Curator, HedgerowError, Secret
+from hedgerow_core import HedgerowError
+from hedgerow_core.privacy.noise import Curator
+from hedgerow_core.privacy.store import Secret
 from hedgerow_plugins.backends.local import LocalStore
 from samples import OFF, arrays, private, spec
 

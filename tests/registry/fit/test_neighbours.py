@@ -20,7 +20,9 @@ import hedgerow
 from hedgerow import cli
 from hedgerow.sklearn import HedgerowClassifier
 from hedgerow.tables import Labelled, read_rows
-from hedgerow_core import Column, Contribution, Curator, Layout, Query, Release, Schema, Secret, Sum
+from hedgerow_core import Column, Contribution, Layout, Query, Release, Schema, Sum
+from hedgerow_core.privacy.noise import Curator
+from hedgerow_core.privacy.store import Secret
 from hedgerow_plugins.parts import clipped_sum
 
 pytestmark = pytest.mark.filterwarnings("ignore::hedgerow.HedgerowWarning")

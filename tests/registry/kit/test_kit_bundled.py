@@ -9,7 +9,7 @@ from hedgerow.kit.checks import CHECKS, statistics
 
 BUNDLED = [plugin for plugin in hedgerow.Registry().plugins if plugin.package == "hedgerow"]
 # Statistics and fitted classes are checked inside the plugins that make them. Flower's rows are at its sites.
-ALONE = [p for p in BUNDLED if p.kind not in ("statistic", "fitted", "scorer") and p.name not in ("dask", "flower")]
+ALONE = [p for p in BUNDLED if p.kind not in ("statistic", "fitted") and p.name not in ("dask", "flower")]
 
 
 @pytest.mark.parametrize("plugin", ALONE, ids=lambda plugin: f"{plugin.kind}-{plugin.name}")
@@ -33,4 +33,4 @@ def test_the_statistics_that_a_plugin_asks_are_checked_with_it(monkeypatch):
 
 
 def test_every_kind_that_is_chosen_by_name_has_checks():
-    assert set(CHECKS) == {kind.name for kind in KINDS} - {"fitted", "scorer"}
+    assert set(CHECKS) == {kind.name for kind in KINDS} - {"fitted"}

@@ -19,7 +19,7 @@ from hedgerow.kit import scaffold
 from hedgerow_plugins import parts
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
-WRITTEN = [kind.name for kind in KINDS if kind.name not in ("fitted", "scorer")]
+WRITTEN = [kind.name for kind in KINDS if kind.name != "fitted"]
 
 # Each README's lines of a spec are used for a private fit. The model goes through its file.
 FITS = """

@@ -12,10 +12,11 @@ import hedgerow
 import samples
 from hedgerow import HedgerowError
 from hedgerow.cli import main
-from hedgerow_core import NOT_PRIVATE, Column, FeatureDistribution, Forest, Schema, Tree
+from hedgerow_core import Column, FeatureDistribution, Forest, Schema, Tree
+from hedgerow_core.privacy.history import NOT_PRIVATE
 from hedgerow_plugins.losses.classes import Softmax
 from hedgerow_plugins.losses.values import Squared
-from hedgerow_plugins.trees.predictor import BoostedTrees
+from hedgerow_plugins.trees.predictor import AdditiveModel
 
 VALUES = np.float32([0, 1, 2, np.nan])
 
@@ -47,7 +48,7 @@ def small_model(width, features=4):
     forest = Forest(rng.normal(size=width), tuple(trees))
     target = Column("y", "category", categories=tuple(range(width))) if width > 1 else Column("y")
     schema = Schema(tuple(Column(f"x{j}") for j in range(features)), target)
-    predictor = BoostedTrees(forest, Softmax() if width > 1 else Squared(), distributions=kept)
+    predictor = AdditiveModel(forest, Softmax() if width > 1 else Squared(), distributions=kept)
     return hedgerow.Model(schema, NOT_PRIVATE, {}, predictor), chances
 
 

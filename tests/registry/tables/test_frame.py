@@ -167,7 +167,8 @@ def test_arrays_are_read_without_polars():
     script = """
 import sys, numpy as np
 from hedgerow.tables import Labelled, read_rows
-from hedgerow_core import Column, Schema
+from hedgerow_core import Column
+from hedgerow_core import Schema
 schema = Schema((Column("age"), Column("job", "category")), Column("y", "category", categories=("no",)))
 read_rows(Labelled(np.array([[1, "a"]] * 100, object), ["no"] * 100), schema)
 sys.exit("polars" in sys.modules)"""

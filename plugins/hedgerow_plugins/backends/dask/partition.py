@@ -7,8 +7,17 @@ from typing import Any, Self, TypeAlias
 import attrs
 import numpy as np
 
-from hedgerow_core import Array, BackendContext, HedgerowError, HedgerowWarning, Rows, Stage, Statistic
-from hedgerow_core.privacy.store import LabelQuery, Query
+from hedgerow_core import (
+    Array,
+    BackendContext,
+    HedgerowError,
+    HedgerowWarning,
+    LabelQuery,
+    Query,
+    Rows,
+    Stage,
+    Statistic,
+)
 from hedgerow_plugins.backends.dask.memory import MappedArrays, near_limit
 from hedgerow_plugins.backends.fingerprint import MODULUS, fingerprint
 from hedgerow_plugins.backends.wire import Parcel, Receiver

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import httpx
 from flwr.app import ConfigRecord, Message, RecordDict
 
-from hedgerow_core import Federation, HedgerowError, Resolver, Site
+from hedgerow_core import Federation, HedgerowError, Site
+from hedgerow_core.privacy.store import Resolver
 from hedgerow_plugins.backends.flower.messages import Reply, Responder
 
 if TYPE_CHECKING:

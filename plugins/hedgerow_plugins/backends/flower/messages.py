@@ -6,8 +6,8 @@ from typing import Any
 
 import attrs
 
-from hedgerow_core import Array, HedgerowError, LabelCounts, LabelQuery, Query, Stage, Statistic, Sum
-from hedgerow_core.privacy.sites import Site, SiteFit, SiteOffer
+from hedgerow_core import Array, HedgerowError, LabelCounts, LabelQuery, Query, Site, SiteFit, Stage, Statistic, Sum
+from hedgerow_core.privacy.sites import SiteOffer
 from hedgerow_plugins.backends.wire import Parcel, Receiver, to_json
 
 _log = logging.getLogger("hedgerow")

@@ -8,9 +8,21 @@ from typing import Any
 import attrs
 import numpy as np
 
-from hedgerow_core import Array, BackendContext, Federation, HedgerowError, HedgerowWarning, Stage, Statistic
-from hedgerow_core.privacy.sites import SiteFit, SiteOffer
-from hedgerow_core.privacy.store import LabelCounts, LabelQuery, Query, Sum
+from hedgerow_core import (
+    Array,
+    BackendContext,
+    Federation,
+    HedgerowError,
+    HedgerowWarning,
+    LabelCounts,
+    LabelQuery,
+    Query,
+    SiteFit,
+    Stage,
+    Statistic,
+    Sum,
+)
+from hedgerow_core.privacy.sites import SiteOffer
 from hedgerow_plugins.backends.flower.connections import Connections
 from hedgerow_plugins.backends.flower.messages import Reply, Request
 from hedgerow_plugins.backends.wire import Parcel, Sender, to_json

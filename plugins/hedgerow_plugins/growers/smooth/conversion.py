@@ -11,7 +11,7 @@ from hedgerow_plugins.growers.tree_builder import branch, single_leaf
 from hedgerow_plugins.trees.grid import Grid
 
 
-def to_trees(model: BinnedModel, columns: Sequence[Column], depth: int | None) -> Iterator[Tree]:
+def to_trees(model: BinnedModel, columns: Sequence[Column], depth: int | None = None) -> Iterator[Tree]:
     """A lone leaf for the shift, a tree for each curve that is not flat, and one for each oblivious tree."""
     grid, categorical = model.grid, np.array([column.kind == "category" for column in columns])
     yield attrs.evolve(single_leaf(len(model.shift)), value=model.shift[None])

@@ -84,7 +84,7 @@ class CurveFit:
     @property
     def _error_of_found(self) -> float:
         """The margins' error that noise will leave, but no more than the curves' size: flat ones stay right."""
-        scale, size = len(self.model.shift) ** _CLASS_POWER, float(np.linalg.norm(self._coefficients[:-1]))
+        scale, size = math.pow(len(self.model.shift), _CLASS_POWER), float(np.linalg.norm(self._coefficients[:-1]))
         return min(math.sqrt(self._errors(self._precision).sum()) * scale, size / scale)
 
     def _errors(self, precision: float) -> Floats:

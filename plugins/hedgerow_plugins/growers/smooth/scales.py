@@ -6,7 +6,8 @@ from statistics import NormalDist
 import attrs
 import numpy as np
 
-from hedgerow_core import Answer, Boosting, Floats, TargetSummary, has_log_link, traits
+from hedgerow_core import Answer, Boosting, Floats, TargetSummary, traits
+from hedgerow_core.losses import has_log_link
 from hedgerow_plugins.growers.newton import longest_step
 from hedgerow_plugins.growers.smooth.model import BinnedModel
 from hedgerow_plugins.growers.smooth.statistics import Level, Residuals, RowGradients

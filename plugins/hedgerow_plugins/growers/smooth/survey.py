@@ -15,6 +15,7 @@ from hedgerow_plugins.questions.grid import lay_grid
 from hedgerow_plugins.trees.grid import Grid
 
 _LEAST_NOISE = 1e-6  # per user; exact answers are treated as having this much
+_AGREEMENT = 6  # Two releases agree if they lie within this many standard deviations.
 _POOLING_PASSES = 6
 _PRIOR_COLUMNS = 2  # when columns are pooled, the guess counts as this many of them
 
@@ -42,7 +43,7 @@ def survey_features(boosting: Boosting, plan: Plan) -> Survey:
         answer = population.ask(ColumnCounts(grid), share, "feature counts", Purpose.FEATURES)
         counted = enumerate(grid.by_feature(answer.total.ravel()))
         latest = [FeatureDistribution.of(columns[j], grid[j], n, answer.sigma) for j, n in counted]
-        kept[:] = map(FeatureDistribution.pooled, latest, kept) if kept else latest
+        kept[:] = map(_pooled, latest, kept) if kept else latest
         boosting.distributions[:] = kept
         return answer
 
@@ -51,6 +52,29 @@ def survey_features(boosting: Boosting, plan: Plan) -> Survey:
     grid = lay_grid(questions, 32, population, share / 2, boosting.rng)
     guesses = [Marginal.even(column, grid[j]) for j, column in enumerate(columns)]
     return _survey(guesses, count, share / 2, 1, refine=False)
+
+
+def _pooled(latest: FeatureDistribution, earlier: FeatureDistribution) -> FeatureDistribution:
+    """The least-squares counts from the `latest` release and an `earlier` one of the same users.
+
+    That has the same bins, or the same noise on runs of these bins. If the two disagree, the latest is kept.
+    """
+    inner = np.floor(latest.edges[1:-1]) if latest.discrete else latest.edges[1:-1]
+    owner = np.append(earlier.bins(inner), [len(earlier.counts) - 1, len(earlier.counts)])
+    counts, before = np.append(latest.counts, latest.missing), np.append(earlier.counts, earlier.missing)
+    gaps, sizes = before - np.bincount(owner, counts, len(before)), np.bincount(owner, minlength=len(before))
+    if not (np.abs(gaps) < _AGREEMENT * latest.noise * np.sqrt(sizes + 1)).all():
+        return latest
+    if (sizes == 1).all() and not earlier.earlier:
+        weight = latest.noise**2 / (latest.noise**2 + earlier.noise**2)
+        both, step = attrs.evolve(latest, noise=earlier.noise * weight**0.5), weight * gaps
+    else:
+        starts = np.cumsum(sizes) - sizes
+        runs = (*(starts[list(each)] for each in earlier.earlier), starts)
+        both = attrs.evolve(latest, earlier=tuple(tuple(each.tolist()) for each in runs))
+        step = both.covariance_with((earlier.precision() @ gaps)[owner]) / latest.noise**2
+    counts += step
+    return attrs.evolve(both, counts=counts[:-1], missing=float(counts[-1]))
 
 
 def _survey(

@@ -7,7 +7,7 @@ import attrs
 
 from hedgerow_core import Boosting, HedgerowWarning
 from hedgerow_plugins.growers.smooth.curves import CurveFit
-from hedgerow_plugins.growers.smooth.grower import prepare
+from hedgerow_plugins.growers.smooth.grower import SmoothStages
 from hedgerow_plugins.growers.smooth.interactions import TreeFit
 from hedgerow_plugins.growers.smooth.model import BinnedModel
 from hedgerow_plugins.learners.hybrid.inputs import GRAM_PASSES, choose_inputs
@@ -26,14 +26,13 @@ _LEAST_TURN = 0.2  # With less of the last part than this, the network or the tr
 _LEAST_ROUNDS = GRAM_PASSES + 2 * (FEWEST_STEPS + 1)
 
 
-class Stages:
+class Stages(SmoothStages):
     """Spends all of the budget. Where no network is tried, it asks exactly what `smooth` does."""
 
     def __init__(self, boosting: Boosting) -> None:
-        self._boosting, self._population = boosting, boosting.population
+        self._population = boosting.population
         self._kept_rounds = (self._population.rounds_left or 0) - (boosting.rounds or 0)
-        self._plan, self._survey, self._estimator = prepare(boosting)
-        self._share = self._population.remaining
+        super().__init__(boosting)
 
     @property
     def _rounds(self) -> float:
@@ -42,16 +41,14 @@ class Stages:
 
     def fit(self, earlier: tuple[Network, ...]) -> tuple[BinnedModel, BinnedModel]:
         """The model of the curves alone, and the whole one."""
-        plan, survey, estimator, share = self._plan, self._survey, self._estimator, self._share
-        start = attrs.evolve(BinnedModel.after(self._boosting.start, survey.grid), networks=earlier)
-        curves = CurveFit(start, survey, estimator, plan, share * (1 - plan.interaction_part))
+        plan, survey, estimator, share = self.plan, self.survey, self.estimator, self.share
+        curves = self.curves(earlier)
         curves.descend(math.ceil(_FIRST_STEPS * plan.steps))
         if not self._tries_network(curves):
             model = curves.descend(curves.steps_left)
-            trees = TreeFit(model, survey, estimator, plan)
-            return model, trees.grow(model, plan.trees, share * plan.interaction_part)
+            return model, self.interactions(model)
 
-        withheld = max(curves.share_left - _FINISHING_PART * share / len(start.shift) ** _FINISHING_POWER, 0.0)
+        withheld = max(curves.share_left - _FINISHING_PART * share / len(curves.model.shift) ** _FINISHING_POWER, 0.0)
         curves.share_left -= withheld
         model = curves.descend(curves.steps_left)
         network = NetworkFit(choose_inputs(model, survey, estimator, _GRAM_PART * share), estimator, share)
@@ -67,19 +64,19 @@ class Stages:
 
     def _tries_network(self, curves: CurveFit) -> bool:
         # The signal comes mostly from the minority classes.
-        commonest = max(float(self._boosting.summary.mean.max()), 0.5) if self._boosting.schema.classes else 0.5
-        signal = self._plan.signal * 4 * commonest * (1 - commonest)
+        commonest = max(float(self.boosting.summary.mean.max()), 0.5) if self.boosting.schema.classes else 0.5
+        signal = self.plan.signal * 4 * commonest * (1 - commonest)
         if signal < _LEAST_SIGNAL or curves.signal_to_noise < _LEAST_SIGNAL_TO_NOISE:
             return False
-        if too_few := self._rounds - curves.steps_left - self._plan.gram_passes < _LEAST_ROUNDS:
+        if too_few := self._rounds - curves.steps_left - self.plan.gram_passes < _LEAST_ROUNDS:
             message = "the backend's `rounds` leaves no round trips for the network of 'hybrid'; give it about 100"
             warnings.warn(message, HedgerowWarning, stacklevel=2)
         return not too_few
 
     def _finish(self, model: BinnedModel, network: NetworkFit, pilot: Evidence, with_trees: bool) -> BinnedModel:
         """A few trees show what the network misses, and the two share the rest of the budget by their gains."""
-        plan, population, share = self._plan, self._population, self._share
-        trees, part, scale = TreeFit(model, self._survey, self._estimator, plan), 0.0, pilot.scale
+        plan, population, share = self.plan, self._population, self.share
+        trees, part, scale = TreeFit(model, self.survey, self.estimator, plan), 0.0, pilot.scale
         if with_trees and (count := plan.trees_for(_TREE_PILOT_PART, self._rounds / 4)):
             grown = trees.grow(network.added_to(model, scale), count, _TREE_PILOT_PART * share)
             model = attrs.evolve(model, trees=grown.trees)

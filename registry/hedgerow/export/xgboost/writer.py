@@ -25,9 +25,9 @@ from hedgerow_core import (
     Loss,
     Schema,
     Tree,
-    left_shares,
     traits,
 )
+from hedgerow_plugins.trees.shapley import left_shares
 
 LABELS = "hedgerow_labels"  # the attribute that keeps what XGBoost has no place for
 _VERSION = [3, 1, 0]

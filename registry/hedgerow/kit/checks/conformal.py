@@ -14,14 +14,8 @@ from hedgerow.kit.checks.samples import sample_table
 from hedgerow.kit.checks.trial import EPSILONS, Trial
 from hedgerow.model import Conformal, conformal
 from hedgerow.spec import ConformalSpec
-from hedgerow_core import (
-    Array,
-    Floats,
-    HedgerowError,
-    Target,
-    interval_ends,
-    traits,
-)
+from hedgerow_core import Array, Floats, HedgerowError, Target, traits
+from hedgerow_plugins.calibrators.scorer import interval_ends
 
 _ALPHA = 0.2
 _ROUNDS = [(EPSILONS[0], 12, 150), (EPSILONS[0], 300, 12), (EPSILONS[1], 600, 8)]  # epsilon, rows, repeats

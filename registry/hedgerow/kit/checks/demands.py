@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow_core import Array, Resolver
+from hedgerow_core import Array
+from hedgerow_core.privacy.store import Resolver
 
 
 def require(holds: object, fault: str) -> None:

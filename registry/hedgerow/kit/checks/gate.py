@@ -13,7 +13,8 @@ from hedgerow.kit.checks.statistics import check_statistic
 from hedgerow.kit.checks.trial import Trial
 from hedgerow.spec import DataSpec
 from hedgerow.tables import read_rows
-from hedgerow_core import Backend, BackendContext, Contribution, Layout, Query, Release, Rows, Schema, Secret, traits
+from hedgerow_core import Backend, BackendContext, Contribution, Layout, Query, Release, Rows, Schema, traits
+from hedgerow_core.privacy.store import Secret
 
 _DRAWS = 400_000
 _STEPS = 1000  # the sensitivity at which noise is tried

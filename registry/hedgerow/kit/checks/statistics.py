@@ -16,13 +16,13 @@ from hedgerow_core import (
     LabelCounts,
     LabelQuery,
     Query,
-    Resolver,
     Rows,
     Stage,
     Statistic,
     Store,
     Sum,
 )
+from hedgerow_core.privacy.store import Resolver
 
 _USERS = 40
 

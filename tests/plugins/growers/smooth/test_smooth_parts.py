@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import samples
-from hedgerow_core import Answer, Column, Forest, HedgerowError, Rows
+from hedgerow_core import Column, Forest, HedgerowError, Rows
 from hedgerow_plugins.growers.smooth.basis import Basis, allocate
 from hedgerow_plugins.growers.smooth.conversion import to_trees
 from hedgerow_plugins.growers.smooth.gram import denoise_gram
@@ -14,12 +14,12 @@ from hedgerow_plugins.growers.smooth.proposals import Proposals
 from hedgerow_plugins.growers.smooth.shapes import find_shapes
 from hedgerow_plugins.growers.smooth.statistics import Residuals, ShapeSums
 from hedgerow_plugins.growers.smooth.terms import TermPrior
-from hedgerow_plugins.learners.summary import buy_summary
 from hedgerow_plugins.losses.values import Squared
 from hedgerow_plugins.questions.log import Log
-from hedgerow_plugins.statistics.counts import SIZES, sure_sizes
+from hedgerow_plugins.statistics.counts import SIZES
+from hedgerow_plugins.summaries.target import _sure_sizes, buy_summary
 from hedgerow_plugins.trees.grid import Grid
-from hedgerow_plugins.trees.predictor import BoostedTrees
+from hedgerow_plugins.trees.predictor import AdditiveModel
 
 COLUMNS = (
     Column("number", min=-5, max=5),
@@ -60,7 +60,7 @@ def test_the_converted_trees_predict_what_the_model_did(outputs, depth):
     rng = np.random.default_rng(outputs)
     model, rows = some_model(rng, outputs), some_rows(rng)
     forest = Forest(model.start.base, tuple(to_trees(model, COLUMNS, depth)))
-    assert BoostedTrees(forest, Squared()).margins(rows.features) == pytest.approx(model.margins(rows))
+    assert AdditiveModel(forest, Squared()).margins(rows.features) == pytest.approx(model.margins(rows))
 
 
 def test_what_rows_keep_of_one_model_never_shows_in_another():
@@ -211,7 +211,7 @@ def test_the_census_finds_a_target_within_loose_bounds():
 
 def test_noise_is_rarely_taken_for_users_with_many_rows():
     noise = np.random.default_rng(0).normal(0, 1000, (500, len(SIZES))).astype(np.int64)
-    assert np.mean([sure_sizes(Answer(each, 1.0, 1000.0))[SIZES > 10].any() for each in noise]) < 0.01
+    assert np.mean([_sure_sizes(each, 1000.0)[SIZES > 10].any() for each in noise]) < 0.01
 
 
 def test_log_questions_grow_by_a_constant_factor():

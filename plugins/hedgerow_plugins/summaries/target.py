@@ -1,18 +1,26 @@
-"""Private estimates of the few facts that training starts from, and the loss that they suggest."""
+"""Private estimates of the few facts that training starts from."""
 
 from collections.abc import Callable
+from functools import partial
 
 import attrs
 import numpy as np
 
-from hedgerow_core import EXPOSURE, Floats, Loss, Population, Purpose, Schema, Statistic, TargetSummary
-from hedgerow_plugins.learners.bulk import find_bulk
-from hedgerow_plugins.learners.tails import look_beyond, measure_totals, tail_length
-from hedgerow_plugins.learners.weights import mean_exposure
-from hedgerow_plugins.losses.classes import Logistic, Softmax
-from hedgerow_plugins.losses.means import Poisson, Tweedie
-from hedgerow_plugins.losses.values import Squared
+from hedgerow_core import (
+    Contribution,
+    Floats,
+    Layout,
+    Population,
+    Purpose,
+    Rows,
+    Statistic,
+    TargetSummary,
+)
+from hedgerow_core.schema import CLIPPED
 from hedgerow_plugins.statistics.counts import LARGEST_COUNT, SIZES, Count, TargetKinds, TargetSums, UserSizes
+from hedgerow_plugins.summaries.bulk import find_bulk
+from hedgerow_plugins.summaries.tails import look_beyond, measure_totals, tail_length
+from hedgerow_plugins.summaries.weights import mean_exposure
 
 _COVERED = 0.9  # This share of the users have all their rows counted in full.
 _CLEAR, _MOST_RECOUNT = 10, 0.2  # A count is repeated until it is this many times its noise, for at most this share.
@@ -21,39 +29,55 @@ _TAIL_SIGNAL = 30  # Their sizes show at this many users per standard deviation 
 _SPARE_ROUNDS = 12  # With no more round trips left than this, nothing is counted twice.
 _BELL = 2.0  # `tail_length` is 1.5 mean absolute deviations for normal values, and 1.7 for Laplace's.
 _STRAY = 0.05  # A count may have this many other values for each whole one.
-_SKEWED = 0.65  # Spread over mean is 0.5 for uniform values, 0.74 for exponential ones, and 2 for rare ones.
 _EXACT_PASSES, _PRECISE = 6, 1000  # Without privacy, passes go on until the spread is this many steps of the sum.
-_ROOM = 4  # A target that cannot reach this many times its mean has no long tail.
 # Beyond its noise, a mean that is read from bins is off by these parts of the spread and of its gap from the median.
 _BINNING_ERROR, _GAP_ERROR = 0.05, 0.2
 
 
-def buy_summary(population: Population, share: float) -> TargetSummary:
-    """Spend `share` on the target, and as much on the users' sizes if there is a user column.
+@attrs.frozen(eq=False)
+class OnColumn:
+    """Any statistic, of rows whose target is one column of a target that has several."""
 
-    It takes more where noise would hide the answer: with few users, a rare outcome or a loose range.
-    """
-    schema, sizes, row_cap = population.schema, np.array([[1.0, 0.0]]), 1.0
-    if schema.user:
-        counts = _sure_sizes(*_count(population, UserSizes(), share, "rows per user", Purpose.USERS, np.max)[:2])
-        sizes, below = np.stack([SIZES, counts], axis=1), np.cumsum(counts)
-        row_cap = float(SIZES[np.searchsorted(below, below[-1] * (_COVERED if population.private else 1))])
+    statistic: Statistic
+    position: int
 
-    def counted(rows: float, mean: Floats, holders: float) -> TargetSummary:
-        users = max(float(sizes[:, 1].sum()), rows / row_cap)
-        return TargetSummary(users, rows, row_cap, mean, 1.0, sizes=sizes, holders=holders)
+    def layout(self) -> Layout:
+        return self.statistic.layout()
 
-    if schema.classes is not None:
-        classes = Count(row_cap, max(len(schema.classes), 2))
-        counts, sigma, holders = _count(
-            population, classes, share, "class counts", Purpose.TARGET, lambda counts: counts.sum() - counts.max()
-        )
-        rows, counts = max(float(counts.sum()), sigma, 1.0), np.maximum(_positive(counts, sigma), 0.5)
-        mean = counts / counts.sum()
-        return attrs.evolve(counted(rows, mean, holders), mean_error=sigma * float(np.linalg.norm(mean)) / rows)
+    def contribute(self, rows: Rows) -> Contribution:
+        context = rows.context | {role: rows.context[role][:, self.position] for role in {CLIPPED} & {*rows.context}}
+        return self.statistic.contribute(attrs.evolve(rows, target=rows.target[:, self.position], context=context))
 
+
+def summarize_column(population: Population, position: int, share: float) -> TargetSummary:
+    """The summary of one of the target's columns, as if it were the whole target."""
+    schema = population.schema
+    if schema.further:
+        alone = attrs.evolve(schema, target=schema.targets[position], further=())
+        left = population.remaining
+        population, share = population.portion(left, alone, partial(OnColumn, position=position)), share / (left or 1)
+    return (summarize_number if population.schema.classes is None else summarize_classes)(population, share)
+
+
+def summarize_classes(population: Population, share: float) -> TargetSummary:
+    """Spend `share` on the classes, and more if they are rare. With a user column, as much goes to the users' sizes."""
+    users = _user_sizes(population, share)
+    classes = Count(users.row_cap, max(len(population.schema.classes or ()), 2))
     counts, sigma, holders = _count(
-        population, TargetKinds(row_cap), share / 2, "row count", Purpose.USERS, lambda counts: counts[1:].max()
+        population, classes, share, "class counts", Purpose.TARGET, lambda counts: counts.sum() - counts.max()
+    )
+    rows, counts = max(float(counts.sum()), sigma, 1.0), np.maximum(_positive(counts, sigma), 0.5)
+    mean = counts / counts.sum()
+    return attrs.evolve(
+        _counted(users, rows, holders), mean=mean, mean_error=sigma * float(np.linalg.norm(mean)) / rows
+    )
+
+
+def summarize_number(population: Population, share: float) -> TargetSummary:
+    """Spend a few times `share`, and more where noise would hide the answer: with few users or a loose range."""
+    schema, users = population.schema, _user_sizes(population, share)
+    counts, sigma, holders = _count(
+        population, TargetKinds(users.row_cap), share / 2, "row count", Purpose.USERS, lambda counts: counts[1:].max()
     )
     zeros, whole, other, clipped = (counts * (counts > sigma * np.array([2, 2, 2, 3]))).tolist()
     mostly_zero = sigma > 0 and zeros > max(whole + other + clipped + 3 * sigma, 4 * sigma)
@@ -62,7 +86,7 @@ def buy_summary(population: Population, share: float) -> TargetSummary:
     if max(whole, other) < 3 * sigma:  # They are too few to tell, so the range decides.
         is_count = schema.target.bounds[1] <= LARGEST_COUNT
     summary = attrs.evolve(
-        counted(rows, np.zeros(1), holders),
+        _counted(users, rows, holders),
         zeros=min(zeros, rows - sigma) / rows * (zeros > 3 * sigma),
         is_count=is_count,
         exposure=mean_exposure(population),
@@ -73,14 +97,18 @@ def buy_summary(population: Population, share: float) -> TargetSummary:
     return _with_exact_target(population, summary)
 
 
-def default_loss(schema: Schema, summary: TargetSummary) -> Loss:
-    """A log link for rates, and for skewed counts and amounts that cannot be negative."""
-    if schema.classes is not None:
-        return Softmax() if len(schema.classes) > 2 else Logistic()
-    (low, high), mean = schema.target.bounds, float(summary.mean[0])
-    if EXPOSURE in schema.context or (low >= 0 and summary.spread > _SKEWED * mean and 0 < _ROOM * mean < high):
-        return Poisson() if summary.is_count else Tweedie()
-    return Squared()
+def _user_sizes(population: Population, share: float) -> TargetSummary:
+    """A summary that knows only how many rows the users have."""
+    sizes, row_cap = np.array([[1.0, 0.0]]), 1.0
+    if population.schema.user:
+        counts = _sure_sizes(*_count(population, UserSizes(), share, "rows per user", Purpose.USERS, np.max)[:2])
+        sizes, below = np.stack([SIZES, counts], axis=1), np.cumsum(counts)
+        row_cap = float(SIZES[np.searchsorted(below, below[-1] * (_COVERED if population.private else 1))])
+    return TargetSummary(float(sizes[:, 1].sum()), 0.0, row_cap, np.zeros(1), 1.0, sizes=sizes)
+
+
+def _counted(summary: TargetSummary, rows: float, holders: float) -> TargetSummary:
+    return attrs.evolve(summary, users=max(summary.users, rows / summary.row_cap), rows=rows, holders=holders)
 
 
 def _count(

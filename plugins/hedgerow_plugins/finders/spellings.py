@@ -6,8 +6,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Mapping
 
-from hedgerow_core.errors import HedgerowWarning
-from hedgerow_core.schema import Label
+from hedgerow_core import HedgerowWarning, Label
 
 _MOST_NUMBERED_CLASSES = 10
 _MOST_SLIPS = 0.01  # This part of a label's rows may be in another letter case by mistake.

@@ -27,12 +27,12 @@ from hedgerow_core import (
     Schema,
     Statistic,
     TargetSummary,
-    has_log_link,
 )
-from hedgerow_plugins.learners.tails import best_clip, cut_off
+from hedgerow_core.losses import has_log_link
 from hedgerow_plugins.losses.means import Tweedie
 from hedgerow_plugins.statistics.counts import RELATIVE_WEIGHT
 from hedgerow_plugins.statistics.magnitudes import Magnitudes
+from hedgerow_plugins.summaries.tails import best_clip, cut_off
 
 _EDGES = 2.0 ** np.arange(-40, 51)
 # A count is repeated with the next share while it leaves doubt. A few heavy weights matter, so they start with more.

@@ -7,8 +7,8 @@ import attrs
 import numpy as np
 
 from hedgerow_core import Floats, Population, Purpose, TargetSummary
-from hedgerow_plugins.learners.bulk import Bulk, blend, fit_shapes, normal_masses
 from hedgerow_plugins.statistics.magnitudes import Magnitudes
+from hedgerow_plugins.summaries.bulk import Bulk, blend, fit_shapes, normal_masses
 
 _OCTAVES = 32  # The bins reach this far below the largest total that the target's range allows.
 _SMALL_OCTAVE = -8  # Under a very loose range they still reach down to here.

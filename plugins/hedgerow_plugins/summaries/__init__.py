@@ -1,0 +1,1 @@
+"""Private estimates of the facts that training starts from: the users, their weights and their target."""

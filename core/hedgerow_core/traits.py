@@ -134,6 +134,7 @@ class Predictor(_Traits):
         outside: The columns whose values lay mostly beyond their declared ranges.
         mean_exposure: The training rows' mean exposure, against which drift compares later tables.
         heaviest_weight: About the largest sample weight that training saw, which private metrics allow for.
+        coefficients: By name, each effect on the margin as {"value": ..., "interval": [low, high]}.
     """
 
     heads: tuple[float | str, ...] = ()
@@ -146,6 +147,7 @@ class Predictor(_Traits):
     outside: tuple[str, ...] = ()
     mean_exposure: float | None = None
     heaviest_weight: float | None = None
+    coefficients: Mapping[str, Any] | None = None
 
 
 @attrs.frozen
@@ -153,7 +155,7 @@ class Score(_Traits):
     """The traits of a score.
 
     Attributes:
-        interval: `interval(prediction, threshold)` makes it a score for numbers. See `IntervalScore`.
+        interval: `interval(prediction, threshold)` makes it an `IntervalScore`.
         range: Its lowest and highest value. Private thresholds then start from a finer grid.
         heads: `heads(alpha)` says what each column of a prediction holds: "point", "spread", or a quantile's level.
         validate: `validate(outputs)` refuses outputs that it cannot read, in place of the check for probabilities.

@@ -33,7 +33,8 @@ class ScaleEstimator:
         loss, schema, self._traits = boosting.loss, boosting.schema, traits.Loss.of(boosting.loss)
         self._tail = summary.tail if self._traits.least_clip < 1 else 1.0
         self._clip, self._longest = max(clip, self._traits.least_clip), longest_step(boosting)
-        self._numeric, self.log_link = schema.classes is None and not schema.further, has_log_link(loss)
+        self._numeric = schema.classes is None and not schema.further
+        self.log_link = self._numeric and has_log_link(loss)
         self._first_hessian = self._hessian(loss.start(summary))
         self._most_hessian = max(self._first_hessian, self._hessian(np.zeros_like(boosting.start.base)))
         self._blindness, kept = 0.0, _KEPT

@@ -11,6 +11,7 @@ from attrs.validators import gt, lt, optional
 from hedgerow.discovery import defaults
 from hedgerow.discovery.registry import Registry
 from hedgerow_core import Calibrator, Column, HedgerowError, Label, Promise, Schema, Score, Target, Task, traits
+from hedgerow_plugins.calibrators.subgroups import SHORTHAND, By
 
 # If true, an empty set gets the likeliest class. With "likeliest", every set does.
 NonEmpty: TypeAlias = Literal[True, False, "likeliest"]
@@ -35,6 +36,9 @@ class ConformalSpec:
     weight: str | None = None
     embedding: tuple[str, ...] | None = attrs.field(default=None, metadata={"shorthand": str})
     context: dict[str, tuple[str, ...]] = attrs.field(factory=dict, metadata={"shorthand": dict[str, str]})
+    within: tuple[By, ...] = attrs.field(default=(), metadata={"sparse": True, "shorthand": SHORTHAND})
+    side: Literal["both", "upper", "lower"] = attrs.field(default="both", metadata={"sparse": True})
+    adjust: str | None = attrs.field(default=None, metadata={"sparse": True})
 
     @staticmethod
     def expand(data: Any) -> Any:

@@ -1,5 +1,6 @@
 """A model's predictions as a table."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
@@ -10,8 +11,8 @@ from hedgerow.model import Model
 from hedgerow_core import Array, Bools, HedgerowError, Label
 
 
-def prediction_table(model: Model, table: Any) -> pl.DataFrame:
-    """A column or several for each output that needs no argument.
+def prediction_table(model: Model, table: Any, at: Sequence[float] = (), levels: Sequence[float] = ()) -> pl.DataFrame:
+    """A column or several for each output that needs no argument, then `cdf_` for each `at`, and `quantile_`.
 
     These are `prediction`, any `decision`, `set` or `lower` and `upper`, and a `probability_` column for each class.
     Where the target has several columns, a name such as `lower` ends in that of the column.
@@ -30,6 +31,10 @@ def prediction_table(model: Model, table: Any) -> pl.DataFrame:
     if "probabilities" in offers:
         by_class = zip(classes or (), offers["probabilities"](predicted).T, strict=True)
         columns |= {f"probability_{label}": pl.Series(each) for label, each in by_class}
+    for name, prefix, arguments in (("distribution", "cdf", at), ("quantiles", "quantile", levels)):
+        if arguments:
+            by_argument = zip(arguments, model._offer(name)(predicted, list(arguments)).T, strict=True)
+            columns |= {f"{prefix}_{argument:.15g}": pl.Series(each) for argument, each in by_argument}
     return pl.DataFrame(columns)
 
 

@@ -21,6 +21,9 @@ def calibrate(
     score: str | None = None,
     calibrator: str | None = None,
     group: str | None = None,
+    within: list[str] | None = None,
+    side: str | None = None,
+    adjust: str | None = None,
     epsilon: float | None = None,
     ledger: Path | None = None,
     user: str | None = None,
@@ -48,6 +51,12 @@ def calibrate(
         The name of a calibrator.
     group
         The column of groups, for a calibrator that reads them.
+    within
+        A column within each of whose categories or bands coverage must hold. May be repeated.
+    side
+        "upper" or "lower" for a bound on one side, or "both".
+    adjust
+        Also move the predictions to fit this table: "platt" or, for classes, "venn_abers".
     epsilon
         The budget of this calibration. By default it is that of the model's spec.
     ledger
@@ -63,6 +72,7 @@ def calibrate(
     charged = model_budget(trained.spec, privacy, new_users).ledger
     check_output(output, model, data, Path(charged.file) if charged else None)
     conformal = _given(alpha=alpha, confidence=confidence, score=score, calibrator=calibrator, group=group)
+    conformal |= _given(within=within, side=side, adjust=adjust)
     result = trained.calibrate(open_data(data, reading), privacy=privacy, user=user, new_users=new_users, **conformal)
     result.save(output)
     print(printable(summary.aligned(summary.facts(result) | {"Saved": str(output)})))

@@ -24,14 +24,27 @@ def options(cls: type) -> dict[str, "attrs.Attribute[Any]"]:
     return {field.metadata.get("option", field.alias): field for field in attrs.fields(cls) if field.init}
 
 
+def plugin_keys(cls: type, names: Callable[[str], list[str]]) -> dict[str, str]:
+    """The further keys of a class, each named after a plugin, and the field that each sets."""
+    fields = options(cls)
+    kinds = {name: field.metadata["keyed"] for name, field in fields.items() if "keyed" in field.metadata}
+    return {key: name for name, kind in kinds.items() for key in names(kind) if key not in fields}
+
+
 class Codec:
     """A class may also define `expand(data)` to accept shorthand, and a field a plain `metadata={"default": ...}`.
 
     With `metadata={"written": function}`, a field's value goes through that function as it is written.
+    With `metadata={"keyed": kind}`, a plugin of that kind may also be chosen by a key of its own name.
     """
 
-    def __init__(self, find: Callable[[str, object], type], name_of: Callable[[str, object], str]) -> None:
-        self._find, self._name_of = find, name_of
+    def __init__(
+        self,
+        find: Callable[[str, object], type],
+        name_of: Callable[[str, object], str],
+        names: Callable[[str], list[str]],
+    ) -> None:
+        self._find, self._name_of, self._names = find, name_of, names
         self._converter = converter = cattrs.Converter(unstruct_collection_overrides={tuple: list})
         converter.register_structure_hook_factory(attrs.has, self._class_reader)
         converter.register_unstructure_hook_factory(attrs.has, self._class_writer)
@@ -60,7 +73,7 @@ class Codec:
         try:
             return self._converter.structure(data, kind)
         except (cattrs.BaseValidationError, ValueError, TypeError, KeyError, OverflowError) as error:
-            raise HedgerowError("\n".join(islice(_problems(error, path), 10))) from None
+            raise HedgerowError("\n".join(islice(_problems(error, path, self._names), 10))) from None
 
     def _read_plugin(self, kind: Kind, data: Any, _: object) -> Any:
         if attrs.has(type(data)):
@@ -82,14 +95,27 @@ class Codec:
         read: Any = make_dict_structure_fn(cls, self._converter, _cattrs_forbid_extra_keys=True, **_renames(cls))
         given = {name: field.metadata["default"] for name, field in fields.items() if "default" in field.metadata}
         short = {field.alias: name for name, field in fields.items()}
-        expand = getattr(cls, "expand", lambda data: data)
+        expand, keyed = getattr(cls, "expand", lambda data: data), plugin_keys(cls, self._names)
 
         def read_table(data: Any, _: object) -> Any:
             if not isinstance(data := expand(data), Mapping):
                 raise plain.expected("a table", data)
-            return read(given | {short.get(key, key): value for key, value in data.items()}, cls)
+            data = {short.get(key, key): value for key, value in data.items()}
+            for key in [key for key in data if key in keyed]:
+                if data.get(keyed[key]) is not None:
+                    raise HedgerowError(f"{key} sets {keyed[key]}, which is set already")
+                data[keyed[key]] = self._keyed_plugin(fields[keyed[key]].metadata["keyed"], key, data.pop(key))
+            return read(given | data, cls)
 
         return read_table
+
+    def _keyed_plugin(self, kind: str, name: str, value: Any) -> Any:
+        """The plugin of a key, whose value is a table of its options, or else its first option."""
+        if not isinstance(value, Mapping):
+            if (first := next(iter(options(self._find(kind, name))), None)) is None:
+                raise HedgerowError(f"{name} takes no value; write {name} = {{}}")
+            value = {first: value}
+        return {**value, "use": name}
 
     def _class_writer(self, cls: type) -> Callable[[Any], Any]:
         overrides = _renames(cls)
@@ -151,7 +177,7 @@ def _is_number(data: Any) -> bool:
     return isinstance(data, Real) or (isinstance(data, str) and data[:1].isdigit())
 
 
-def _problems(error: BaseException, path: str) -> Iterator[str]:
+def _problems(error: BaseException, path: str, plugins: Callable[[str], list[str]]) -> Iterator[str]:
     """One line for each fault, led by its path."""
 
     def below(name: object) -> str:
@@ -163,22 +189,25 @@ def _problems(error: BaseException, path: str) -> Iterator[str]:
         for inner in unplaced:
             # attrs' validators lead their message with the field's name.
             named = re.fullmatch(r"'(\w+)' (.*)", str(inner.args[0]) if inner.args else "")
-            yield from (
-                [f"{below(names[named[1]])}: {named[2]}"] if named and named[1] in names else _problems(inner, path)
-            )
+            if named and named[1] in names:
+                yield f"{below(names[named[1]])}: {named[2]}"
+            else:
+                yield from _problems(inner, path, plugins)
         for inner, note in placed:
             place = below(names[note.name])
-            yield from [f"{place}: this is required"] if isinstance(inner, KeyError) else _problems(inner, place)
+            missing = isinstance(inner, KeyError)
+            yield from [f"{place}: this is required"] if missing else _problems(inner, place, plugins)
     elif isinstance(error, cattrs.IterableValidationError):
         items, others = error.group_exceptions()
         for inner, place in [
             *((inner, below(item.index)) for inner, item in items),
             *((inner, path) for inner in others),
         ]:
-            yield from _problems(inner, place)
+            yield from _problems(inner, place, plugins)
     elif isinstance(error, cattrs.ForbiddenExtraKeysError):
+        known = [*options(error.cl), *plugin_keys(error.cl, plugins)]
         for key in sorted(map(str, error.extra_fields)):
-            yield f"{below(key)}: unknown key; {suggestion(key, options(error.cl))}"
+            yield f"{below(key)}: unknown key; {suggestion(key, known)}"
     else:
         message = error.args[0] if error.args else repr(error)
         yield f"{path}: {message}" if path else str(message)

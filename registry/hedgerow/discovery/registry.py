@@ -43,7 +43,7 @@ class Registry:
         for plugin in self.plugins:
             self._claims.setdefault((plugin.kind, plugin.name), {})[plugin.cls] = plugin.package
         self._names = {(plugin.kind, plugin.cls): plugin.name for plugin in reversed(self.plugins)}
-        self.codec = Codec(self.find, self.name_of)
+        self.codec = Codec(self.find, self.name_of, self.names)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process finds the plugins for itself."""
@@ -93,7 +93,7 @@ class Registry:
     ) -> "Registry":
         """A registry that writes values of these classes as `refer(value)`, and reads `look_up(data, kind)`."""
         other = object.__new__(Registry)
-        vars(other).update(vars(self), codec=Codec(self.find, self.name_of))
+        vars(other).update(vars(self), codec=Codec(self.find, self.name_of, self.names))
         other.codec.override(kinds, refer, look_up)
         return other
 

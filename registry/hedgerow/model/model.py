@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import attrs
@@ -27,7 +27,7 @@ from hedgerow.storage.model_file import model_text, write_model
 from hedgerow.tables import Labelled, open_table, read_context, read_features, read_rows
 from hedgerow.tables.names import listed
 from hedgerow.tables.rows import prediction_schema, read_frame
-from hedgerow_core import Array, Bools, Cases, Floats, HedgerowError, Label
+from hedgerow_core import Array, Bools, Cases, Floats, HedgerowError, Label, traits
 from hedgerow_core.learning import predict_rows
 from hedgerow_core.privacy.accountant import compose
 
@@ -74,6 +74,13 @@ class Model(ModelContents):
         return self.evaluation.plain() if self.evaluation else {}
 
     @property
+    def coefficients(self) -> dict[str, dict[str, Any]]:
+        """A linear model's effects on the margin, by name: each with its `value` and its 95% `interval`."""
+        if not (coefficients := traits.Predictor.of(self.predictor).coefficients):
+            raise HedgerowError('this model has no coefficients; those of `use = "linear"` under [model] have')
+        return {name: dict(each) for name, each in coefficients.items()}
+
+    @property
     def sha256(self) -> str:
         """The hash of the file that `save` writes."""
         return hashlib.sha256(model_text(self, self._registry).encode()).hexdigest()
@@ -85,8 +92,7 @@ class Model(ModelContents):
 
     def output(self, name: str, table: Any, *arguments: Any) -> Array:
         """One of the `outputs` for each row. `arguments` are the output's own, such as a quantile's level."""
-        if not (offer := (offers := self._offers()).get(name)):
-            raise HedgerowError(f"{self._lacking(name)}; it offers {listed(list(offers), len(offers))}")
+        offer = self._offer(name)
         return offer(self._predicted(table, offer.calibrated), *arguments)
 
     def predict(self, table: Any) -> Array:
@@ -107,6 +113,14 @@ class Model(ModelContents):
     def predict_interval(self, table: Any, alpha: Alpha = None) -> Floats:
         """(N, 2) lower and upper ends, or (N, T, 2) for a target of T columns. A list of alphas adds a last axis."""
         return self.output("interval", table, alpha)
+
+    def predict_cdf(self, table: Any, at: float | Sequence[float]) -> Floats:
+        """The chance that each row's target is at most `at`: (N,), or (N, T) for a list."""
+        return self.output("distribution", table, at)
+
+    def predict_quantile(self, table: Any, level: float | Sequence[float]) -> Floats:
+        """The value that each row's target stays at or under with the chance `level`: (N,), or (N, T) for a list."""
+        return self.output("quantiles", table, level)
 
     def predict_all(self, table: Any, unlisted: bool = False) -> tuple[Floats, Array | None]:
         """From one pass: probabilities, or values with the point first; and the sets or intervals, if there are any."""
@@ -288,11 +302,18 @@ class Model(ModelContents):
         if name in ("set", "interval") and self.calibration:
             other, target = ("interval", "numbers") if name == "set" else ("set", "classes")
             return f"this model's score is for {target}, so use predict_{other}"
+        if name in ("distribution", "quantiles") and self.classes is None:
+            return "this model has no distribution: calibrate it with the score 'signed'"
         return _LACKING.get(name, f"this model has no output {name!r}")
 
     @functools.cached_property
     def _kind_offers(self) -> dict[str, Offer]:
         return {name: Offer(each) for name, each in self.kind.outputs(self.schema, self.predictor).items()}
+
+    def _offer(self, name: str) -> Offer:
+        if name not in (offers := self._offers()):
+            raise HedgerowError(f"{self._lacking(name)}; it offers {listed(list(offers), len(offers))}")
+        return offers[name]
 
     def _offers(self) -> dict[str, Offer]:
         offers = dict(self._kind_offers)

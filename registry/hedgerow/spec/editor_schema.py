@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias, Union, get_args, get_origin
 import attrs
 
 from hedgerow.discovery import plain
-from hedgerow.discovery.codec import options
+from hedgerow.discovery.codec import options, plugin_keys
 from hedgerow.discovery.kinds import KINDS, Kind
 from hedgerow.discovery.registry import Registry, installed
 from hedgerow.spec.sections import FeatureSpec, Spec
@@ -69,6 +69,9 @@ class _Shapes:
             properties |= dict.fromkeys(spellings, self._option(field))
             if _is_required(field):
                 required.append({"anyOf": [{"required": [spelling]} for spelling in spellings]})
+        for key, name in plugin_keys(cls, self.registry.names).items():
+            plugin = self.table(self.registry.find(options(cls)[name].metadata["keyed"], key))
+            properties[key] = {"anyOf": [plugin, *list(plugin["properties"].values())[:1]]}
         table = {"type": "object", "properties": properties, "additionalProperties": False}
         return {"description": inspect.cleandoc(cls.__doc__ or ""), **table} | ({"allOf": required} if required else {})
 

@@ -90,13 +90,13 @@ class FeatureSpec:
 
 @attrs.frozen
 class DataSpec:
-    """What is public about the table."""
+    """What is public about the table. A key that is named after a kind of target, such as `event`, selects it."""
 
     target: str
     features: dict[str, FeatureSpec]
     classes: tuple[Label, ...] | None = None
     target_range: tuple[float, ...] | None = None
-    target_type: Target | None = None
+    target_type: Target | None = attrs.field(default=None, metadata={"keyed": "target"})
     user: str | None = None
     exposure: str | None = None
     sample_weight: str | None = None
@@ -249,9 +249,13 @@ def _no_privacy(registry: Registry) -> PrivacySpec:
 
 @attrs.frozen
 class EvaluationSpec:
-    """Private metrics, from users who neither train nor calibrate. `holdout` is each user's chance of being one."""
+    """Private metrics, from users who neither train nor calibrate. `holdout` is each user's chance of being one.
+
+    They are also given for each category or band of the columns in `by`, which defaults to `conformal.within`.
+    """
 
     holdout: float | None = attrs.field(default=None, validator=optional([gt(0), lt(1)]))
+    by: tuple[Any, ...] | None = attrs.field(default=None, metadata={"sparse": True})
 
 
 @attrs.frozen
@@ -304,7 +308,7 @@ class Spec:
         """The spec with each open holdout set for so many `users`."""
         size, evaluation = Size(users, self.privacy.noise), self.evaluation
         if evaluation and evaluation.holdout is None:
-            evaluation = EvaluationSpec(size.holdout(_EVALUATED, _METRIC_ALPHA, _METRIC_PARTS))
+            evaluation = attrs.evolve(evaluation, holdout=size.holdout(_EVALUATED, _METRIC_ALPHA, _METRIC_PARTS))
         plan = self.calibration.sized(size, self.first_schema(), self._evaluated)
         return attrs.evolve(self, conformal=plan.conformal, decision=plan.decision, evaluation=evaluation)
 

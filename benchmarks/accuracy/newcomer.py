@@ -24,11 +24,12 @@ BOOSTING = {"n_estimators": 150, "learning_rate": 0.03, "num_leaves": 6, "min_ch
 
 
 def starter_spec(table: Table) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(printed := io.StringIO()):
+    with tempfile.TemporaryDirectory() as folder:
         table.rows.to_csv(path := Path(folder, "table.csv"), index=False)
-        with contextlib.redirect_stderr(io.StringIO()):
+        with contextlib.redirect_stdout(printed := io.TextIOWrapper(io.BytesIO())):
             main(["init", str(path), "--target", table.data["target"]])
-    return tomllib.loads(printed.getvalue())
+    printed.seek(0)
+    return tomllib.loads(printed.read())
 
 
 def without_privacy(table: Table, trains: np.ndarray) -> tuple[list[np.ndarray], float]:

@@ -17,6 +17,8 @@ SAMPLE_WEIGHT = "sample_weight"  # It says how much a row counts.
 TRAINING_ROLES = (EXPOSURE, SAMPLE_WEIGHT)
 CLIPPED = "clipped"  # It marks the rows whose target lay beyond its range.
 
+CENSORED = "(censored)"  # As the first category of a target's further column, it stands for all unlisted labels.
+
 _PART_CELLS, _PART_ROWS = 2**19, 2048  # about so many features stay in the cache, and are worth a call
 
 

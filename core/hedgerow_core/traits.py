@@ -165,6 +165,11 @@ class Score(_Traits):
         aside: The share of the calibration users that `fit` gets. With 0, `fit` is not called.
         true_class: `true_class(prob, labels, u)` is a faster way to each row's score for its label.
         sets: `sets(prob, u, thresholds)` is a faster way to the classes within each row's threshold.
+        prepare: `prepare(population, predictor)` gives the score to calibrate and to save. It may make one round trip
+            to the calibration users, for a small part of their budget.
+        weights: `weights(target)` gives how much each row counts in calibration and in coverage, from 0 to 1. It is
+            for targets that are not always observed.
+        assumption: What the guarantee rests on besides exchangeability, as a sentence that is printed after it.
     """
 
     interval: Method = None
@@ -177,6 +182,9 @@ class Score(_Traits):
     aside: float = attrs.Factory(lambda self: 0.25 if self.fit else 0.0, takes_self=True)
     true_class: Method = None
     sets: Method = None
+    prepare: Method = None
+    weights: Method = None
+    assumption: str = ""
 
 
 @attrs.frozen

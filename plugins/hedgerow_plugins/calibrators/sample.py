@@ -67,13 +67,14 @@ class Sample:
         return self.source.scorer.score
 
     def by(self, grouping: Grouping, aside: float = 0.0) -> Thresholds:
-        users, whole = self.gate.schema.user is not None, self.promise.cover == "user"
+        weighted, whole = bool(self.source.scorer.traits.weights), self.promise.cover == "user"
+        users = weighted or self.gate.schema.user is not None
         scores = GroupedScores(self.source, grouping, users, whole, aside)
         weighting: Weighting = "whole"
         if users and whole and grouping.count > 1:
             weighting = "worst"
         elif users and not whole:
-            weighting = "spread" if isinstance(grouping, Everyone) else "partial"
+            weighting = "spread" if isinstance(grouping, Everyone) and not weighted else "partial"
         if not grouping.count:
             return ByGroup(grouping, ())
         if not self.gate.private:
@@ -97,7 +98,7 @@ class Sample:
         if predictor and scorer.targets > 1:
             columns = predictor.predict(np.zeros((1, len(schema.features)), np.float32)).shape[1]
         values = self.gate.reveal(OpenScores(self.source, widths, columns if outputs else 0))
-        values = values[~np.isnan(values[:, 1])] if schema.user is not None else values
+        values = values[~np.isnan(values[:, 1])] if schema.user is not None or scorer.traits.weights else values
         labels, *parts, read = np.hsplit(values[:, 2:], np.cumsum([scorer.targets, *widths.values()]))
         context = {
             role: part if role == "embedding" or widths[role] > 1 else part[:, 0]

@@ -36,6 +36,11 @@ class Source:
         cases, target = self.labelled(rows)
         return cases, target, self.scorer.true_scores(cases, target)
 
+    def weights(self, rows: Rows) -> Floats | float:
+        """How much each row counts, from 0 to 1, if the score weighs rows."""
+        weights = self.scorer.traits.weights
+        return np.clip(weights(rows.target), 0.0, 1.0) if weights else 1.0
+
 
 @attrs.frozen(eq=False)
 class OnOutputs:

@@ -13,7 +13,7 @@ from hedgerow_plugins.calibrators.source import Source
 from hedgerow_plugins.kernels.draws import row_draws
 
 _STEPS = 2**16  # in one user's weight
-_HOLD_OUT, _PICK = -1, -2  # the streams of draws that hold a user out, and pick one of their rows
+_HOLD_OUT, _PICK, _KEEP = -1, -2, -3  # These draws hold a user out, pick one of their rows, and keep it by its weight.
 
 
 @attrs.frozen(eq=False)
@@ -59,7 +59,8 @@ class GroupedScores:
         if self.whole:
             worst = (place == size - 1).astype(np.float64)
             return [scores, groups, worst, worst * size / rows.user_sizes()]
-        return [scores, groups, ((place + 1) * steps // size - place * steps // size) / steps if steps else 1 / size]
+        weights = ((place + 1) * steps // size - place * steps // size) / steps if steps else 1 / size
+        return [scores, groups, weights * self.source.weights(rows)]
 
 
 @attrs.frozen(eq=False)
@@ -118,6 +119,8 @@ class OpenScores:
         if rows.starts is not None:
             place, size = _places(rows, np.zeros(len(rows), np.int64), scores)
             coins[place != (_user_draws(rows, cases.key, _PICK) * size).astype(np.int64)] = np.nan
+        if self.source.scorer.traits.weights:
+            coins[_user_draws(rows, cases.key, _KEEP) >= self.source.weights(rows)] = np.nan
         context = (rows.context[role] for role in self.widths)
         return Contribution(np.column_stack([scores, coins, target, *context, *[cases.outputs] * bool(self.outputs)]))
 

@@ -11,7 +11,7 @@ from hedgerow.discovery.registry import Registry
 from hedgerow.spec import ConformalSpec
 from hedgerow.spec.calibration import CalibrationPlan, interval_limits
 from hedgerow.spec.decision import DecisionSpec
-from hedgerow_core import Decision, DecisionCalibrator, HedgerowError, Population, Predictor, Score, Target
+from hedgerow_core import Decision, DecisionCalibrator, HedgerowError, Population, Predictor, Score, Target, traits
 from hedgerow_plugins.calibrators.sample import Sample
 from hedgerow_plugins.calibrators.scorer import Scorer
 from hedgerow_plugins.calibrators.target_range import within_range
@@ -40,6 +40,7 @@ def calibrate_on(
         warn_if_unmet(decision, population.private)
     if plan.conformal:
         spec = plan.conformal.with_defaults(population.schema, registry, kind)
+        spec.check(population.schema, population.private)  # The default score is known only now.
         calibration = _set_thresholds(spec, population, predictor, seed, registry)
         warn_if_unbounded(calibration, population.schema, holdout)
     return calibration, decision
@@ -72,8 +73,9 @@ def fitted_score(
 def _set_thresholds(
     spec: ConformalSpec, population: Population, predictor: Predictor | None, seed: int | None, registry: Registry
 ) -> Calibration:
-    schema = population.schema
-    scorer, promise = Scorer.of(spec.score, seed, alpha=spec.alpha, targets=len(schema.targets)), spec.promise(schema)
+    schema, prepare = population.schema, traits.Score.of(spec.score).prepare
+    score = prepare(population, predictor) if prepare else spec.score
+    scorer, promise = Scorer.of(score, seed, alpha=spec.alpha, targets=len(schema.targets)), spec.promise(schema)
     if not schema.further and (limits := interval_limits(schema.target)):
         scorer = within_range(scorer, population, *limits, promise)
     assert spec.calibrator is not None

@@ -56,7 +56,8 @@ def calibration_statement(calibration: Calibration, schema: Schema) -> str:
     """The calibration's guarantee, and what makes it of little use."""
     if calibration.guarantee is None:
         return f"None stated by the calibrator {calibration.calibrator!r}."
-    return statement(calibration.guarantee, schema) + _shortfall(calibration, schema)
+    claim = " ".join(filter(None, [statement(calibration.guarantee, schema), calibration.scorer.traits.assumption]))
+    return claim + _shortfall(calibration, schema)
 
 
 def _shortfall(calibration: Calibration, schema: Schema) -> str:

@@ -70,7 +70,8 @@ class CalibrationPlan:
 
     def rounds(self, schema: Schema) -> int:
         """The round trips that setting the thresholds and the cut-off may take."""
-        limited = self.conformal and not schema.further and interval_limits(schema.target)
+        # One more checks the target's range or, for a target of several columns, prepares the score.
+        limited = self.conformal and (schema.further or interval_limits(schema.target))
         return _THRESHOLD_ROUNDS * (bool(self.conformal) + bool(self.decision)) + bool(limited)
 
     def extend(self, schema: Schema, private: bool, mechanism: Mechanism) -> Schema:

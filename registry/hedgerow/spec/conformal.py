@@ -143,6 +143,8 @@ class ConformalSpec:
         if self.score is not None and bool(score.interval) == classes:
             fault = "numbers, but the target has classes" if classes else "classes, but the target is a number"
             raise HedgerowError(f"conformal.score: this score is for {fault}")
+        if score.weights and self.cover == "user":
+            raise HedgerowError("conformal.cover: this score weighs rows, so it cannot cover a user's rows at once")
         if self.non_empty and not classes:
             raise HedgerowError("conformal.non_empty: this is for sets of classes; an interval is never empty")
         if self.alphas and not classes:

@@ -32,7 +32,7 @@ from hedgerow_core.privacy.budget import Budget
 from hedgerow_core.privacy.gate import Gate
 from hedgerow_core.privacy.history import Holdouts
 from hedgerow_core.privacy.noise import Curator
-from hedgerow_core.privacy.store import Secret
+from hedgerow_core.privacy.store import LaterJob, Secret
 
 Progress = Callable[[Stage, float], None]
 Results = Mapping[str, Any]
@@ -55,12 +55,25 @@ class Step:
     rounds: int = 0
 
 
+@attrs.frozen
+class Remote:
+    """In place of a table, the users of a `later` job at the sites of a `backend`, which is handed `table`.
+
+    The sites are greeted with the `spec`.
+    """
+
+    table: Any
+    backend: Backend
+    spec: dict[str, Any]
+    later: LaterJob
+
+
 class Runner:
     """One fit, calibration, update or evaluation. Making it charges the ledger, and leaving it settles the charge.
 
     Args:
         kind: What the history and the ledger call the job.
-        table: Whatever the backend reads, or `Rows` that are encoded already.
+        table: Whatever the backend reads, `Rows` that are encoded already, or `Remote` users.
         schema: The columns, as far as they are known at the start.
         privacy: The budget, which each stage may spend in full.
         registry: Where plugins are found.
@@ -87,6 +100,9 @@ class Runner:
         progress: Progress = lambda stage, done: None,
         beside: str | None = None,
     ) -> None:
+        self._later: LaterJob | None = None
+        if isinstance(table, Remote):
+            table, backend, spec, self._later = table.table, table.backend, table.spec, table.later
         self._registry, self._spec, self._progress = registry, spec or {}, progress
         self._backend: Backend = backend or registry.load({}, Backend)
         self._noise_key = Secret.from_seed(privacy.noise_seed)
@@ -173,7 +189,16 @@ class Runner:
         self._opened = None
         self._rows.close()
         context = BackendContext(
-            schema, holdouts, self.split, self._noise_key, self._read, self._registry, self._spec, Spec, parquet_files
+            schema,
+            holdouts,
+            self.split,
+            self._noise_key,
+            self._read,
+            self._registry,
+            self._spec,
+            Spec,
+            parquet_files,
+            self._later,
         )
         exact, account = self._rows.enter_context(self._backend.open(self.table, context)), self._spending.account
         if federation := traits.Store.of(exact).federation:

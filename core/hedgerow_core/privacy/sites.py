@@ -5,13 +5,15 @@ from typing import Any, Protocol, runtime_checkable
 import attrs
 
 from hedgerow_core.privacy.history import Federation, Holdouts
-from hedgerow_core.privacy.store import Resolver, Store
+from hedgerow_core.privacy.store import LaterJob, Resolver, Store
 from hedgerow_core.schema import Schema
+
+SITE_COLUMN = "site"  # A site fills a category of this name with its own name, if that is one of its labels.
 
 
 @attrs.frozen
 class SiteFit:
-    """A fit, as its coordinator describes it to a site."""
+    """A fit, or a `later` job for its model, as the coordinator describes it to a site."""
 
     name: str  # the same when the fit is resumed
     schema: Schema
@@ -19,6 +21,7 @@ class SiteFit:
     federation: Federation
     run: str = ""  # what the transport calls it, for the site's log
     salts: dict[str, str] = attrs.field(factory=dict, metadata={"sparse": True})  # from the sites' offers, by name
+    later: LaterJob | None = attrs.field(default=None, metadata={"sparse": True})
 
 
 @attrs.frozen

@@ -7,9 +7,15 @@ from typing import Any
 import numpy as np
 
 from hedgerow_core.arrays import Array
+from hedgerow_core.privacy.history import Holdouts, Stage
 from hedgerow_core.privacy.store import Secret
 
 _BLOCK = 8192  # ids hashed at a time, so that the intermediate arrays stay in the cache
+
+
+def held_stages(holdouts: Holdouts) -> list[Stage]:
+    """The stages that have a share, in a fixed order, so that one secret always gives one split."""
+    return sorted((stage for stage, share in holdouts.items() if share), key=lambda stage: (stage == "evaluate", stage))
 
 
 def split_users(

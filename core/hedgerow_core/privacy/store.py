@@ -6,7 +6,7 @@ import math
 import secrets
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol, Self
+from typing import Any, Literal, Protocol, Self
 
 import attrs
 
@@ -119,6 +119,28 @@ class Resolver(Protocol):
 
 
 @attrs.frozen
+class FitSplit:
+    """What sites call a fit, and its holdouts. With its own secret, each can then tell which of its users trained."""
+
+    name: str
+    holdouts: Holdouts
+
+
+@attrs.frozen
+class LaterJob:
+    """A job at sites for the model of an earlier `fit`. It reads a held-out `stage` of that fit, or new users."""
+
+    kind: Literal["calibration", "evaluation"]
+    fit: FitSplit | None
+    stage: Stage | None
+
+
+def job_name(split: Secret) -> str:
+    """What sites call the job whose coordinator has this key. It is public, and tells nothing of the key."""
+    return split.derive("fit").hex()[:32]
+
+
+@attrs.frozen
 class BackendContext:
     """What a backend needs to hold the rows of one fit."""
 
@@ -133,6 +155,7 @@ class BackendContext:
     # The files of a Parquet table, for workers to read. Each has the lengths of its `row_groups`, and its
     # `read(start, stop)` gives those rows' wanted columns as a polars frame.
     parquet_files: Callable[[Any, Schema], Sequence[Any]] = lambda table, schema: ()
+    later: LaterJob | None = None  # for sites, if the job is not a fit
 
 
 class Backend(Protocol):

@@ -11,7 +11,7 @@ import attrs
 import numpy as np
 
 from hedgerow_core import Array, BackendContext, Bools, Column, Label, LabelCounts, LabelQuery, Rows, Schema, Stage
-from hedgerow_core.privacy.split import siphash, split_users
+from hedgerow_core.privacy.split import held_stages, siphash, split_users
 from hedgerow_core.schema import CLIPPED
 from hedgerow_plugins.kernels.arrays import empty
 from hedgerow_plugins.kernels.jit import inner, kernel
@@ -24,8 +24,7 @@ _FEW = 50_000  # numpy hashes this many ids in less time than it takes to load a
 def split_stages(rows: Rows, context: BackendContext) -> dict[Stage, Rows]:
     """The rows of each stage, with each user's rows side by side."""
     order = None if context.schema.user is None else _by_user(rows.user)
-    # The order is fixed, so that one secret always gives one split.
-    held = sorted((stage for stage, share in context.holdouts.items() if share), key=lambda s: (s == "evaluate", s))
+    held = held_stages(context.holdouts)
     shares = [context.holdouts[stage] for stage in held]
     parts: dict[Stage, Rows] = dict.fromkeys(("train", *context.holdouts), rows.take(np.arange(0)))
     if shares in ([], [1.0]):

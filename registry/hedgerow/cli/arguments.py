@@ -3,7 +3,7 @@
 import tempfile
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Group, Parameter
 
@@ -23,6 +23,33 @@ def open_data(data: Data | Path, options: FileOptions) -> "TableFile":
     from hedgerow.tables import TableFile
 
     return TableFile(_sources(data), options)
+
+
+def open_users(data: Data | None, options: FileOptions, backend: Path | None) -> dict[str, Any]:
+    """The arguments that tell a model's later job where its rows are: in a table, or else at its sites."""
+    from hedgerow.files.documents import read_document
+    from hedgerow_core import HedgerowError
+
+    if data and backend:
+        raise HedgerowError("--backend is for a job at the sites, which takes no table")
+    if backend is None:
+        return {"table": open_data(data, options) if data else None}
+    if not (isinstance(spec := read_document(backend), dict) and isinstance(spec.get("backend"), dict)):
+        raise HedgerowError(f"--backend: {backend} has no [backend]")
+    return {"table": None, "backend": spec["backend"]}
+
+
+def partitions(arguments: list[str] | None) -> list[Any] | None:
+    """Columns as a spec lists them. "age=40,65" cuts a number into bands, and "sex=F,M" declares categories."""
+
+    def column(argument: str) -> Any:
+        name, _, values = argument.partition("=")
+        try:
+            return {name: [float(value) for value in values.split(",")]} if values else argument
+        except ValueError:
+            return {name: values.split(",")}
+
+    return arguments and [*map(column, arguments)]
 
 
 def open_model(path: Path) -> "Model":

@@ -5,13 +5,13 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from hedgerow.cli.arguments import USUAL, Data, Reading, check_output, open_data, open_model
+from hedgerow.cli.arguments import USUAL, Data, Reading, check_output, open_model, open_users, partitions
 from hedgerow.cli.terminal import printable
 
 
 def calibrate(
     model: Path,
-    data: Data,
+    data: Data | None = None,
     /,
     *,
     output: Annotated[Path, Parameter(alias="-o")],
@@ -27,6 +27,7 @@ def calibrate(
     epsilon: float | None = None,
     ledger: Path | None = None,
     user: str | None = None,
+    backend: Path | None = None,
     reading: Reading = USUAL,
 ) -> None:
     """Calibrate a model's sets or intervals again, on all of a labelled table. What is not given stays as it was.
@@ -37,6 +38,7 @@ def calibrate(
         A file from `hedgerow fit`.
     data
         A table: one or more files, a folder, a pattern or a database URL. Its rows must have had no part in training.
+        Without one, it runs at the model's sites, on users who did not train, and is charged to their ledgers.
     output
         The model file to write.
     new_users
@@ -52,7 +54,8 @@ def calibrate(
     group
         The column of groups, for a calibrator that reads them.
     within
-        A column within each of whose categories or bands coverage must hold. May be repeated.
+        A column within each of whose categories or bands coverage must hold, such as sex or age=40,65. At the
+        sites, `site` gives each its own thresholds. May be repeated.
     side
         "upper" or "lower" for a bound on one side, or "both".
     adjust
@@ -63,6 +66,8 @@ def calibrate(
         Where the model's ledger is, if it is neither beside the model nor here. With --new-users, it may be another.
     user
         The column that names each row's user, in place of the model's.
+    backend
+        A spec whose [backend] says how to reach the sites, if the model's lacks a secret or is out of date.
     """
     from hedgerow import summary
     from hedgerow.ledger import model_budget
@@ -70,10 +75,11 @@ def calibrate(
     trained = open_model(model)
     privacy = _given(epsilon=epsilon, ledger=ledger and {"file": str(ledger)})
     charged = model_budget(trained.spec, privacy, new_users).ledger
-    check_output(output, model, data, Path(charged.file) if charged else None)
+    check_output(output, model, data, backend, Path(charged.file) if charged else None)
     conformal = _given(alpha=alpha, confidence=confidence, score=score, calibrator=calibrator, group=group)
-    conformal |= _given(within=within, side=side, adjust=adjust)
-    result = trained.calibrate(open_data(data, reading), privacy=privacy, user=user, new_users=new_users, **conformal)
+    conformal |= _given(within=partitions(within), side=side, adjust=adjust)
+    users = open_users(data, reading, backend)
+    result = trained.calibrate(**users, privacy=privacy, user=user, new_users=new_users, **conformal)
     result.save(output)
     print(printable(summary.aligned(summary.facts(result) | {"Saved": str(output)})))
 

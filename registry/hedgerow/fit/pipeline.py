@@ -17,12 +17,13 @@ from hedgerow.fit.warm_start import WarmStart
 from hedgerow.model import Model
 from hedgerow.runner import Progress, Results, Runner, Step
 from hedgerow.spec import Spec
+from hedgerow.spec.sections import public_options
 from hedgerow.summary import caution
 from hedgerow.tables import Labelled, open_table
 from hedgerow_core import HedgerowError, HedgerowWarning, Population, Predictor, Schema, Target, Task, traits
 from hedgerow_core.privacy.accountant import compose
 from hedgerow_core.privacy.history import Holdouts
-from hedgerow_core.privacy.store import Secret
+from hedgerow_core.privacy.store import FitSplit, Secret, job_name
 
 
 def build(spec: Mapping[str, Any] | PathLike, registry: Registry | None = None) -> "Pipeline":
@@ -119,6 +120,9 @@ class Pipeline:
             schema, privacy, kept, done["predictor"], calibration, done.get("evaluation"), decision, kind=kind
         )
         model._entry = runner.entry
+        if traits.Backend.of(spec.backend).serve:
+            model.spec["backend"], model._backend = public_options(spec.backend, registry), spec.backend
+            model.split = FitSplit(job_name(runner.split), holdouts)
         if lacking := caution(model.using(registry)):
             warnings.warn(lacking, HedgerowWarning, stacklevel=2)
         return model

@@ -21,7 +21,10 @@ from hedgerow.export.xgboost import to_xgboost
 from hedgerow.files.documents import PathLike
 from hedgerow.ledger import model_budget
 from hedgerow.model.explanation import Explainer
-from hedgerow.runner import Runner, Step
+from hedgerow.model.sites import Kind, at_sites, is_remote
+from hedgerow.runner import Remote, Runner, Step
+from hedgerow.spec import PrivacySpec
+from hedgerow.spec.sections import with_sites
 from hedgerow.storage.contents import ModelContents
 from hedgerow.storage.model_file import model_text, write_model
 from hedgerow.tables import Labelled, open_table, read_context, read_features, read_rows
@@ -165,23 +168,34 @@ class Model(ModelContents):
         """Each feature's share of the mean absolute Shapley value, largest first. It costs no budget."""
         return self._explainer.importance()
 
-    def evaluate(self, table: Any, y: Any = None, **options: Any) -> dict[str, Any]:
+    def evaluate(self, table: Any = None, y: Any = None, **options: Any) -> dict[str, Any]:
         """Accuracy and coverage on a labelled table. The figures are exact, so they are not private.
 
-        `options` go to the metrics of the target's kind.
+        `options` go to the metrics of the target's kind. Without a table, this is `measure` at the model's sites: it
+        takes that method's options, is charged to the sites' ledgers, and gives noisy figures in the same form.
         """
+        if is_remote(table, options.get("backend")):
+            return _as_figures(self.measure(table, y, **options).metrics)
         rows = read_rows(table if y is None else Labelled(table, y), self.schema)
         return exact_figures(self.schema, self.predictive_parts, Outcomes.of(self.predictive_parts, rows), **options)
 
     def measure(
-        self, table: Any, y: Any = None, *, privacy: Mapping[str, Any] | None = None, new_users: bool = False
+        self,
+        table: Any = None,
+        y: Any = None,
+        *,
+        privacy: Mapping[str, Any] | None = None,
+        new_users: bool = False,
+        backend: Mapping[str, Any] | None = None,
     ) -> "Model":
         """A copy whose `metrics` are measured privately on a labelled table, with the cost in its history and ledger.
 
         `privacy` changes keys of the spec's [privacy]. The cost adds to the model's, unless these are `new_users`.
+        Without a table it reads users at the model's sites who did not train, and `backend` changes keys of [backend].
         """
-        table = table if y is None else Labelled(table, y)
-        if not (budget := model_budget(self.spec, privacy, new_users, self._registry)).on:
+        budget = model_budget(self.spec, privacy, new_users, self._registry)
+        table = self._users("evaluation", table, y, backend, budget, new_users)
+        if not (budget.on or isinstance(table, Remote)):
             raise HedgerowError("a private evaluation needs a finite epsilon; `evaluate` gives exact figures")
         check_measurable(self.schema.target)
         step = Step("evaluation", "evaluate", lambda users, done: measure(users, self.predictive_parts))
@@ -199,24 +213,26 @@ class Model(ModelContents):
 
     def calibrate(
         self,
-        table: Any,
+        table: Any = None,
         y: Any = None,
         *,
         privacy: Mapping[str, Any] | None = None,
         user: str | None = None,
         new_users: bool = False,
         seed: int = 0,
+        backend: Mapping[str, Any] | None = None,
         **conformal: Any,
     ) -> "Model":
         """A copy, calibrated on all of a table whose rows had no part in training.
 
         `conformal` takes the keys of [conformal] that should change, or a `decision`. `privacy` changes keys of the
         model's own [privacy], and its cost adds to the model's, unless nobody in the table had any part in the model:
-        these are `new_users`.
+        these are `new_users`. Without a table it runs at the model's sites, as `measure` does, and `within=["site"]`
+        gives each its own thresholds.
         """
-        plan = inherited_plan(self.spec, self.calibration, conformal, self._registry)
-        table = open_table(table) if y is None else Labelled(open_table(table), y)
         budget = model_budget(self.spec, privacy, new_users, self._registry)
+        table = self._users("calibration", table, y, backend, budget, new_users)
+        plan = inherited_plan(self.spec, self.calibration, self._naming_sites(conformal, table), self._registry)
         schema = fresh_schema(table, attrs.evolve(self.schema, user=user or self.schema.user), plan, budget)
         read = unweighted(schema, plan.conformal.needs if plan.conformal else ())
         calibration, decision, runner = jobs.calibrate(
@@ -225,8 +241,8 @@ class Model(ModelContents):
         spent = compose([self.privacy, runner.spent], self._registry, new_users)
         filled = self.spec | self._registry.dump(plan, type(plan))
         evaluation = self.evaluation and self.evaluation.uncalibrated()
-        model = Model(schema, spent, filled, self.predictor, calibration, evaluation, decision, kind=self.kind)
-        return model.using(self._registry)._after(runner)
+        changes = {"calibration": calibration, "decision": decision, "evaluation": evaluation}
+        return self._after(runner, schema=schema, privacy=spent, spec=filled, **changes)
 
     def update(
         self,
@@ -286,11 +302,27 @@ class Model(ModelContents):
 
     def _after(self, runner: Runner, **changes: Any) -> "Model":
         """A copy with these `changes`, whose later jobs go to the ledger that the `runner` charged."""
-        spec = self.spec
+        spec = changes.pop("spec", self.spec)
         if runner.privacy.ledger:
             kept = runner.privacy.as_kept(self._registry)
             spec = spec | {"privacy": spec.get("privacy", kept) | {"ledger": kept["ledger"]}}
-        return attrs.evolve(self, spec=spec, **changes).using(self._registry)
+        model = attrs.evolve(self, spec=spec, **changes).using(self._registry)
+        model._backend = self._backend
+        return model
+
+    def _users(
+        self, kind: Kind, table: Any, y: Any, backend: Mapping[str, Any] | None, budget: PrivacySpec, new_users: bool
+    ) -> Any:
+        """What the runner reads for a later job: a labelled table, or users at the sites."""
+        if not is_remote(table, backend):
+            return open_table(table) if y is None else Labelled(open_table(table), y)
+        if y is not None:
+            raise HedgerowError("the sites have their own targets, so give no y")
+        return at_sites(self, kind, table, backend, budget, new_users)
+
+    def _naming_sites(self, options: dict[str, Any], users: Any) -> dict[str, Any]:
+        sites = getattr(users.backend, "sites", ()) if isinstance(users, Remote) else ()
+        return with_sites(options, sites, [column.name for column in self.schema.features]) if sites else options
 
     def _calibrated(self) -> Calibration:
         if self.calibration is None:
@@ -303,7 +335,7 @@ class Model(ModelContents):
             other, target = ("interval", "numbers") if name == "set" else ("set", "classes")
             return f"this model's score is for {target}, so use predict_{other}"
         if name in ("distribution", "quantiles") and self.classes is None:
-            return "this model has no distribution: calibrate it with the score 'signed'"
+            return "this model has no predictive distribution: add [conformal] to its spec, or call calibrate"
         return _LACKING.get(name, f"this model has no output {name!r}")
 
     @functools.cached_property
@@ -354,3 +386,14 @@ class Model(ModelContents):
     def _trimmed(self, by_class: Array) -> Array:
         """A single class is trained beside an empty second one. It is certain, and always in the set."""
         return np.ones_like(by_class[:, :1]) if len(self.schema.classes or ()) == 1 else by_class
+
+
+def _as_figures(metrics: Mapping[str, Any]) -> dict[str, Any]:
+    """Metrics in the form of exact figures: each value under its name, and its interval under `name_interval`."""
+    figures: dict[str, Any] = {}
+    for name, each in metrics.items():
+        if isinstance(each.get("value"), int | float):
+            figures |= {name: each["value"], f"{name}_interval": each["interval"]}
+        else:
+            figures[name] = _as_figures(each)
+    return figures

@@ -71,22 +71,21 @@ class SiteBudget:
         if self.limit.on:
             raise BudgetError("nothing leaves this site without noise, unless its own limit is epsilon = inf")
 
-    def admit(self, account: str, budget: PrivacySpec, schema: Schema) -> None:
-        """Refuse at its start a fit that would run out part way. What it has spent already is part of its plan."""
+    def admit(self, account: str, kind: str, budget: PrivacySpec, schema: Schema) -> None:
+        """Refuse at its start a job that would run out part way. What it has spent already is part of its plan."""
         if not budget.on:
             return self.allow_exact()
         if budget.mechanism != self.limit.mechanism:
             raise HedgerowError("privacy.mechanism must be the same in the spec and at the site")
-        return self.ledger.admit(
-            {account: planned(budget, schema, self.ledger)}, f"a fit at epsilon {budget.epsilon:g}"
-        )
+        what = f"{'an' if kind == 'evaluation' else 'a'} {kind} at epsilon {budget.epsilon:g}"
+        return self.ledger.admit({account: planned(budget, schema, self.ledger)}, what)
 
-    def charge(self, account: str, title: str, request: str, releases: Sequence[Release]) -> None:
+    def charge(self, account: str, kind: str, title: str, request: str, releases: Sequence[Release]) -> None:
         ledger = self.ledger
         earlier = [
             release for entry in ledger.entries if entry.account == account for release in entry.history.releases
         ]
-        history = ledger.price(ledger.limit.job("fit"), [*earlier, *releases])
+        history = ledger.price(ledger.limit.job(kind), [*earlier, *releases])
         sampled = any(release.sample_rate < 1 for release in releases)
         ledger.admit({account: history}, "this request" + " (a cohort is charged as if everyone answered)" * sampled)
         ledger.write(account, title, history)

@@ -5,10 +5,12 @@ import logging
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import attrs
+import numpy as np
 
 from hedgerow.discovery import defaults
 from hedgerow.discovery.registry import Registry, installed
@@ -38,7 +40,8 @@ from hedgerow_core import (
 from hedgerow_core.privacy.history import Holdouts
 from hedgerow_core.privacy.noise import Curator
 from hedgerow_core.privacy.sites import SiteOffer
-from hedgerow_core.privacy.store import Secret
+from hedgerow_core.privacy.split import held_stages, split_users
+from hedgerow_core.privacy.store import FitSplit, LaterJob, Secret
 
 _log = logging.getLogger("hedgerow")
 
@@ -71,40 +74,68 @@ class Site:
 
     def admit(self, fit: SiteFit, spec: dict[str, Any]) -> SiteOffer:
         planned: Spec = self.resolver.load(spec, Spec)
-        self.budget.admit(_account(fit), planned.privacy, planned.first_schema())
+        self.budget.admit(
+            _account(fit), _kind(fit), planned.privacy, fit.schema if fit.later else planned.first_schema()
+        )
         return self.masks.offer(fit, self.terms.honest_among(fit.federation.sites)) if self.masks else SiteOffer()
 
     def store(self, fit: SiteFit) -> Store:
         self.terms.allow(fit)
         if self.budget.ledger.journal.noted(_account(fit)) not in (None, self.fingerprint):
             raise HedgerowError("its table has changed since this fit began")
+        if fit.later:
+            self._allow_later(fit.later)
         return _FitStore(self, fit)
+
+    def _allow_later(self, later: LaterJob) -> None:
+        """Refuse a job for a model that would read users who trained it, or for which the site cannot tell."""
+        table_then = later.fit and self.budget.ledger.journal.noted(_split_name(later.fit))
+        if later.stage is None:
+            if table_then == self.fingerprint:
+                raise HedgerowError("its table is the one that trained the model, so its users are not new")
+        elif not (later.fit and table_then is not None):
+            raise HedgerowError("its ledger does not hold the model's fit; pass new_users if its users had no part")
+        elif later.stage not in held_stages(later.fit.holdouts):
+            raise HedgerowError(f"a later {later.kind} can only read users whom the model's fit held out")
+        elif table_then != self.fingerprint and self.terms.data.user is None:
+            raise HedgerowError(
+                "its table has changed since the fit, and without a user column it cannot tell who trained; "
+                "restore that table, or give it only new users and pass new_users"
+            )
 
     @contextmanager
     def _reading(self, fit: SiteFit) -> Iterator[Any]:
         """The fit's rows. Warnings are dropped, and the text of an error stays here, since either may quote a row."""
         try:
             with warnings.catch_warnings(action="ignore"):
-                yield self._rows(_account(fit), fit.schema, fit.holdouts)
+                yield self._rows(_account(fit), fit.schema, fit.holdouts, fit.later)
         except Exception:
             _log.exception("A request failed.")
             raise HedgerowError("the request failed; the site's log says why") from None
 
-    def _rows(self, account: str, schema: Schema, holdouts: Holdouts) -> Any:
+    def _rows(self, account: str, schema: Schema, holdouts: Holdouts, later: LaterJob | None = None) -> Any:
         if self._held[0] != (account, schema):
             self._held = None, None
             self._opened.close()
             split, cohorts = (Secret(self._secret.derive(account, *use)) for use in ([], ["cohorts"]))
-            context = BackendContext(schema, holdouts, split, cohorts, self._read, self.resolver)
+            context = BackendContext(schema, holdouts, split, cohorts, partial(self._read, later), self.resolver)
             local: Backend = self.resolver.load(defaults.BACKEND, Backend)
             self._held = (account, schema), self._opened.enter_context(local.open(self._table, context))
         return self._held[1]
 
-    def _read(self, table: Any, schema: Schema) -> Rows:
-        rows = read_rows(table, self.terms.as_offered(schema))
+    def _read(self, later: LaterJob | None, table: Any, schema: Schema) -> Rows:
+        """The rows that a job may split: all of them or, for a `later` one, a stage of its model's fit."""
+        rows = read_rows(table, self.terms.as_offered(self.terms.in_table(schema)))
         if _contents(self.terms.table) != self._contents:
             raise HedgerowError(f"{self.terms.table} has changed since the site started")
-        return rows
+        codes = {role: code for role in schema.context if (code := self.terms.own_code(schema, role)) is not None}
+        named = {role: np.full(len(rows), float(code)) for role, code in codes.items()}
+        rows = attrs.evolve(rows, context=rows.context | named)
+        if not (later and later.fit and later.stage):
+            return rows
+        stages, secret = held_stages(later.fit.holdouts), Secret(self._secret.derive(_split_name(later.fit)))
+        drawn = split_users(rows.user, [later.fit.holdouts[stage] for stage in stages], secret)
+        return rows.take(np.flatnonzero(drawn == stages.index(later.stage)))
 
 
 @attrs.frozen
@@ -138,8 +169,9 @@ class _FitStore:
             # Each question gets an index of its own, which draws its cohort.
             priced = [site.budget.price(each, int(request, 16) + place) for place, each in enumerate(questions)]
             if not ledger.journal.has(request):
-                title = f"fit {fit.name[:8]!r} for {fit.schema.target.name!r}" + f" in run {fit.run}" * bool(fit.run)
-                site.budget.charge(account, title, request, [question.release for question in priced])
+                title = f"{_kind(fit)} {fit.name[:8]!r} for {fit.schema.target.name!r}"
+                title += f" in run {fit.run}" * bool(fit.run)
+                site.budget.charge(account, _kind(fit), title, request, [question.release for question in priced])
                 ledger.journal.note(account, site.fingerprint)
         return list(ledger.journal.answer(request, kind, lambda: self._compute(request, priced)))
 
@@ -166,8 +198,19 @@ class _FitStore:
             return store.total(questions)
 
 
+def _kind(fit: SiteFit) -> str:
+    return fit.later.kind if fit.later else "fit"
+
+
 def _account(fit: SiteFit) -> str:
-    """The ledger's name for a fit. It includes the holdouts, since only the stages of one split share no users."""
+    """The ledger's name for a job. It includes all that decides the split, since only its stages share no users."""
+    name = _split_name(FitSplit(fit.name, fit.holdouts))
+    if not (later := fit.later):
+        return name
+    return f"{later.kind} as {name}, on {later.stage!r} of {later.fit and _split_name(later.fit)}"
+
+
+def _split_name(fit: FitSplit) -> str:
     others = "".join(f", {stage} {share!r}" for stage, share in sorted(fit.holdouts.items()) if stage != "calibrate")
     return f"fit {fit.name[:64]!r} with holdout {fit.holdouts.get('calibrate', 0.0)!r}{others}"
 

@@ -14,6 +14,8 @@ from hedgerow.files.documents import PathLike, as_path, read_document
 from hedgerow.spec import DataSpec, PrivacySpec
 from hedgerow.tables.labels import MISSING
 from hedgerow_core import EXPOSURE, Backend, Column, HedgerowError, Schema, SiteFit, traits
+from hedgerow_core.privacy.history import Holdouts
+from hedgerow_core.privacy.sites import SITE_COLUMN
 from hedgerow_core.schema import TRAINING_ROLES
 
 
@@ -60,18 +62,30 @@ class Terms:
 
     def allow(self, fit: SiteFit) -> None:
         """Refuse a fit that breaks these terms. No row is read."""
-        federation, shares = fit.federation, fit.holdouts.values()
+        federation = fit.federation
         if self.name not in federation.sites or len(set(federation.sites)) < len(federation.sites):
             raise HedgerowError("a fit must list each of its sites once, this one included")
         if federation.trusts_coordinator and self.privacy.on and not self.trust_coordinator:
             raise HedgerowError("it adds its own noise, unless its operator sets trust_coordinator = true")
         if federation.honest not in range(1, (most := self.honest_among(federation.sites)) + 1):
             raise HedgerowError(f"its terms count on at most {most} of these sites to be honest")
-        if not (all(share >= 0 for share in shares) and sum(shares) <= 1):
-            raise HedgerowError("each holdout, and their sum, must be from 0 to 1")
-        if not all(stage.isidentifier() and stage != "train" for stage in fit.holdouts):
-            raise HedgerowError("the name of a holdout must be one word, and not 'train'")
-        self._allow_schema(fit.schema)
+        _allow_holdouts(fit.holdouts)
+        if fit.later and fit.later.fit:
+            _allow_holdouts(fit.later.fit.holdouts)
+        self._allow_schema(self.in_table(fit.schema))
+
+    def in_table(self, schema: Schema) -> Schema:
+        """The schema without the roles that this site fills with its own name."""
+        context = {role: columns for role, columns in schema.context.items() if self.own_code(schema, role) is None}
+        return attrs.evolve(schema, context=context)
+
+    def own_code(self, schema: Schema, role: str) -> int | None:
+        """The position of this site among the labels of a `role`, if that role is the column of sites."""
+        match schema.context[role]:
+            case (column,) if column.name == SITE_COLUMN and column.kind == "category" and role not in TRAINING_ROLES:
+                labels = column.categories or ()
+                return labels.index(self.name) if self.name in labels else None
+        return None
 
     def _allow_schema(self, schema: Schema) -> None:
         """Refuse a schema that asks for more than `data`, or under which an accepted row could fail to be read."""
@@ -107,6 +121,13 @@ class Terms:
         context = {role: offered(columns) for role, columns in schema.context.items()}
         target, *further = offered(schema.targets)
         return Schema(offered(schema.features), target, schema.user, context, further=tuple(further))
+
+
+def _allow_holdouts(holdouts: Holdouts) -> None:
+    if not (all(share >= 0 for share in holdouts.values()) and sum(holdouts.values()) <= 1):
+        raise HedgerowError("each holdout, and their sum, must be from 0 to 1")
+    if not all(stage.isidentifier() and stage != "train" for stage in holdouts):
+        raise HedgerowError("the name of a holdout must be one word, and not 'train'")
 
 
 def _allow_kind(asked: Column, offered: Column) -> None:

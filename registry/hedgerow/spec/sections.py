@@ -2,12 +2,13 @@
 
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, ClassVar, Literal
 
 import attrs
 from attrs.validators import ge, gt, lt, optional
 
+from hedgerow.discovery.codec import options
 from hedgerow.discovery.registry import Registry
 from hedgerow.discovery.spelling import suggestion
 from hedgerow.files.documents import as_path
@@ -35,6 +36,7 @@ from hedgerow_core import (
 )
 from hedgerow_core.privacy.budget import Account
 from hedgerow_core.privacy.history import Holdouts, Job
+from hedgerow_core.privacy.sites import SITE_COLUMN
 from hedgerow_core.privacy.store import Resolver
 
 _LARGEST_SINGLE = 3.4e38
@@ -279,6 +281,12 @@ class Spec:
     def expand(data: Any) -> Any:
         if isinstance(data, Mapping) and "privacy" not in data and set(data) <= set(attrs.fields_dict(Spec)):
             raise HedgerowError("privacy: this is required; give an epsilon, or write epsilon = inf to switch it off")
+        match data:
+            case {"backend": {"sites": [*sites]}, "data": {"features": Mapping() as features}}:
+                named = {
+                    key: with_sites(data[key], sites, features) for key in ("conformal", "evaluation") if key in data
+                }
+                return {**data, **named}
         return data
 
     @property
@@ -344,6 +352,23 @@ class Spec:
             directions = [_OPPOSITE[direction] for direction in directions]
         features = zip(schema.features, directions, strict=True)
         return attrs.evolve(schema, features=tuple(attrs.evolve(column, monotone=way) for column, way in features))
+
+
+def public_options(backend: Backend, resolver: Resolver) -> dict[str, Any]:
+    """What a model file keeps of a backend: its name, and the options that have `metadata={"public": True}`."""
+    public = [name for name, field in options(type(backend)).items() if field.metadata.get("public")]
+    return {name: value for name, value in resolver.dump(backend, Backend).items() if name in ("use", *public)}
+
+
+def with_sites(section: Any, sites: Sequence[str], features: Container[str]) -> Any:
+    """A section in whose `within` and `by` the column "site" has the `sites` as its labels, unless it is a feature."""
+    if not isinstance(section, Mapping) or SITE_COLUMN in features:
+        return section
+    named = dict(section)
+    for key in named.keys() & {"within", "by"}:
+        if isinstance(columns := [SITE_COLUMN] if named[key] == SITE_COLUMN else named[key], list | tuple):
+            named[key] = [{SITE_COLUMN: sorted(sites)} if column == SITE_COLUMN else column for column in columns]
+    return named
 
 
 def _positive_position(classes: tuple[Label, ...], positive: Label | None, declared: bool) -> int:

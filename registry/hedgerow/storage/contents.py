@@ -11,7 +11,8 @@ from hedgerow.evaluation.outcomes import ModelParts
 from hedgerow.spec import ConformalSpec, PrivacySpec
 from hedgerow.spec.decision import DecisionSpec
 from hedgerow.spec.sections import LedgerSpec
-from hedgerow_core import Column, Decision, Predictor, Privacy, Schema, Target
+from hedgerow_core import Backend, Column, Decision, Predictor, Privacy, Schema, Target
+from hedgerow_core.privacy.store import FitSplit
 
 
 @attrs.define(eq=False, repr=False)
@@ -42,6 +43,8 @@ class ModelContents(Contents):
     evaluation: Evaluation | None = attrs.field(default=None, metadata={"sparse": True})  # written only if there is one
     decision: Decision | None = attrs.field(default=None, metadata={"sparse": True})
     kind: Target = attrs.field(kw_only=True)
+    split: FitSplit | None = attrs.field(default=None, kw_only=True, metadata={"sparse": True})  # of a fit over sites
+    _backend: Backend | None = attrs.field(init=False, default=None)  # It has local paths, which are never saved.
 
     @kind.default
     def _plain_kind(self) -> Target:

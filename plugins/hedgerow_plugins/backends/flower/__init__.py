@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
     from hedgerow_plugins.backends.flower.connections import Connections
 
+_PUBLIC = {"public": True}  # A model file keeps these options. The others are paths on one machine.
+
 
 @attrs.frozen
 class Flower:
@@ -29,11 +31,11 @@ class Flower:
     is the SuperLink's SuperExec secret, and `node_key` a site's private key.
     """
 
-    address: str = "127.0.0.1:8000"
-    sites: tuple[str, ...] = ()
-    rounds: int | None = attrs.field(default=None, validator=optional(ge(2)))
-    noise: Literal["sites", "coordinator"] = "sites"
-    patience: float = attrs.field(default=300.0, validator=gt(0))
+    address: str = attrs.field(default="127.0.0.1:8000", metadata=_PUBLIC)
+    sites: tuple[str, ...] = attrs.field(default=(), metadata=_PUBLIC)
+    rounds: int | None = attrs.field(default=None, validator=optional(ge(2)), metadata=_PUBLIC)
+    noise: Literal["sites", "coordinator"] = attrs.field(default="sites", metadata=_PUBLIC)
+    patience: float = attrs.field(default=300.0, validator=gt(0), metadata=_PUBLIC)
     root_certificates: str | None = None
     secret_file: str | None = None
     node_key: str | None = None
@@ -98,7 +100,7 @@ class Flower:
             elif isinstance(table, Sequence) and table and all(isinstance(each, Site) for each in table):
                 yield DirectConnections(self, table)
             else:
-                raise HedgerowError("with the flower backend the rows are at the sites, so fit takes no table")
+                raise HedgerowError("with the flower backend the rows are at the sites, so give no table")
 
     @contextmanager
     def open(self, table: Any, context: BackendContext) -> Iterator[Store]:

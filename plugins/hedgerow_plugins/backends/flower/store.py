@@ -23,6 +23,7 @@ from hedgerow_core import (
     Sum,
 )
 from hedgerow_core.privacy.sites import SiteOffer
+from hedgerow_core.privacy.store import job_name
 from hedgerow_plugins.backends.flower.connections import Connections
 from hedgerow_plugins.backends.flower.messages import Reply, Request
 from hedgerow_plugins.backends.wire import Parcel, Sender, to_json
@@ -35,7 +36,9 @@ class FlowerStore:
         self.federation = connections.federation or Federation(connections.sites, trusts_coordinator=exact)
         self._sender = Sender(context.resolver)
         # Each site splits its users with a secret of its own. This one only names the fit.
-        self._fit = context.split.derive("fit").hex()[:32], context.schema, context.holdouts
+        self._fit = SiteFit(
+            job_name(context.split), context.schema, context.holdouts, self.federation, later=context.later
+        )
         if connections.federation is None:
             # The coordinator's own ledger is no business of the sites.
             spec = context.spec | {"privacy": context.spec["privacy"] | {"ledger": None}} if context.spec else None
@@ -64,7 +67,7 @@ class FlowerStore:
         return int.from_bytes(hashlib.sha256(repr(self.federation).encode()).digest()[:8])
 
     def _ask(self, **fields: Any) -> list[Reply]:
-        request = Request(SiteFit(*self._fit, self.federation, salts=self._connections.salts), **fields)
+        request = Request(attrs.evolve(self._fit, federation=self.federation, salts=self._connections.salts), **fields)
         self._sender.start_over()
         parcel = self._sender.pack(request, Request)
         replies = self._connections.ask(to_json(self._resolver.dump(parcel, Parcel)), self._resolver)

@@ -122,7 +122,7 @@ class Corrector:
         for step in range(steps):
             each = (share - last) / (steps - 1) if step < steps - 1 else population.remaining
             sums = _shift_sums(boosting, model, row_cap, clip)
-            if step % 2 and step < steps - 1 and traits.Loss.of(boosting.loss).least_clip < 1:
+            if (steps - step) % 2 == 0 and traits.Loss.of(boosting.loss).least_clip < 1:
                 change = self._stretch(StretchSums(model, sums.unit, row_cap, scale), each)
                 model = attrs.evolve(model, shift=model.shift * (1 + change), stretch=model.stretch * (1 + change))
                 doubt = np.hypot(doubt, change * scale)

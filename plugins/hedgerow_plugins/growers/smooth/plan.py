@@ -17,7 +17,7 @@ SETTINGS = {
     "survey_passes": (1, 4, 4),
     "gram_part": (0.045, 0.028, 0.01),
     "straightening": (4.0, 1.1, 0.6),
-    "clip": (0.28, 0.72, 1.2),
+    "clip": (0.3, 0.72, 1.2),
     "step_length": (0.075, 0.105, 0.13),
     "steps": (24, 28, 28),
     "interaction_part": (0.02, 0.42, 0.8),

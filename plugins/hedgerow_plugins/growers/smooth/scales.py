@@ -20,6 +20,7 @@ _NOISE_BESIDE_SAMPLING, _LOOSEST = 0.1, 1.5  # a log link's clip is loosened unt
 _LONG_TAIL = 1.3
 _KEPT = 0.8  # Clipping leaves about this much of the Hessians, beyond what is known at the start.
 _BIAS_ALLOWED = 0.6, 0.9  # Between these errors of the log odds, clipping comes to follow each row's own class.
+_BLIND_CLIP = 0.55  # No row's bound is much lower, so a lower clip would only weigh the rows more unevenly.
 _DRIFT = 0.1  # how much the level may change in one step, as a part of itself
 
 
@@ -40,7 +41,7 @@ class ScaleEstimator:
         self._blindness, kept = 0.0, _KEPT
         if bounds := self._traits.gradient_bounds:
             longest = bounds(loss.gradients(loss.start(summary)[None], np.zeros(1))[0], np.zeros(1)).item()
-            self._blindness, kept = 1.0, _KEPT * min(self._clip * loss.scales(summary)[0] / longest, 1)
+            self._blindness, kept = 1.0, _KEPT * min(max(self._clip, _BLIND_CLIP) * loss.scales(summary)[0] / longest, 1)
         self._level = self._first_level = summary.spread if self._numeric else kept * self._first_hessian
         self._level_variance = (self._level / 2) ** 2
         self.scales = self._scales_at_level()
@@ -109,7 +110,7 @@ class ScaleEstimator:
         return self._noise / math.sqrt(share)
 
     def residuals(self, model: BinnedModel, layer: Layer) -> Residuals:
-        clip = layer.positive("clip", self.boosting.options.clip, self._clip)
+        clip = layer.positive("clip", self.boosting.options.clip, max(self._clip, _BLIND_CLIP * self._blindness))
         residuals = Residuals(model, self.boosting.loss, clip * self.scales[0], self.summary.row_cap, self._blindness)
         self.boosting.show(RowGradients(residuals, clip))
         return residuals

@@ -29,6 +29,7 @@ class Layout:
     # of its `width` values, and the sums are laid end to end. `bound` is then on all of a user's products together.
     products: tuple[tuple[int, int], ...] = ()
     exact_only: bool = False  # a part depends on more than its user's rows, so privacy refuses the sum
+    summed: bool = False  # `values` is the block's own total, of `width` numbers, so privacy refuses it too
     CODE_STEPS: ClassVar[int] = 2**12  # fixed-point steps in a code of 1
 
     @functools.cached_property

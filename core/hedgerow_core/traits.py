@@ -56,7 +56,8 @@ class Learner(_Traits):
     Attributes:
         check: `check(schema, private)` refuses a spec before any budget is spent.
         keeps_monotone: Its point prediction, or the chance of the second class, obeys `Column.monotone`.
-        roles: Which of "exposure" and "sample_weight" it reads from `Rows.context`.
+        roles: Which of "exposure" and "sample_weight" it reads from `Rows.context`. With "baseline", it fits the
+            baseline hazard of a time to event itself.
     """
 
     check: Callable[..., None] = _accept

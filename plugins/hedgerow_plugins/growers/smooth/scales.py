@@ -41,7 +41,10 @@ class ScaleEstimator:
         self._blindness, kept = 0.0, _KEPT
         if bounds := self._traits.gradient_bounds:
             longest = bounds(loss.gradients(loss.start(summary)[None], np.zeros(1))[0], np.zeros(1)).item()
-            self._blindness, kept = 1.0, _KEPT * min(max(self._clip, _BLIND_CLIP) * loss.scales(summary)[0] / longest, 1)
+            self._blindness, kept = (
+                1.0,
+                _KEPT * min(max(self._clip, _BLIND_CLIP) * loss.scales(summary)[0] / longest, 1),
+            )
         self._level = self._first_level = summary.spread if self._numeric else kept * self._first_hessian
         self._level_variance = (self._level / 2) ** 2
         self.scales = self._scales_at_level()

@@ -14,7 +14,6 @@ from hedgerow_plugins.trees.grid import Grid
 
 HESSIAN_WEIGHT = 0.42  # the length of a row's Hessians beside its clipped gradients; they need less precision
 _ROOM = 1 + 1e-6  # for rounding, so that rows which are clipped here leave the gate nothing to clip
-_CANCELLING = 0.55  # The sum of a user's gradients grows as this power of their rows.
 _GRAM_CLIP = 0.8  # on a squared length, as a part of its mean
 
 
@@ -125,9 +124,7 @@ class ShapeSums:
         residuals, cells = self.residuals, progress.bins(rows, self.residuals.model.grid)
         values = (at := residuals.of(rows)).gradients
         if residuals.clips_rows(rows):
-            lengths = at.lengths[:, 0] * coding_of(rows, cells, self.layout()).gains
-            if rows.starts is not None:  # A user's rows partly cancel, so each may take more than its part.
-                lengths *= np.minimum(rows.user_sizes(), residuals.row_cap) ** _CANCELLING / self.bound
+            lengths = at.lengths[:, 0] * coding_of(rows, cells, self.layout()).gains / self.bound
             values = values / np.maximum(lengths, 1)[:, None]
         return Contribution(residuals.weigh(values, rows), cells=cells)
 

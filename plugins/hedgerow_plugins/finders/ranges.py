@@ -32,7 +32,7 @@ class Effort:
     sparse_all: float  # The most for all such counts.
 
 
-_FEATURES = Effort(signal=40, least=0.001, most=0.024, sparse_each=0.004, sparse_all=0.01)
+_FEATURES = Effort(signal=40, least=0.001, most=0.032, sparse_each=0.004, sparse_all=0.01)
 _TARGET = Effort(signal=150, least=0.004, most=0.02, sparse_each=0.05, sparse_all=0.05)
 
 

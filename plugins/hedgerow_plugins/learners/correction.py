@@ -129,8 +129,8 @@ class Corrector:
             else:
                 shift, doubt = self._shift(sums, doubt, each, last, _RESTORED * unseen)
                 model = attrs.evolve(model, shift=model.shift + shift)
-        # The summary counted the weights as training did, so it lacks whatever their cap took.
-        if len(draws) and math.isfinite(summary.mean_error) and self.weighting.is_whole:
+        # The summary counted weights and a user's rows as training did, so it lacks whatever their caps took.
+        if len(draws) and math.isfinite(summary.mean_error) and self.weighting.is_whole and row_cap <= summary.row_cap:
             shift, doubt = self._towards_summary(model, draws, doubt)
             model = attrs.evolve(model, shift=model.shift + shift)
         guessed = math.isinf(summary.mean_error) or not self.weighting.known

@@ -44,6 +44,9 @@ class Adjusted:
         before = progress.margins(rows, self.start)
         predictor, effects = rows.cache.get(Adjusted, (None, None))
         if predictor is not self.predictor:
+            # The grower is done, and its derivatives would stay in memory for nothing.
+            for key in rows.cache.keys() - {progress.bins, progress.columns, progress.margins}:
+                del rows.cache[key]
             effects = rows.map_features(cast(MarginPredictor, self.predictor).margins) + progress.offsets(rows) - before
             rows.cache[Adjusted] = self.predictor, effects
         return before, self.stretch * effects + self.shift

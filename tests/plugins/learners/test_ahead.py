@@ -12,8 +12,11 @@ def run(script, **environment):
     assert result.returncode == 0, result.stderr.decode()
 
 
-def test_the_late_kernels_are_those_that_the_demo_calls():
-    run("from hedgerow.cli import main; main(['demo']); assert all(each in k.signatures for k, each in LATE_KERNELS)")
+def test_the_late_kernels_are_those_that_a_default_fit_calls():
+    fit = (
+        "import hedgerow; from hedgerow.demo import *; rows = demo_table(40_000); hedgerow.build(demo_spec()).fit(rows)"
+    )
+    run(f"{fit}; assert all(each in k.signatures for k, each in LATE_KERNELS)")
 
 
 def test_they_reach_the_disk_and_later_runs_start_no_process(tmp_path):

@@ -11,7 +11,7 @@ import hedgerow
 from hedgerow import HedgerowWarning
 from hedgerow_core.privacy.noise import Curator
 from hedgerow_plugins.learners import correction
-from hedgerow_plugins.learners.correction import Correction, Corrector
+from hedgerow_plugins.learners.correction import Corrector
 
 pytestmark = pytest.mark.filterwarnings("ignore:About .* of the mean")
 MODELS = [{"grower": "smooth"}, {"grower": "greedy"}, {"grower": "random"}, {"use": "hybrid"}]
@@ -31,7 +31,7 @@ def test_the_mean_is_right(model, kind):
 
 def test_it_is_the_correction_that_makes_it_so(monkeypatch):
     assert ratio("costs", clip=0.3) == pytest.approx(1, abs=0.1)
-    monkeypatch.setattr(Corrector, "correct", lambda *_: Correction(np.zeros(1)))
+    monkeypatch.setattr(Corrector, "correct", lambda self, model: model)
     assert ratio("costs", clip=0.3) < 0.8
 
 

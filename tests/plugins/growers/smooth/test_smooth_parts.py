@@ -17,7 +17,7 @@ from hedgerow_plugins.growers.smooth.terms import TermPrior
 from hedgerow_plugins.losses.values import Squared
 from hedgerow_plugins.questions.log import Log
 from hedgerow_plugins.statistics.counts import SIZES
-from hedgerow_plugins.summaries.target import _sure_sizes, buy_summary
+from hedgerow_plugins.summaries.target import _sure_sizes, summarize_number
 from hedgerow_plugins.trees.grid import Grid
 from hedgerow_plugins.trees.predictor import AdditiveModel
 
@@ -205,7 +205,7 @@ def test_the_census_finds_a_target_within_loose_bounds():
     target = np.random.default_rng(0).normal(3, 0.02, 20_000)
     store, setting = samples.holding(np.zeros(len(target)), target)
     with store as opened:
-        summary = buy_summary(samples.population(opened, setting)[0], 0.02)
+        summary = summarize_number(samples.population(opened, setting)[0], 0.02)
     assert summary.mean == pytest.approx(3, abs=0.01) and summary.spread == pytest.approx(0.016, rel=0.5)
 
 

@@ -215,7 +215,7 @@ def test_what_it_cannot_do_is_refused_by_name(model, tmp_path):
         hedgerow.build(spec(data={"features": {"x0": {"min": 0, "max": 1, "monotone": "increasing"}}}))
     with pytest.raises(HedgerowError, match="trees"):
         hedgerow.build(spec(model={"trees": 5}))
-    with pytest.raises(HedgerowError, match=r"XGBoost.*hybrid"):
+    with pytest.raises(HedgerowError, match=r"XGBoost can hold only boosted trees"):
         model.to_xgboost(tmp_path / "model.json")
 
 

@@ -10,7 +10,7 @@ import samples
 from hedgerow_plugins.losses.means import Poisson, Tweedie
 from hedgerow_plugins.losses.values import Squared
 from hedgerow_plugins.summaries.tails import best_clip, cut_off, denoise
-from hedgerow_plugins.summaries.target import buy_summary
+from hedgerow_plugins.summaries.target import summarize_number
 
 ROWS, RNG = 20_000, np.random.default_rng(0)
 TARGETS = {
@@ -29,7 +29,7 @@ def test_the_mean_is_the_mean(name, rows_each):
     target = TARGETS[name][0]
     store, context = samples.holding(np.zeros(ROWS), target, np.arange(ROWS) // rows_each if rows_each > 1 else None)
     with store as opened:
-        summary = buy_summary(samples.population(opened, context, 5.0)[0], 0.02)
+        summary = summarize_number(samples.population(opened, context, 5.0)[0], 0.02)
     assert summary.mean[0] == pytest.approx(target.mean(), rel=0.15)
     assert summary.median == pytest.approx(np.median(target), abs=0.5 if summary.is_count else 0.1)
     assert summary.zeros == pytest.approx(np.mean(target == 0), abs=0.03)

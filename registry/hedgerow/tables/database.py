@@ -7,13 +7,17 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-import sqlalchemy as sa
 
 from hedgerow.tables.frame import Frame
 from hedgerow.tables.labels import as_label
 from hedgerow.tables.names import listed
 from hedgerow.tables.request import BATCH_CELLS, Request
 from hedgerow_core import HedgerowError
+
+try:
+    import sqlalchemy as sa
+except ImportError:
+    raise HedgerowError("reading a database needs SQLAlchemy: pip install 'hedgerow[sql]'") from None
 
 _SECRET_KEY = re.compile("pass|pwd|secret|token|key|odbc", re.IGNORECASE)
 _ROW_COST = 8  # A cell takes about this many times more memory as a Python object than in a column.

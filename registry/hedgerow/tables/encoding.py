@@ -12,7 +12,7 @@ import numpy as np
 from hedgerow.files.forks import polars_hangs
 from hedgerow.tables.cells import distinct, plain_numbers, take, typed_numbers, whole_numbers
 from hedgerow.tables.frame import Frame
-from hedgerow.tables.labels import MISSING, UNKNOWN, as_label, as_written, fold, user_key, vocabulary
+from hedgerow.tables.labels import MISSING, UNKNOWN, as_label, as_written, fold, meaning, user_key, vocabulary
 from hedgerow.tables.names import listed
 from hedgerow_core import Array, Column, Floats, HedgerowError, Label, Schema, Singles
 
@@ -47,16 +47,17 @@ def numbers(frame: Frame, name: str) -> Array:
     return values
 
 
-def categories(frame: Frame, column: Column) -> Floats:
-    """Each row's position among the declared categories. One that is not among them is missing."""
+def categories(frame: Frame, column: Column, keep_unknown: bool = False) -> Floats:
+    """Each row's position among the declared categories. Any other is missing or, with `keep_unknown`, UNKNOWN."""
     _, positions, codes = _positions(frame, column)
     if UNKNOWN in positions.tolist():
         unknown = positions == UNKNOWN
         finding = (
             "a category that was too rare to be found" if column.found else "a category that the model does not know"
         )
-        frame.warn(column.name, unknown[codes], finding, "it counts as missing")
-        positions[unknown] = np.nan
+        outcome = "nothing is ruled out for such rows" if keep_unknown else "it counts as missing"
+        frame.warn(column.name, unknown[codes], finding, outcome)
+        positions[unknown] = UNKNOWN if keep_unknown else np.nan
     return positions[codes]
 
 
@@ -79,6 +80,20 @@ def classes(frame: Frame, column: Column) -> Floats:
         outcome = "it is read as that class; if it is one of its own, list the classes in data.classes"
         frame.warn(column.name, np.array(recased, bool)[codes], "a found class in another case or spelling", outcome)
     return np.where(unknown, np.nan, positions)[codes]
+
+
+def events(frame: Frame, column: Column) -> Floats:
+    """Each row's position among the labels that mean an event, or 0 if it was censored."""
+    cells, positions, codes = _positions(frame, column)
+    require(frame, column.name, np.isnan(positions)[codes], "event")
+    if (column.categories or ())[-1] is True:  # The spec lists no labels, so the column should be a flag.
+        meanings = [None if label is None else meaning(label) for label in map(as_label, cells)]
+        advice = f'list those that mean an event, as in event = {{ column = "{column.name}", is = [2] }}'
+        if {meanings[code] for code in np.unique(codes)} == {1, 2}:
+            raise HedgerowError(f"column {column.name!r} holds 1 and 2, where 1 often means censored; {advice}")
+        other = np.array([each not in (0, 1) for each in meanings], bool)[codes]
+        frame.warn(column.name, other, "values other than 0 and 1", f"they count as censored unless you {advice}")
+    return np.maximum(positions, 0)[codes]
 
 
 def open_categories(frame: Frame, name: str) -> tuple[Array, list[Label]]:

@@ -13,7 +13,7 @@ from hedgerow.tables.dates import dates
 from hedgerow.tables.files import TableFile, open_table
 from hedgerow.tables.frame import Frame, as_frame
 from hedgerow_core import EXPOSURE, Array, Column, Floats, HedgerowError, Label, Rows, Schema, Singles
-from hedgerow_core.schema import TRAINING_ROLES
+from hedgerow_core.schema import CENSORED, TRAINING_ROLES
 
 _PLAIN = (np.ndarray, np.memmap)
 _SINGLE = np.dtype(np.float32)
@@ -70,7 +70,19 @@ def read_rows(table: Any, schema: Schema) -> Rows:
     if EXPOSURE in rows.context and (impossible := (rows.context[EXPOSURE] == 0) & (targets[0] > 0)).any():
         place = frame.place(schema.context[EXPOSURE][0].name, int(impossible.argmax()))
         raise HedgerowError(f"{place}: the exposure is 0, but the target is not; correct it, or remove such rows")
+    if has_event(schema) and (wrong := (targets[0] < 0) | np.isinf(targets[0])).any():
+        place = frame.place(schema.target.name, int(wrong.argmax()))
+        raise HedgerowError(f"{place}: a time to event must be finite, and not negative")
     return rows
+
+
+def has_event(schema: Schema) -> bool:
+    """Whether the target is a time, with a column that says if it was censored."""
+    return any(map(_is_event, schema.further))
+
+
+def _is_event(column: Column) -> bool:
+    return (column.categories or ())[:1] == (CENSORED,)
 
 
 def read_frame(table: Any, schema: Schema, wanted: Sequence[Column]) -> Frame:
@@ -123,7 +135,8 @@ def _features(frame: Frame, schema: Schema, whole_table: bool = False) -> Single
 def _context(frame: Frame, schema: Schema) -> dict[str, Array]:
     context = {}
     for role, columns in schema.context.items():
-        values = np.stack([_encode(frame, column) for column in columns], axis=1, dtype=np.float64)
+        encoded = [_encode(frame, column, keep_unknown=role.startswith("within:")) for column in columns]
+        values = np.stack(encoded, axis=1, dtype=np.float64)
         context[role] = values if role == "embedding" or len(columns) > 1 else values[:, 0]
         if role in TRAINING_ROLES:
             encoding.require(frame, columns[0].name, np.isnan(context[role]), role)
@@ -145,7 +158,7 @@ def _with_target(frame: Frame, values: Any, columns: Sequence[Column]) -> Frame:
 def _target(frame: Frame, column: Column, labels: dict[str, Sequence[Label]], codes: dict[str, Array]) -> Floats:
     """Encode a target column as positions of classes, or as numbers. An undeclared label that is text gives NaN."""
     if column.categories is not None:
-        return encoding.classes(frame, column)
+        return (encoding.events if _is_event(column) else encoding.classes)(frame, column)
     if column.name in codes:
         encoding.require(frame, column.name, codes[column.name] < 0, "target")
         # By way of text, a whole number too large for a float becomes infinite.
@@ -156,11 +169,11 @@ def _target(frame: Frame, column: Column, labels: dict[str, Sequence[Label]], co
     return target
 
 
-def _encode(frame: Frame, column: Column, whole_table: bool = False) -> Array:
+def _encode(frame: Frame, column: Column, whole_table: bool = False, keep_unknown: bool = False) -> Array:
     if column.date:
         return dates(frame, column, whole_table)
     if column.kind == "number":
         return encoding.numbers(frame, column.name)
     if column.categories is not None:
-        return encoding.categories(frame, column)
+        return encoding.categories(frame, column, keep_unknown)
     return np.broadcast_to(np.float32("nan"), len(frame))

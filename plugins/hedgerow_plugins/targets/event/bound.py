@@ -1,0 +1,109 @@
+"""A conformal lower bound on a time that may be censored."""
+
+from collections.abc import Callable
+from typing import ClassVar, Literal
+
+import attrs
+import numpy as np
+
+from hedgerow_core import Floats, HedgerowError, Population, Predictor, Purpose, Tensor, onnx_op
+from hedgerow_plugins.targets.event.exact import ratio
+from hedgerow_plugins.targets.event.hazards import Baseline, hazards_of
+from hedgerow_plugins.targets.event.statistics import TimeCounts
+
+_SHARE = 0.15
+_NOISY_STEP = 3  # Under privacy, censoring is counted at every third quantile of the follow-up.
+_USERS, _USERS_PER_NOISE = 300, 300  # The horizon leaves this many users, and these more for each unit of noise.
+_FOLLOWED = 0.08, 0.6  # But it leaves no smaller part of the users than the first, and need not leave over the second.
+_NUDGE = 1e-9  # This keeps rounding from lifting a bound past the time whose score is the threshold.
+
+
+@attrs.frozen(eq=False)
+class Survival:
+    """The predicted chance of outlasting the time. It gives a lower bound on the time, which stops at a horizon.
+
+    Whether a bound was missed is known for rows that had the event, or that were followed up to the horizon. These
+    rows stand for the others, with weights that undo censoring (Candes, Lei and Ren 2023).
+
+    Attributes:
+        censoring: What is assumed of it. With "independent", it depends neither on the time of the event nor on the
+            features. With "any", a censored time is taken for the event's, which is always valid but gives low bounds.
+        baseline: Calibration sets this to the model's baseline, up to the horizon.
+        dropout: Calibration sets this to the cumulative hazard of being censored, up to the horizon.
+    """
+
+    range: ClassVar = (0.0, 1.0)
+    side: ClassVar = "lower"
+    censoring: Literal["independent", "any"] = "independent"
+    baseline: Baseline | None = attrs.field(default=None, metadata={"sparse": True})
+    dropout: Baseline | None = attrs.field(default=None, metadata={"sparse": True})
+
+    @property
+    def assumption(self) -> str:
+        if self.censoring == "any":
+            return "The true value is the time of the event, and nothing is assumed of censoring."
+        return (
+            "The true value is the time of the event. This assumes that censoring depends neither on that time nor "
+            "on the features, and holds as far as the calibration users show how often it happens."
+        )
+
+    def prepare(self, population: Population, predictor: Predictor | None) -> "Survival":
+        model = hazards_of(predictor)
+        if self.censoring == "any":
+            return Survival("any", model.baseline)
+        dropout = _dropout(population, np.union1d(model.follow_up[:: _NOISY_STEP if population.private else 1], [0.0]))
+        times = np.append(model.baseline.times[model.baseline.times < dropout.end], dropout.end)
+        return Survival(self.censoring, Baseline(times, model.baseline.at(times)), dropout)
+
+    @property
+    def weights(self) -> Callable[[Floats], Floats] | None:
+        return self._weights if self.censoring == "independent" else None
+
+    def _weights(self, target: Floats) -> Floats:
+        """The chance of being followed up to the horizon, over that of being followed for long enough to be known."""
+        assert self.dropout
+        times, known = target[:, 0], (target[:, 1] > 0) | (target[:, 0] >= self.dropout.end)
+        return np.asarray(known * np.exp(self.dropout.at(times) - self.dropout.cumulative[-1]))
+
+    def nonconformity(self, prediction: Floats, y: Floats) -> Floats:
+        baseline = self._baseline()
+        return np.where(y[:, 0] < baseline.end, np.exp(-prediction.ravel() * baseline.at(y[:, 0])), 0.0)
+
+    def interval(self, prediction: Floats, threshold: Floats) -> Floats:
+        levels = -np.log(np.clip(threshold + _NUDGE * (threshold > 0), 1e-300, 1)) / prediction.ravel()
+        low = np.where(threshold > 0, self._baseline().reaches(levels), self._baseline().end)
+        return np.column_stack([low, np.full(len(low), np.inf)])
+
+    def to_onnx(self, prediction: Tensor, threshold: Tensor) -> Tensor:
+        baseline = self._baseline()
+        levels = -onnx_op("Log", onnx_op("Clip", threshold + _NUDGE, 1e-300, 1.0)) / prediction.columns(0)
+        passed = onnx_op(
+            "Clip", (levels - baseline.cumulative[:-1]) / np.maximum(baseline.increments, 1e-300), 0.0, 1.0
+        )
+        low = onnx_op("Max", passed @ np.diff(baseline.times)[:, None] + float(baseline.times[0]), 0.0)
+        low = onnx_op("Where", threshold > 0.0, low, baseline.end)
+        return onnx_op("Concat", low, low + np.inf, axis=1)
+
+    def _baseline(self) -> Baseline:
+        if self.baseline is None:
+            raise HedgerowError("the score 'survival' needs a model of a time to event, as data.event gives")
+        return self.baseline
+
+
+def _dropout(population: Population, knots: Floats) -> Baseline:
+    """The life table's cumulative hazard of being censored before each knot, up to a horizon.
+
+    A later horizon allows higher bounds, but leaves fewer users whose weights must stand out from the noise.
+    """
+    knots = knots if len(knots) > 1 else np.array([0.0, np.finfo(np.float64).tiny])
+    share, noise = _SHARE * population.remaining, population.noise_multiplier(population.remaining)
+    answer = population.ask(TimeCounts(np.nextafter(knots[1:], 0)), share, "censoring", Purpose.THRESHOLDS)
+    censored, events = counts = answer.total.reshape(2, -1)
+    at_risk = np.cumsum(counts.sum(axis=0)[::-1])[::-1]
+    lost = ratio(censored, at_risk - events / 2)[:-1]
+    cumulative = np.maximum.accumulate(np.append(0.0, -np.cumsum(np.log1p(-np.clip(lost, -0.5, 0.999)))))
+    if population.private:  # Sites each add their own noise.
+        noise *= answer.sigma / population.noise_multiplier(share)
+    needed = np.clip((_USERS + _USERS_PER_NOISE * noise) / max(at_risk[0], 1), *_FOLLOWED)
+    count = max(int((np.exp(-cumulative) >= needed).sum()), 2)
+    return Baseline(knots[:count], cumulative[:count])

@@ -1,0 +1,178 @@
+"""What is asked of rows whose target is (time, event). An event's code is above 0."""
+
+import attrs
+import numpy as np
+
+from hedgerow_core import EXPOSURE, Array, Bools, Contribution, Floats, Layout, Predictor, Rows, Statistic
+from hedgerow_core.schema import CLIPPED
+from hedgerow_plugins.statistics.counts import row_weights, weigh
+from hedgerow_plugins.targets.event.hazards import Baseline
+
+LOG_REACH = 4.0  # A log hazard counts up to this size in the means that centre it.
+CURVATURE_WEIGHT = 0.3  # The slope's curvature needs less precision than its gradient.
+_FINE = 2**22  # Steps are rounded towards zero, and most rows expect few events.
+
+
+def observed(rows: Rows, end: float = np.inf, whole: bool = False) -> tuple[Floats, Bools]:
+    """The rows' times and events. A row that outlasts `end`, or the target's range, is censored there.
+
+    A `whole` time stands for the unit before it, so an event is placed in the middle of that unit.
+    """
+    times, events = rows.target[:, 0], (rows.target[:, 1] > 0) & (rows.target[:, 0] <= end)
+    if CLIPPED in rows.context:
+        events &= ~rows.context[CLIPPED][:, 0]
+    return np.minimum(times, end) - 0.5 * whole * events, events
+
+
+def log_hazards(rows: Rows, predictor: Predictor | None) -> Floats:
+    """The logarithms of the predictor's relative hazards, which the rows keep. Without a predictor they are 0."""
+    kept, values = rows.cache.get(log_hazards, (None, None))
+    if predictor is None:
+        return np.zeros(len(rows))
+    if kept is not predictor:
+        values = np.log(np.maximum(rows.map_features(predictor.predict)[:, 0], 1e-30))
+        rows.cache[log_hazards] = predictor, values
+    return np.asarray(values)
+
+
+@attrs.frozen(eq=False)
+class AsCounts:
+    """Any statistic, of rows whose target is their event, and whose exposure is the baseline's cumulative hazard."""
+
+    statistic: Statistic
+    baseline: Baseline
+    whole: bool = False
+
+    def layout(self) -> Layout:
+        return self.statistic.layout()
+
+    def contribute(self, rows: Rows) -> Contribution:
+        key = self.baseline.times.tobytes(), self.baseline.cumulative.tobytes(), self.whole
+        kept, changed = rows.cache.get(AsCounts, (None, rows))
+        if kept != key:
+            times, events = observed(rows, self.baseline.end, self.whole)
+            context = {role: each for role, each in rows.context.items() if role != CLIPPED}
+            changed = attrs.evolve(rows, target=1.0 * events, context=context | {EXPOSURE: self.baseline.at(times)})
+            rows.cache[AsCounts] = key, changed
+        return self.statistic.contribute(changed)
+
+
+@attrs.frozen(eq=False)
+class TimeCounts:
+    """Counts the rows whose time is up to each of the increasing `edges`, and beyond: the censored, then the events."""
+
+    edges: Floats
+    row_cap: float = 1.0
+
+    def layout(self) -> Layout:
+        return Layout(self.row_cap, nodes=2 * (len(self.edges) + 1))
+
+    def contribute(self, rows: Rows) -> Contribution:
+        times, events = observed(rows)
+        node = np.searchsorted(self.edges, times) + (len(self.edges) + 1) * events
+        return Contribution(row_weights(rows, self.row_cap)[:, None], node)
+
+
+@attrs.frozen
+class WholeTimes:
+    """Counts the rows whose time is a fraction, and those whose time is a whole number."""
+
+    row_cap: float
+
+    def layout(self) -> Layout:
+        return Layout(self.row_cap, nodes=2)
+
+    def contribute(self, rows: Rows) -> Contribution:
+        times = rows.target[:, 0]
+        return Contribution(row_weights(rows, self.row_cap)[:, None], (times == np.rint(times)).astype(np.int32))
+
+
+@attrs.frozen(eq=False)
+class Fitted:
+    """A model on its way through training. A row's log hazard is `slope` times that of the `predictor`."""
+
+    baseline: Baseline
+    whole: bool = False
+    predictor: Predictor | None = None
+    slope: float = 1.0
+
+    def expected(self, rows: Rows) -> tuple[Array, Array]:
+        """The (K, N) events that the rows are expected to have in each interval, and their (N,) log hazards."""
+        knots, times = self.baseline.times, observed(rows, self.baseline.end, self.whole)[0].astype(np.float32)
+        logs = (self.slope * log_hazards(rows, self.predictor)).astype(np.float32)
+        starts, lengths, rates = (
+            each.astype(np.float32)[:, None]
+            for each in (knots[:-1], np.diff(knots), self.baseline.increments / np.diff(knots))
+        )
+        expected = np.clip(times - starts, 0, lengths)
+        expected *= rates
+        expected *= np.exp(logs)
+        return expected, logs
+
+
+@attrs.frozen(eq=False)
+class ExpectedEvents:
+    """The events that are expected in each interval. With `centres`, then the same times the log hazard.
+
+    One row's expected events may have a length of `unit`.
+    """
+
+    model: Fitted
+    unit: float
+    row_cap: float
+    centres: bool = False
+
+    def layout(self) -> Layout:
+        width = len(self.model.baseline.increments) * (1 + self.centres)
+        return Layout(self.unit * self.row_cap, width, resolution=_FINE)
+
+    def contribute(self, rows: Rows) -> Contribution:
+        lanes, logs = self.model.expected(rows)
+        if self.centres:
+            lanes = np.vstack([lanes, lanes * np.clip(logs / LOG_REACH, -1, 1)])
+        return Contribution(weigh(lanes.T, rows, self.row_cap))
+
+
+@attrs.frozen(eq=False)
+class SlopeSums:
+    """The gradient of Cox's likelihood along the log hazard, and its curvature.
+
+    A log hazard is measured from the mean of those at risk in each interval, its `centres`, so an error in the
+    baseline has little effect. That distance counts up to `reach`.
+    """
+
+    model: Fitted
+    centres: Floats
+    reach: float
+    bound: float
+    row_cap: float
+
+    def layout(self) -> Layout:
+        return Layout(self.bound * self.row_cap, 2, resolution=_FINE)
+
+    def contribute(self, rows: Rows) -> Contribution:
+        (expected, logs), knots = self.model.expected(rows), self.model.baseline.times
+        times, events = observed(rows, knots[-1])
+        own = self.centres[np.searchsorted(knots[1:-1], times)]
+        gradient, curvature = events * np.clip((logs - own) / self.reach, -1, 1), np.zeros(len(rows))
+        for lane, centre in zip(expected, self.centres.tolist(), strict=True):
+            distance = (logs - centre) / self.reach
+            moment = lane * np.clip(distance, -1, 1)
+            gradient -= moment
+            curvature += moment * distance
+        lanes = np.stack([gradient, np.minimum(CURVATURE_WEIGHT * curvature, 0.8 * self.bound)])
+        return Contribution(weigh(lanes.T, rows, self.row_cap))
+
+
+@attrs.frozen(eq=False)
+class OpenTimes:
+    """Each row's time, event, weight and log hazard."""
+
+    predictor: Predictor | None
+
+    def layout(self) -> Layout:
+        return Layout(1.0, width=4, exact_only=True)
+
+    def contribute(self, rows: Rows) -> Contribution:
+        columns = *observed(rows), row_weights(rows, np.inf), log_hazards(rows, self.predictor)
+        return Contribution(np.column_stack(columns))

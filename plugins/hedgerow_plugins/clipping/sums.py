@@ -72,6 +72,9 @@ def _sum(rows: Rows, query: Query, noise_key: Secret) -> Ints:
     layout = query.layout
     if not len(rows):
         return np.zeros(layout.shape, np.int64)
+    if layout.summed:
+        total = query.statistic.contribute(rows).values / layout.unit
+        return np.asarray(np.rint(total), np.int64).reshape(layout.shape)
     if layout.products:
         return np.asarray(sum(_product_sum(chunk, query, noise_key) for chunk in kept_parts(rows, _CHUNK, len(rows))))
     rows.cache.pop(kept_parts, None)  # products come in runs, and their parts hold a second copy of the bins
@@ -107,7 +110,7 @@ def _cohort(rows: Rows, query: Query, noise_key: Secret) -> Array:
 def _check_layout(query: Query) -> None:
     """Refuse a layout that the kernels cannot sum within its sensitivity."""
     layout, name = query.layout, query.release.name
-    if query.private and layout.exact_only:
+    if query.private and (layout.exact_only or layout.summed):
         raise HedgerowError(f"the statistic {name} cannot be made private")
     sizes, finest = [layout.nodes, layout.width, layout.resolution, *layout.cells], LARGEST_STEP
     sound = 0 < layout.bound < np.inf and (layout.joint_code is None or bool(layout.codes))

@@ -25,10 +25,9 @@ from hedgerow.streaming import predict_frame
 from hedgerow.tables import parquet_files, read_rows
 from hedgerow_core import BackendContext, Column, Forest, HedgerowError, HedgerowWarning, Schema, hookimpl
 from hedgerow_core.privacy.store import Secret
-from hedgerow_plugins.backends.dask import cluster
+from hedgerow_plugins.backends.dask import cluster, pieces
 from hedgerow_plugins.backends.dask.partition import Partition
 from hedgerow_plugins.backends.dask.pieces import loaders
-from hedgerow_plugins.backends.dask.store import DaskStore
 from hedgerow_plugins.backends.wire import Receiver, Sender
 from hedgerow_plugins.statistics.progress import bins
 from hedgerow_plugins.trees.grid import Grid
@@ -123,15 +122,21 @@ def test_a_label_keeps_its_type_whatever_another_partition_holds(on_dask):
 
 
 def test_partitions_sets_how_many_there_are_and_some_may_be_empty(on_dask, parquet, monkeypatch):
-    counts, close = [], DaskStore.close
-    monkeypatch.setattr(DaskStore, "close", lambda self: (counts.append(len(self._partitions)), close(self)))
+    counts = []
+    monkeypatch.setattr(pieces, "loaders", lambda *given: counts.append(len(tasks := loaders(*given))) or tasks)
     few = TABLE[:40].assign(who=["one", "two"] * 20)
     document = spec(EXACT, user="who") | {"conformal": None}
     for table in (few, dd.from_pandas(few, npartitions=2)):
         model = on_dask(document, table, 5)
         assert np.array_equal(model.predict_proba(few), hedgerow.build(document).fit(few).predict_proba(few))
     on_dask(spec(), parquet, 6)
-    assert counts[:2] == [5, 5] and set(counts[2:]) == {6}
+    assert counts == [5, 5, 6]  # The last fit counts its users and splits them anew, but loads them once.
+
+
+def test_rows_that_are_split_anew_keep_a_target_beyond_its_range(on_dask):
+    document = spec(target="b2", classes=None, target_range=[0, 0.5], user="who")
+    rows = TABLE.assign(b2=TABLE.a)
+    assert on_dask(document, rows).sha256 == hedgerow.build(document).fit(rows).sha256
 
 
 @pytest.mark.parametrize("user", [None, "who"])

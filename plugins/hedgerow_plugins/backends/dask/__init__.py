@@ -11,10 +11,18 @@ from attrs.validators import ge, le, optional
 from hedgerow_core import BackendContext, HedgerowError, Store
 
 
-@attrs.frozen
+@attrs.define
 class _Held:
+    """A job's table and cluster, and the `partitions` that were last opened, under `context`."""
+
     table: Any
     client: Any
+    context: BackendContext | None = None
+    partitions: list[Any] = attrs.Factory(list)
+
+    def release(self) -> None:
+        while self.partitions:
+            self.partitions.pop().release()
 
 
 @attrs.frozen
@@ -50,15 +58,29 @@ class Dask:
         from hedgerow_plugins.backends.dask import cluster
 
         with cluster.join(self.address) if self.address else cluster.start(self.workers, self.memory) as client:
-            yield _Held(table, client)
+            held = _Held(table, client)
+            try:
+                yield held
+            finally:
+                held.release()
 
     @contextmanager
     def open(self, table: Any, context: BackendContext) -> Iterator[Store]:
+        from dask import delayed
+
+        from hedgerow_plugins.backends.dask.partition import Partition, can_resplit
         from hedgerow_plugins.backends.dask.pieces import loaders
         from hedgerow_plugins.backends.dask.store import DaskStore
 
         with ExitStack() as stack:
             held = table if isinstance(table, _Held) else stack.enter_context(self.hold(table))
-            store = DaskStore(held.client, loaders(held.table, context, self.partitions, held.client), context)
-            stack.callback(store.close)
+            # A fit counts all its users before it sizes the holdouts, and those rows need not be read again.
+            if held.context and held.context.schema == context.schema and can_resplit(held.context):
+                tasks = [delayed(Partition.resplit)(partition, context) for partition in held.partitions]
+            else:
+                held.release()
+                tasks = loaders(held.table, context, self.partitions, held.client)
+            store = DaskStore(held.client, tasks, context)
+            held.release()
+            held.context, held.partitions = context, list(store.partitions)
             yield store

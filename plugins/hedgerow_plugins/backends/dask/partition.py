@@ -18,6 +18,7 @@ from hedgerow_core import (
     Stage,
     Statistic,
 )
+from hedgerow_core.schema import CLIPPED
 from hedgerow_plugins.backends.dask.memory import MappedArrays, near_limit
 from hedgerow_plugins.backends.fingerprint import MODULUS, fingerprint
 from hedgerow_plugins.backends.wire import Parcel, Receiver
@@ -58,13 +59,19 @@ Outcome: TypeAlias = Answers | HedgerowError
 
 
 class Partition:
-    """Some whole users, in one block for each stage."""
+    """Some whole users, in one block for each stage. If all of them train, it keeps their `unclipped` target too."""
 
     def __init__(
-        self, blocks: dict[Stage, Rows], context: BackendContext, digest: int, parts: Sequence[str] = ()
+        self,
+        blocks: dict[Stage, Rows],
+        context: BackendContext,
+        digest: int,
+        unclipped: Array | None,
+        parts: Sequence[str] = (),
     ) -> None:
         self._mapped = MappedArrays()
         mapped = self._mapped.add
+        self._unclipped = None if unclipped is None else mapped(unclipped)
         self._blocks = {
             stage: attrs.evolve(
                 rows, features=mapped(rows.features), target=mapped(rows.target), user=mapped(rows.user)
@@ -78,9 +85,19 @@ class Partition:
 
     @classmethod
     def of(cls, rows: Rows, context: BackendContext) -> Self:
-        by_user = context.schema.user is not None
+        by_user, unclipped = context.schema.user is not None, None
+        if can_resplit(context):
+            rows = split_stages(rows, attrs.evolve(context, holdouts={"all": 1.0}))["all"]  # This orders them by user.
+            unclipped = rows.target
         blocks = {stage: cut_blocks(part, by_user, 1, 1)[0] for stage, part in split_stages(rows, context).items()}
-        return cls(blocks, context, fingerprint(blocks.values(), context.schema))
+        return cls(blocks, context, fingerprint(blocks.values(), context.schema), unclipped)
+
+    def resplit(self, context: BackendContext) -> "Partition":
+        """The same rows under other holdouts, without reading the table again."""
+        rows = self._blocks["train"]
+        roles = {role: values for role, values in rows.context.items() if role != CLIPPED}
+        assert self._unclipped is not None
+        return Partition.of(attrs.evolve(rows, target=self._unclipped, context=roles, starts=None), context)
 
     def answer(self, parcel: Parcel) -> Answers:
         with self._busy:  # a task that was cancelled may still be running
@@ -127,7 +144,12 @@ class Partition:
     def __reduce__(self) -> tuple[Any, ...]:
         """Dask may spill or move a partition. What its statistics kept is left behind, and worked out again."""
         blocks = {stage: attrs.evolve(rows) for stage, rows in self._blocks.items()}
-        return Partition, (blocks, self._context, self._fingerprint, self._receiver.parts)
+        return Partition, (blocks, self._context, self._fingerprint, self._unclipped, self._receiver.parts)
+
+
+def can_resplit(context: BackendContext) -> bool:
+    """Whether the training stage has every row. It lacks those whose class was too rare to be found."""
+    return not (context.holdouts or any(column.found and column.categories for column in context.schema.targets))
 
 
 def ask(parcel: Parcel, *partitions: Partition | HedgerowError) -> Outcome:

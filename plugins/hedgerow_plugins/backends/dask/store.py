@@ -34,7 +34,7 @@ class DaskStore:
         with warnings.catch_warnings():
             # A table in memory goes into the graph, since scattered data could not be recomputed.
             warnings.filterwarnings("ignore", "Sending large graph")
-            self._partitions = client.compute(list(loaders), optimize_graph=False)
+            self.partitions = client.compute(list(loaders), optimize_graph=False)
         self._find_holders()
         self._fingerprint = self._round_trip(self._sender.pack(Batch("train"), Batch)).fingerprint
 
@@ -57,10 +57,6 @@ class DaskStore:
     def fingerprint(self) -> int:
         return self._fingerprint
 
-    def close(self) -> None:
-        for partition in self._partitions:
-            partition.release()
-
     def _ask(self, request: Batch) -> Answers:
         reply = self._round_trip(self._sender.pack(request, Batch))
         if reply.behind:
@@ -72,11 +68,11 @@ class DaskStore:
 
     def _find_holders(self) -> None:
         """Share each worker's partitions among its threads."""
-        while not self._wait(self._partitions):
+        while not self._wait(self.partitions):
             pass
-        holders, threads = self._client.who_has(self._partitions), self._client.nthreads()
+        holders, threads = self._client.who_has(self.partitions), self._client.nthreads()
         self._workers, by_worker = set(threads), defaultdict(list)
-        for partition in self._partitions:
+        for partition in self.partitions:
             by_worker[min(holders.get(partition.key) or [""])].append(partition)
         self._shares = [
             (worker, held[thread :: threads.get(worker, 1)])

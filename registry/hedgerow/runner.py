@@ -109,7 +109,7 @@ class Runner:
         self.split = split or Secret(self._noise_key.derive("split"))
         self._checkpoint: Checkpoint | None = None
         self._opened: tuple[Schema, Holdouts, Store] | None = None
-        self._trips, hold = 0, traits.Backend.of(self._backend).hold
+        self._trips, self._counted, hold = 0, False, traits.Backend.of(self._backend).hold
         # Workers read their own pieces, and must not keep a second copy of them.
         self._read = _read if hold else _LastRead()
         with ExitStack() as stack:
@@ -158,15 +158,16 @@ class Runner:
         with self._gate(schema, holdouts, budget) as gate:
             answer = gate.ask(users, _COUNT_SHARE, "all users", Purpose.USERS)
         count, sigma = answer.total.item() / shares[stage], answer.sigma / shares[stage]
-        if self.privacy.on and self.privacy.delta is None:
+        self._counted = True
+        if self.privacy.open_delta:
             self._spending.lower_delta(default_delta(count - _COUNT_SIGMAS * sigma))
-            self.privacy = attrs.evolve(self.privacy, delta=self._spending.account.job.delta)
+            self.privacy = attrs.evolve(self.privacy, delta=self._spending.account.job.delta, delta_follows_users=True)
         return float(count)
 
     def run(self, schema: Schema, holdouts: Holdouts, steps: Sequence[Step], **given: Any) -> Results:
         """Take the `steps` in order, on users who are split by `holdouts`. `given` holds results that are known."""
         self._store(schema, holdouts)  # The budgets depend on whether the rows are at sites.
-        if self.privacy.on and self.privacy.delta is None:
+        if self.privacy.open_delta and not self._counted:
             self.count(schema, holdouts)
         for place, step in enumerate(steps, 1):
             kept = sum(later.rounds for later in steps[place:])

@@ -138,6 +138,19 @@ def test_a_large_table_gets_a_lower_delta_in_its_model_and_its_new_ledger(tmp_pa
         assert pipeline({"delta": 1e-5}).fit(rows).privacy.delta == 1e-5
 
 
+def test_a_later_job_lowers_an_open_delta_for_a_larger_table_and_never_raises_it(tmp_path):
+    def deltas(model):
+        return [job.delta for job in model.privacy.jobs]
+
+    small, large = table(2000), table(150_000)
+    pipeline({}, conformal={}).fit(small).save(tmp_path / "model.json")
+    model = hedgerow.load(tmp_path / "model.json")
+    with warnings.catch_warnings(action="error"):
+        assert deltas(model.calibrate(large).measure(large)) == [1e-5, 3e-6, 3e-6]
+    assert deltas(model.calibrate(large, privacy={"delta": 1e-5})) == [1e-5, 1e-5]
+    assert deltas(pipeline({}).fit(large).calibrate(small)) == [3e-6, 3e-6]
+
+
 def test_a_fit_that_lowered_its_delta_resumes_for_one_charge(tmp_path):
     def crash(stage, done):
         if done > 0.3:

@@ -46,7 +46,7 @@ def read_spec(spec: Mapping[str, Any] | PathLike) -> Any:
 
 
 @attrs.define
-class Training:
+class SharedTraining:
     """What a fit learned from its training users. A sweep passes it to fits that differ only in what comes after.
 
     It is empty until a fit ends. Later fits must split the users in the same way, or some would train and calibrate.
@@ -64,7 +64,7 @@ class Pipeline:
 
     spec: Spec
     registry: Registry = attrs.field(repr=False)
-    _shared: Training | None = attrs.field(default=None, repr=False)
+    _shared: SharedTraining | None = attrs.field(default=None, repr=False)
 
     def fit(
         self,
@@ -81,7 +81,7 @@ class Pipeline:
         `warm_start` is a model to add trees to. Its privacy cost adds to this fit's, unless these are `new_users`.
         With a `checkpoint`, a fit that was cut short goes on where it stopped, and spends nothing twice.
         """
-        spec, registry, shared = self.spec, self.registry, self._shared or Training()
+        spec, registry, shared = self.spec, self.registry, self._shared or SharedTraining()
         schema = spec.data.schema()
         warm = None if warm_start is None else WarmStart.of(warm_start, new_users, registry)
         if warm:

@@ -174,9 +174,10 @@ def model_budget(
     registry, earlier = registry or installed(), spec.get("privacy") or {"epsilon": "inf"}
     # Without privacy, delta may have been 0.
     own = {key: value for key, value in earlier.items() if value and key != "ledger"}
-    return PrivacySpec.of(own | registry.load(given or {}, dict[str, Any], "privacy"), registry).after(
-        earlier, new_users
-    )
+    changes = registry.load(given or {}, dict[str, Any], "privacy")
+    if "delta" in changes:
+        own.pop("delta_follows_users", None)
+    return PrivacySpec.of(own | changes, registry).after(earlier, new_users)
 
 
 def _account(budget: PrivacySpec, kind: str, schema: Schema, registry: Registry, ledger: Ledger | None) -> Account:

@@ -179,7 +179,8 @@ class LedgerSpec:
 class PrivacySpec:
     """The budget. `epsilon = inf` switches privacy off; a `noise_seed` makes runs repeatable, and so not private.
 
-    Without a `delta`, it follows the number of users.
+    Without a `delta`, it follows the number of users. A model then keeps the result, with `delta_follows_users`, so
+    that a later job on a larger table lowers it further.
     """
 
     epsilon: float = attrs.field(validator=gt(0))
@@ -187,6 +188,7 @@ class PrivacySpec:
     delta: float | None = attrs.field(default=None, validator=optional([ge(0), lt(1)]))
     noise_seed: int | None = None
     ledger: LedgerSpec | None = None
+    delta_follows_users: bool = attrs.field(default=False, metadata={"sparse": True})
 
     def __attrs_post_init__(self) -> None:
         if self.ledger and not self.on:
@@ -207,6 +209,11 @@ class PrivacySpec:
     @property
     def on(self) -> bool:
         return math.isfinite(self.epsilon)
+
+    @property
+    def open_delta(self) -> bool:
+        """Whether a count of the users may lower delta."""
+        return self.on and (self.delta is None or self.delta_follows_users)
 
     @property
     def most_delta(self) -> float:

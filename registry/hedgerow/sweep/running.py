@@ -11,7 +11,7 @@ import numpy as np
 
 from hedgerow.discovery.registry import Registry
 from hedgerow.files.documents import PathLike
-from hedgerow.fit.pipeline import Training, read_spec
+from hedgerow.fit.pipeline import SharedTraining, read_spec
 from hedgerow.ledger import require_room
 from hedgerow.sweep.grid import Point, points
 from hedgerow.sweep.results import Results, Run
@@ -70,7 +70,7 @@ def sweep(
         alike[_training_of(point)].append(place)
     done: dict[tuple[int, int], Run] = {}
     for places, repeat in product(alike.values(), range(repeats)):
-        shared = Training()
+        shared = SharedTraining()
         for place in places:
             progress("Sweeping", len(done) / (len(settings) * repeats))
             done[place, repeat] = _run(settings[place], repeat, read[repr(schemas[place])], test_share, shared)
@@ -120,7 +120,7 @@ class _Users:
         return attrs.evolve(self.frame, columns=columns, height=len(rows))
 
 
-def _run(point: Point, repeat: int, users: _Users, share: float, shared: Training) -> Run:
+def _run(point: Point, repeat: int, users: _Users, share: float, shared: SharedTraining) -> Run:
     """A run that fails may have spent its budget, and must not take the others' results with it."""
     pipeline = point.repeat(repeat)
     run = Run(point.labels, repeat, pipeline.spec.privacy, trained=shared.schema is None)

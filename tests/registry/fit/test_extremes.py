@@ -95,7 +95,10 @@ def test_a_full_disk_or_ctrl_c_leaves_the_old_file_and_no_other(write, trouble, 
     assert path.read_text() == "the old model" and list(tmp_path.iterdir()) == [path]
 
 
-def test_ctrl_c_stops_a_fit_with_its_threads_and_the_next_fit_is_unharmed():
+def test_ctrl_c_stops_a_fit_with_its_threads_and_the_next_fit_is_unharmed(request):
+    # A shell's background jobs ignore the signal, and Python then installs no handler.
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
     fit = hedgerow.build(samples.spec(privacy=samples.private()) | {"backend": {"threads": 2}}).fit
     arrays, threads = samples.arrays(200_000), set(threading.enumerate())
     before = fit(*arrays).predict_proba(arrays[0][:50])

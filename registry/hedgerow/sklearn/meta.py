@@ -106,7 +106,9 @@ class MetaEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         for own in inner:
             if own.ledger and not own.ledger.id and (budget.ledger or own.ledger).file != own.ledger.file:
                 raise HedgerowError("the estimator and its calibration must be charged to one ledger")
-            budget = attrs.evolve(budget, delta=budget.delta or own.delta, ledger=budget.ledger or own.ledger)
+            if budget.delta is None:
+                budget = attrs.evolve(budget, delta=own.delta, delta_follows_users=own.delta_follows_users)
+            budget = attrs.evolve(budget, ledger=budget.ledger or own.ledger)
             budget = budget.after(own.as_kept(installed()))
         return budget
 
@@ -114,6 +116,5 @@ class MetaEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
 def _budget_of(part: BaseHedgerow) -> PrivacySpec:
     """An estimator's budget. Once it is fitted, that has the delta which it chose and the ledger that it charged."""
     fitted = part.model_.spec["privacy"] if part.__sklearn_is_fitted__() else {}
-    return PrivacySpec.of(
-        part.budget() | {key: fitted[key] for key in ("delta", "ledger") if key in fitted}, installed()
-    )
+    chosen = {key: fitted[key] for key in ("delta", "delta_follows_users", "ledger") if key in fitted}
+    return PrivacySpec.of(part.budget() | chosen, installed())

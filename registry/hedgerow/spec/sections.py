@@ -16,6 +16,7 @@ from hedgerow.spec import dated
 from hedgerow.spec.calibration import CalibrationPlan
 from hedgerow.spec.conformal import ConformalSpec
 from hedgerow.spec.decision import DecisionSpec
+from hedgerow.spec.evaluation import EvaluationSpec, chosen_subgroups, with_subgroups
 from hedgerow.spec.sizing import MOST_DELTA, Size
 from hedgerow.tables.names import listed
 from hedgerow_core import (
@@ -38,12 +39,14 @@ from hedgerow_core.privacy.budget import Account
 from hedgerow_core.privacy.history import Holdouts, Job
 from hedgerow_core.privacy.sites import SITE_COLUMN
 from hedgerow_core.privacy.store import Resolver
+from hedgerow_plugins.calibrators.subgroups import By
 
 _LARGEST_SINGLE = 3.4e38
 _OPPOSITE: dict[str | None, Any] = {"increasing": "decreasing", "decreasing": "increasing", None: None}
 _NO_AND_YES = (("no", "yes"), ("n", "y"), ("false", "true"), ("0", "1"), ("negative", "positive"), ("neg", "pos"))
-_EVALUATED = 0.1  # The most that evaluation takes by default.
-_METRIC_ALPHA, _METRIC_PARTS = 0.1, 100  # Metrics in bands and rare classes need as many users as such thresholds.
+# The most that evaluation takes by default. The noise in an AUC falls with the number of users in the rarer class.
+_EVALUATED, _PRIVATELY_EVALUATED = 0.1, 0.25
+_METRIC_ALPHA, _METRIC_PARTS = 0.1, 60  # Metrics in bands and rare classes need as many users as such thresholds.
 
 
 @attrs.frozen
@@ -257,17 +260,6 @@ def _no_privacy(registry: Registry) -> PrivacySpec:
 
 
 @attrs.frozen
-class EvaluationSpec:
-    """Private metrics, from users who neither train nor calibrate. `holdout` is each user's chance of being one.
-
-    They are also given for each category or band of the columns in `by`, which defaults to `conformal.within`.
-    """
-
-    holdout: float | None = attrs.field(default=None, validator=optional([gt(0), lt(1)]))
-    by: tuple[Any, ...] | None = attrs.field(default=None, metadata={"sparse": True})
-
-
-@attrs.frozen
 class Spec:
     """Everything that one fit needs, but the rows."""
 
@@ -317,13 +309,23 @@ class Spec:
 
     @property
     def _evaluated(self) -> float:
-        return self.evaluation.holdout or _EVALUATED if self.evaluation else 0.0
+        """The share of the users who are evaluated. The default leaves a half of those whom no section asks for."""
+        if not self.evaluation:
+            return 0.0
+        asked = max(each.holdout or 0 if each else 0 for each in (self.conformal, self.decision))
+        return self.evaluation.holdout or min(_PRIVATELY_EVALUATED if self.privacy.on else _EVALUATED, (1 - asked) / 2)
+
+    @property
+    def subgroups(self) -> tuple[By, ...]:
+        """The columns by which the fit is evaluated."""
+        within = self.conformal.within if self.conformal else ()
+        return chosen_subgroups(self.evaluation.by, within) if self.evaluation else ()
 
     def sized(self, users: float) -> "Spec":
         """The spec with each open holdout set for so many `users`."""
         size, evaluation = Size(users, self.privacy.noise), self.evaluation
         if evaluation and evaluation.holdout is None:
-            evaluation = attrs.evolve(evaluation, holdout=size.holdout(_EVALUATED, _METRIC_ALPHA, _METRIC_PARTS))
+            evaluation = attrs.evolve(evaluation, holdout=size.holdout(self._evaluated, _METRIC_ALPHA, _METRIC_PARTS))
         plan = self.calibration.sized(size, self.first_schema(), self._evaluated)
         return attrs.evolve(self, conformal=plan.conformal, decision=plan.decision, evaluation=evaluation)
 
@@ -346,7 +348,7 @@ class Spec:
                 raise HedgerowError(f"the feature {name!r} is monotone, which this learner cannot keep; 'gbdt' can")
         traits.Target.of(self.data.target_type).check(schema, self.privacy.on)
         learner.check(schema, self.privacy.on)
-        return self.calibration.extend(schema, self.privacy.on, self.privacy.mechanism)
+        return with_subgroups(self.calibration.extend(schema, self.privacy.on, self.privacy.mechanism), self.subgroups)
 
     def _constrained(self, schema: Schema) -> Schema:
         """The schema with the spec's monotone features, which it states for the second class and not the positive."""

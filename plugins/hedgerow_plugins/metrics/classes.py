@@ -1,4 +1,4 @@
-"""The metrics of classes. Each has one formula, for exact sums and for noisy ones with a leading axis of draws."""
+"""The metrics of classes: exact ones from rows, and private ones from noisy tables with a leading axis of draws."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,7 +8,8 @@ import numpy as np
 
 from hedgerow_core import Array, Floats, Label
 from hedgerow_plugins.metrics.inference import UNIT, Bands, Figures, Inference, Survey, Table, band_edges, rising_knots
-from hedgerow_plugins.metrics.means import by_decile, compared, defined
+from hedgerow_plugins.metrics.ranking import Ranking, compared, defined
+from hedgerow_plugins.metrics.sampling import Sampling
 
 _LEAST_CHANCE = 1e-15  # This keeps the log loss finite.
 _RARE = 0.25
@@ -22,7 +23,7 @@ class ClassMetrics:
     """Accuracy, log loss, Brier's score and, for two classes, AUC and average precision."""
 
     classes: tuple[Label, ...]
-    flagged: int | None = None  # the class that a decision flags
+    flagged: int | None = None  # The class that a decision flags.
 
     def values(self, points: Floats, target: Floats, positive: int | None) -> dict[str, Array]:
         """Without a positive class, the forecast is the chance that the best guess is right."""
@@ -32,20 +33,22 @@ class ClassMetrics:
             return losses | {"predicted": points.max(axis=1), "outcome": losses["accuracy"]}
         return losses | {"predicted": points[:, positive], "outcome": 1.0 * (target == positive)}
 
-    def exact(self, points: Floats, target: Floats, weights: Floats) -> dict[str, Any]:
-        chances, known = weights @ points / weights.sum(), ~np.isnan(target)
-        shares = np.bincount(target[known].astype(np.intp), weights[known], len(self.classes)) / weights.sum()
+    def exact(self, points: Floats, target: Floats, weights: Floats, sampling: Sampling) -> dict[str, Any]:
+        weights, known = weights / weights.sum(), ~np.isnan(target)
+        chances, shares = (
+            weights @ points,
+            np.bincount(target[known].astype(np.intp), weights[known], len(self.classes)),
+        )
         positive, figures = self._positive(chances[0]), dict[str, Any]()
         values = self.values(points, target, positive)
+        ranking = Ranking.of(values["predicted"], weights, weights * values["outcome"], sampling, chances=True)
         if positive is not None:
-            rank = np.unique(values["predicted"], return_inverse=True)[1]
-            counts = [np.bincount(rank, weights * (target == k)).astype(float) for k in (1 - positive, positive)]
-            ranking = {"auc": _auc(*counts), "average_precision": _average_precision(*counts)}
-            figures = {"positive": self.classes[positive], **defined(ranking)}
-        figures |= {
-            name: float(np.average(values[name], weights=weights)) for name in ("accuracy", "log_loss", "brier")
-        }
-        figures |= by_decile(values["predicted"], values["outcome"], weights, np.ones(len(target)))
+            figures = {"positive": self.classes[positive], **ranking.discrimination()}
+        accuracy = weights @ values["accuracy"]
+        figures |= sampling.share("accuracy", accuracy, weights * (values["accuracy"] - accuracy), weights)
+        for name in ("log_loss", "brier"):
+            figures |= sampling.mean(name, values[name], weights, 0)
+        figures |= ranking.calibration() | ({} if positive is None else {"net_benefit": ranking.net_benefit()})
         figures["constant"] = defined(_constant(shares, positive))
         if len(self.classes) > 2:
             pairs = zip(self.classes, chances, shares, strict=True)
@@ -62,7 +65,8 @@ class ClassMetrics:
         if count != 2:
             means["class"] = np.arange(count, dtype=np.float64), 1
         sizes = rising_knots(0.6, count) if count > 6 else [count]
-        return Survey(0.42, means, _CHANCES, np.r_[0.0, sizes], 1 if count == 2 else None, count)
+        # With two classes the bands give the AUC, whose noise is the largest, since only the rarer class counts in it.
+        return Survey(0.3 if count == 2 else 0.42, means, _CHANCES, np.r_[0.0, sizes], 1 if count == 2 else None, count)
 
     def bands(self, tables: Mapping[str, Table]) -> Bands:
         # Chances may well lie in several clusters, and the outer bands end at 0 and 1 whatever is seen.
@@ -80,8 +84,10 @@ class ClassMetrics:
         figures, positive, draws = {}, inference.positive, inference.draws
         if positive is not None:
             # Order within a band is not seen. With normal scores in equal bands, its AUC is about 0.5 + 1.4 * gain.
-            pairs = (negatives * positives).sum(axis=-1) / (negatives.sum(axis=-1) * positives.sum(axis=-1))
-            gain = (_auc(negatives, positives) - 0.5) * np.clip(pairs, 1 / negatives.shape[1], 1)
+            gain = _gain(inference.outcomes)
+            if inference.overall is not None:
+                # A subgroup may lie in a band or two, whose own gain says nothing of the order within them.
+                gain = np.maximum(gain, _gain(inference.overall.outcomes) * draws.between(0.3, 1)[:, 0])
             tied = np.clip(0.5 + gain[:, None] * draws.between(0.4, 2.8), 0, 1)
             figures["auc"] = _auc(negatives, positives, tied)
             ahead = (1 - tied) * draws.between(0.6, 1.2), 0.5
@@ -148,7 +154,14 @@ def _auc(negatives: Floats, positives: Floats, tied: Floats | float = 0.5) -> Fl
     return area
 
 
-def _average_precision(negatives: Floats, positives: Floats, tied: Any = (1, 1)) -> Floats:
+def _gain(outcomes: Floats) -> Floats:
+    """The AUC above one half between bands, times the share of all pairs that lie within one band."""
+    negatives, positives = np.moveaxis(outcomes, -1, 0)
+    pairs = (negatives * positives).sum(axis=-1) / (negatives.sum(axis=-1) * positives.sum(axis=-1))
+    return np.asarray((_auc(negatives, positives) - 0.5) * np.clip(pairs, 1 / negatives.shape[1], 1))
+
+
+def _average_precision(negatives: Floats, positives: Floats, tied: Any) -> Floats:
     """The mean precision of the cut-offs at each positive, from the same weights as for `_auc`.
 
     `tied` is the share of the negatives, and of the positives, with an equal score that such a cut-off flags.

@@ -79,10 +79,20 @@ class Table:
 
 
 class Inference:
-    """Draws of each band's `outcomes`, `weights` and mean `predicted`, and of any other of the `tables`."""
+    """Draws of each band's `outcomes`, `weights` and mean `predicted`, and of any other of the `tables`.
 
-    def __init__(self, schema: Schema, tables: Mapping[str, Table], users: Answer, positive: int | None) -> None:
-        self.schema, self.tables, self.positive, self.draws = schema, tables, positive, Draws()
+    That of a subgroup also has the `overall` one.
+    """
+
+    def __init__(
+        self,
+        schema: Schema,
+        tables: Mapping[str, Table],
+        users: Answer,
+        positive: int | None,
+        overall: "Inference | None" = None,
+    ) -> None:
+        self.schema, self.tables, self.positive, self.overall, self.draws = schema, tables, positive, overall, Draws()
         self.users = self.draws.table(users, sampled=False)[:, 0, 0]
         self.outcomes, positions = self.drawn("outcomes"), self.drawn("positions")
         within = np.nan_to_num(positions[..., 1] / np.maximum(positions.sum(axis=-1), 1e-9), nan=0.5)

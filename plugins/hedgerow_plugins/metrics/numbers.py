@@ -10,7 +10,8 @@ import numpy as np
 from hedgerow_core import EXPOSURE, Array, Column, Floats, Predictor, traits
 from hedgerow_plugins.metrics.draws import run_evidence, tail_starts
 from hedgerow_plugins.metrics.inference import STEP, Bands, Figures, Inference, Survey, Table, band_edges, rising_knots
-from hedgerow_plugins.metrics.means import by_decile, compared, defined
+from hedgerow_plugins.metrics.ranking import Ranking, compared, defined
+from hedgerow_plugins.metrics.sampling import Sampling
 
 _VALUES = np.linspace(0, 1, 65) ** 4  # in the target's range. Costs and counts lie at its low end.
 # The range may be far too loose or far too tight, so sizes are counted over 18 orders of magnitude around its width.
@@ -33,17 +34,28 @@ class NumberMetrics:
         side = np.sign(target - np.clip(target, *self.target.bounds))
         return {"predicted": points[:, 0], "outcome": target - points[:, 0], "side": side}
 
-    def exact(self, points: Floats, target: Floats, weights: Floats, exposure: Floats) -> dict[str, Any]:
+    def exact(
+        self, points: Floats, target: Floats, weights: Floats, exposure: Floats, sampling: Sampling
+    ) -> dict[str, Any]:
         weights, deviance = weights / weights.sum(), traits.Loss.of(traits.Predictor.of(self.predictor).loss).deviance
 
-        def errors(prediction: Floats) -> dict[str, float]:
+        def errors(prediction: Floats) -> dict[str, Floats]:
             error = prediction - target
-            misfit = deviance(prediction, target) if deviance else error**2
-            rmse, mae = np.sqrt(weights @ error**2), weights @ np.abs(error)
-            return defined({"rmse": rmse, "mae": mae, "deviance": weights @ misfit})
+            squared = error * error
+            return {
+                "rmse": squared,
+                "mae": np.abs(error),
+                "deviance": deviance(prediction, target) if deviance else squared,
+            }
 
-        constant = errors(exposure * (weights @ target) / (weights @ exposure))
-        return errors(points[:, 0]) | by_decile(points[:, 0], target, weights, exposure) | {"constant": constant}
+        figures: dict[str, Any] = {}
+        for name, each in errors(points[:, 0]).items():
+            found = sampling.mean(name, each, weights, 0)
+            figures |= {key: np.sqrt(value).tolist() for key, value in found.items()} if name == "rmse" else found
+        flat = errors(exposure * (weights @ target) / (weights @ exposure))
+        constant = defined({name: (weights @ each) ** (0.5 if name == "rmse" else 1) for name, each in flat.items()})
+        ranking = Ranking.of(np.nan_to_num(points[:, 0] / exposure), weights * exposure, weights * target, sampling)
+        return figures | ranking.concentration() | ranking.calibration() | {"constant": constant}
 
     def survey(self) -> Survey:
         (low, _), sizes = self.target.bounds, self._width * _SIZES

@@ -13,7 +13,7 @@ import numpy as np
 
 from hedgerow_core import SAMPLE_WEIGHT, Answer, Floats, HedgerowWarning, Population, Predictor, Statistic, traits
 from hedgerow_plugins.metrics.draws import run_evidence
-from hedgerow_plugins.metrics.inference import UNIT, Figures, Inference, Table
+from hedgerow_plugins.metrics.inference import UNIT, Figures, Inference, Interval, Table
 from hedgerow_plugins.metrics.statistics import BandWeights, KnotWeights, Measured, UserWeights
 
 Questions = dict[str, tuple[Statistic, float]]  # by name, each with its part of the round trip's share
@@ -58,24 +58,43 @@ def measure_privately(
 
     bands = metrics.bands(tables)
     source, edges = attrs.evolve(source, positive=bands.positive), np.unique(bands.edges)
-    questions = {
+    banded: Questions = {
         "outcomes": (BandWeights(source, edges, bands.knots, outcome=True), 5),
         "positions": (BandWeights(source, edges, UNIT), 1),
     }
-    inference = Inference(population.schema, tables | _ask(population, questions, 1), users, bands.positive)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        figures = metrics.estimate(inference)
-        if not complete:
-            message = "too few users were evaluated for all of their sample weights to show, so weighted metrics are"
-            warnings.warn(f"{message} left out; raise epsilon or the evaluation's holdout", HedgerowWarning, 2)
-            figures = Figures(figures.sizes, limits=figures.limits, positive=figures.positive)
-        return inference.summary(figures)
+    overall = Inference(population.schema, tables | _ask(population, banded, 1), users, bands.positive)
+    if not complete:
+        message = "too few users were evaluated for all of their sample weights to show, so weighted metrics are"
+        warnings.warn(f"{message} left out; raise epsilon or the evaluation's holdout", HedgerowWarning, 2)
+
+    def summary(inference: Inference) -> dict[str, Any]:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            found = metrics.estimate(inference)
+            return inference.summary(
+                found if complete else Figures(found.sizes, limits=found.limits, positive=found.positive)
+            )
+
+    def of_subgroup(answers: Mapping[str, Answer], users: Answer) -> dict[str, Interval]:
+        own = {name: Table(again[name][0], answer) for name, answer in answers.items()}
+        return dict(summary(Inference(population.schema, own, users, bands.positive, overall))["metrics"])
+
+    # Subgroups share the bands and the cap on weights, so they need only the tables from which figures are estimated.
+    again = _scaled(
+        {name: each for name, each in questions.items() if name not in ("predictions", "capped")}, survey.share
+    )
+    again |= _scaled(banded, 1 - survey.share)
+    return summary(overall) | {"by": (again, of_subgroup)}
+
+
+def _scaled(questions: Mapping[str, tuple[Statistic, float]], share: float) -> Questions:
+    """The questions, with parts that add up to `share`."""
+    unit = share / sum(part for _, part in questions.values())
+    return {name: (statistic, unit * part) for name, (statistic, part) in questions.items()}
 
 
 def _ask(population: Population, questions: Mapping[str, tuple[Statistic, float]], share: float) -> dict[str, Table]:
     """Spend this `share` of what is left."""
-    unit = share * population.remaining / sum(part for _, part in questions.values())
-    asked = [(statistic, unit * part) for statistic, part in questions.values()]
+    asked = list(_scaled(questions, share * population.remaining).values())
     answers = population.ask_all(asked, "metrics", "Measuring the model")
     return {name: Table(questions[name][0], answer) for name, answer in zip(questions, answers, strict=True)}
 

@@ -23,6 +23,7 @@ from hedgerow_core import (
 from hedgerow_plugins.losses.classes import Logistic, Softmax
 from hedgerow_plugins.metrics.classes import ClassMetrics
 from hedgerow_plugins.metrics.private import measure_privately
+from hedgerow_plugins.metrics.sampling import Sampling
 from hedgerow_plugins.scores.probability import Threshold
 from hedgerow_plugins.summaries.target import summarize_classes
 
@@ -59,7 +60,8 @@ class Classes:
         self, schema: Schema, predictor: Predictor, predictions: Floats, rows: Rows, weights: Floats, **options: Any
     ) -> dict[str, Any]:
         chances = self.outputs(schema, predictor)["probabilities"](predictions)
-        return ClassMetrics(schema.classes or (), options.get("positive")).exact(chances, rows.target, weights)
+        metrics = ClassMetrics(schema.classes or (), options.get("positive"))
+        return metrics.exact(chances, rows.target, weights, Sampling.of(schema, rows))
 
     measure = staticmethod(measure_privately)
 

@@ -25,6 +25,7 @@ from hedgerow_plugins.losses.means import Poisson, Tweedie
 from hedgerow_plugins.losses.values import Squared
 from hedgerow_plugins.metrics.numbers import NumberMetrics
 from hedgerow_plugins.metrics.private import measure_privately
+from hedgerow_plugins.metrics.sampling import Sampling
 from hedgerow_plugins.scores.residuals import Absolute
 from hedgerow_plugins.summaries.target import summarize_number
 
@@ -58,8 +59,8 @@ class Number:
     def metrics(
         self, schema: Schema, predictor: Predictor, predictions: Floats, rows: Rows, weights: Floats, **options: Any
     ) -> dict[str, Any]:
-        exposure = rows.context.get(EXPOSURE, np.ones(len(rows)))
-        return NumberMetrics(schema.target, predictor).exact(predictions, rows.target, weights, exposure)
+        exposure, sampling = rows.context.get(EXPOSURE, np.ones(len(rows))), Sampling.of(schema, rows)
+        return NumberMetrics(schema.target, predictor).exact(predictions, rows.target, weights, exposure, sampling)
 
     measure = staticmethod(measure_privately)
 

@@ -1,12 +1,12 @@
 """What a model said of labelled rows, beside what happened."""
 
-from typing import Self
+from typing import Any, Self
 
 import attrs
 import numpy as np
 
 from hedgerow.calibration.fitted import Calibration
-from hedgerow_core import Bools, Cases, Column, Decision, Floats, Predictor, Rows, Target, traits
+from hedgerow_core import Array, Bools, Cases, Column, Decision, Floats, Predictor, Rows, Target, traits
 from hedgerow_core.learning import predict_rows
 
 
@@ -32,7 +32,9 @@ class Coverage:
 
     covered: Bools
     sizes: Floats
-    losses: Floats | None = None  # if another loss than a miss is promised
+    losses: Floats | None = None  # These are given if another loss than a miss is promised.
+    weights: Floats | None = None  # These say how much each row counts, if its target is not always observed.
+    ends: Floats | None = None  # These are the (N, 2) ends of intervals.
 
     @classmethod
     def of(cls, calibration: Calibration, cases: Cases, target: Floats, column: Column) -> Self:
@@ -41,7 +43,10 @@ class Coverage:
             ends = calibration.intervals(cases)
             low, high = np.moveaxis(ends if ends.ndim == 3 else ends[:, None], -1, 0)
             truth = np.column_stack([target])[:, : low.shape[1]]
-            return cls(((low <= truth) & (truth <= high)).all(axis=1), (high - low).mean(axis=1))
+            covered, weigh = ((low <= truth) & (truth <= high)).all(axis=1), calibration.scorer.traits.weights
+            return cls(
+                covered, (high - low).mean(axis=1), None, weigh and weigh(target), ends if ends.ndim == 2 else None
+            )
         sets, unlisted = np.hsplit(calibration.sets(cases, unlisted=True), [-1])
         if len(column.categories or ()) == 1:
             sets = np.ones_like(sets[:, :1])
@@ -75,3 +80,12 @@ class Outcomes:
             coverage = Coverage.of(calibration, cases, rows.target, model.target)
         flagged = model.decision.decide(outputs) if model.decision else None
         return cls(rows, outputs, coverage, flagged)
+
+    def take(self, index: Array) -> Self:
+        """The answers for some of the rows."""
+
+        def some(values: Any) -> Any:
+            return None if values is None else values[index]
+
+        coverage = self.coverage and Coverage(*map(some, attrs.astuple(self.coverage, recurse=False)))
+        return type(self)(self.rows.take(index, lazy=True), self.predictions[index], coverage, some(self.flagged))

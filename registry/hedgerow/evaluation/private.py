@@ -1,18 +1,22 @@
 """Metrics that may be published, from noisy sums over users who had no part in the model.
 
-One round trip measures coverage and decisions, in which each user weighs 1. The target's kind then measures the rest.
+One round trip measures coverage and decisions, in which each user weighs 1. The target's kind then measures the rest,
+and a last round trip repeats the questions for all subgroups at once.
 """
 
 import warnings
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
+import attrs
 import numpy as np
 
-from hedgerow.evaluation.estimates import Band, Estimate, Evaluation
+from hedgerow.evaluation.estimates import Band, Breakdown, Estimate, Evaluation
 from hedgerow.evaluation.exact import decision_counts
 from hedgerow.evaluation.outcomes import ModelParts
-from hedgerow.evaluation.statistics import PromiseCounts
+from hedgerow.evaluation.statistics import PromiseCounts, SubgroupSums
+from hedgerow.evaluation.subgroups import Subgroups
 from hedgerow_core import (
     SAMPLE_WEIGHT,
     Answer,
@@ -20,19 +24,26 @@ from hedgerow_core import (
     Floats,
     HedgerowError,
     HedgerowWarning,
+    Label,
     Population,
     Schema,
+    Statistic,
     traits,
 )
+from hedgerow_plugins.calibrators.subgroups import By
 
-_SHARES = {"users": 0.03, "coverage": 0.11, "risk": 0.09, "flagged": 0.15}  # of the budget; the kind gets the rest
-_FEWEST_USERS = 5  # in standard deviations of the noise in their count
+_SHARES = {"users": 0.03, "coverage": 0.11, "risk": 0.09, "flagged": 0.15}  # The kind gets the rest of the budget.
+_SUBGROUP_SHARES = 0.35, 0.5  # What the subgroups of one column take, and those of several together.
+_FEWEST_USERS = 5  # This is in standard deviations of the noise in their count.
 _DRAWS = 2000
+_PURPOSE = "Measuring the model"
+
+Questions = dict[str, tuple[Statistic, float]]
 
 
-def round_trips(schema: Schema) -> int:
+def round_trips(schema: Schema, by: Sequence[By] = ()) -> int:
     """The most round trips that an evaluation makes."""
-    return 3 + (SAMPLE_WEIGHT in schema.context)
+    return 3 + (SAMPLE_WEIGHT in schema.context) + bool(by)
 
 
 def check_measurable(target: Column) -> None:
@@ -41,50 +52,100 @@ def check_measurable(target: Column) -> None:
         raise HedgerowError("a private evaluation needs the target's range, and this model has none")
 
 
-def measure(population: Population, model: ModelParts) -> Evaluation:
-    """The model's metrics on this population, for all of its budget."""
-    classes, own = population.schema.classes or (), traits.Target.of(model.kind).measure
-    answers = _ask(population, model, alone=own is None)
-    users = answers.pop("users")
-    count, reach = float(users.total.sum()), 1.96 * users.sigma
-    if count <= max(_FEWEST_USERS * users.sigma, 1):
+def measure(population: Population, model: ModelParts, by: Sequence[By] = ()) -> Evaluation:
+    """The model's metrics on this population, overall and for the subgroups of `by`, for all of its budget."""
+    schema, own = population.schema, traits.Target.of(model.kind).measure
+    columns = [Subgroups.of(each, schema, model.predictor) for each in by]
+    everyone = population.portion((1 - _SUBGROUP_SHARES[len(by) > 1]) * population.remaining) if by else population
+    promises = _promises(schema, model)
+    scale = everyone.remaining / (1 if own else _total(promises))
+    asked = everyone.ask_all([(each, scale * share) for each, share in promises.values()], "metrics", _PURPOSE)
+    answers = dict(zip(promises, asked, strict=True))
+    if not _visible(answers["users"]):
         message = "too few users were evaluated for any metric to show; raise epsilon or the evaluation's holdout"
         warnings.warn(message, HedgerowWarning, stacklevel=2)
         return Evaluation({})
     found: dict[str, Any] = {}
     if own:
         sizes = partial(PromiseCounts, model, "size") if model.calibration else None
-        found = own(population, model.predictor, users=users, sizes=sizes, **model.options)
-    counts: dict[str, tuple[Floats, Floats]] = {}
-    for name, answer in answers.items():
-        table = _plausible(answer)
-        counts |= decision_counts(table) if name == "flagged" else {name: (table[..., 1].sum(1), table.sum((1, 2)))}
-        if name == "coverage" and len(classes) == 2 and found.get("positive") in classes:
-            part = table[:, classes.index(found["positive"])]
-            counts["positive_coverage"] = part[:, 1], part.sum(axis=1)
-    metrics = {name: Estimate(*each) for name, each in found.get("metrics", {}).items()}
-    constant = {name: Estimate(*each) for name, each in found.get("constant", {}).items()}
-    metrics |= {name: _share(part, whole) for name, (part, whole) in counts.items() if whole[0] > 0}
-    bands = tuple(Band(share, mean, Estimate(*observed)) for share, mean, observed in found.get("bands", ()))
-    metrics = {"users": Estimate(count, count - reach, count + reach), **metrics}
-    return Evaluation(metrics, constant, bands, found.get("positive"))
+        found = own(everyone, model.predictor, users=answers["users"], sizes=sizes, **model.options)
+    questions, estimate = found.get("by", ({}, lambda answers, users: {}))
+
+    def of_subgroup(promised: Mapping[str, Answer], others: Mapping[str, Answer]) -> dict[str, Estimate]:
+        if not _visible(promised["users"]):
+            return {}
+        return _metrics(schema, promised, estimate(others, promised["users"]), found.get("positive"))
+
+    unit = (1 - _total(promises)) / (_total(questions) or 1)
+    parts = _ask_subgroups(population, columns, promises, {k: (s, unit * part) for k, (s, part) in questions.items()})
+    return Evaluation(
+        _metrics(schema, answers, found.get("metrics", {}), found.get("positive")),
+        {name: Estimate(*each) for name, each in found.get("constant", {}).items()},
+        tuple(Band(share, mean, Estimate(*observed)) for share, mean, observed in found.get("bands", ())),
+        found.get("positive"),
+        tuple(
+            Breakdown(column.partition, tuple(of_subgroup(*group) for group in groups))
+            for column, groups in zip(columns, parts, strict=True)
+        ),
+        found.get("curves", ()),
+    )
 
 
-def _ask(population: Population, model: ModelParts, alone: bool) -> dict[str, Answer]:
-    """The tables of the model's promises. If they are `alone`, they take the whole budget."""
+def _promises(schema: Schema, model: ModelParts) -> Questions:
+    """The tables of the model's promises, each with its share of the budget."""
     unit, questions = np.array([0.0, 1.0]), [PromiseCounts(model, "users", np.zeros(1))]
     if calibration := model.calibration:
-        questions.append(
-            PromiseCounts(model, "coverage", unit, 1 if len(population.schema.classes or ()) == 2 else None)
-        )
+        questions.append(PromiseCounts(model, "coverage", unit, 1 if len(schema.classes or ()) == 2 else None))
         if traits.Thresholds.of(calibration.thresholds).loss is not None:
             questions.append(PromiseCounts(model, "risk", unit))
     if model.decision:
         questions.append(PromiseCounts(model, "flagged", unit, model.decision.positive))
-    scale = population.remaining / (sum(_SHARES[each.quantity] for each in questions) if alone else 1)
-    asked = [(each, scale * _SHARES[each.quantity]) for each in questions]
-    answers = population.ask_all(asked, "metrics", "Measuring the model")
-    return {each.quantity: answer for each, answer in zip(questions, answers, strict=True)}
+    return {each.quantity: (each, _SHARES[each.quantity]) for each in questions}
+
+
+def _total(questions: Questions) -> float:
+    return sum(share for _, share in questions.values())
+
+
+def _ask_subgroups(
+    population: Population, columns: Sequence[Subgroups], *lists: Questions
+) -> list[list[list[dict[str, Answer]]]]:
+    """For each column and each of its groups, the answers to each list of questions. This takes all that is left."""
+    if not columns:
+        return []
+    unit = population.remaining / len(columns) / sum(map(_total, lists))
+    asked = [
+        (SubgroupSums(s, column), unit * part) for column in columns for each in lists for s, part in each.values()
+    ]
+    answers, found = iter(population.ask_all(asked, "metrics by group", "Measuring its subgroups")), []
+    for count in (column.partition.count for column in columns):
+        tables = [{name: _split(next(answers), count) for name in each} for each in lists]
+        found.append([[{name: parts[k] for name, parts in each.items()} for each in tables] for k in range(count)])
+    return found
+
+
+def _split(answer: Answer, groups: int) -> list[Answer]:
+    return [attrs.evolve(answer, steps=steps) for steps in np.split(answer.steps, groups)]
+
+
+def _visible(users: Answer) -> bool:
+    return bool(users.total.sum() > max(_FEWEST_USERS * users.sigma, 1))
+
+
+def _metrics(
+    schema: Schema, answers: Mapping[str, Answer], of_kind: Mapping[str, Sequence[float]], positive: Label | None
+) -> dict[str, Estimate]:
+    """The number of users, the metrics of the target's kind, and those that the tables of promises give."""
+    classes, count, reach = schema.classes or (), float(answers["users"].total.sum()), 1.96 * answers["users"].sigma
+    counts: dict[str, tuple[Floats, Floats]] = {}
+    for name, table in ((name, _plausible(answer)) for name, answer in answers.items() if name != "users"):
+        counts |= decision_counts(table) if name == "flagged" else {name: (table[..., 1].sum(1), table.sum((1, 2)))}
+        if name == "coverage" and len(classes) == 2 and positive in classes:
+            part = table[:, classes.index(positive)]
+            counts["positive_coverage"] = part[:, 1], part.sum(axis=1)
+    metrics = {"users": Estimate(count, count - reach, count + reach)}
+    metrics |= {name: Estimate(*each) for name, each in of_kind.items()}
+    return metrics | {name: _share(part, whole) for name, (part, whole) in counts.items() if whole[0] > 0}
 
 
 def _plausible(answer: Answer) -> Floats:

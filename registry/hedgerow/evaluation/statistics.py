@@ -6,7 +6,8 @@ import attrs
 import numpy as np
 
 from hedgerow.evaluation.outcomes import ModelParts, Outcomes
-from hedgerow_core import Array, Contribution, Floats, Layout, Plugins, Rows, hookimpl
+from hedgerow.evaluation.subgroups import Subgroups
+from hedgerow_core import Array, Contribution, Floats, Layout, Plugins, Rows, Statistic, hookimpl
 
 
 @attrs.frozen(eq=False)
@@ -28,7 +29,14 @@ class PromiseCounts:
         place = np.interp(np.nan_to_num(self._values(rows)), self.knots, np.arange(len(self.knots)))
         shares = np.maximum(1 - np.abs(place[:, None] - np.arange(len(self.knots))), 0)
         node = None if self.apart is None else (rows.target == self.apart).astype(np.int32)
-        return Contribution(shares / rows.user_sizes()[:, None], node)
+        weights = 1 / rows.user_sizes()
+        if (
+            self.quantity == "coverage"
+            and self.model.calibration
+            and (weigh := self.model.calibration.scorer.traits.weights)
+        ):
+            weights = weights * weigh(rows.target)
+        return Contribution(shares * weights[:, None], node)
 
     def _values(self, rows: Rows) -> Array:
         if self.quantity == "users":
@@ -44,6 +52,24 @@ class PromiseCounts:
         return np.asarray({"coverage": covered, "size": seen.sizes, "risk": seen.losses}[self.quantity], np.float64)
 
 
+@attrs.frozen(eq=False)
+class SubgroupSums:
+    """A `statistic` with its nodes repeated for each subgroup. A user adds no more to all of them than to one."""
+
+    statistic: Statistic
+    subgroups: Subgroups
+
+    def layout(self) -> Layout:
+        layout = self.statistic.layout()
+        return attrs.evolve(layout, nodes=layout.nodes * self.subgroups.partition.count)
+
+    def contribute(self, rows: Rows) -> Contribution:
+        added, nodes = self.statistic.contribute(rows), self.statistic.layout().nodes
+        node = np.zeros(len(rows), np.int32) if added.node is None else added.node
+        node = np.where((node < 0) | (node >= nodes), -1, self.subgroups.groups(rows) * nodes + node)
+        return attrs.evolve(added, node=node.astype(np.int32))
+
+
 @hookimpl
 def hedgerow_statistics() -> Plugins:
-    return {"promise_counts": PromiseCounts}
+    return {"promise_counts": PromiseCounts, "subgroup_sums": SubgroupSums}

@@ -13,13 +13,13 @@ from hedgerow.fit.pipeline import build
 from hedgerow.sklearn.columns import describe_features, find_column
 from hedgerow.sklearn.inputs import as_our_errors, read_seed, read_table, read_weights
 from hedgerow.tables.names import free_name, positional_names
-from hedgerow_core import Array, Floats, HedgerowError
+from hedgerow_core import Array, Floats, HedgerowError, traits
 
 _MOST_COPIES = 10_000
 
 
 class BaseHedgerow(BaseEstimator):  # type: ignore[misc]
-    """What the two estimators share. scikit-learn reads parameters off `__init__`, so each has its own."""
+    """What the estimators share. scikit-learn reads parameters off `__init__`, so each has its own."""
 
     # Ids that were passed but not routed here would leave each row counted as a person.
     __metadata_request__fit: ClassVar = {"user": True}
@@ -38,6 +38,14 @@ class BaseHedgerow(BaseEstimator):  # type: ignore[misc]
         if self.epsilon is None:
             raise HedgerowError("epsilon is required: give a privacy budget, or epsilon=float('inf') to switch it off")
         return self._section("privacy", "epsilon", "delta", "noise_seed")
+
+    @property
+    def coefficients_(self) -> dict[str, dict[str, Any]]:
+        """With `model={"use": "linear"}`, each effect on the margin by name, with its `value` and 95% `interval`."""
+        check_is_fitted(self)
+        if not traits.Predictor.of(self.model_.predictor).coefficients:
+            raise AttributeError('coefficients_ needs a fit with model={"use": "linear"}')
+        return self.model_.coefficients
 
     @property
     def _private(self) -> bool:
@@ -126,7 +134,7 @@ class BaseHedgerow(BaseEstimator):  # type: ignore[misc]
     def _read_calibrated(self, X: Any) -> Any:
         table = self._read(X)
         if self.model_.calibration is None:
-            raise HedgerowError("sets and intervals need a fit with an alpha, such as alpha=0.1")
+            raise HedgerowError("sets, intervals and distributions need a fit with an alpha, such as alpha=0.1")
         return table
 
 

@@ -26,9 +26,9 @@ _PARAMETERS = """
         depth: The most splits from a tree's root to a leaf.
         learning_rate: What each tree's leaf values are multiplied by.
         grower: How trees are grown: a name, or a dict with `use` and its options.
-        model: A dict of any further keys of a spec's [model], such as {{"use": "hybrid"}}.
+        model: A dict of any further keys of a spec's [model], such as {{"use": "linear"}}.
         alpha: If given, some users calibrate {sets} that miss with this chance.
-        conformal: A dict of any further keys of a spec's [conformal].
+        conformal: A dict of any further keys of a spec's [conformal], such as `within`, `side` and `adjust`.
         evaluation: A spec's [evaluation], as a dict. `model_.metrics` then has figures that may be published.
         n_jobs: The number of threads; by default all cores.
         random_state: The seed of public choices. It does not fix the noise.
@@ -37,6 +37,7 @@ _PARAMETERS = """
     Attributes:
         model_: The `hedgerow.Model`, to save, explain, export or report on.
         privacy_: What the fit spent.
+        coefficients_: Of a linear model, each effect with its 95% interval.
     """
 
 _CLASSIFIER_PARAMETERS = """classes: The labels that y may hold.
@@ -190,6 +191,16 @@ class HedgerowRegressor(RegressorMixin, BaseHedgerow):  # type: ignore[misc]
         """(N, 2) lower and upper ends for the rows of `X`. This needs `alpha`."""
         table = self._read_calibrated(X)
         return self.model_.predict_interval(table)
+
+    def predict_cdf(self, X: Any, at: float | Sequence[float]) -> Floats:
+        """The chance that each row's value is at most `at`: (N,), or (N, T) for a list. This needs `alpha`."""
+        table = self._read_calibrated(X)
+        return self.model_.predict_cdf(table, at)
+
+    def predict_quantile(self, X: Any, level: float | Sequence[float]) -> Floats:
+        """Each row's quantile at this `level`: (N,), or (N, T) for a list. This needs `alpha`."""
+        table = self._read_calibrated(X)
+        return self.model_.predict_quantile(table, level)
 
     def _describe_target(self, y: Array) -> dict[str, Any]:
         return {"target_type": "number", "target_range": self.target_range}

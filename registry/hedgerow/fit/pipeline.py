@@ -17,6 +17,7 @@ from hedgerow.fit.warm_start import WarmStart
 from hedgerow.model import Model
 from hedgerow.runner import Progress, Results, Runner, Step
 from hedgerow.spec import Spec
+from hedgerow.spec.evaluation import without_subgroups
 from hedgerow.spec.sections import public_options
 from hedgerow.summary import caution
 from hedgerow.tables import Labelled, open_table
@@ -116,9 +117,8 @@ class Pipeline:
         privacy = compose([warm.model.privacy, runner.spent], registry, new_users) if warm else runner.spent
         calibration, decision = done.get("calibrated", (None, None))
         kept = _kept(attrs.evolve(spec, privacy=runner.privacy), registry)
-        model = Model(
-            schema, privacy, kept, done["predictor"], calibration, done.get("evaluation"), decision, kind=kind
-        )
+        parts = done["predictor"], calibration, done.get("evaluation"), decision
+        model = Model(without_subgroups(schema), privacy, kept, *parts, kind=kind)
         model._entry = runner.entry
         if traits.Backend.of(spec.backend).serve:
             model.spec["backend"], model._backend = public_options(spec.backend, registry), spec.backend
@@ -174,10 +174,13 @@ def _steps(spec: Spec, schema: Schema, task: Task, cap: int | None, registry: Re
 
     def evaluate(users: Population, done: Results) -> Any:
         calibration, decision = done.get("calibrated", (None, None))
-        return measure(users, ModelParts(schema.target, done["predictor"], calibration, decision, kind=kind))
+        parts = ModelParts(schema.target, done["predictor"], calibration, decision, kind=kind)
+        return measure(users, parts, spec.subgroups)
 
     steps = [Step("predictor", "train", train)]
     steps += calibration_steps(
         spec.calibration, schema, task.seed, registry, task.kind, spec.calibration_holdout, bool(for_score)
     )
-    return [*steps, Step("evaluation", "evaluate", evaluate, round_trips(schema))] if spec.evaluation else steps
+    if spec.evaluation:
+        steps.append(Step("evaluation", "evaluate", evaluate, round_trips(schema, spec.subgroups)))
+    return steps

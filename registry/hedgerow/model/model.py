@@ -13,9 +13,9 @@ from hedgerow.calibration import Calibration, jobs
 from hedgerow.calibration.fitted import Alpha, Smooth
 from hedgerow.calibration.fresh import fresh_schema, inherited_plan, unweighted
 from hedgerow.drift import drift
-from hedgerow.evaluation.exact import exact_figures
-from hedgerow.evaluation.outcomes import Outcomes
+from hedgerow.evaluation.exact import evaluate
 from hedgerow.evaluation.private import check_measurable, measure
+from hedgerow.evaluation.subgroups import public_schema
 from hedgerow.export.onnx import onnx_inputs, to_onnx
 from hedgerow.export.xgboost import to_xgboost
 from hedgerow.files.documents import PathLike
@@ -24,6 +24,7 @@ from hedgerow.model.explanation import Explainer
 from hedgerow.model.sites import Kind, at_sites, is_remote
 from hedgerow.runner import Remote, Runner, Step
 from hedgerow.spec import PrivacySpec
+from hedgerow.spec.evaluation import load_subgroups
 from hedgerow.spec.sections import with_sites
 from hedgerow.storage.contents import ModelContents
 from hedgerow.storage.model_file import model_text, write_model
@@ -168,22 +169,24 @@ class Model(ModelContents):
         """Each feature's share of the mean absolute Shapley value, largest first. It costs no budget."""
         return self._explainer.importance()
 
-    def evaluate(self, table: Any = None, y: Any = None, **options: Any) -> dict[str, Any]:
+    def evaluate(self, table: Any = None, y: Any = None, *, by: Any = None, **options: Any) -> dict[str, Any]:
         """Accuracy and coverage on a labelled table. The figures are exact, so they are not private.
 
+        `by` lists columns, as `conformal.within` does, whose categories or bands each get all the figures under "by".
         `options` go to the metrics of the target's kind. Without a table, this is `measure` at the model's sites: it
         takes that method's options, is charged to the sites' ledgers, and gives noisy figures in the same form.
         """
         if is_remote(table, options.get("backend")):
-            return _as_figures(self.measure(table, y, **options).metrics)
-        rows = read_rows(table if y is None else Labelled(table, y), self.schema)
-        return exact_figures(self.schema, self.predictive_parts, Outcomes.of(self.predictive_parts, rows), **options)
+            return _as_figures(self.measure(table, y, by=by, **options).metrics)
+        table, by = table if y is None else Labelled(table, y), load_subgroups(by, self.spec, self._registry)
+        return evaluate(table, self.schema, self.predictive_parts, by, **options)
 
     def measure(
         self,
         table: Any = None,
         y: Any = None,
         *,
+        by: Any = None,
         privacy: Mapping[str, Any] | None = None,
         new_users: bool = False,
         backend: Mapping[str, Any] | None = None,
@@ -191,16 +194,20 @@ class Model(ModelContents):
         """A copy whose `metrics` are measured privately on a labelled table, with the cost in its history and ledger.
 
         `privacy` changes keys of the spec's [privacy]. The cost adds to the model's, unless these are `new_users`.
-        Without a table it reads users at the model's sites who did not train, and `backend` changes keys of [backend].
+        `by` replaces that of [evaluation]. Without a table it reads users at the model's sites who did not train. There
+        `by=["site"]` gives each site's own figures, and `backend` changes keys of the model's [backend].
         """
         budget = model_budget(self.spec, privacy, new_users, self._registry)
         table = self._users("evaluation", table, y, backend, budget, new_users)
         if not (budget.on or isinstance(table, Remote)):
             raise HedgerowError("a private evaluation needs a finite epsilon; `evaluate` gives exact figures")
         check_measurable(self.schema.target)
-        step = Step("evaluation", "evaluate", lambda users, done: measure(users, self.predictive_parts))
-        with Runner("evaluation", table, self.schema, budget, self._registry) as runner:
-            evaluation = runner.run(self.schema, {"evaluate": 1.0}, [step])["evaluation"]
+        by = (self.spec.get("evaluation") or {}).get("by") if by is None else by
+        by = load_subgroups(self._naming_sites({"by": by}, table)["by"], self.spec, self._registry)
+        schema = public_schema(self.schema, by, self.evaluation)
+        step = Step("evaluation", "evaluate", lambda users, done: measure(users, self.predictive_parts, by))
+        with Runner("evaluation", table, schema, budget, self._registry) as runner:
+            evaluation = runner.run(schema, {"evaluate": 1.0}, [step])["evaluation"]
         spent = compose([self.privacy, runner.spent], self._registry, new_users)
         return self._after(runner, evaluation=evaluation, privacy=spent)
 

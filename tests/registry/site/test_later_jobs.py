@@ -81,6 +81,15 @@ def test_each_later_job_is_charged_at_every_site_and_to_the_model(sites, tmp_pat
     assert model.privacy.epsilon < again.privacy.epsilon < opened[0].budget.epsilon
 
 
+def test_each_site_gets_its_own_figures(sites):
+    model = fit(opened := sites(), evaluation={"holdout": 0.3, "by": ["site"]})
+    in_fit = {name: each["coverage"]["value"] for name, each in model.metrics["by"]["site"].items()}
+    later = model.evaluate(opened, by="site")["by"]["site"]
+    assert list(in_fit) == list(later) == NAMES
+    assert min(in_fit["north"], later["north"]["coverage"]) > 0.95 > 0.88 > later["south"]["coverage"]
+    assert later["south"]["rmse"] > 2 * later["north"]["rmse"]
+
+
 def test_a_later_job_reads_exactly_the_users_whom_the_fit_held_out(sites):
     north, _ = opened = sites("inf", rows=200)
     model = fit(opened, privacy={"epsilon": "inf"})

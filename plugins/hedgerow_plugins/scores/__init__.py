@@ -1,11 +1,16 @@
-"""How badly a label fits a prediction."""
+"""How badly a label fits a prediction. The adjusters are registered here too."""
 
 from hedgerow_core import Plugins, hookimpl
+from hedgerow_plugins.adjusters.histograms import Histogram
+from hedgerow_plugins.adjusters.platt import Slopes
+from hedgerow_plugins.adjusters.predictor import Platt
+from hedgerow_plugins.adjusters.venn_abers import Outcomes, VennAbers, VennAbersModel, WithProbabilities
+from hedgerow_plugins.scores.distribution import Ends
 from hedgerow_plugins.scores.logits import Energy
 from hedgerow_plugins.scores.probability import Margin, Threshold
 from hedgerow_plugins.scores.ranked import Adaptive, Rank, Regularized, Sorted
-from hedgerow_plugins.scores.residuals import Absolute, Normalized, Quantiles
-from hedgerow_plugins.scores.scaled import Scaled, Sizes, Trend
+from hedgerow_plugins.scores.residuals import Absolute, Errors, Normalized, Quantiles, Signed
+from hedgerow_plugins.scores.scaled import Scaled
 from hedgerow_plugins.scores.tuning import SetSizes, TrueScoreCounts
 
 
@@ -20,6 +25,7 @@ def hedgerow_scores() -> Plugins:
         "margin": Margin,
         "energy": Energy,
         "absolute": Absolute,
+        "signed": Signed,
         "scaled": Scaled,
         "normalized": Normalized,
         "cqr": Quantiles,
@@ -27,5 +33,22 @@ def hedgerow_scores() -> Plugins:
 
 
 @hookimpl
+def hedgerow_calibrators() -> Plugins:
+    return {"venn_abers": VennAbers}
+
+
+@hookimpl
 def hedgerow_statistics() -> Plugins:
-    return {"true_score_counts": TrueScoreCounts, "set_sizes": SetSizes, "sizes": Sizes, "trend": Trend}
+    return {
+        "true_score_counts": TrueScoreCounts,
+        "set_sizes": SetSizes,
+        "value_histogram": Histogram,
+        "errors": Errors,
+        "margin_slopes": Slopes,
+        "class_outcomes": Outcomes,
+    }
+
+
+@hookimpl
+def hedgerow_fitted() -> Plugins:
+    return {"ends": Ends, "platt": Platt, "venn_abers": VennAbersModel, "with_probabilities": WithProbabilities}

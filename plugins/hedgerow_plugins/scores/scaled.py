@@ -1,4 +1,4 @@
-"""Intervals whose width is a power of the prediction."""
+"""Intervals whose width follows the prediction, and whose centre follows the skew of the errors."""
 
 import math
 from typing import ClassVar
@@ -7,131 +7,162 @@ import attrs
 import numpy as np
 from attrs.validators import ge, gt, le, lt, optional
 
-from hedgerow_core import (
-    CalibrationSample,
-    Contribution,
-    Floats,
-    Layout,
-    Population,
-    Purpose,
-    Rows,
-    Score,
-    Tensor,
-    onnx_op,
-)
-from hedgerow_plugins.calibrators.running import code, running_sums
-from hedgerow_plugins.kernels.intervals import Form, widen
-from hedgerow_plugins.scores import onnx
+from hedgerow_core import CalibrationSample, Floats, HedgerowError, Population, Purpose, Score, Tensor, onnx_op
+from hedgerow_plugins.adjusters.histograms import Counted, Histogram, count, size_edges, value_edges
+from hedgerow_plugins.kernels.intervals import Form
+from hedgerow_plugins.scores.residuals import Errors, Residual
 
-_CELLS = 48
-_DECADES = 6  # that sizes are counted over, below the width of the target's range
-_FLOOR = 0.1  # of the median prediction's distance from the origin
-# Intervals are narrowest on average if they grow more slowly than the errors do: at alpha 0.1, by a power of 0.63 for
-# normal errors, and somewhat more where intervals stop at 0.
-_DAMPING = 0.7
-_CLIPPED_SLOPE = 0.5  # what clipping leaves of the slope in `Trend`, for normal errors and predictions
-_PRIOR = 0.7  # the standard deviation of the slope, before the rows are seen
+_FINITE = [gt(-np.inf), lt(np.inf)]
+_SPARSE = {"sparse": True}
+_FIFTHS, _FINER = np.linspace(0, 1, 6), np.array([0, 0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97, 1])
+_FEW, _MANY = (
+    4,
+    60,
+)  # Users, in deviations of their count's noise: too few to fit anything, and enough to see the tails.
+_LEAST_USERS, _MANY_USERS = 30, 1500
+_SHAPE = 1.3  # The tail of the errors is taken to fall like exp(-size ** _SHAPE), between an exponential and a normal.
+_LEAST_GAIN = 0.02  # The centre moves only if that takes this part off the width.
+# The prior of the log width: a power of the prediction, a trend in its rank, and a smooth departure from both.
+_POWER, _POWER_DOUBT, _TREND_DOUBT, _BEND_DOUBT = 0.3, 0.4, 0.08, 0.12
 
 
 @attrs.frozen
-class Scaled:
-    """|y - prediction| / (max(prediction - `origin`, 0) + `floor`)^`power`, so that width follows the prediction.
+class Scaled(Residual):
+    """|y - centre| / width, where the width follows the prediction, and the centre lies `shift` widths above it.
 
-    Without a `power`, all three are fitted to how the errors grow with the prediction. Where there is no evidence that
-    they do, the power is 0, and this is `absolute`.
+    The width is (max(prediction - `origin`, 0) / `floor` + 1)^`power`, times a line through the `widths` at the
+    predictions in `knots`. With neither a power nor knots, they are fitted, so that low and high predictions are
+    covered alike, and the interval is the shortest that the skew of the errors allows.
     """
 
     power: float | None = attrs.field(default=None, validator=optional([ge(0), le(1)]))
-    origin: float = attrs.field(default=0.0, validator=[gt(-np.inf), lt(np.inf)])
+    origin: float = attrs.field(default=0.0, validator=_FINITE)
     floor: float = attrs.field(default=1.0, validator=[gt(0), lt(np.inf)])
-    range: ClassVar = (0.0, np.inf)
+    knots: tuple[float, ...] = attrs.field(default=(), metadata=_SPARSE)
+    widths: tuple[float, ...] = attrs.field(default=(), metadata=_SPARSE)
+    shift: float = attrs.field(default=0.0, validator=_FINITE, metadata=_SPARSE)
+    form: ClassVar = Form.POINT_AND_SPREAD
+
+    def __attrs_post_init__(self) -> None:
+        ordered = len(self.knots) == len(self.widths) and (np.diff(self.knots) > 0).all()
+        if not (ordered and np.isfinite([self.knots, self.widths]).all() and min(self.widths, default=1) > 0):
+            raise HedgerowError("knots must increase, and each needs one positive number in widths")
 
     @property
     def aside(self) -> float:
-        return 0.25 if self.power is None else 0.0
-
-    def heads(self, alpha: float) -> tuple[str]:
-        return ("point",)
-
-    def nonconformity(self, prediction: Floats, y: Floats) -> Floats:
-        return np.abs(y - prediction) / self._scale(prediction)
-
-    def interval(self, prediction: Floats, threshold: Floats) -> Floats:
-        return widen(prediction, threshold * self._scale(prediction), Form.POINT)
-
-    def to_onnx(self, prediction: Tensor, threshold: Tensor) -> Tensor:
-        size = onnx_op("Max", prediction - self.origin, 0.0) / self.floor + 1.0
-        return onnx.widen(prediction, prediction, threshold * onnx_op("Pow", size, self.power or 0.0))
+        return 0.25 if self.power is None and not self.knots else 0.0
 
     def fit(self, sample: CalibrationSample) -> Score:
-        population, target = sample.population, sample.population.schema.target
-        origin = min(target.bounds[0], 0.0) if target.declared else self.origin
-        width = target.bounds[1] - origin if target.declared else 0.0
-        edges = width * np.logspace(-_DECADES, 0, _CELLS - 1) if width > 0 else np.logspace(-15, 15, 8 * _CELLS)
-        users, (lower, median, upper), (_, error, _) = _quartiles(population, Sizes(origin, edges))
-        floor = _FLOOR * median
-        spread = math.log((upper + floor) / (lower + floor)) / 1.35  # the standard deviation, were it normal
-        trend = Trend(origin, floor, median + floor, max(spread, 1e-3), error)
-        answer = population.ask(trend, population.remaining, "errors by prediction", Purpose.INTERVALS)
-        product, across, along = (answer.total.ravel() / users).tolist()
-        scale = _CLIPPED_SLOPE * trend.spread
-        slope, noise = (
-            (product - across * along) / scale,
-            math.hypot(answer.sigma / users, 0.5 / math.sqrt(users)) / scale,
+        population, alpha, target = sample.population, sample.promise.alpha, sample.population.schema.target
+        flat, hurried = attrs.evolve(self, power=0.0), (population.rounds_left or 4) < 4
+        asked = (
+            Histogram(Errors(flat, "prediction"), value_edges(target)),
+            Histogram(Errors(flat, "size"), size_edges(target)),
         )
-        # A slope within its noise counts as none.
-        slope = max(slope - noise, 0.0) * _PRIOR**2 / (_PRIOR**2 + noise**2)
-        return Scaled(min(_DAMPING * slope, 1.0), origin, floor)
+        predictions, errors = count(
+            population, asked, 0.25 * population.remaining, "predictions and errors", Purpose.INTERVALS
+        )
+        if (users := (predictions.users + errors.users) / 2) < max(_FEW * errors.sigma, _LEAST_USERS):
+            return flat
+        many = users > max(_MANY * errors.sigma, _MANY_USERS)
+        widths = _Widths.prior(
+            predictions,
+            _FINER if many and users > 4 * _MANY * errors.sigma else _FIFTHS,
+            errors.quantiles([0.6]).item(),
+        )
+        widths.observe(population, flat, 0.4, 1.0 if hurried else 0.3)
+        if hurried:
+            return widths.score(flat)
+        # Noise would swamp a count of the misses themselves, so with few users a larger tail stands in for them.
+        tail = min(max(alpha, 0.05 if many else 0.2), 0.4)
+        widths.retarget(0.4, tail)
+        if users > max(_MANY * errors.sigma / 2, _MANY_USERS / 3):
+            residuals = Histogram(Errors(widths.score(flat), "residual"), np.sinh(np.linspace(-4, 4, 127)) / 4)
+            [counted] = count(population, [residuals], 0.35 * population.remaining, "skew of errors", Purpose.INTERVALS)
+            flat = attrs.evolve(flat, shift=_best_centre(counted, max(alpha, 3 * counted.sigma / users)))
+        widths.observe(population, flat, tail, 1.0)
+        return widths.score(flat)
 
-    def _scale(self, prediction: Floats) -> Floats:
-        """Divided by a power of the floor, so that scores are in the target's unit."""
-        return np.asarray((np.maximum(prediction - self.origin, 0) / self.floor + 1) ** (self.power or 0.0))
+    def _columns(self, prediction: Floats) -> Floats:
+        prediction = prediction.ravel()
+        width = np.interp(prediction, self.knots, self.widths) if self.knots else np.ones(len(prediction))
+        if self.power:
+            width *= (np.maximum(prediction - self.origin, 0) / self.floor + 1) ** self.power
+        return np.column_stack([prediction + self.shift * width, width])
+
+    def _onnx_band(self, prediction: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        width = onnx_op("Pow", onnx_op("Max", prediction - self.origin, 0.0) / self.floor + 1.0, self.power or 0.0)
+        if len(self.knots) > 1:
+            passed = onnx_op("Clip", (prediction - np.array(self.knots[:-1])) / np.diff(self.knots), 0.0, 1.0)
+            width = width * (passed @ np.diff(self.widths)[:, None] + self.widths[0])
+        elif self.knots:
+            width = width * self.widths[0]
+        centre = prediction + width * self.shift
+        return centre, centre, width
 
 
-def _quartiles(population: Population, sizes: "Sizes") -> tuple[float, list[float], list[float]]:
-    """The users, and the quartiles of the predictions and of the errors."""
-    answer = population.ask(sizes, population.remaining / 2, "sizes of predictions and errors", Purpose.INTERVALS)
-    above, users, _ = running_sums(answer.total.reshape(2, -1), answer.sigma)
-    total, logs = max(float(users.mean()), 1.0), np.log(sizes.edges)
-    levels = -total * np.array([0.75, 0.5, 0.25])
-    predictions, errors = (np.exp(np.interp(levels, np.sort(-each), logs)).tolist() for each in above)
-    return total, predictions, errors
+@attrs.define(eq=False)
+class _Widths:
+    """A Gaussian belief about the log width at each knot. The knots at `inside` are the middles of the bands."""
+
+    knots: Floats
+    cuts: Floats
+    inside: slice
+    mean: Floats
+    covariance: Floats
+
+    @classmethod
+    def prior(cls, predictions: Counted, levels: Floats, error: float) -> "_Widths":
+        from scipy.special import ndtri
+
+        middles = (levels[1:] + levels[:-1]) / 2
+        hidden = min(2.5 * predictions.sigma / max(predictions.users, 1.0), 0.3)  # Noise hides this share of each tail.
+        inner = predictions.quantiles(hidden + (1 - 2 * hidden) * middles if hidden > middles[0] else middles)
+        gap, positive = max(inner[-1] - inner[-2], np.ptp(inner) / 10), inner[0] > 0
+        # Knots beyond the bands carry the trend on to rare predictions.
+        lowest = max(2 * inner[0] - inner[1], inner[0] / 2) if positive else 2 * inner[0] - inner[1]
+        knots = np.r_[lowest, inner, inner[-1] + gap * np.array([1, 4, 16])]
+        ranks = ndtri(np.r_[middles[0] / 3, middles, 1 - middles[0] / np.array([3, 6, 9])])
+        logs = np.log(knots / np.median(inner)) if positive else np.zeros(len(knots))
+        bends = np.exp(-(np.subtract.outer(ranks, ranks) ** 2) / 3)
+        covariance = 1 + np.outer(logs, logs) * _POWER_DOUBT**2 + np.outer(ranks, ranks) * _TREND_DOUBT**2
+        mean, cuts = math.log(error) + _POWER * logs, predictions.quantiles(levels[1:-1])
+        return cls(knots, cuts, slice(1, len(levels)), mean, covariance + bends * _BEND_DOUBT**2)
+
+    def score(self, like: Scaled) -> Scaled:
+        knots, first = np.unique(self.knots, return_index=True)
+        return attrs.evolve(like, knots=tuple(knots.tolist()), widths=tuple(np.exp(self.mean[first]).tolist()))
+
+    def observe(self, population: Population, like: Scaled, tail: float, part: float) -> None:
+        """Count each band's errors beyond one width, and move the widths to where that is the share `tail`."""
+        misses = Histogram(Errors(self.score(like), "size", self.cuts), np.ones(1), len(self.cuts) + 1)
+        answer = population.ask(misses, part * population.remaining, "errors by prediction", Purpose.INTERVALS)
+        beyond, within = answer.total.reshape(-1, 2).T
+        users = np.maximum(beyond + within, 1.0)
+        pooled = float(np.clip(beyond.sum() / users.sum(), tail / 4, 0.8))
+        steps = _log_size(tail) - _log_size(np.clip(beyond / users, pooled / 5, 0.9))
+        variances = (answer.sigma / users) ** 2 * (1 - 2 * pooled * (1 - pooled)) + pooled * (1 - pooled) / users
+        # A long step rests on the assumed shape of the tail, so it is trusted less.
+        variances = variances / (_SHAPE * pooled * math.log(pooled)) ** 2 + (0.15 * (steps - steps.mean())) ** 2
+        across = self.covariance[self.inside]
+        gain = np.linalg.solve(across[:, self.inside] + np.diag(variances), across).T
+        self.mean, self.covariance = self.mean + gain @ steps, self.covariance - gain @ across
+
+    def retarget(self, old: float, new: float) -> None:
+        """Aim at another tail. How its size follows the prediction may differ, so the belief loosens."""
+        ranks = np.linspace(-2, 2, len(self.knots))
+        self.mean = self.mean + _log_size(np.array(new)) - _log_size(np.array(old))
+        self.covariance = self.covariance + 1 + _BEND_DOUBT**2 * np.exp(-(np.subtract.outer(ranks, ranks) ** 2) / 3)
 
 
-@attrs.frozen(eq=False)
-class Sizes:
-    """The users by the size of their prediction above `origin`, and by that of its error, from the largest down."""
-
-    origin: float
-    edges: Floats
-
-    def layout(self) -> Layout:
-        cells = len(self.edges) + 1
-        return Layout(math.sqrt(2), cells=(cells, cells), codes=(code(cells), code(cells)))
-
-    def contribute(self, rows: Rows) -> Contribution:
-        prediction = rows.context["outputs"][:, 0]
-        sizes = np.column_stack([prediction - self.origin, np.abs(rows.target - prediction)])
-        cells = len(self.edges) - np.searchsorted(self.edges, sizes)
-        return Contribution(1 / rows.user_sizes()[:, None], cells=cells.astype(np.uint16))
+def _log_size(tail: Floats | float) -> Floats:
+    """The logarithm of the size that this share of the errors exceeds, up to a constant."""
+    return np.asarray(np.log(-np.log(tail)) / _SHAPE)
 
 
-@attrs.frozen
-class Trend:
-    """The product of two clipped logarithms, and each alone: of a prediction's size, and of its error's."""
-
-    origin: float
-    floor: float
-    median: float
-    spread: float
-    error: float
-
-    def layout(self) -> Layout:
-        return Layout(bound=math.sqrt(3), width=3)
-
-    def contribute(self, rows: Rows) -> Contribution:
-        prediction = rows.context["outputs"][:, 0]
-        across = np.log((np.maximum(prediction - self.origin, 0) + self.floor) / self.median) / self.spread
-        along = np.log(np.maximum(np.abs(rows.target - prediction) / self.error, 1e-9))
-        across, along = np.clip(across, -1, 1), np.clip(along, -1, 1)
-        return Contribution(np.column_stack([across * along, across, along]) / rows.user_sizes()[:, None])
+def _best_centre(residuals: Counted, alpha: float) -> float:
+    """The middle of the shortest interval that misses `alpha`, or 0 if one around 0 is about as short."""
+    lower = alpha * np.linspace(0.02, 0.98, 49)
+    low, high = residuals.quantiles(lower), residuals.quantiles(lower + 1 - alpha)
+    best, centred = np.argmin(high - low), 2 * np.maximum(high, -low).min()
+    return float(low[best] + high[best]) / 2 if high[best] - low[best] < (1 - _LEAST_GAIN) * centred else 0.0

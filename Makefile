@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable .
 
-.PHONY: demo flower-demo test test-lowest lint bench-setup
+.PHONY: demo flower-demo test test-lowest lint docs bench-setup
 
 demo: $(VENV)/.base
 	$(BIN)/hedgerow demo
@@ -27,6 +27,10 @@ lint: $(VENV)/.test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# In strict mode, a broken link or anchor fails the build.
+docs: $(VENV)/.docs
+	$(BIN)/zensical build --clean --strict
+
 bench-setup: $(VENV)/.test
 	$(INSTALL) --group bench
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(VENV)/pfl
@@ -44,6 +48,10 @@ $(VENV)/.base: pyproject.toml | $(BIN)/uv
 
 $(VENV)/.flower: pyproject.toml | $(BIN)/uv
 	$(INSTALL) --extra flower --requirements pyproject.toml
+	touch $@
+
+$(VENV)/.docs: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --group docs
 	touch $@
 
 $(VENV)/.test: pyproject.toml | $(BIN)/uv

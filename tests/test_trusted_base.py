@@ -1,4 +1,4 @@
-"""The list of files on which epsilon rests, in docs/guarantees.md, is true to the tree."""
+"""The list of files on which epsilon rests, in docs/explanation/guarantees.md, is true to the tree."""
 
 import ast
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-SECTION = (ROOT / "docs/guarantees.md").read_text().split("## The trusted base")[1].split("\n## ")[0]
+SECTION = (ROOT / "docs/explanation/guarantees.md").read_text().split("## The trusted base")[1].split("\n## ")[0]
 LISTED = {
     ROOT / folder / name
     for folder, names in re.findall(r"^\| `([\w/]+)` \| (.*?) \|", SECTION, re.MULTILINE)

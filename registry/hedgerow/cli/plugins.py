@@ -13,16 +13,19 @@ from hedgerow.cli.terminal import columns, printable, say
 if TYPE_CHECKING:
     from hedgerow.discovery.registry import Plugin, Registry
 
+_INTERNAL = ("statistic", "fitted")  # No spec names a plugin of these kinds.
 _WORDS = {bool: "true or false", int: "whole number", float: "number", str: "text"}
 
 
-def plugins(name: str | None = None, /) -> None:
-    """List the installed plugins, or show one with its options and their defaults.
+def plugins(name: str | None = None, /, *, all: bool = False) -> None:
+    """List the plugins that a spec can name, or show one with its options and their defaults.
 
     Parameters
     ----------
     name
         A plugin, such as aps, or a kind of plugin, such as score.
+    all
+        Also list the statistics and fitted classes, which only other plugins use.
     """
     from hedgerow.discovery.kinds import KINDS
     from hedgerow.discovery.registry import installed
@@ -33,9 +36,12 @@ def plugins(name: str | None = None, /) -> None:
         registry = installed()
     kinds = [kind.name for kind in KINDS]
     named = [plugin for plugin in registry.plugins if plugin.name == name]
+    chosen = [kind for kind in kinds if name in (kind, f"{kind}s", f"{kind}es")]
+    if name is None:
+        chosen = [kind for kind in kinds if all or kind not in _INTERNAL]
     if named:
         print(printable("\n\n".join(_description(plugin, registry) for plugin in named)))
-    elif chosen := [kind for kind in kinds if name in (None, kind, f"{kind}s", f"{kind}es")]:
+    elif chosen:
         print(printable("\n\n".join(_listing(kind, registry) for kind in chosen)))
     for problem in [*registry.failures, *_clashes(registry)]:
         say(f"warning: {problem}")

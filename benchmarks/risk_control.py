@@ -1,4 +1,4 @@
-"""Decisions, risk control and online coverage, alone and beside MAPIE. Prints the tables of docs/decisions.md.
+"""Decisions, risk control and online coverage, alone and beside MAPIE. Its figures are in docs/benchmarks.md.
 
 python benchmarks/risk_control.py [mapie] [jump] [series] [deaths --data DIR]
 """

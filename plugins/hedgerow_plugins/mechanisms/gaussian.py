@@ -59,7 +59,7 @@ class Gaussian:
         return -NormalDist().inv_cdf(delta)
 
     def noise_part(self, scale: float, parts: int) -> float:
-        """Rounded Gaussians add up like unrounded ones, unless they are narrow: docs/flower.md has the argument."""
+        """Rounded Gaussians add up like unrounded ones, unless they are narrow (docs/explanation/sites.md)."""
         return min(max(1 / parts, (_NARROWEST / scale) ** 2), 1.0)
 
     def noise(self, shape: tuple[int, ...], scale: float, key: bytes) -> Ints:

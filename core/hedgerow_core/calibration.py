@@ -58,11 +58,13 @@ class Guarantee(Promise):
         within: What the parts are called in each of which the bound holds, such as "class". None is all rows together.
         over: The rows for which it holds: "exchangeable" with those that calibrated, or "weighted" as the given
             weights, or "estimated" ones, describe them. For a "sequence", it holds in the long run for any rows.
+        columns: The bound also holds within each category or band of each of these columns.
     """
 
     loss: str = MISCOVERAGE
     within: str | None = None
     over: Literal["exchangeable", "weighted", "estimated", "sequence"] = "exchangeable"
+    columns: tuple[str, ...] = attrs.field(default=(), metadata={"sparse": True})
 
     @classmethod
     def of(cls, promise: Promise, **details: Any) -> Self:

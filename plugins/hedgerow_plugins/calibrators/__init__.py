@@ -8,14 +8,17 @@ from hedgerow_plugins.calibrators.groups import ByGroup, Everyone, Given, Neares
 from hedgerow_plugins.calibrators.losses import LossCounts, LossSteps
 from hedgerow_plugins.calibrators.neighborhood import Neighborhood, Neighbors
 from hedgerow_plugins.calibrators.noisy import TailCounts
+from hedgerow_plugins.calibrators.offsets import ExcessMisses, ValueCounts
 from hedgerow_plugins.calibrators.online import Misses, Online, Tracker, Waiting
 from hedgerow_plugins.calibrators.partitions import Marginal, PerClass, PerGroup
 from hedgerow_plugins.calibrators.ranking import Ranking
 from hedgerow_plugins.calibrators.risk import ClassCost, Controlled, MissedLabels, Risk
 from hedgerow_plugins.calibrators.source import OnOutputs
 from hedgerow_plugins.calibrators.statistics import GroupedScores, OpenScores, ScoreCounts
+from hedgerow_plugins.calibrators.subgroups import Partition
 from hedgerow_plugins.calibrators.target_range import Beyond
 from hedgerow_plugins.calibrators.weighted import Reweighted, Weighted
+from hedgerow_plugins.calibrators.within import Within
 
 
 @hookimpl
@@ -53,6 +56,8 @@ def hedgerow_statistics() -> Plugins:
         "flagged_counts": FlaggedCounts,
         "beyond": Beyond,
         "misses": Misses,
+        "excess_misses": ExcessMisses,
+        "value_counts": ValueCounts,
     }
 
 
@@ -73,4 +78,6 @@ def hedgerow_fitted() -> Plugins:
         "of_class": OfClass,
         "given": Given,
         "nearest": Nearest,
+        "partition": Partition,
+        "within": Within,
     }

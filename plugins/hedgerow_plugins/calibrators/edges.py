@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hedgerow_core import Answer, Column, Floats, Layout
-from hedgerow_plugins.calibrators.running import code, running_sums
+from hedgerow_plugins.calibrators.running import code, deviation, running_sums
 
 _SIZES = 1e-9, 1e13
 _SPREADS = 2.0 ** np.arange(-5, 2)  # of the candidate distributions
@@ -18,7 +18,7 @@ _HIGHEST = 0.2  # the users expected above the highest edge
 _STEP = 1.3  # the fewest users between edges, in deviations of the noise. Each edge is a chance to stop too early.
 _GROWTH = 0.25  # a step, as a part of the distance from the threshold or from the highest score
 _BULK = 30  # the steps that span all users, if they are many
-_BAND, _FEW = 1.5, 15  # see `_estimate_tails`
+_BAND, _FEW = 1.5, 15  # see `estimate_tails`
 
 
 def coarse_edges(low: float, high: float, count: int, target: Column | None = None) -> Floats:
@@ -35,7 +35,7 @@ def coarse_edges(low: float, high: float, count: int, target: Column | None = No
 
 def fine_edges(coarse: Floats, bounded: bool, answer: Answer, sigma: float, alphas: Sequence[float]) -> Floats:
     """Each group's edges, from the `answer` on the coarse ones. They will be counted with noise `sigma`."""
-    tails = _estimate_tails(coarse, bounded, answer)
+    tails = estimate_tails(coarse, bounded, answer)
     levels = [_levels(tail[0], alpha, sigma) for tail, alpha in zip(tails, alphas, strict=True)]
     edges = np.empty((len(tails), max(map(len, levels))))
     for row, tail, wanted in zip(edges, tails, levels, strict=True):
@@ -53,24 +53,32 @@ def _levels(users: float, alpha: float, sigma: float) -> list[float]:
     return levels
 
 
-def _estimate_tails(coarse: Floats, bounded: bool, answer: Answer) -> Floats:
+def estimate_tails(coarse: Floats, bounded: bool, answer: Answer) -> Floats:
     """For each group, its users, and then those above each coarse edge.
 
     With a hundred users, the noise of a count hides the highest tenth. But the bulk shows a location and a spread, so
     the estimate is the posterior mean over smooth candidate distributions. It is kept within `_BAND` deviations of the
     counts themselves, and ever closer once there are more than `_FEW` deviations of users.
     """
-    from scipy.optimize import isotonic_regression
     from scipy.special import softmax
 
     coded = answer.total.reshape(len(answer.total), len(coarse) + 1, -1)[..., 0]
+    counted, noise = falling_sums(coded), answer.sigma * deviation(len(coarse) + 1)
+    if not noise:
+        return counted
     tails, signatures = _candidates(coarse.tobytes(), bounded)
     sizes = np.maximum(coded @ signatures.T, 1e-3 * answer.sigma)
     smooth = softmax((sizes / answer.sigma) ** 2 / 2, axis=1) * sizes @ tails
-    above, users, noise = running_sums(coded, answer.sigma)
-    counted = np.array([isotonic_regression(each, increasing=False).x for each in np.column_stack([users, above])])
     band = noise * np.minimum(_BAND, _FEW * noise / smooth[:, :1])
     return np.asarray(np.clip(smooth, counted - band, counted + band))
+
+
+def falling_sums(coded: Floats) -> Floats:
+    """From each group's coded counts, the nearest falling sequence of its users and of those above each edge."""
+    from scipy.optimize import isotonic_regression
+
+    above, users, _ = running_sums(coded, 0.0)
+    return np.array([isotonic_regression(each, increasing=False).x for each in np.column_stack([users, above])])
 
 
 @functools.lru_cache(4)

@@ -88,6 +88,9 @@ class Everyone:
     def assign(self, cases: Cases, labels: Ints) -> Ints:
         return np.zeros((1, 1), np.int64)
 
+    def to_onnx(self, cases: OnnxCases) -> Tensor:
+        return onnx_op("Identity", np.zeros((1, 1), np.int64))
+
 
 @attrs.frozen(eq=False)
 class OfClass:
@@ -105,6 +108,9 @@ class OfClass:
 
     def assign(self, cases: Cases, labels: Ints) -> Ints:
         return np.append(self.groups, -1)[np.minimum(labels, len(self.groups))]
+
+    def to_onnx(self, cases: OnnxCases) -> Tensor:
+        return onnx_op("Identity", self.groups[None])
 
 
 @attrs.frozen

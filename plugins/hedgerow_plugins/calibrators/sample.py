@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 from hedgerow_core import (
+    Answer,
     Floats,
     Grouping,
     Population,
@@ -33,9 +34,10 @@ from hedgerow_plugins.calibrators.running import running_sums
 from hedgerow_plugins.calibrators.scorer import Scorer
 from hedgerow_plugins.calibrators.source import OnOutputs, Source
 from hedgerow_plugins.calibrators.statistics import GroupedScores, OpenScores, ScoreCounts
+from hedgerow_plugins.calibrators.within import Offsets, Within, asked_of
 
 _LOCATING_SHARE = 0.2
-_SCORE_EDGES, _LOSS_EDGES = 511, 127  # of the first round; a loss takes memory for each row and edge
+SCORE_EDGES, _LOSS_EDGES = 511, 127  # of the first round; a loss takes memory for each row and edge
 
 
 @attrs.frozen
@@ -45,6 +47,7 @@ class Sample:
     gate: Population
     promise: Promise
     source: Source
+    offsets: Offsets | None = None  # With these, `by` also covers the groups of their partitions.
 
     @classmethod
     def of(
@@ -67,26 +70,29 @@ class Sample:
         return self.source.scorer.score
 
     def by(self, grouping: Grouping, aside: float = 0.0) -> Thresholds:
-        weighted, whole = bool(self.source.scorer.traits.weights), self.promise.cover == "user"
-        users = weighted or self.gate.schema.user is not None
-        scores = GroupedScores(self.source, grouping, users, whole, aside)
-        weighting: Weighting = "whole"
-        if users and whole and grouping.count > 1:
-            weighting = "worst"
-        elif users and not whole:
-            weighting = "spread" if isinstance(grouping, Everyone) and not weighted else "partial"
+        groupings: list[Grouping] = [grouping, *(self.offsets.partitions if self.offsets else ())]
         if not grouping.count:
             return ByGroup(grouping, ())
-        if not self.gate.private:
-            return ByGroup(grouping, self._rank(scores, weighting))
-        alphas = self.promise.alphas or [self.promise.alpha] * grouping.count
-        return ByGroup(grouping, self._count(lambda edges: ScoreCounts(scores, edges), _SCORE_EDGES, alphas, weighting))
+        if self.offsets and isinstance(grouping, Everyone) and not self.promise.options:
+            del groupings[0]  # Coverage on average within each group of a partition is coverage overall.
+        scores = [self.grouped(each, aside if each is grouping else 0.0) for each in groupings]
+        if self.gate.private:
+            parts = self._count([self._question(each) for each in scores], SCORE_EDGES)
+        else:
+            parts = [self._rank(each) for each in scores]
+        fitted = tuple(map(ByGroup, groupings, parts))
+        return Within(self.offsets, fitted) if self.offsets else fitted[0]
+
+    def grouped(self, grouping: Grouping, aside: float = 0.0) -> GroupedScores:
+        """The scores of each group, weighted as the promise asks."""
+        weighted = self.gate.schema.user is not None or bool(self.source.scorer.traits.weights)
+        return GroupedScores(self.source, grouping, weighted, self.promise.cover == "user", aside, self.offsets)
 
     def risk(self, loss: SetLoss) -> Thresholds:
         steps = LossSteps(self.source, loss, self.gate.schema.classes or ())
         if self.gate.private:
-            counts = self._count(lambda edges: LossCounts(steps, edges[0]), _LOSS_EDGES, [self.promise.alpha], "spread")
-            return Controlled(Everyone(), counts, loss)
+            question = _Question(lambda edges: LossCounts(steps, edges[0]), [self.promise.alpha], "spread")
+            return Controlled(Everyone(), self._count([question], _LOSS_EDGES)[0], loss)
         scores, weights = np.hsplit(self.gate.reveal(steps), 2)
         return Controlled(Everyone(), (Ranking.of(scores.ravel(), weights.ravel()),), loss)
 
@@ -106,8 +112,8 @@ class Sample:
         }
         return Scored(values[:, 0], labels if scorer.targets > 1 else labels[:, 0], values[:, 1], context, read)
 
-    def _rank(self, statistic: GroupedScores, weighting: Weighting) -> tuple[Thresholds, ...]:
-        values = self.gate.reveal(statistic)
+    def _rank(self, statistic: GroupedScores) -> tuple[Thresholds, ...]:
+        values, weighting = self.gate.reveal(statistic), statistic.weighting
         if statistic.ungrouped:
             return (Ranking.of(values[:, 0]),)
         scores, groups, *weights = values.T
@@ -120,18 +126,43 @@ class Sample:
             )
         return tuple(rankings)
 
-    def _count(
-        self, counts: Callable[[Floats], Statistic], first: int, alphas: Sequence[float], weighting: Weighting
-    ) -> tuple[Thresholds, ...]:
+    def _question(self, scores: GroupedScores) -> "_Question":
+        promise = asked_of(scores.grouping, self.promise)
+        alphas = promise.alphas or [promise.alpha] * scores.grouping.count
+        return _Question(functools.partial(ScoreCounts, scores), alphas, scores.weighting)
+
+    def _count(self, questions: Sequence["_Question"], first: int) -> list[tuple[Thresholds, ...]]:
         """Count on `first` public edges, then on each group's own around its threshold."""
         gate, (low, high) = self.gate, self.source.scorer.traits.range
         require_gaussian(gate.mechanism)
+        # Noise costs a partition in proportion to its groups, and these shares make the sum of those costs least.
+        shares = np.array([len(each.alphas) for each in questions]) ** (2 / 3)
+
+        def ask(edges: Sequence[Floats], part: float, name: str) -> list[Answer]:
+            statistics = [each.counts(own) for each, own in zip(questions, edges, strict=True)]
+            paid = (shares / shares.sum() * part * gate.remaining).tolist()
+            return gate.ask_all(list(zip(statistics, paid, strict=True)), name, Purpose.THRESHOLDS)
+
         coarse = coarse_edges(low, high, first, gate.schema.target)
-        rough = gate.ask(counts(coarse[None]), _LOCATING_SHARE * gate.remaining, "score range", Purpose.THRESHOLDS)
-        sigma = rough.sigma * math.sqrt(_LOCATING_SHARE / (1 - _LOCATING_SHARE))
-        edges = fine_edges(coarse, math.isfinite(high - low), rough, sigma, alphas)
-        answer = gate.ask(counts(edges), gate.remaining, "score counts", Purpose.THRESHOLDS)
-        lanes = answer.total.reshape(len(alphas), edges.shape[1] + 1, -1)
+        located = ask([coarse[None]] * len(questions), _LOCATING_SHARE, "score range")
+        gain = math.sqrt(_LOCATING_SHARE / (1 - _LOCATING_SHARE))
+        edges = [
+            fine_edges(coarse, math.isfinite(high - low), rough, gain * rough.sigma, each.alphas)
+            for each, rough in zip(questions, located, strict=True)
+        ]
+        return list(map(_Question.tails, questions, edges, ask(edges, 1.0, "score counts")))
+
+
+@attrs.frozen
+class _Question:
+    """What is counted for one grouping: the statistic for given edges, and each group's alpha."""
+
+    counts: Callable[[Floats], Statistic]
+    alphas: Sequence[float]
+    weighting: Weighting
+
+    def tails(self, edges: Floats, answer: Answer) -> tuple[Thresholds, ...]:
+        lanes = answer.total.reshape(len(self.alphas), edges.shape[1] + 1, -1)
         above, _, sigma = running_sums(lanes[..., 0], answer.sigma)
         users = running_sums(lanes[..., -1], answer.sigma)[1].tolist()
-        return tuple(TailCounts(*group, sigma, weighting) for group in zip(edges, above, users, strict=True))
+        return tuple(TailCounts(*group, sigma, self.weighting) for group in zip(edges, above, users, strict=True))

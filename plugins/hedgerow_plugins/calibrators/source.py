@@ -3,7 +3,7 @@
 import attrs
 import numpy as np
 
-from hedgerow_core import Cases, Column, Contribution, Floats, Layout, Predictor, Rows, Statistic
+from hedgerow_core import Cases, Column, Contribution, Floats, Ints, Layout, Predictor, Rows, Statistic
 from hedgerow_core.learning import predict_rows
 from hedgerow_plugins.calibrators.scorer import Scorer
 
@@ -35,6 +35,22 @@ class Source:
         """The rows' cases, targets and scores."""
         cases, target = self.labelled(rows)
         return cases, target, self.scorer.true_scores(cases, target)
+
+    def kept_scores(self, rows: Rows) -> tuple[Cases, Ints, Floats]:
+        """The rows' cases, the (N or 1, 1) labels that decide their groups, and their scores.
+
+        These are kept with the rows for as long as the same source asks again.
+        """
+        if rows.cache.get(Source, [None])[0] is not self:
+            cases, labels, scores = self.scores(rows)
+            if self.scorer.for_numbers:
+                labels = np.zeros(1)
+            elif (unlisted := np.isnan(labels)).any():
+                # A class that is not listed has an infinite score, and counts against the row's likeliest class.
+                labels = np.where(unlisted, cases.outputs.argmax(axis=1), labels)
+            rows.cache[Source] = self, (cases, labels.astype(np.int64)[:, None], scores)
+        kept: tuple[Cases, Ints, Floats] = rows.cache[Source][1]
+        return kept
 
     def weights(self, rows: Rows) -> Floats | float:
         """How much each row counts, from 0 to 1, if the score weighs rows."""

@@ -7,9 +7,11 @@ import attrs
 import numpy as np
 
 from hedgerow_core import Contribution, Floats, Grouping, Ints, Layout, Rows
+from hedgerow_plugins.calibrators.bounds import Weighting
 from hedgerow_plugins.calibrators.groups import Everyone, split
 from hedgerow_plugins.calibrators.running import code
 from hedgerow_plugins.calibrators.source import Source
+from hedgerow_plugins.calibrators.within import Offsets
 from hedgerow_plugins.kernels.draws import row_draws
 
 _STEPS = 2**16  # in one user's weight
@@ -29,10 +31,19 @@ class GroupedScores:
     users: bool = False
     whole: bool = False
     aside: float = 0.0
+    offsets: Offsets | None = None
 
     @property
     def ungrouped(self) -> bool:
-        return isinstance(self.grouping, Everyone) and not self.aside and not self.users
+        return isinstance(self.grouping, Everyone) and not (self.aside or self.users or self.offsets)
+
+    @property
+    def weighting(self) -> Weighting:
+        if not self.users:
+            return "whole"
+        if self.whole:
+            return "worst" if self.grouping.count > 1 else "whole"
+        return "spread" if isinstance(self.grouping, Everyone) and not self.source.scorer.traits.weights else "partial"
 
     def layout(self) -> Layout:
         return Layout(bound=1.0, width=3 + self.whole if self.users else 2 - self.ungrouped, exact_only=True)
@@ -44,13 +55,10 @@ class GroupedScores:
 
     def columns(self, rows: Rows, steps: int | None = None) -> list[Floats]:
         """With `steps`, weights are whole parts of it, rounded toward the user's higher scores, and still sum to 1."""
-        cases, labels, scores = self.source.scores(rows)
-        if self.source.scorer.for_numbers:
-            labels = np.zeros(1)
-        elif (unlisted := np.isnan(labels)).any():
-            # A class that is not listed has an infinite score, and counts against the row's likeliest class.
-            labels = np.where(unlisted, cases.outputs.argmax(axis=1), labels)
-        groups: Any = np.broadcast_to(self.grouping.assign(cases, labels.astype(np.int64)[:, None])[:, 0], len(rows))
+        cases, labels, scores = self.source.kept_scores(rows)
+        if self.offsets:
+            scores = self.offsets.shift(scores, -self.offsets.of(cases, labels)[:, 0])
+        groups: Any = np.broadcast_to(self.grouping.assign(cases, labels)[:, 0], len(rows))
         if self.aside:
             groups = np.where(_user_draws(rows, cases.key, _HOLD_OUT) < self.aside, -1, groups)
         if not self.users:

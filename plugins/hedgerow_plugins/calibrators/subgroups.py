@@ -1,5 +1,6 @@
 """From a list such as ["sex", { age = [40, 65] }] to partitions of the rows by category or by band."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
@@ -7,12 +8,27 @@ from typing import Any
 import attrs
 import numpy as np
 
-from hedgerow_core import Array, Column, FeatureDistribution, HedgerowError, Ints, Label, Schema
+from hedgerow_core import (
+    Array,
+    Cases,
+    Column,
+    FeatureDistribution,
+    HedgerowError,
+    Ints,
+    Label,
+    OnnxCases,
+    Schema,
+    Tensor,
+    onnx_op,
+)
 
-MISSING = "(missing)"  # The name of the last group, which also takes the categories that are not listed.
+WITHIN = "within:"  # With a column's name, this is the role under which calibration reads it.
+MISSING = "(missing)"  # The name of the last group.
 SHORTHAND = list[str | dict[str, list[Label]]]  # How a spec writes the list, for the editor's schema.
+MOST_GROUPS = 1000  # Of one column.
 _QUARTILES = 0.25, 0.5, 0.75
 _FEW_VALUES = 6  # A whole number with at most so many values gets a band for each.
+_LEAST_BAND = 0.03  # No band that is not declared holds a smaller share of the users.
 
 
 @attrs.frozen
@@ -36,8 +52,30 @@ class Partition:
             return [*(self.column.categories or ()), MISSING]
         return [*(self._band(*ends) for ends in pairwise([None, *self.cuts, None])), MISSING]
 
+    @property
+    def role(self) -> str:
+        return WITHIN + self.column.name
+
+    def describe(self, group: int) -> str:
+        """A group with its column, such as "age under 40"."""
+        if group < 0:
+            return f"{self.column.name} (not listed)"
+        named = self.column.kind == "category" and group < self.count - 1
+        label = self.labels[group]
+        return f"{self.column.name} = {label!r}" if named else f"{self.column.name} {label}"
+
+    def assign(self, cases: Cases, labels: Ints) -> Ints:
+        return self.groups(cases.context[self.role])[:, None]
+
+    def to_onnx(self, cases: OnnxCases) -> Tensor:
+        groups = values = cases.context[self.role]
+        if self.column.kind == "number":
+            cuts = np.array([*self.cuts, np.nan], np.float32).astype(np.float64)
+            groups = onnx_op("ReduceSum", onnx_op("Where", values >= cuts, 1.0, 0.0), [1])
+        return onnx_op("CastLike", onnx_op("Where", onnx_op("IsNaN", values), self.count - 1.0, groups), [0])
+
     def groups(self, values: Array) -> Ints:
-        """The group of each encoded value. Numbers are compared in single precision, in which features are kept."""
+        """The group of each encoded value, or -1 for a category that is not listed. Numbers are compared as float32."""
         if self.column.kind == "category":
             return np.fmin(values, self.count - 1).astype(np.int64)
         with np.errstate(over="ignore"):
@@ -78,6 +116,12 @@ class By:
     def __attrs_post_init__(self) -> None:
         if self.values is not None and len({*self.values}) < max(len(self.values), 1):
             raise HedgerowError(f"list each category or cut of {self.name!r} once, and at least one")
+        if len(self.values or ()) > MOST_GROUPS:
+            raise HedgerowError(f"{self.name!r} has more than {MOST_GROUPS:,} groups")
+
+    @property
+    def role(self) -> str:
+        return WITHIN + self.name
 
     def column(self, schema: Schema) -> Column:
         """How to read the column. Its categories may still be undeclared."""
@@ -117,22 +161,35 @@ def surveyed(name: str, schema: Schema, distributions: Sequence[FeatureDistribut
 
 
 def _quartile_cuts(column: Column, seen: FeatureDistribution | Array | None) -> tuple[float, ...]:
-    low, high = column.bounds if column.declared else (-np.inf, np.inf)
+    """Round cuts near the quartiles. They lie between bins or values, so that none splits a heap of equal ones."""
+    whole = column.integer or column.date
+    if whole and column.declared and not column.found and column.bounds[1] - column.bounds[0] < _FEW_VALUES:
+        return tuple(np.arange(column.bounds[0] + 1, column.bounds[1] + 1.0).tolist())
+    if seen is None:
+        seen = np.linspace(*column.bounds, 101) if column.declared else np.empty(0)
     if isinstance(seen, FeatureDistribution):
-        cuts = seen.quantiles(_QUARTILES)
-    elif seen is not None and len(values := seen[np.isfinite(seen)]):
-        if len(distinct := np.unique(values)) <= _FEW_VALUES:
-            return tuple(distinct[1:].tolist())
-        (low, high), cuts = distinct[[0, -1]], np.quantile(values, _QUARTILES)
-    elif column.declared:
-        cuts = low + (high - low) * np.array(_QUARTILES)
+        tops, shares = seen.edges[1:].astype(np.float64), seen.shares[:-1]
     else:
-        return ()
-    if column.integer and column.declared and not column.found and high - low < _FEW_VALUES:
-        return tuple(np.arange(low + 1, high + 1.0).tolist())
-    # Round cuts are easier to read, and cuts that fall on one heap of values merge.
-    digits = 1 - int(np.floor(np.log10(max(cuts[-1] - cuts[0], (high - low) / 100) or 1.0)))
-    cuts = cuts.round(min(digits, 0) if column.integer or column.date else digits)
-    # A cut at the lowest value would leave the first band empty, so it moves to just above that value.
-    step = 1.0 if column.integer or column.date else 10.0**-digits
-    return tuple(np.unique(np.where(cuts <= low, round(low + step, max(digits, 0)), cuts)).tolist())
+        tops, shares = np.unique(seen[np.isfinite(seen)], return_counts=True)
+    below = np.cumsum(shares) / max(shares.sum(), 1e-9)
+    places, passed = [], 0.0
+    for level in _QUARTILES:
+        if len(open_ := np.flatnonzero((below >= passed + _LEAST_BAND) & (below <= 1 - _LEAST_BAND))):
+            nearest = open_[np.abs(below[open_] - level).argmin()]
+            if not places or abs(below[nearest] - level) < abs(passed - level):
+                places.append(nearest)
+                passed = below[nearest]
+    # A cut may move up until it has passed that least share of the users.
+    reaches = tops[np.minimum(np.searchsorted(below, below[places] + _LEAST_BAND), len(tops) - 1)]
+    if isinstance(seen, FeatureDistribution):
+        reaches = np.maximum(seen.quantiles(below[places] + _LEAST_BAND / 2), np.nextafter(tops[places], np.inf))
+    return tuple(sorted({_roundest(*ends, whole) for ends in zip(tops[places], reaches, strict=True)}))
+
+
+def _roundest(low: float, high: float, whole: bool) -> float:
+    """The number with the fewest digits that is above `low` and at most `high`."""
+    for digits in range(-15, 1 if whole else 16):
+        cut = round((math.floor(low * 10.0**digits) + 1) / 10.0**digits, digits)
+        if low < cut <= high:
+            break
+    return float(cut)

@@ -11,9 +11,20 @@ from hedgerow.discovery.spelling import suggestion
 from hedgerow.spec import ConformalSpec
 from hedgerow.tables import encoding
 from hedgerow.tables.frame import Frame
-from hedgerow_core import Array, Column, Floats, HedgerowError, Label, Schema
+from hedgerow_core import Array, Column, Floats, HedgerowError, Label, Rows, Schema
+from hedgerow_plugins.calibrators.subgroups import WITHIN
 
-_KEYS = ("user", "row_id", "group", "weight", "embedding")
+_KEYS = ("user", "row_id", "group", "weight", "embedding", "within")
+
+
+def named_columns(within: Any) -> dict[str, Any]:
+    """The columns of a dict or a data frame, by name."""
+    if within is None:
+        return {}
+    names = list(within) if isinstance(within, Mapping) else inputs.column_names(within)
+    if names is None:
+        raise HedgerowError('within must name its columns, as in within={"sex": sex}, or be a data frame')
+    return {str(name): within[name] for name in names}
 
 
 @attrs.frozen
@@ -30,7 +41,13 @@ class Context:
             if key not in known:
                 raise HedgerowError(f"unknown context {key!r}; {suggestion(key, known)}")
         given = {key: values for key, values in passed.items() if values is not None}
+        if (columns := named_columns(given.pop("within", None))) and not any(WITHIN in role for role in needs):
+            raise HedgerowError("within: this calibration does not cover groups; give `within` to calibrate too")
+        given |= {WITHIN + name: values for name, values in columns.items()}
         for role in needs:
+            if role not in given and role.startswith(WITHIN):
+                name = role.removeprefix(WITHIN)
+                raise HedgerowError(f"the column {name!r} is missing: give within={{{name!r}: ...}} for each row")
             if role not in given:
                 raise HedgerowError(f"the context {role!r} is missing: this calibrator needs {role}=... for each row")
         return cls(given, rows)
@@ -62,14 +79,33 @@ class Context:
             raise HedgerowError("under privacy, groups cannot be read off the rows; declare them with groups=[...]")
         if "weight" in self.given and "weight" not in spec.needs:
             raise HedgerowError("this calibrator would ignore weight; 'weighted', without a reference, reads it")
-        return {role: self.columns(role, spec.groups, spec.is_category(role)) for role in spec.needs}
+        roles = {role: self.columns(role, spec.groups, spec.is_category(role)) for role in spec.needs}
+        return roles | {by.role: (by.column(Schema((), Column(""))),) for by in spec.within}
+
+    def rows_under(self, schema: Schema, rows: Rows) -> Rows:
+        """The rows with the context that this schema describes, and with the labels of its undeclared categories."""
+        context, labels, codes = {}, {}, {}
+        for role, (column, *_) in schema.context.items():
+            if column.kind == "category" and not column.declared:
+                coded, found = encoding.open_categories(self._column(role), column.name)
+                values = [np.nan if isinstance(label, str) else float(str(+label)) for label in found]
+                context[role], codes[column.name], labels[column.name] = (
+                    np.array([*values, np.nan])[coded],
+                    coded,
+                    found,
+                )
+            else:
+                context[role] = self._encoded(role, schema.context[role])
+        return attrs.evolve(rows, context=rows.context | context, labels=labels, codes=codes)
 
     def encoded(self, schema: Schema) -> dict[str, Array]:
         return {role: self._encoded(role, columns) for role, columns in schema.context.items() if role in self.given}
 
     def _encoded(self, role: str, columns: tuple[Column, ...]) -> Array:
         if columns[0].kind == "category":
-            return encoding.categories(self._column(role), columns[0])
+            return encoding.categories(self._column(role), columns[0], keep_unknown=role.startswith(WITHIN))
+        if role.startswith(WITHIN):
+            return np.asarray(encoding.numbers(self._column(role), columns[0].name), np.float64)
         if role != "embedding" and len(columns) == 1:
             return inputs.finite(inputs.numbers(self._column(role).columns[role], role), role)
         points = inputs.finite(inputs.matrix(self.given[role], role), role)
@@ -78,7 +114,7 @@ class Context:
         return points
 
     def _column(self, key: str) -> Frame:
-        return inputs.column(self.given[key], key, self.rows)
+        return inputs.column(self.given[key], key.removeprefix(WITHIN), self.rows)
 
     def _identities(self, key: str) -> Array:
         return encoding.users(self._column(key), key)

@@ -30,11 +30,13 @@ from hedgerow_core import (
 )
 from hedgerow_plugins.calibrators.sample import Sample
 from hedgerow_plugins.calibrators.scorer import Scorer
+from hedgerow_plugins.calibrators.subgroups import Partition
 
 Alpha: TypeAlias = float | Sequence[float] | None
 Smooth: TypeAlias = bool | float | Floats
 
 _TIES = 1  # the stream of draws that smooths p-values
+_MOST_NAMED = 8
 
 
 @attrs.frozen(eq=False)
@@ -47,6 +49,7 @@ class Calibration:
         noisy: Whether the thresholds are private.
         open_classes: Whether the classes were found, so that a row may have one that is not listed.
         updates: How many batches the thresholds have seen since calibration.
+        partitions: The columns of `within`, with their groups.
     """
 
     score: str
@@ -59,6 +62,7 @@ class Calibration:
     noisy: bool = False
     open_classes: bool = False
     updates: int = 0
+    partitions: tuple[Partition, ...] = attrs.field(default=(), metadata={"sparse": True})
 
     @property
     def for_numbers(self) -> bool:
@@ -72,6 +76,11 @@ class Calibration:
     def bounded(self) -> bool:
         """False if a threshold had too few users."""
         return self.traits.bounded(self.promise)
+
+    @property
+    def short_groups(self) -> list[str]:
+        """The groups of `within` that had too few users, so that nothing is ruled out for their rows."""
+        return list(self.thresholds.short_groups(self.promise)) if hasattr(self.thresholds, "short_groups") else []
 
     @property
     def guarantee(self) -> Guarantee | None:
@@ -170,9 +179,26 @@ class Calibration:
             if self.traits.update and self.bounded:
                 message = "too many rows may have been missed so far, so nothing is ruled out until that evens out"
                 warnings.warn(message, HedgerowWarning, stacklevel=2)
+            elif self.partitions and self.traits.bounded(promise):
+                self._warn_of_groups(cases, np.isposinf(limits).any(axis=1))
             else:
                 warn_too_few(promise, self.for_numbers, limits.size > 1, self.noisy, self.open_classes)
         return work(limits)
+
+    def _warn_of_groups(self, cases: Cases, unbounded: Bools) -> None:
+        """Name the groups in which all of these rows have an infinite threshold."""
+        names: list[str] = []
+        for partition in self.partitions:
+            groups = partition.groups(cases.context[partition.role])
+            names += map(partition.describe, np.setdiff1d(groups[unbounded], groups[~unbounded]).tolist())
+        rows = f"{unbounded.sum():,} of {len(cases):,} rows"
+        message = f"nothing is ruled out for {rows}, since one of their groups had too few calibration users"
+        warnings.warn(f"{message}: see {some_groups(names)}" if names else message, HedgerowWarning, stacklevel=3)
+
+
+def some_groups(names: Sequence[str]) -> str:
+    """The first few of these groups, in words."""
+    return "; ".join(names[:_MOST_NAMED]) + f"; and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
 
 
 def add_likeliest(sets: Bools, outputs: Floats, non_empty: NonEmpty) -> None:

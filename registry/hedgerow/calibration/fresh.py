@@ -7,12 +7,14 @@ import attrs
 
 from hedgerow.calibration.fitted import Calibration
 from hedgerow.discovery.registry import Registry
+from hedgerow.runner import Remote
 from hedgerow.spec import PrivacySpec
 from hedgerow.spec.calibration import CalibrationPlan
 from hedgerow.spec.conformal import ROLES, ConformalSpec
 from hedgerow.spec.decision import DecisionSpec
 from hedgerow.tables import read_rows
 from hedgerow_core import SAMPLE_WEIGHT, Column, HedgerowError, Schema, Score
+from hedgerow_plugins.calibrators.subgroups import WITHIN
 
 
 def inherited_plan(
@@ -47,19 +49,20 @@ def fresh_schema(table: Any, schema: Schema, plan: CalibrationPlan, budget: Priv
     """A trained model's schema, with the columns that this plan reads in place of those of its earlier calibration."""
     earlier = {column.name: column for column in schema.context_columns if column.kind == "category"}
     replaced = (*ROLES, *(plan.conformal.named if plan.conformal else ()))
-    kept = {role: columns for role, columns in schema.context.items() if role not in replaced}
+    kept = {role: columns for role, columns in schema.context.items() if role not in replaced and WITHIN not in role}
     schema = plan.extend(attrs.evolve(schema, context=kept), budget.on, budget.mechanism)
 
     def labelled(column: Column) -> Column:
         if column.kind != "category" or column.declared:
             return column
-        if not budget.on:
+        if not budget.on and not isinstance(table, Remote):
             return attrs.evolve(column, categories=tuple(read_rows(table, unweighted(schema, ())).labels[column.name]))
         if column.name not in earlier:
             raise HedgerowError("under privacy, groups cannot be read off the rows; give the calibrator its `groups`")
         return earlier[column.name]
 
-    return attrs.evolve(schema, context={role: tuple(map(labelled, each)) for role, each in schema.context.items()})
+    context = {role: each if WITHIN in role else tuple(map(labelled, each)) for role, each in schema.context.items()}
+    return attrs.evolve(schema, context=context)
 
 
 def unweighted(schema: Schema, needs: Sequence[str]) -> Schema:

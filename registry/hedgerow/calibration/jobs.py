@@ -1,21 +1,24 @@
 """Calibration as steps for the runner, and the jobs that calibrate outside a fit."""
 
+from collections.abc import Callable
 from typing import Any
 
 import attrs
 
 from hedgerow.calibration import inputs
 from hedgerow.calibration.fitted import Calibration
-from hedgerow.calibration.running import calibrate_on, fitted_score, trained_score
+from hedgerow.calibration.running import calibrate_on, fitted_score, prepared_scorer, trained_score
+from hedgerow.calibration.within import find_groups, fitted_offsets, open_columns
 from hedgerow.discovery.registry import Registry
 from hedgerow.runner import Results, Runner, Step
-from hedgerow.spec import PrivacySpec
+from hedgerow.spec import ConformalSpec, PrivacySpec
 from hedgerow.spec.calibration import CalibrationPlan
 from hedgerow_core import Column, Decision, HedgerowError, Population, Predictor, Privacy, Rows, Schema, Target, traits
 from hedgerow_core.privacy.accountant import compose
 from hedgerow_core.privacy.store import Secret
 
 _SCORE_ROUNDS = 2  # A score's `fit` may count on so many round trips.
+_OFFSETS_ROUNDS = 6  # Two survey numbers, one prepares the score, one finds a start, and two are the fewest steps.
 
 
 def calibration_steps(
@@ -34,24 +37,47 @@ def calibration_steps(
     """
     spec, steps = plan.conformal, []
 
-    def calibrate(users: Population, done: Results) -> tuple[Calibration | None, Decision | None]:
-        fitted = attrs.evolve(spec, score=done["score"]) if spec and "score" in done else spec
-        return calibrate_on(
-            attrs.evolve(plan, conformal=fitted), users, done["predictor"], seed, registry, holdout, kind
-        )
+    def scored(done: Results) -> ConformalSpec | None:
+        return attrs.evolve(spec, score=done["score"]) if spec and "score" in done else spec
 
     def fit_score(users: Population, done: Results) -> Any:
         assert spec
+        if spec.within and score_stage == offsets_stage:
+            users = users.portion(users.remaining / 2)
         if trains_score:
             return trained_score(spec, users, done["predictor"], registry)
         return fitted_score(spec, users, done["predictor"], seed, registry)
 
+    def fit_offsets(users: Population, done: Results) -> Any:
+        fitted = scored(done)
+        assert fitted
+        fitted, predictor = fitted.with_defaults(users.schema, registry, kind), done["predictor"]
+        return fitted_offsets(fitted, prepared_scorer(fitted, users, predictor, seed), users, predictor)
+
+    def calibrate(users: Population, done: Results) -> tuple[Calibration | None, Decision | None]:
+        fitted = attrs.evolve(plan, conformal=scored(done))
+        return calibrate_on(fitted, users, done["predictor"], seed, registry, holdout, kind, done.get("offsets"))
+
+    score_stage, offsets_stage = ("train" if trains else "tune" for trains in (trains_score, plan.offsets_share))
     if spec and (trains_score or traits.Score.of(spec.score).aside):
-        steps.append(Step("score", "train" if trains_score else "tune", fit_score, _SCORE_ROUNDS))
+        steps.append(Step("score", score_stage, fit_score, _SCORE_ROUNDS))
+    if spec and spec.within:
+        steps.append(Step("offsets", offsets_stage, fit_offsets, _OFFSETS_ROUNDS))
     return [*steps, Step("calibrated", "calibrate", calibrate, plan.rounds(schema))] if spec or plan.decision else []
 
 
-def calibrate(
+@attrs.frozen
+class Calibrated:
+    """What a calibration job gives. Its `schema` has any groups that it found, and its `runner` knows the cost."""
+
+    calibration: Calibration | None
+    decision: Decision | None
+    predictor: Any
+    schema: Schema
+    runner: Runner
+
+
+def run_calibration(
     table: Any,
     schema: Schema,
     plan: CalibrationPlan,
@@ -62,14 +88,24 @@ def calibrate(
     *,
     kind: Target | None = None,
     beside: str | None = None,
-) -> tuple[Calibration | None, Decision | None, Runner]:
-    """What the plan makes of all the users of a table, and the finished runner, which knows what that cost."""
+    encode: Callable[[Schema], Rows] | None = None,
+) -> Calibrated:
+    """Carry out the plan on all the users of a table. If that is `Rows`, `encode` gives them under another schema."""
     # Under privacy, nobody may know who is held out to tune the score.
-    split = Secret.from_seed(budget.noise_seed if budget.on else seed)
+    split, holdouts = Secret.from_seed(budget.noise_seed if budget.on else seed), plan.stages(1.0)
     with Runner("calibration", table, schema, budget, registry, split=split, beside=beside) as runner:
-        steps = calibration_steps(plan, schema, seed, registry, kind)
-        calibration, decision = runner.run(schema, plan.stages(1.0), steps, predictor=predictor)["calibrated"]
-    return calibration, decision, runner
+        if open_columns(schema):
+            finding = Step("schema", "calibrate", lambda users, done: find_groups(users))
+            schema = runner.run(schema, holdouts, [finding])["schema"]
+            runner.table = encode(schema) if encode else runner.table
+        done = runner.run(schema, holdouts, calibration_steps(plan, schema, seed, registry, kind), predictor=predictor)
+    calibration, decision = done["calibrated"]
+    return Calibrated(calibration, decision, done["predictor"], schema, runner)
+
+
+def calibrate(*arguments: Any, **options: Any) -> tuple[Calibration | None, Decision | None, Runner]:
+    done = run_calibration(*arguments, **options)
+    return done.calibration, done.decision, done.runner
 
 
 def update(

@@ -46,7 +46,7 @@ def named_by_columns(target: Column, values: Any) -> Column:
 
 def output_rows(outputs: Floats, y: Any, given: Context, schema: Schema, several_labels: bool = False) -> Rows:
     """Rows without features, whose context holds their outputs."""
-    context = {"outputs": outputs, "identity": given.identity(outputs), **given.encoded(schema)}
+    context = {"outputs": outputs, "identity": given.identity(outputs)}
     target: Floats
     if several_labels:
         context["labels"], target = inputs.labels(y, schema.classes or (), given.rows), np.zeros(given.rows)
@@ -56,7 +56,7 @@ def output_rows(outputs: Floats, y: Any, given: Context, schema: Schema, several
         except HedgerowError as error:
             numbered = schema.classes == tuple(range(outputs.shape[1]))
             raise HedgerowError(f"{error}{'; labels are 0..K-1 unless `classes` names them' * numbered}") from None
-    return Rows(np.empty((given.rows, 0), np.float32), target, given.users(), context)
+    return given.rows_under(schema, Rows(np.empty((given.rows, 0), np.float32), target, given.users(), context))
 
 
 def label_figures(calibration: Calibration, cases: Cases, y: Any, users: Array, schema: Schema) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from hedgerow_core import Decision, DecisionCalibrator, HedgerowError, Populatio
 from hedgerow_plugins.calibrators.sample import Sample
 from hedgerow_plugins.calibrators.scorer import Scorer
 from hedgerow_plugins.calibrators.target_range import within_range
+from hedgerow_plugins.calibrators.within import Offsets
 
 _DECISION_SHARE = 0.6  # of the budget, where sets need the rest
 
@@ -27,11 +28,12 @@ def calibrate_on(
     registry: Registry,
     holdout: float | None = None,
     kind: Target | None = None,
+    offsets: Offsets | None = None,
 ) -> tuple[Calibration | None, Decision | None]:
     """Set the plan's thresholds and cut-off on the calibration users. Its score must already be fitted.
 
     `holdout` is their share of a fit's users. It goes into the advice if they are too few. The `kind` of target gives
-    the default score.
+    the default score, and `offsets` the partitions of `within`.
     """
     calibration, decision = None, None
     if plan.decision:
@@ -41,7 +43,7 @@ def calibrate_on(
     if plan.conformal:
         spec = plan.conformal.with_defaults(population.schema, registry, kind)
         spec.check(population.schema, population.private)  # The default score is known only now.
-        calibration = _set_thresholds(spec, population, predictor, seed, registry)
+        calibration = _set_thresholds(spec, population, predictor, seed, registry, offsets)
         warn_if_unbounded(calibration, population.schema, holdout)
     return calibration, decision
 
@@ -70,25 +72,39 @@ def fitted_score(
     return score
 
 
+def prepared_scorer(spec: ConformalSpec, users: Population, predictor: Predictor | None, seed: int | None) -> Scorer:
+    """The scorer of the spec's score, once that has asked these users for anything that it needs."""
+    prepare = traits.Score.of(spec.score).prepare
+    score = prepare(users, predictor) if prepare else spec.score
+    return Scorer.of(score, seed, alpha=spec.alpha, targets=len(users.schema.targets))
+
+
 def _set_thresholds(
-    spec: ConformalSpec, population: Population, predictor: Predictor | None, seed: int | None, registry: Registry
+    spec: ConformalSpec,
+    population: Population,
+    predictor: Predictor | None,
+    seed: int | None,
+    registry: Registry,
+    offsets: Offsets | None,
 ) -> Calibration:
-    schema, prepare = population.schema, traits.Score.of(spec.score).prepare
-    score = prepare(population, predictor) if prepare else spec.score
-    scorer, promise = Scorer.of(score, seed, alpha=spec.alpha, targets=len(schema.targets)), spec.promise(schema)
+    schema = population.schema
+    scorer, promise = prepared_scorer(spec, population, predictor, seed), spec.promise(schema)
     if not schema.further and (limits := interval_limits(schema.target)):
         scorer = within_range(scorer, population, *limits, promise)
     assert spec.calibrator is not None
+    sample = attrs.evolve(Sample.of(scorer, population, predictor, promise), offsets=offsets)
+    needs = {*spec.needs, *(by.role for by in spec.within)} - {*spec.traits.calibration_needs}
     return Calibration(
         registry.name_of("score", spec.score),
         registry.name_of("calibrator", spec.calibrator),
         scorer,
-        spec.calibrator.calibrate(Sample.of(scorer, population, predictor, promise)),
+        spec.calibrator.calibrate(sample),
         promise,
-        tuple(role for role in schema.context if role in spec.needs and role not in spec.traits.calibration_needs),
+        tuple(role for role in schema.context if role in needs),
         spec.non_empty or False,
         population.private,
         open_classes=schema.target.found and schema.classes is not None,
+        partitions=offsets.partitions if offsets else (),
     )
 
 

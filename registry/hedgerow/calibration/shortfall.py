@@ -4,7 +4,7 @@ import math
 import warnings
 
 from hedgerow.calibration import wording
-from hedgerow.calibration.fitted import Calibration, fewest_users, warn_too_few
+from hedgerow.calibration.fitted import Calibration, fewest_users, some_groups, warn_too_few
 from hedgerow_core import Decision, HedgerowWarning, Schema
 
 _SIGMAS = 2.3  # the misses that a private threshold may leave should stand this far above the noise
@@ -15,6 +15,12 @@ _MOST_NAMED = 5
 def warn_if_unbounded(calibration: Calibration, schema: Schema, holdout: float | None) -> None:
     """Warn of thresholds that rule next to nothing out. `holdout` is the share of a fit's users who calibrated."""
     guarantee, promise, counts = calibration.guarantee, calibration.promise, calibration.counts
+    if groups := calibration.short_groups:
+        larger = "a larger epsilon or alpha" if calibration.noisy else "a larger alpha"
+        _warn(
+            f"too few calibration users in some groups, so next to nothing is ruled out for their rows: "
+            f"{some_groups(groups)}. Merge them with other groups, or give more users or {larger}"
+        )
     if calibration.bounded:
         return
     # How many times its users each threshold needs, where they are too few.

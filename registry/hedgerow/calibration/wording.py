@@ -2,7 +2,7 @@
 
 import math
 
-from hedgerow.calibration.fitted import Calibration
+from hedgerow.calibration.fitted import Calibration, some_groups
 from hedgerow.tables.names import listed
 from hedgerow_core import Decision, Guarantee, Schema
 from hedgerow_core.calibration import MISCOVERAGE
@@ -38,6 +38,8 @@ def statement(guarantee: Guarantee, schema: Schema) -> str:
     within = f" within each {guarantee.within}" if guarantee.within else ""
     if guarantee.within == "class" and schema.target.found:  # a class that was not found may always be missed
         within = " overall and within each listed class"
+    columns = " and of ".join(map(repr, guarantee.columns))
+    within += f"{', and' * bool(within)} within each group of {columns}" * bool(columns)
     if guarantee.loss != MISCOVERAGE:
         return _in_full(f"The mean of {guarantee.loss} is at most {guarantee.alpha:g}{within}", guarantee, schema)
     holds = "An interval holds the true value" if schema.classes is None else "A set holds the true class"
@@ -49,7 +51,8 @@ def statement(guarantee: Guarantee, schema: Schema) -> str:
         f"{_percent(1 - alpha)} for {label!r}"
         for label, alpha in zip(schema.classes or (), guarantee.alphas, strict=True)
     )
-    return _in_full(f"{holds} at least this often: {', '.join(each)}", guarantee, schema)
+    groups = f"; and {_percent(1 - guarantee.alpha)} within each group of {columns}" * bool(columns)
+    return _in_full(f"{holds} at least this often: {', '.join(each)}{groups}", guarantee, schema)
 
 
 def calibration_statement(calibration: Calibration, schema: Schema) -> str:
@@ -57,7 +60,21 @@ def calibration_statement(calibration: Calibration, schema: Schema) -> str:
     if calibration.guarantee is None:
         return f"None stated by the calibrator {calibration.calibrator!r}."
     claim = " ".join(filter(None, [statement(calibration.guarantee, schema), calibration.scorer.traits.assumption]))
-    return claim + _shortfall(calibration, schema)
+    return claim + _groups(calibration) + _shortfall(calibration, schema)
+
+
+def _groups(calibration: Calibration) -> str:
+    """Where the bands of `within` start, and which of its groups had too few users."""
+    text = ""
+    for partition in calibration.partitions:
+        if (column := partition.column).kind == "number":
+            text += f" The bands of {column.name!r} are: {'; '.join(map(str, partition.labels[:-1]))}."
+        elif column.found and calibration.noisy:
+            known = f"other than {listed(column.categories, 20)}" if column.categories else "at all"
+            text += f" Nothing is ruled out for a rare {column.name!r}, which is any {known}."
+    if short := calibration.short_groups:
+        text += f" These groups had too few users, so next to nothing is ruled out for them: {some_groups(short)}."
+    return text
 
 
 def _shortfall(calibration: Calibration, schema: Schema) -> str:
@@ -98,7 +115,8 @@ def _in_full(claim: str, guarantee: Guarantee, schema: Schema) -> str:
     elif guarantee.confidence is None:
         sure = "That is an average over calibrations."
     else:
-        apart = f", for each {guarantee.within} on its own" if guarantee.within else ""
+        parts = " or ".join(dict.fromkeys(filter(None, [guarantee.within, "group" * bool(guarantee.columns)])))
+        apart = f", for each {parts} on its own" if parts else ""
         sure = f"That is true of at least {_percent(guarantee.confidence)} of calibrations{apart}."
     if schema.user is not None and guarantee.cover == "row":
         sure += " Each user weighs the same in that rate, however many rows they have."

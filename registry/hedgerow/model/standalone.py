@@ -1,6 +1,7 @@
 """Conformal prediction on the outputs of any model."""
 
 import copy
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
@@ -9,7 +10,7 @@ import attrs
 import numpy as np
 
 from hedgerow.calibration import Scorer, inputs, jobs, wording
-from hedgerow.calibration.context import Context
+from hedgerow.calibration.context import Context, named_columns
 from hedgerow.calibration.fitted import Alpha, Calibration, Smooth
 from hedgerow.calibration.outputs import (
     counted,
@@ -32,6 +33,7 @@ from hedgerow.storage.contents import ConformalContents
 from hedgerow.storage.model_file import write_model
 from hedgerow_core import Bools, Cases, Floats, HedgerowError, Label, Schema, traits
 from hedgerow_core.privacy.history import NOT_PRIVATE
+from hedgerow_plugins.calibrators.subgroups import By
 
 
 def conformal(
@@ -45,6 +47,8 @@ def conformal(
     confidence: float | None = None,
     cover: Literal["row", "user"] = "row",
     non_empty: NonEmpty | None = None,
+    within: Sequence[Any] = (),
+    side: Literal["both", "upper", "lower"] | None = None,
     registry: Registry | None = None,
     **plugin_options: Any,
 ) -> "Conformal":
@@ -61,11 +65,15 @@ def conformal(
         cover: "user" covers all of a new user's rows at once.
         non_empty: Whether an empty set gets the likeliest class. With "likeliest", the default where no score is
             named, every set does.
+        within: The categories or bands of columns that `calibrate` gets as `within`, such as [{"age": [40, 65]}].
+            Those of any other column are found.
+        side: Which ends of an interval are finite.
         registry: The plugins to choose from, by default those installed.
         plugin_options: Options of the calibrator or the score.
     """
     registry = registry or installed()
-    given = {"alpha": alpha, "confidence": confidence, "cover": cover, "non_empty": non_empty}
+    given: dict[str, Any] = {"alpha": alpha, "confidence": confidence, "cover": cover, "non_empty": non_empty}
+    given |= {"within": within, "side": side}
     spec: ConformalSpec = registry.load({"score": score, "calibrator": calibrator, **given}, ConformalSpec)
     target = read_target(classes, registry, bool(traits.Score.of(spec.score).interval) and classes is None)
     if spec.score is None:  # the default calibrator waits for the number of classes
@@ -82,7 +90,7 @@ class Conformal(ConformalContents):
     """A conformal predictor.
 
     The `context` of its methods is one value per row: `user`, `row_id`, and whatever the calibrator needs, such as
-    `group`, `weight` or `embedding`.
+    `group`, `weight` or `embedding`. `within` is a dict or a data frame of columns, each of whose groups is covered.
     """
 
     _beside: str | None = attrs.field(init=False, default=None)  # The ledger's entry for a fit on other users.
@@ -112,17 +120,19 @@ class Conformal(ConformalContents):
         target = named_by_columns(self.declared, prob) if several else self.declared
         outputs, budget = read_outputs(prob, target), self._own_budget()
         Scorer.of(spec.score, 0, alpha=spec.alpha).check(outputs, exclusive=not several)
-        given = Context.of(context, len(outputs), spec.needs)
+        listed = {name: By(name) for name in named_columns(context.get("within"))}
+        spec = attrs.evolve(spec, within=tuple((listed | {by.name: by for by in spec.within}).values()))
+        given = Context.of(context, len(outputs), [*spec.needs, *(by.role for by in spec.within)])
         roles = given.roles(spec, budget.on)
         schema = Schema((), counted(target, outputs), given.user_column, roles)
         spec.check(schema, budget.on)
         rows, plan = output_rows(outputs, y, given, schema, several), CalibrationPlan(spec)
         beside, self._beside = self._beside, None  # It holds for one calibration only.
-        self.calibration, _, runner = jobs.calibrate(
-            rows, schema, plan, None, self.seed, budget, registry, beside=beside
-        )
-        self.schema, self.several_labels, self.privacy = schema, several, runner.spent
-        self._charge_to(runner.privacy.ledger)
+        encode = functools.partial(given.rows_under, rows=rows)
+        done = jobs.run_calibration(rows, schema, plan, None, self.seed, budget, registry, beside=beside, encode=encode)
+        self.calibration, self.schema, self.privacy = done.calibration, done.schema, done.runner.spent
+        self.several_labels = several
+        self._charge_to(done.runner.privacy.ledger)
         return copy.copy(self)
 
     def update(self, prob: Any, y: Any, issued: Any = None, *, new_users: bool = False, **context: Any) -> Self:

@@ -11,12 +11,16 @@ from hedgerow.spec.decision import DecisionSpec
 from hedgerow.spec.sizing import FIXED_HOLDOUT, Size
 from hedgerow_core import Column, HedgerowError, Mechanism, Schema, traits
 from hedgerow_core.privacy.history import Holdouts
+from hedgerow_plugins.calibrators.subgroups import By
 
-_SETS_HOLDOUT, _INTERVALS_HOLDOUT = 0.4, 0.3  # The most that they take by default.
+_SETS_HOLDOUT, _INTERVALS_HOLDOUT, _WITHIN_HOLDOUT = 0.35, 0.3, 0.45  # The most that they take by default.
 _DECISION_HOLDOUT = 0.7  # Under privacy, a rare class needs this many to be counted above the noise.
 _CLASS_RARITY = 8  # The rarest class sets the size of the sets, and often has about one in so many users.
+_GROUP_RARITY = 2  # The smallest group of a column often has about half of an even share.
 _RARITY = 100  # A decision's holdout allows for a positive class that has one in so many users.
-_SCORE_SHARE = 0.04
+_SCORE_SHARE, _OFFSETS_SHARE = 0.08, 0.08  # Of training's budget.
+_OFFSETS_ASIDE = 0.3  # Of the calibration users, where the training users cannot serve.
+_USUAL_GROUPS = 4
 _LEAST_CAP = 20
 _THRESHOLD_ROUNDS = 2
 
@@ -27,6 +31,13 @@ class CalibrationPlan:
 
     conformal: ConformalSpec | None = None
     decision: DecisionSpec | None = None
+    # In a private fit the training users fit the offsets of `within`. Without noise, the model fits them too well.
+    private_fit: bool = attrs.field(default=False, metadata={"sparse": True})
+
+    @property
+    def offsets_share(self) -> float:
+        """The share of training's budget that fits the offsets of `within`, once the model is trained."""
+        return _OFFSETS_SHARE if self.private_fit and self.conformal and self.conformal.within else 0.0
 
     def holdout(self, private: bool, evaluated: float) -> float:
         """The share of a fit's users who calibrate: the larger of what the sections ask for.
@@ -46,17 +57,23 @@ class CalibrationPlan:
                 most, parts = _SETS_HOLDOUT, min(max(len(schema.classes or ()), _CLASS_RARITY), defaults.FEW_CLASSES)
             for column in schema.context.get("group", ()):
                 parts = max(parts, len(column.categories or ()) or defaults.FEW_CLASSES)
+            if conformal.within:
+                # The partitions share the budget, so the noise of each grows with the root of their number.
+                groups = max(_groups(by, schema) for by in conformal.within) * _GROUP_RARITY
+                most, parts = _WITHIN_HOLDOUT, max(parts, groups) * math.sqrt(1 + len(conformal.within))
             alpha = min(conformal.alphas.values()) if conformal.alphas else conformal.alpha
             share = size.holdout(min(most, (1 - evaluated) / 2), alpha, parts)
             conformal = attrs.evolve(conformal, holdout=share)
         if decision and decision.holdout is None:
             most = CalibrationPlan(decision=decision).holdout(size.noise > 0, evaluated)
             decision = attrs.evolve(decision, holdout=size.holdout(most, decision.promise.alpha, _RARITY))
-        return CalibrationPlan(conformal, decision)
+        return attrs.evolve(self, conformal=conformal, decision=decision)
 
     def stages(self, holdout: float) -> Holdouts:
-        """How that share is split between setting thresholds and fitting the score."""
+        """How that share is split between setting thresholds and fitting the score and its offsets."""
         aside = traits.Score.of(self.conformal.score).aside if self.conformal else 0.0
+        if self.conformal and self.conformal.within and not self.offsets_share:
+            aside = max(aside, _OFFSETS_ASIDE)
         shares: Holdouts = {"calibrate": holdout * (1 - aside), "tune": holdout * aside}
         return {stage: share for stage, share in shares.items() if share}
 
@@ -72,7 +89,8 @@ class CalibrationPlan:
         """The round trips that setting the thresholds and the cut-off may take."""
         # One more checks the target's range or, for a target of several columns, prepares the score.
         limited = self.conformal and (schema.further or interval_limits(schema.target))
-        return _THRESHOLD_ROUNDS * (bool(self.conformal) + bool(self.decision)) + bool(limited)
+        exact = max(len(self.conformal.within) - 1, 0) if self.conformal else 0  # Without privacy each takes one.
+        return _THRESHOLD_ROUNDS * (bool(self.conformal) + bool(self.decision)) + bool(limited) + exact
 
     def extend(self, schema: Schema, private: bool, mechanism: Mechanism) -> Schema:
         """The schema with the columns that calibration reads. What cannot work is refused."""
@@ -81,6 +99,11 @@ class CalibrationPlan:
         if self.decision:
             self.decision.check(schema)
         return self.conformal.extend(schema, private) if self.conformal else schema
+
+
+def _groups(by: By, schema: Schema) -> int:
+    """About how many groups a column of `within` has."""
+    return len(by.values or by.column(schema).categories or ()) or _USUAL_GROUPS
 
 
 def interval_limits(target: Column) -> tuple[float, float] | None:

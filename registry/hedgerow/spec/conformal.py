@@ -11,13 +11,12 @@ from attrs.validators import gt, lt, optional
 from hedgerow.discovery import defaults
 from hedgerow.discovery.registry import Registry
 from hedgerow_core import Calibrator, Column, HedgerowError, Label, Promise, Schema, Score, Target, Task, traits
-from hedgerow_plugins.calibrators.subgroups import SHORTHAND, By
+from hedgerow_plugins.calibrators.subgroups import MOST_GROUPS, SHORTHAND, By
 
 # If true, an empty set gets the likeliest class. With "likeliest", every set does.
 NonEmpty: TypeAlias = Literal[True, False, "likeliest"]
 
 ROLES = ("group", "weight", "embedding")  # these have keys of their own
-_MOST_GROUPS = 1000  # a longer range of whole numbers is not taken for a list of groups
 
 
 @attrs.frozen
@@ -37,7 +36,7 @@ class ConformalSpec:
     embedding: tuple[str, ...] | None = attrs.field(default=None, metadata={"shorthand": str})
     context: dict[str, tuple[str, ...]] = attrs.field(factory=dict, metadata={"shorthand": dict[str, str]})
     within: tuple[By, ...] = attrs.field(default=(), metadata={"sparse": True, "shorthand": SHORTHAND})
-    side: Literal["both", "upper", "lower"] = attrs.field(default="both", metadata={"sparse": True})
+    side: Literal["both", "upper", "lower"] | None = attrs.field(default=None, metadata={"sparse": True})
     adjust: str | None = attrs.field(default=None, metadata={"sparse": True})
 
     @staticmethod
@@ -51,6 +50,8 @@ class ConformalSpec:
             data |= {"alpha": max(alphas.values()), "alphas": {str(label): alphas[label] for label in alphas}}
         if "embedding" in data:
             data["embedding"] = _listed(data["embedding"])
+        if "within" in data:
+            data["within"] = _listed(data["within"] or ())
         if isinstance(data.get("context"), Mapping):
             data["context"] = {role: _listed(names) for role, names in data["context"].items()}
         return data
@@ -58,6 +59,8 @@ class ConformalSpec:
     def __attrs_post_init__(self) -> None:
         if self.calibrator is not None and not hasattr(self.calibrator, "calibrate"):
             raise HedgerowError("calibrator: this one gives no sets or intervals; for a cut-off, see [decision]")
+        if len({by.name for by in self.within}) < len(self.within):
+            raise HedgerowError("within: list each column once")
         if self.alphas == {}:
             raise HedgerowError("alpha: give a number, or one for each class")
 
@@ -132,6 +135,7 @@ class ConformalSpec:
                 raise HedgerowError(f"{_key(role)}: this calibrator needs it, to name the column that it reads")
         named = {role: (role,) for role in needs if role not in named} | named
         added = {role: self._columns(role, named[role], schema) for role in named if role not in schema.context}
+        added |= {by.role: (self._partitioned(by, schema),) for by in self.within if by.role not in schema.context}
         schema = attrs.evolve(schema, context=schema.context | added)
         self.check(schema, private)
         return schema
@@ -149,6 +153,8 @@ class ConformalSpec:
             raise HedgerowError("conformal.non_empty: this is for sets of classes; an interval is never empty")
         if self.alphas and not classes:
             raise HedgerowError("conformal.alpha: an alpha for each class needs classes")
+        if self.within and "cover" not in self.supports:
+            raise HedgerowError("conformal.within: this calibrator cannot cover groups; marginal and per_class can")
         for option in self.promise(schema).options:
             if option not in self.supports:
                 raise HedgerowError(f"conformal.{option}: this calibrator does not declare that it `supports` this")
@@ -158,6 +164,15 @@ class ConformalSpec:
         """The task, with what else the score needs predicted."""
         heads = traits.Score.of(self.score or (task.kind and task.kind.default_score())).heads
         return attrs.evolve(task, heads=tuple(head for head in heads(self.alpha) if head != "point") if heads else ())
+
+    def _partitioned(self, by: By, schema: Schema) -> Column:
+        if any(column.name == by.name for column in schema.targets):
+            raise HedgerowError("conformal.within: the target is not known at prediction; see 'per_class'")
+        if by.name == schema.user:
+            raise HedgerowError("conformal.within: each user would be a group of one; see conformal.cover")
+        if len((column := by.column(schema)).categories or ()) > MOST_GROUPS:
+            raise HedgerowError(f"conformal.within: {by.name!r} has more than {MOST_GROUPS:,} categories")
+        return column
 
     def _columns(self, role: str, names: tuple[str, ...], schema: Schema) -> tuple[Column, ...]:
         if role not in self.traits.calibration_needs and any(column.name in names for column in schema.targets):
@@ -176,7 +191,7 @@ def _as_category(feature: Column, declared: tuple[Label, ...] | None) -> Column:
     labels = declared or feature.categories
     if labels is None and feature.integer and feature.declared:
         low, high = map(int, feature.bounds)
-        labels = tuple(range(low, high + 1)) if high - low < _MOST_GROUPS else None
+        labels = tuple(range(low, high + 1)) if high - low < MOST_GROUPS else None
     return Column(feature.name, "category", categories=labels)
 
 

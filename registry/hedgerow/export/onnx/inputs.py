@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from hedgerow.calibration.wording import UNLISTED
 from hedgerow.export.onnx.graph import Port
 from hedgerow.storage.contents import ModelContents
 from hedgerow.tables import read_context, read_features
@@ -26,7 +27,8 @@ def onnx_inputs(model: ModelContents, table: Any, calibrated: bool = True) -> di
         if column.categories is None:
             feed.setdefault(column.name, values.astype(np.float32))
             continue
-        labels = np.array([*map(str, column.categories), ""], object)[np.nan_to_num(values, nan=-1).astype(np.intp)]
+        texts = np.array([*map(str, column.categories), "", UNLISTED], object)
+        labels = texts[np.nan_to_num(values, nan=-2).astype(np.intp)]
         # A feature may also name the groups, and only one of the two lists may have a row's label.
         if (earlier := feed.setdefault(column.name, labels)).dtype == object:
             feed[column.name] = np.where(earlier == "", labels, earlier)
@@ -43,11 +45,12 @@ class Inputs:
             self._uses.setdefault(column.name, []).append(column)
         self.ports = {name: _port(columns[0]) for name, columns in self._uses.items()}
 
-    def encode(self, columns: Sequence[Column]) -> Tensor:
-        """(N, len(columns)): numbers, or positions among the categories, with NaN for what is missing or unknown."""
-        return onnx_op("Cast", onnx_op("Concat", *map(self._encode, columns), axis=1), to=_DOUBLE)
+    def encode(self, columns: Sequence[Column], unknown: float = np.nan) -> Tensor:
+        """(N, len(columns)): numbers, or positions among the categories. What is missing is NaN."""
+        encoded = (self._encode(column, unknown) for column in columns)
+        return onnx_op("Cast", onnx_op("Concat", *encoded, axis=1), to=_DOUBLE)
 
-    def _encode(self, column: Column) -> Tensor:
+    def _encode(self, column: Column, unknown: float) -> Tensor:
         port, uses = self.ports[column.name], self._uses[column.name]
         if column.categories is None and uses[0].categories is None:
             return port.tensor
@@ -59,8 +62,8 @@ class Inputs:
         else:
             keys = [*_spellings([label for each in uses for label in each.categories or ()])]
             listed = {"keys_strings": [*keys, ""]}
-        codes = [float(code) if code >= 0 else np.nan for code in map(vocabulary(column.categories).code, keys)]
-        return onnx_op("LabelEncoder", port.tensor, values_floats=[*codes, np.nan], default_float=np.nan, **listed)
+        codes = [float(code) if code >= 0 else unknown for code in map(vocabulary(column.categories).code, keys)]
+        return onnx_op("LabelEncoder", port.tensor, values_floats=[*codes, np.nan], default_float=unknown, **listed)
 
 
 def _read_schema(model: ModelContents, calibrated: bool) -> Schema:
@@ -69,7 +72,7 @@ def _read_schema(model: ModelContents, calibrated: bool) -> Schema:
 
 def _port(column: Column) -> Port:
     if column.kind == "category":
-        return Port(Tensor("Input"), object, (1,), 'A label. One that is empty ("") or unknown is missing.')
+        return Port(Tensor("Input"), object, (1,), 'A label. One that is empty ("") is missing.')
     what = "Days since 1970-01-01 UTC" if column.date else "A number"
     return Port(Tensor("Input"), np.float32, (1,), f"{what}, or NaN if it is missing.")
 

@@ -10,6 +10,7 @@ from hedgerow.export.onnx.graph import Port, serialize
 from hedgerow.export.onnx.inputs import Inputs
 from hedgerow.files.documents import PathLike, replacing
 from hedgerow.storage.contents import ModelContents
+from hedgerow.tables.labels import UNKNOWN
 from hedgerow_core import (
     EXPOSURE,
     Decision,
@@ -22,6 +23,7 @@ from hedgerow_core import (
     onnx_op,
     traits,
 )
+from hedgerow_plugins.calibrators.subgroups import WITHIN
 
 _RENAMED = {"point": "prediction"}
 # Many rows can have a score equal to the threshold, and another runtime's rounding must not exclude them.
@@ -99,7 +101,10 @@ def _calibrated_outputs(
     if traits.Score.of(scorer.score).reads_logits:
         outputs = onnx_op("Log", onnx_op("Max", outputs, 1e-300))
     if (constant := _constant_thresholds(model, calibration)) is None:
-        context = {role: inputs.encode(model.schema.context[role]) for role in calibration.needs}
+        context = {
+            role: inputs.encode(model.schema.context[role], UNKNOWN if role.startswith(WITHIN) else np.nan)
+            for role in calibration.needs
+        }
         thresholds = onnx_of(calibration.thresholds, OnnxCases(outputs, context), calibration.promise)
     else:
         thresholds = onnx_op("Identity", constant)

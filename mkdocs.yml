@@ -1,6 +1,5 @@
 site_name: hedgerow
 site_description: Private boosted trees with guaranteed prediction sets and intervals
-use_directory_urls: false  # The site then opens from the disk too.
 
 theme:
   font: false  # Readers fetch nothing from other hosts.
@@ -14,7 +13,6 @@ markdown_extensions:
 
 plugins:
   - search
-  - offline
   - mkdocstrings:
       handlers:
         python:
@@ -26,12 +24,13 @@ plugins:
             merge_init_into_class: true
             separate_signature: true
             show_bases: false
+            show_if_no_docstring: true
             show_root_heading: true
             show_signature_annotations: true
             show_source: false
 
 nav:
-  - index.md
+  - Start here: index.md
   - Tutorials:
       - tutorials/clinical-study.md
       - tutorials/price-model.md

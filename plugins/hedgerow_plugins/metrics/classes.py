@@ -15,6 +15,8 @@ _LEAST_CHANCE = 1e-15  # This keeps the log loss finite.
 _RARE = 0.25
 _CHANCES = np.r_[0, 1 / (1 + np.exp(-np.linspace(-8, 8, 63))), 1]
 _MOST_LOG_LOSS = 7  # beyond that of a uniform guess. A calibrated model is this wrong in under 0.1% of rows.
+_FINER = 4  # Each cell of that grid is cut into so many, to follow the edges of bands.
+_WITHIN_BANDS = 0.1, 1.7
 _LOSS_PER_BRIER = 2.45  # -ln(p) is at least this times (1 - p) squared.
 
 
@@ -66,16 +68,18 @@ class ClassMetrics:
             means["class"] = np.arange(count, dtype=np.float64), 1
         sizes = rising_knots(0.6, count) if count > 6 else [count]
         # With two classes the bands give the AUC, whose noise is the largest, since only the rarer class counts in it.
-        return Survey(0.3 if count == 2 else 0.42, means, _CHANCES, np.r_[0.0, sizes], 1 if count == 2 else None, count)
+        return Survey(
+            0.22 if count == 2 else 0.42, means, _CHANCES, np.r_[0.0, sizes], 1 if count == 2 else None, count
+        )
 
     def bands(self, tables: Mapping[str, Table]) -> Bands:
         # Chances may well lie in several clusters, and the outer bands end at 0 and 1 whatever is seen.
         grid, mass = tables["predictions"].bulk(0.2)
         chances = (grid[1:] + grid[:-1]) / 2
         mean = float(np.average(chances, weights=mass))
-        # Half of the bands follow each outcome, so that a rare one is not all in the last.
-        stress = chances / mean + (1 - chances) / (1 - mean)
-        inner = band_edges(grid, mass, stress, 2 * min(mean, 1 - mean), tables["predictions"].answer.sigma)
+        # Most bands follow the rarer outcome. A band that holds few of its users would add more noise than it tells.
+        stress = chances / mean * (1 - mean) ** 0.5 + (1 - chances) / (1 - mean) * mean**0.5
+        inner = band_edges(grid, mass, stress, min(5 * min(mean, 1 - mean), 1), tables["predictions"].answer.sigma)
         positive = self._positive(1 - mean)
         return Bands(1 - np.r_[0, inner, 1] if positive == 0 else np.r_[0, inner, 1], UNIT, positive)
 
@@ -83,14 +87,11 @@ class ClassMetrics:
         negatives, positives = np.moveaxis(inference.outcomes, -1, 0)
         figures, positive, draws = {}, inference.positive, inference.draws
         if positive is not None:
-            # Order within a band is not seen. With normal scores in equal bands, its AUC is about 0.5 + 1.4 * gain.
-            gain = _gain(inference.outcomes)
-            if inference.overall is not None:
-                # A subgroup may lie in a band or two, whose own gain says nothing of the order within them.
-                gain = np.maximum(gain, _gain(inference.overall.outcomes) * draws.between(0.3, 1)[:, 0])
-            tied = np.clip(0.5 + gain[:, None] * draws.between(0.4, 2.8), 0, 1)
+            tied = _within_bands(inference)
             figures["auc"] = _auc(negatives, positives, tied)
-            ahead = (1 - tied) * draws.between(0.6, 1.2), 0.5
+            # In some draws a band's predictions are partly equal, so that a cut-off flags more of it.
+            equal = np.maximum(draws.between(-1.5, 1.2), 0).clip(max=1)
+            ahead = [share + (1 - share) * equal for share in ((1 - tied) * draws.between(0.6, 1.2), 0.5)]
             figures["average_precision"] = _average_precision(negatives, positives, ahead)
         figures |= {name: inference.mean(name) for name in ("accuracy", "log_loss", "brier")}
         # The log loss has a wide bound, so its noise is large. Brier's score, which is far surer, bounds it from below.
@@ -154,11 +155,34 @@ def _auc(negatives: Floats, positives: Floats, tied: Floats | float = 0.5) -> Fl
     return area
 
 
-def _gain(outcomes: Floats) -> Floats:
-    """The AUC above one half between bands, times the share of all pairs that lie within one band."""
-    negatives, positives = np.moveaxis(outcomes, -1, 0)
-    pairs = (negatives * positives).sum(axis=-1) / (negatives.sum(axis=-1) * positives.sum(axis=-1))
-    return np.asarray((_auc(negatives, positives) - 0.5) * np.clip(pairs, 1 / negatives.shape[1], 1))
+def _within_bands(inference: Inference) -> Floats:
+    """Draws of the AUC within each band, which no sum shows.
+
+    The model's own chances imply one. Its excess over one half is scaled as the outcomes scale that between bands, and
+    then by a wide prior, since a model may order one end of its range better than the other.
+    """
+    overall = inference.overall or inference
+    grid, mass = overall.tables["predictions"].bulk(0.2)
+    chances = np.interp((np.arange(_FINER * len(mass)) + 0.5) / _FINER, np.arange(len(grid)), grid)
+    mass = np.repeat(mass, _FINER)
+    if inference.positive == 0:
+        chances, mass = 1 - chances[::-1], mass[::-1]
+    edges = overall.tables["outcomes"].statistic.edges
+    parts = mass * (edges[1:-1].searchsorted(chances) == np.arange(len(edges) - 1)[:, None])
+    implied = np.nan_to_num(_auc(parts * (1 - chances), parts * chances) - 0.5)
+    scale = _realised(overall)
+    if inference.overall:
+        # A subgroup that lies in a band or two shows little of its own scale.
+        shares = np.maximum(inference.weights[0], 1e-9) / np.maximum(inference.weights[0], 1e-9).sum()
+        scale = _realised(inference) + (scale - _realised(inference)) * (shares @ shares)
+    return np.clip(0.5 + implied * scale[:, None] * inference.draws.between(*_WITHIN_BANDS), 0, 1)
+
+
+def _realised(inference: Inference) -> Floats:
+    """The AUC between bands above one half, as a multiple of that which the model's chances imply."""
+    weights, chances = np.maximum(inference.weights[0], 1e-9), inference.predicted[0]
+    implied = _auc(weights * (1 - chances), weights * chances) - 0.5
+    return np.clip(np.nan_to_num((_auc(*np.moveaxis(inference.outcomes, -1, 0)) - 0.5) / implied), -10, 10)
 
 
 def _average_precision(negatives: Floats, positives: Floats, tied: Any) -> Floats:

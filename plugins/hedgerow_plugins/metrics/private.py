@@ -59,7 +59,7 @@ def measure_privately(
     bands = metrics.bands(tables)
     source, edges = attrs.evolve(source, positive=bands.positive), np.unique(bands.edges)
     banded: Questions = {
-        "outcomes": (BandWeights(source, edges, bands.knots, outcome=True), 5),
+        "outcomes": (BandWeights(source, edges, bands.knots, outcome=True), 8 if survey.strata == 2 else 5),
         "positions": (BandWeights(source, edges, UNIT), 1),
     }
     overall = Inference(population.schema, tables | _ask(population, banded, 1), users, bands.positive)

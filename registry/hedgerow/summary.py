@@ -5,14 +5,19 @@ import math
 import shutil
 import textwrap
 from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
 
 from hedgerow.calibration import wording
 from hedgerow.ledger.wording import promise
 from hedgerow.storage.contents import ModelContents
 from hedgerow.tables.names import listed
 from hedgerow_core import EXPOSURE, traits
+from hedgerow_core.losses import has_log_link
 
 _NOTABLE_CUT = 0.15
+_LISTED = 20  # The summary lists at most this many coefficients.
 _MOSTLY_NOISE = 0.3  # Such an error in the level adds a tenth to the squared error, or is a third of a rare outcome.
 _NOISY_CALIBRATION = " Only its calibration added noise."
 
@@ -26,6 +31,7 @@ def facts(model: ModelContents) -> dict[str, str]:
         "Privacy": privacy(model),
         "Coverage": coverage(model),
         "Monotone": monotone(model),
+        "Effects": effects(model),
     }
     if model.decision:
         lines["Decision"] = wording.decision_statement(model.decision, model.schema)
@@ -37,7 +43,7 @@ def as_text(model: ModelContents) -> str:
 
 
 def as_html(model: ModelContents) -> str:
-    row = '<tr><th style="text-align:left">{}</th><td style="text-align:left">{}</td></tr>'
+    row = '<tr><th style="text-align:left">{}</th><td style="text-align:left;white-space:pre-line">{}</td></tr>'
     return f"<table>{''.join(row.format(heading, html.escape(text)) for heading, text in facts(model).items())}</table>"
 
 
@@ -46,15 +52,23 @@ def aligned(lines: dict[str, str]) -> str:
     indent, width = max(map(len, lines), default=0) + 2, min(max(shutil.get_terminal_size((120, 0)).columns, 40), 120)
     return "\n".join(
         textwrap.fill(
-            text, width, initial_indent=heading.ljust(indent), subsequent_indent=" " * indent, break_on_hyphens=False
+            line,
+            width,
+            initial_indent=(heading * (not place)).ljust(indent),
+            subsequent_indent=" " * indent,
+            break_on_hyphens=False,
         )
         for heading, text in lines.items()
+        for place, line in enumerate(text.split("\n"))
     )
 
 
 def trained(model: ModelContents) -> str:
-    schema, forest = model.schema, traits.Predictor.of(model.predictor).forest
-    if forest is None:
+    schema, offered = model.schema, traits.Predictor.of(model.predictor)
+    if offered.coefficients is not None:
+        what = "A proportional hazards model" if schema.further else "A linear model"
+        what += "" if schema.further else f" with {model._registry.describe(offered.loss)},"
+    elif (forest := offered.forest) is None:
         what = f"A model of {model._registry.describe(model.predictor)},"
     else:
         what = _counted(len(forest.trees), "boosted tree")
@@ -63,6 +77,61 @@ def trained(model: ModelContents) -> str:
     outcome += "".join(f", in proportion to {column.name!r}" for column in schema.context.get(EXPOSURE, ()))
     targets = " and ".join(repr(column.name) for column in schema.targets)
     return f"{what} on {_counted(len(schema.features), 'feature')}, to predict {targets}{outcome}."
+
+
+def effects(model: ModelContents) -> str:
+    """The coefficients, one to a line, as ratios if they multiply."""
+    found, ratio, classes = traits.Predictor.of(model.predictor).coefficients, ratio_name(model), model.schema.classes
+    if not (found := {name: each for name, each in (found or {}).items() if not (ratio and _is_intercept(name))}):
+        return ""
+    against = "" if not classes else f" of {classes[1]!r}" if len(classes) == 2 else f" against {classes[0]!r}"
+    lines = [f"{(ratio or 'coefficient').capitalize()}s{against}, per unit or beside the first category."]
+    lines[0] += f" {allowance(model)}"
+    shown = {" ".join(name.split())[:40]: each for name, each in list(found.items())[:_LISTED]}
+    for name, each in shown.items():
+        value, interval = effect_texts(each["value"], each["interval"], bool(ratio))
+        lines.append(f"{name:<{max(map(len, shown))}}  {value:>9}  ({interval})")
+    if more := len(found) - len(shown):
+        lines.append(f"And {more:,} more, which `hedgerow export MODEL -o tariff.csv` lists.")
+    return "\n".join(lines)
+
+
+def _is_intercept(name: str) -> bool:
+    return name.rpartition(": ")[2] == "intercept"
+
+
+def ratio_name(model: ModelContents) -> str | None:
+    """What the exponential of a coefficient is called, or None if effects add up."""
+    schema, loss = model.schema, traits.Predictor.of(model.predictor).loss
+    if schema.classes is not None:
+        return "odds ratio"
+    if loss is None or not has_log_link(loss):
+        return None
+    return "hazard ratio" if schema.further else "rate ratio"
+
+
+def allowance(model: ModelContents) -> str:
+    """What the coefficients' intervals allow for."""
+    noisy = any(release.stage == "train" for release in model.privacy.releases)
+    causes = ["sampling", *["several rows per user"] * bool(model.schema.user), *["the added noise"] * noisy]
+    return f"Each range is a 95% interval, which allows for {' and for '.join(causes)}."
+
+
+def effect_texts(value: float, interval: Iterable[float], ratio: bool) -> tuple[str, str]:
+    """An effect and its interval, with enough digits to tell its ends apart. A `ratio` is the effect's exponential."""
+    low, high = interval
+    if math.isinf(high - low):
+        return "unknown", "the data do not determine it"
+    if not ratio:
+        return figure(value), f"{figure(low)} to {figure(high)}"
+    digits = int(np.clip(2 - math.floor(math.log10(high - low or 1.0)), 3, 9))
+    with np.errstate(over="ignore"):
+        point, start, end = (figure(each, digits) for each in np.exp([value, low, high]))
+    return point, f"{start} to {end}"
+
+
+def figure(value: float, digits: int = 3) -> str:
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e7 else f"{value:#.{digits}g}"
 
 
 def caution(model: ModelContents) -> str:

@@ -4,6 +4,10 @@ from hedgerow_core import Plugins, hookimpl
 from hedgerow_plugins.learners.gbdt import GradientBoosting
 from hedgerow_plugins.learners.hybrid.learner import Hybrid
 from hedgerow_plugins.learners.hybrid.statistics import InputProducts, NetworkGradients, NetworkSlopes
+from hedgerow_plugins.learners.linear.equation import EquationSums
+from hedgerow_plugins.learners.linear.exact import Census, LikelihoodSums, RiskRows
+from hedgerow_plugins.learners.linear.learner import Linear, OnErrors
+from hedgerow_plugins.learners.linear.model import LinearModel
 from hedgerow_plugins.learners.residuals import OnResiduals
 from hedgerow_plugins.learners.stopping import LossChange, WithoutFold
 from hedgerow_plugins.learners.validation import MeanError
@@ -14,12 +18,12 @@ from hedgerow_plugins.trees.predictor import AdditiveModel
 
 @hookimpl
 def hedgerow_learners() -> Plugins:
-    return {"gbdt": GradientBoosting, "hybrid": Hybrid}
+    return {"gbdt": GradientBoosting, "hybrid": Hybrid, "linear": Linear}
 
 
 @hookimpl
 def hedgerow_fitted() -> Plugins:
-    return {"additive": AdditiveModel}
+    return {"additive": AdditiveModel, "linear_model": LinearModel}
 
 
 @hookimpl
@@ -35,4 +39,9 @@ def hedgerow_statistics() -> Plugins:
         "network_slopes": NetworkSlopes,
         "without_fold": WithoutFold,
         "loss_change": LossChange,
+        "equation_sums": EquationSums,
+        "likelihood_sums": LikelihoodSums,
+        "census": Census,
+        "risk_rows": RiskRows,
+        "on_errors": OnErrors,
     }

@@ -1,0 +1,119 @@
+"""What is to be estimated, what an estimate is, and how it is shrunk for prediction."""
+
+import functools
+
+import attrs
+import numpy as np
+from scipy.linalg import helmert
+from scipy.optimize import lsq_linear
+
+from hedgerow_core import Floats, Loss, TargetSummary
+from hedgerow_plugins.learners.linear.terms import Design
+
+_PRIOR_SIZES = 2.0 ** np.arange(-9, 3.1, 0.5)  # A typical effect is one of these, in units of the margin's scale.
+_INDICATOR = 1.5  # An indicator's effect is typically that of this many standard deviations of a number.
+_NORMAL = 1.25  # A normal's standard deviation is this many mean absolute deviations.
+
+
+def contrasts(margins: int) -> Floats:
+    """(K, free): the directions in which K margins matter. Adding to those of all classes changes nothing."""
+    return np.asarray(helmert(margins).T) if margins > 1 else np.ones((1, 1))
+
+
+@attrs.frozen(eq=False)
+class Estimate:
+    """Weights of the standardised terms, flattened from (terms, free margins).
+
+    Attributes:
+        value: The estimate, which is not shrunk.
+        covariance: Its covariance, from sampling and from the noise.
+        applied: The weights to predict with.
+        unknown: (weights, M): directions along which the data do not determine the weights.
+        level_error: The standard error that noise leaves in the mean margin.
+    """
+
+    value: Floats
+    covariance: Floats
+    applied: Floats
+    unknown: Floats = attrs.Factory(lambda self: np.zeros((len(self.value), 0)), takes_self=True)
+    level_error: float = 0.0
+
+
+@attrs.frozen(eq=False)
+class Problem:
+    """A generalised linear model to fit.
+
+    Attributes:
+        start: (terms, free margins): the weights of the standardised terms to start from, and to shrink towards.
+        level: (K,): the margins of a model without features, at the mean exposure.
+        classes: Whether the target is a class.
+        hazards: Whether the exposure is a time at risk, whose baseline hazard is unknown.
+    """
+
+    design: Design
+    loss: Loss
+    summary: TargetSummary
+    start: Floats
+    level: Floats
+    classes: bool
+    hazards: bool
+
+    @functools.cached_property
+    def is_linear(self) -> bool:
+        """Whether the link is the identity."""
+        margins = np.array([[-1.0], [2.0]]) * np.ones(len(self.level))
+        return not self.classes and bool(np.array_equal(self.loss.link(margins.copy()), margins))
+
+    @property
+    def scale(self) -> float:
+        """A large change of the margin."""
+        return _NORMAL * self.summary.spread if self.is_linear else 1.0
+
+    @property
+    def level_error(self) -> float:
+        """The standard error that noise left in `level`."""
+        summary = self.summary
+        size = 1.0 if self.is_linear else float(np.sort(summary.mean)[-2:].min()) or 1.0
+        return min(summary.mean_error / size, 2 * self.scale)
+
+    def shrunk(self, value: Floats, covariance: Floats, spreads: Floats) -> Floats:
+        """The posterior mean under a normal prior, whose size is the likeliest one given this estimate.
+
+        `spreads` are the standard deviations of the standardised terms. Weights beyond them are left free.
+        """
+        design, free = self.design, self.start.shape[1]
+        sizes = np.where(design.is_slope, 1 / np.maximum(spreads, 0.1), _INDICATOR * design.deviations)
+        sizes[0] = np.sqrt(len(sizes)) / 2 * (not self.is_linear) + 0.3  # Effects move the level under a curved link.
+        sizes, count = np.repeat(sizes, free) * self.scale, self.start.size
+        distance, known = value[:count] - self.start.ravel(), covariance[:count, :count]
+        level = np.diag((np.arange(count) < free) * (self.level_error**2 + self.hazards))
+        variances, axes = np.linalg.eigh((known + level) / np.outer(sizes, sizes))
+        totals = np.maximum(variances, 0) + _PRIOR_SIZES[:, None] ** 2
+        evidence = -(np.log(totals) + (axes.T @ (distance / sizes)) ** 2 / totals).sum(axis=1)
+        prior = level + np.diag((sizes * _PRIOR_SIZES[evidence.argmax()]) ** 2)
+        gain = np.linalg.solve(known + prior, covariance[:count]).T
+        return self.monotone(value - gain @ distance, covariance - gain @ covariance[:count])
+
+    @functools.cached_property
+    def directions(self) -> Floats:
+        """For each term, the sign that its weight must have, or 0."""
+        design, signs = self.design, {"increasing": 1.0, "decreasing": -1.0, None: 0.0}
+        ways = np.array([signs[column.monotone] for column in design.terms.columns])
+        sign = np.sign(np.diff(contrasts(2)[:, 0])) if len(self.level) == 2 else 1.0
+        return np.asarray(ways[design.terms.features[design.chosen]] * design.is_slope * sign)
+
+    def monotone(self, weights: Floats, covariance: Floats) -> Floats:
+        """The nearest weights that keep the monotone features, by the distance that this covariance measures."""
+        held = np.flatnonzero(self.directions)
+        signs = self.directions[held]
+        if (weights[held] * signs >= 0).all():
+            return weights
+        errors = np.sqrt(np.diag(covariance)[held]) + 1e-300
+        correlations = covariance[np.ix_(held, held)] / np.outer(errors, errors) + 1e-10 * np.eye(len(held))
+        whitening = np.linalg.inv(np.linalg.cholesky(correlations))
+        nearest = lsq_linear(whitening * signs, whitening @ (weights[held] / errors), (0, np.inf), "bvls").x
+        nearest = np.maximum(nearest, 0) * signs * errors
+        pull = np.linalg.solve(correlations, (nearest - weights[held]) / errors) / errors
+        weights = weights + covariance[:, held] @ pull
+        weights[held] = nearest
+        return weights

@@ -1,4 +1,4 @@
-"""hedgerow's contracts: all that a plugin needs. docs/hooks.md explains each name."""
+"""hedgerow's contracts: all that a plugin needs. docs/reference/plugins.md explains each name."""
 
 from hedgerow_core import limits, traits
 from hedgerow_core.arrays import Array, Bools, Floats, Indices, Ints, Singles

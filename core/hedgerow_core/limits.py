@@ -1,4 +1,4 @@
-"""The most that hedgerow takes on. docs/limits.md gives the reasons."""
+"""The most that hedgerow takes on. docs/reference/limits.md gives the reasons."""
 
 from hedgerow_core.errors import HedgerowError
 

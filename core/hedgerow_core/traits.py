@@ -41,12 +41,15 @@ class Target(_Traits):
             statistic of the sets' sizes or None. It returns {"metrics": {name: (value, low, high)}}. Without it,
             [evaluation] measures only coverage.
         describe: `describe(schema)` says in a few words what is predicted, such as "a number".
+        adjust: `adjust(population, predictor)` gives the predictor moved to fit these users, in place of a shift and a
+            stretch of its margins.
     """
 
     check: Callable[..., None] = _accept
     train: Method = None
     measure: Method = None
     describe: Method = None
+    adjust: Method = None
 
 
 @attrs.frozen

@@ -22,11 +22,9 @@ class Frequent:
 
     A label that few users hold is never named.
 
-    Parameters
-    ----------
-    share
-        The most of the budget that each search takes: for the features' ranges, for their categories, and for the
-        target. Default: what the number of users calls for.
+    Attributes:
+        share: The most of the budget that each search takes: for the features' ranges, for their categories, and for
+            the target. The default follows the number of users.
     """
 
     share: float | None = attrs.field(default=None, validator=optional(_SHARES))

@@ -45,9 +45,9 @@ class OfFeatures:
 
 @attrs.frozen
 class Greedy:
-    """Each layer buys its nodes' gradient histograms, and splits where G^2 / (H + l2) gains most.
+    """Each layer sums its nodes' gradient histograms, and splits where G^2 / (H + l2) gains most.
 
-    The gain is that of Chen and Guestrin 2016. Under privacy one tree serves all classes, and its leaves are bought on
+    The gain is that of Chen and Guestrin 2016. Under privacy one tree serves all classes, and its leaves are summed on
     their own. Without, each class has a tree.
 
     Attributes:

@@ -12,7 +12,7 @@ from hedgerow_plugins.questions.spaced import Uniform
 
 @attrs.frozen
 class Quantile(Uniform):
-    """Thresholds with about equally many rows between them, from histograms bought through the gate.
+    """Thresholds with about equally many rows between them, from noisy histograms.
 
     Under privacy one histogram is bought. Without, it is refined where the rows are, so loose bounds do no harm.
     """

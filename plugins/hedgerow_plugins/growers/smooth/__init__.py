@@ -1,4 +1,4 @@
-"""The default grower under privacy. docs/accuracy.md explains the method."""
+"""The default grower under privacy. docs/explanation/learners.md explains the method."""
 
 from hedgerow_core import Plugins
 from hedgerow_plugins.growers.smooth.grower import Smooth

@@ -67,7 +67,10 @@ class CurveFit:
             self.steps_left, self.share_left = self.steps_left - 1, self.share_left - share
             self._weight += self._step * share
             self.model = self.model.towards(self._iterate, self._step * share / self._weight)
-        return self.model
+        if self.steps_left:
+            return self.model
+        self._prior.revise()  # The model is averaged with a constant, by the chance that it found only noise.
+        return attrs.evolve(self.model, curves=self.model.curves * self._prior.chance_of_effects)
 
     @property
     def signal_to_noise(self) -> float:
@@ -85,7 +88,7 @@ class CurveFit:
     def _error_of_found(self) -> float:
         """The margins' error that noise will leave, but no more than the curves' size: flat ones stay right."""
         scale, size = math.pow(len(self.model.shift), _CLASS_POWER), float(np.linalg.norm(self._coefficients[:-1]))
-        return min(math.sqrt(self._errors(self._precision).sum()) * scale, size / scale)
+        return min(math.sqrt(self._errors(self._precision).sum()) * scale, self._prior.chance_of_effects * size / scale)
 
     def _errors(self, precision: float) -> Floats:
         """The posterior variance in each direction, once all are measured with this precision between them."""

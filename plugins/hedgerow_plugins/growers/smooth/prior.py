@@ -11,9 +11,11 @@ from hedgerow_plugins.growers.smooth.marginal import normalised
 from hedgerow_plugins.growers.smooth.shapes import Shapes
 
 _LOG_SCALES = np.linspace(-9, 3, 13)  # what a feature's variance may be, against an even part of the total
-# On that scale a table's features lie `_WITHIN` of its centre, and tables' centres lie `_BETWEEN` of `_USUAL`.
-_CENTRES, _USUAL, _WITHIN, _BETWEEN = np.linspace(-9, 2, 23), -1.2, 1.5, 1.2
-_SCALE_PRIORS = normalised(-0.5 * ((_LOG_SCALES - _CENTRES[:, None]) / _WITHIN) ** 2)
+# On that scale a table's features lie about 1.5 from its centre, and the centres of tables about 1.8 from -1.2.
+_CENTRES = np.linspace(-9, 2, 23)
+_SCALE_PRIORS = normalised(-0.5 * ((_LOG_SCALES - _CENTRES[:, None]) / 1.5) ** 2)
+_CENTRE_PRIOR = normalised(-0.5 * ((_CENTRES + 1.2) / 1.8) ** 2)
+_NO_EFFECT_ODDS = 0.5  # These are the odds, before any answer, that no feature has an effect.
 _PRIOR_FEATURES = 4  # That prior counts as this many features.
 _SHIFT_VARIANCE = 0.05  # as a part of the total
 _EM_STEPS = 5
@@ -23,11 +25,12 @@ _NEAR_COPY = 1.5, 3.0  # between these inflations a feature comes to count as on
 class ShapePrior:
     """Each feature has its own scale, drawn from a distribution that all share. Both are inferred (empirical Bayes).
 
-    If no feature shows an effect, the shared distribution moves towards zero, and so the model towards a constant.
+    `chance_of_effects` is the posterior probability that any feature has an effect.
     `variances` has an entry for each shape of each feature, and last of all one for a constant.
     """
 
     def __init__(self, shapes: Sequence[Shapes], total_variance: float, outputs: int) -> None:
+        self.chance_of_effects = 1.0
         self._sizes = [len(each.variances) for each in shapes]
         even = np.concatenate([each.variances for each in shapes]) * (total_variance / len(shapes))
         self.variances = np.append(even, _SHIFT_VARIANCE * total_variance)
@@ -64,8 +67,11 @@ class ShapePrior:
         spreads = self._options + 1 / precisions
         by_shape = -0.5 * (np.square(means).sum(axis=1) / spreads + means.shape[1] * np.log(spreads))
         likelihoods = np.add.reduceat(by_shape, np.cumsum([0, *self._sizes[:-1]]), axis=1).T
-        evidence = np.log(normalised(likelihoods) @ _SCALE_PRIORS.T + 1e-300).sum(axis=0)
-        shared = usual = normalised(evidence - 0.5 * ((_CENTRES - _USUAL) / _BETWEEN) ** 2) @ _SCALE_PRIORS
+        relative = normalised(likelihoods) + 1e-300
+        centres = np.log(_CENTRE_PRIOR) + np.log(relative @ _SCALE_PRIORS.T).sum(axis=0)
+        none = np.log(_NO_EFFECT_ODDS) + np.log(relative[:, 0]).sum()
+        self.chance_of_effects = float(normalised(np.append(centres, none))[:-1].sum())
+        shared = usual = normalised(centres) @ _SCALE_PRIORS
         for _ in range(_EM_STEPS):
             chances = normalised(likelihoods + np.log(shared))
             shared = chances.sum(axis=0) + _PRIOR_FEATURES * usual

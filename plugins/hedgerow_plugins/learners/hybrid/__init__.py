@@ -1,1 +1,1 @@
-"""Curves, then a small network, oblivious trees or both. docs/accuracy.md explains the method."""
+"""Curves, then a small network, oblivious trees or both. docs/explanation/learners.md explains the method."""

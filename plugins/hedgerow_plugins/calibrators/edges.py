@@ -33,9 +33,8 @@ def coarse_edges(low: float, high: float, count: int, target: Column | None = No
     return np.union1d(likely, np.append(-side, side))
 
 
-def fine_edges(coarse: Floats, bounded: bool, answer: Answer, sigma: float, alphas: Sequence[float]) -> Floats:
-    """Each group's edges, from the `answer` on the coarse ones. They will be counted with noise `sigma`."""
-    tails = estimate_tails(coarse, bounded, answer)
+def fine_edges(coarse: Floats, tails: Floats, sigma: float, alphas: Sequence[float]) -> Floats:
+    """Each group's edges, from its `tails` on the coarse ones. They will be counted with noise `sigma`."""
     levels = [_levels(tail[0], alpha, sigma) for tail, alpha in zip(tails, alphas, strict=True)]
     edges = np.empty((len(tails), max(map(len, levels))))
     for row, tail, wanted in zip(edges, tails, levels, strict=True):

@@ -32,7 +32,7 @@ from hedgerow_plugins.calibrators.subgroups import WITHIN, Partition
 from hedgerow_plugins.calibrators.within import Offsets
 
 # These were chosen by simulating 500 to 50,000 users in independent and in correlated groups. The optimum is flat.
-_STEPS, _EXACT_STEPS = 6, 12
+_STEPS, _EXACT_STEPS = 8, 12
 _START_SHARE, _SIZES_SHARE = 0.1, 0.05
 _PRIOR = 2.0  # The standard deviation of an offset before the rows are seen, in log odds of a miss.
 _LONGEST_STEP = 2.0  # This is in log odds too.

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Self
+from typing import Self, TypeAlias
 
 import attrs
 import numpy as np
@@ -24,7 +24,7 @@ from hedgerow_core import (
 )
 from hedgerow_core.privacy.mechanism import require_gaussian
 from hedgerow_plugins.calibrators.bounds import Weighting
-from hedgerow_plugins.calibrators.edges import coarse_edges, fine_edges
+from hedgerow_plugins.calibrators.edges import coarse_edges, estimate_tails, fine_edges
 from hedgerow_plugins.calibrators.groups import ByGroup, Everyone, split
 from hedgerow_plugins.calibrators.losses import LossCounts, LossSteps
 from hedgerow_plugins.calibrators.noisy import TailCounts
@@ -34,9 +34,13 @@ from hedgerow_plugins.calibrators.running import running_sums
 from hedgerow_plugins.calibrators.scorer import Scorer
 from hedgerow_plugins.calibrators.source import OnOutputs, Source
 from hedgerow_plugins.calibrators.statistics import GroupedScores, OpenScores, ScoreCounts
+from hedgerow_plugins.calibrators.subgroups import Partition
 from hedgerow_plugins.calibrators.within import Offsets, Within, asked_of
 
-_LOCATING_SHARE = 0.2
+_Parts: TypeAlias = list[tuple[Thresholds, ...]]
+
+_LOCATING_SHARE, _LEAST_LOCATING_SHARE = 0.2, 0.05
+_LARGE = 1.5  # A large group has so many times an even share of the users.
 SCORE_EDGES, _LOSS_EDGES = 511, 127  # of the first round; a loss takes memory for each row and edge
 
 
@@ -70,17 +74,17 @@ class Sample:
         return self.source.scorer.score
 
     def by(self, grouping: Grouping, aside: float = 0.0) -> Thresholds:
-        groupings: list[Grouping] = [grouping, *(self.offsets.partitions if self.offsets else ())]
         if not grouping.count:
             return ByGroup(grouping, ())
-        if self.offsets and isinstance(grouping, Everyone) and not self.promise.options:
-            del groupings[0]  # Coverage on average within each group of a partition is coverage overall.
-        scores = [self.grouped(each, aside if each is grouping else 0.0) for each in groupings]
+        scores = [self.grouped(grouping, aside), *map(self.grouped, self.offsets.partitions if self.offsets else ())]
+        # Coverage on average within each group of a partition is coverage overall.
+        implied = len(scores) > 1 and isinstance(grouping, Everyone) and not self.promise.options
         if self.gate.private:
-            parts = self._count([self._question(each) for each in scores], SCORE_EDGES)
+            own, *others = map(self._question, scores)
+            parts = self._count(own, SCORE_EDGES, others, implied)
         else:
-            parts = [self._rank(each) for each in scores]
-        fitted = tuple(map(ByGroup, groupings, parts))
+            parts = [self._rank(each) for each in scores[implied:]]
+        fitted = tuple(ByGroup(each.grouping, part) for each, part in zip(scores[implied:], parts, strict=True))
         return Within(self.offsets, fitted) if self.offsets else fitted[0]
 
     def grouped(self, grouping: Grouping, aside: float = 0.0) -> GroupedScores:
@@ -92,7 +96,7 @@ class Sample:
         steps = LossSteps(self.source, loss, self.gate.schema.classes or ())
         if self.gate.private:
             question = _Question(lambda edges: LossCounts(steps, edges[0]), [self.promise.alpha], "spread")
-            return Controlled(Everyone(), self._count([question], _LOSS_EDGES)[0], loss)
+            return Controlled(Everyone(), self._count(question, _LOSS_EDGES)[0], loss)
         scores, weights = np.hsplit(self.gate.reveal(steps), 2)
         return Controlled(Everyone(), (Ranking.of(scores.ravel(), weights.ravel()),), loss)
 
@@ -129,40 +133,51 @@ class Sample:
     def _question(self, scores: GroupedScores) -> "_Question":
         promise = asked_of(scores.grouping, self.promise)
         alphas = promise.alphas or [promise.alpha] * scores.grouping.count
-        return _Question(functools.partial(ScoreCounts, scores), alphas, scores.weighting)
+        groups = max(len(alphas) - isinstance(scores.grouping, Partition), 1)  # Missing values are seldom a group.
+        return _Question(functools.partial(ScoreCounts, scores), alphas, scores.weighting, groups)
 
-    def _count(self, questions: Sequence["_Question"], first: int) -> list[tuple[Thresholds, ...]]:
-        """Count on `first` public edges, then on each group's own around its threshold."""
+    def _count(self, own: "_Question", first: int, others: Sequence["_Question"] = (), implied: bool = False) -> _Parts:
+        """Count the calibrator's `own` groups on `first` public edges, then each group on edges around its threshold.
+
+        The groups of `others` have about the same shifted scores as all users together, so their edges follow those.
+        If they leave the `own` groups `implied`, those are not counted again.
+        """
         gate, (low, high) = self.gate, self.source.scorer.traits.range
         require_gaussian(gate.mechanism)
+        questions = [own, *others][implied:]
         # Noise costs a partition in proportion to its groups, and these shares make the sum of those costs least.
-        shares = np.array([len(each.alphas) for each in questions]) ** (2 / 3)
-
-        def ask(edges: Sequence[Floats], part: float, name: str) -> list[Answer]:
-            statistics = [each.counts(own) for each, own in zip(questions, edges, strict=True)]
-            paid = (shares / shares.sum() * part * gate.remaining).tolist()
-            return gate.ask_all(list(zip(statistics, paid, strict=True)), name, Purpose.THRESHOLDS)
-
+        shares = np.array([each.groups for each in questions]) ** (2 / 3)
+        shares /= shares.sum()
+        locating = max(_LOCATING_SHARE * shares[0] * (not implied), _LEAST_LOCATING_SHARE)
         coarse = coarse_edges(low, high, first, gate.schema.target)
-        located = ask([coarse[None]] * len(questions), _LOCATING_SHARE, "score range")
-        gain = math.sqrt(_LOCATING_SHARE / (1 - _LOCATING_SHARE))
-        edges = [
-            fine_edges(coarse, math.isfinite(high - low), rough, gain * rough.sigma, each.alphas)
-            for each, rough in zip(questions, located, strict=True)
-        ]
-        return list(map(_Question.tails, questions, edges, ask(edges, 1.0, "score counts")))
+        rough = gate.ask(own.counts(coarse[None]), locating * gate.remaining, "score range", Purpose.THRESHOLDS)
+        tails, edges = estimate_tails(coarse, math.isfinite(high - low), rough), []
+        for question, sigma in zip(questions, rough.sigma * np.sqrt(locating / (1 - locating) / shares), strict=True):
+            if question is own:
+                edges.append(fine_edges(coarse, tails, sigma, own.alphas))
+            else:
+                # Edges that suit a large group hardly harm a small one.
+                pooled = tails.sum(axis=0, keepdims=True)
+                edges.append(fine_edges(coarse, pooled, sigma * max(question.groups / _LARGE, 1), question.alphas[:1]))
+        statistics = [question.counts(each) for question, each in zip(questions, edges, strict=True)]
+        paid = list(zip(statistics, (shares * gate.remaining).tolist(), strict=True))
+        return list(map(_Question.tails, questions, edges, gate.ask_all(paid, "score counts", Purpose.THRESHOLDS)))
 
 
 @attrs.frozen
 class _Question:
-    """What is counted for one grouping: the statistic for given edges, and each group's alpha."""
+    """One grouping's statistic for given edges, each group's alpha, and about how many have users."""
 
     counts: Callable[[Floats], Statistic]
     alphas: Sequence[float]
     weighting: Weighting
+    groups: int = 1
 
     def tails(self, edges: Floats, answer: Answer) -> tuple[Thresholds, ...]:
         lanes = answer.total.reshape(len(self.alphas), edges.shape[1] + 1, -1)
         above, _, sigma = running_sums(lanes[..., 0], answer.sigma)
         users = running_sums(lanes[..., -1], answer.sigma)[1].tolist()
-        return tuple(TailCounts(*group, sigma, self.weighting) for group in zip(edges, above, users, strict=True))
+        return tuple(
+            TailCounts(*group, sigma, self.weighting)
+            for group in zip(np.broadcast_to(edges, above.shape), above, users, strict=True)
+        )

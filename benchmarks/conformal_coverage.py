@@ -1,4 +1,4 @@
-"""Coverage by simulation and, with --data, on the benchmark tables. Prints the tables of docs/conformal.md.
+"""Coverage by simulation and, with --data, on the benchmark tables. Its figures are in docs/benchmarks.md.
 
 python benchmarks/conformal_coverage.py [private] [shift] [neighborhood] [memory] [mapie] [tables] [--data DIR]
 """

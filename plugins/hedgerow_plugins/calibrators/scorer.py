@@ -121,7 +121,12 @@ class Scorer:
         return _in_blocks(work, cases, cases.outputs.shape, np.bool_)
 
     def intervals(self, cases: Cases, thresholds: Floats) -> Floats:
-        """(N, 2) or (N, T, 2): the ends of the values whose score is within the (N or 1, 1) thresholds."""
+        """(N, 2) or (N, T, 2): the ends of the values whose score is within the (N or 1, 1) thresholds.
+
+        Two columns of thresholds are one for each end.
+        """
+        if thresholds.shape[1] == 2:
+            return np.column_stack([self.intervals(cases, thresholds[:, [end]])[:, end] for end in (0, 1)])
         # The ends are most of the memory that this needs, so blocks would only add a copy.
         if not len(cases) and self.targets == 1:
             return np.empty((0, 2))

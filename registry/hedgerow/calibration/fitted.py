@@ -31,6 +31,7 @@ from hedgerow_core import (
 from hedgerow_plugins.calibrators.sample import Sample
 from hedgerow_plugins.calibrators.scorer import Scorer
 from hedgerow_plugins.calibrators.subgroups import Partition
+from hedgerow_plugins.scores.distribution import Distribution
 
 Alpha: TypeAlias = float | Sequence[float] | None
 Smooth: TypeAlias = bool | float | Floats
@@ -50,6 +51,7 @@ class Calibration:
         open_classes: Whether the classes were found, so that a row may have one that is not listed.
         updates: How many batches the thresholds have seen since calibration.
         partitions: The columns of `within`, with their groups.
+        distribution: That of a number's errors, from which its quantiles come.
     """
 
     score: str
@@ -63,6 +65,7 @@ class Calibration:
     open_classes: bool = False
     updates: int = 0
     partitions: tuple[Partition, ...] = attrs.field(default=(), metadata={"sparse": True})
+    distribution: Distribution | None = attrs.field(default=None, metadata={"sparse": True})
 
     @property
     def for_numbers(self) -> bool:
@@ -70,7 +73,9 @@ class Calibration:
 
     @functools.cached_property
     def traits(self) -> traits.Thresholds:
-        return traits.Thresholds.of(self.thresholds)
+        own = traits.Thresholds.of(self.thresholds)
+        further = self.distribution.outputs(self.scorer) if self.distribution else {}
+        return attrs.evolve(own, outputs={**own.outputs, **further})
 
     @property
     def bounded(self) -> bool:

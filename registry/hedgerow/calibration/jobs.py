@@ -6,6 +6,7 @@ from typing import Any
 import attrs
 
 from hedgerow.calibration import inputs
+from hedgerow.calibration.adjust import with_adjustment
 from hedgerow.calibration.fitted import Calibration
 from hedgerow.calibration.running import calibrate_on, fitted_score, prepared_scorer, trained_score
 from hedgerow.calibration.within import find_groups, fitted_offsets, open_columns
@@ -88,17 +89,24 @@ def run_calibration(
     *,
     kind: Target | None = None,
     beside: str | None = None,
+    adjust: str | None = None,
     encode: Callable[[Schema], Rows] | None = None,
 ) -> Calibrated:
-    """Carry out the plan on all the users of a table. If that is `Rows`, `encode` gives them under another schema."""
+    """Carry out the plan on all the users of a table. If that is `Rows`, `encode` gives them under another schema.
+
+    `adjust` names how some of the users move the predictor's predictions first.
+    """
     # Under privacy, nobody may know who is held out to tune the score.
     split, holdouts = Secret.from_seed(budget.noise_seed if budget.on else seed), plan.stages(1.0)
+    steps = calibration_steps(plan, schema, seed, registry, kind)
+    if predictor is not None:
+        holdouts, steps = with_adjustment(adjust, schema, holdouts, steps, kind)
     with Runner("calibration", table, schema, budget, registry, split=split, beside=beside) as runner:
         if open_columns(schema):
             finding = Step("schema", "calibrate", lambda users, done: find_groups(users))
             schema = runner.run(schema, holdouts, [finding])["schema"]
             runner.table = encode(schema) if encode else runner.table
-        done = runner.run(schema, holdouts, calibration_steps(plan, schema, seed, registry, kind), predictor=predictor)
+        done = runner.run(schema, holdouts, steps, predictor=predictor)
     calibration, decision = done["calibrated"]
     return Calibrated(calibration, decision, done["predictor"], schema, runner)
 

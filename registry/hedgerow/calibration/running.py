@@ -1,21 +1,35 @@
 """From the calibration users to their thresholds and cut-off."""
 
 import functools
+from collections.abc import Mapping
 
 import attrs
 
 from hedgerow.calibration.fitted import Calibration
 from hedgerow.calibration.shortfall import warn_if_unbounded, warn_if_unmet
+from hedgerow.calibration.within import side_of
 from hedgerow.discovery import defaults
 from hedgerow.discovery.registry import Registry
 from hedgerow.spec import ConformalSpec
 from hedgerow.spec.calibration import CalibrationPlan, interval_limits
 from hedgerow.spec.decision import DecisionSpec
-from hedgerow_core import Decision, DecisionCalibrator, HedgerowError, Population, Predictor, Score, Target, traits
+from hedgerow_core import (
+    Decision,
+    DecisionCalibrator,
+    HedgerowError,
+    Population,
+    Predictor,
+    Score,
+    Target,
+    Thresholds,
+    traits,
+)
 from hedgerow_plugins.calibrators.sample import Sample
 from hedgerow_plugins.calibrators.scorer import Scorer
 from hedgerow_plugins.calibrators.target_range import within_range
 from hedgerow_plugins.calibrators.within import Offsets
+from hedgerow_plugins.scores.distribution import with_distribution
+from hedgerow_plugins.scores.residuals import sided
 
 _DECISION_SHARE = 0.6  # of the budget, where sets need the rest
 
@@ -28,12 +42,12 @@ def calibrate_on(
     registry: Registry,
     holdout: float | None = None,
     kind: Target | None = None,
-    offsets: Offsets | None = None,
+    offsets: Mapping[str, Offsets] | None = None,
 ) -> tuple[Calibration | None, Decision | None]:
     """Set the plan's thresholds and cut-off on the calibration users. Its score must already be fitted.
 
     `holdout` is their share of a fit's users. It goes into the advice if they are too few. The `kind` of target gives
-    the default score, and `offsets` the partitions of `within`.
+    the default score, and `offsets` those of `within` for each side that is calibrated.
     """
     calibration, decision = None, None
     if plan.decision:
@@ -43,7 +57,7 @@ def calibrate_on(
     if plan.conformal:
         spec = plan.conformal.with_defaults(population.schema, registry, kind)
         spec.check(population.schema, population.private)  # The default score is known only now.
-        calibration = _set_thresholds(spec, population, predictor, seed, registry, offsets)
+        calibration = _set_thresholds(spec, population, predictor, seed, registry, offsets or {})
         warn_if_unbounded(calibration, population.schema, holdout)
     return calibration, decision
 
@@ -64,7 +78,7 @@ def fitted_score(
     spec: ConformalSpec, population: Population, predictor: Predictor | None, seed: int | None, registry: Registry
 ) -> Score:
     """The spec's score, fitted on users who set no threshold."""
-    scorer = Scorer.of(spec.score, seed, alpha=spec.alpha, targets=len(population.schema.targets))
+    scorer = Scorer.of(sided(spec.score, spec.side), seed, alpha=spec.alpha, targets=len(population.schema.targets))
     assert scorer.traits.fit
     score: Score = scorer.traits.fit(Sample.of(scorer, population, predictor, spec.promise(population.schema)))
     if not attrs.has(type(score)):
@@ -74,8 +88,9 @@ def fitted_score(
 
 def prepared_scorer(spec: ConformalSpec, users: Population, predictor: Predictor | None, seed: int | None) -> Scorer:
     """The scorer of the spec's score, once that has asked these users for anything that it needs."""
-    prepare = traits.Score.of(spec.score).prepare
-    score = prepare(users, predictor) if prepare else spec.score
+    score = sided(spec.score, spec.side)
+    if prepare := traits.Score.of(score).prepare:
+        score = prepare(users, predictor)
     return Scorer.of(score, seed, alpha=spec.alpha, targets=len(users.schema.targets))
 
 
@@ -85,26 +100,32 @@ def _set_thresholds(
     predictor: Predictor | None,
     seed: int | None,
     registry: Registry,
-    offsets: Offsets | None,
+    offsets: Mapping[str, Offsets],
 ) -> Calibration:
     schema = population.schema
     scorer, promise = prepared_scorer(spec, population, predictor, seed), spec.promise(schema)
     if not schema.further and (limits := interval_limits(schema.target)):
         scorer = within_range(scorer, population, *limits, promise)
-    assert spec.calibrator is not None
-    sample = attrs.evolve(Sample.of(scorer, population, predictor, promise), offsets=offsets)
+
+    def calibrate(sample: Sample) -> Thresholds:
+        assert spec.calibrator is not None
+        return spec.calibrator.calibrate(attrs.evolve(sample, offsets=offsets.get(side_of(sample.score))))
+
+    sample = Sample.of(scorer, population, predictor, promise)
+    thresholds, distribution = with_distribution(sample, calibrate, "cover" in spec.supports)
     needs = {*spec.needs, *(by.role for by in spec.within)} - {*spec.traits.calibration_needs}
     return Calibration(
         registry.name_of("score", spec.score),
         registry.name_of("calibrator", spec.calibrator),
         scorer,
-        spec.calibrator.calibrate(sample),
+        thresholds,
         promise,
         tuple(role for role in schema.context if role in needs),
         spec.non_empty or False,
         population.private,
         open_classes=schema.target.found and schema.classes is not None,
-        partitions=offsets.partitions if offsets else (),
+        partitions=next((each.partitions for each in offsets.values()), ()),
+        distribution=distribution,
     )
 
 

@@ -4,7 +4,7 @@ import attrs
 import numpy as np
 
 from hedgerow.spec import ConformalSpec
-from hedgerow_core import Column, Label, Population, Predictor, Purpose, Schema, traits
+from hedgerow_core import Column, Label, Population, Predictor, Purpose, Schema, Score, traits
 from hedgerow_plugins.calibrators.groups import Everyone
 from hedgerow_plugins.calibrators.offsets import ValueCounts, fit_offsets, survey
 from hedgerow_plugins.calibrators.partitions import Partitioned
@@ -14,6 +14,7 @@ from hedgerow_plugins.calibrators.scorer import Scorer
 from hedgerow_plugins.calibrators.subgroups import MOST_GROUPS, WITHIN, surveyed
 from hedgerow_plugins.calibrators.within import Offsets
 from hedgerow_plugins.finders.spellings import distinct_labels
+from hedgerow_plugins.scores.residuals import Signed
 
 # A search with this share of the budget names about every category that has enough users for a threshold.
 _LABELS_SHARE, _MOST_LABELS_SHARE = 0.03, 0.2
@@ -61,8 +62,14 @@ def _completed(column: Column, counts: dict[Label, int], numeric: float, sigma: 
     return attrs.evolve(column, categories=listed, found=True)
 
 
-def fitted_offsets(spec: ConformalSpec, scorer: Scorer, users: Population, predictor: Predictor | None) -> Offsets:
-    """The partitions of the spec's `within`, with the offsets of their groups, for all the budget that is left."""
+def side_of(score: Score) -> str:
+    return str(getattr(score, "side", "both"))
+
+
+def fitted_offsets(
+    spec: ConformalSpec, scorer: Scorer, users: Population, predictor: Predictor | None
+) -> dict[str, Offsets]:
+    """The partitions of `within` with their offsets, for each side that is calibrated on its own."""
     schema, known = users.schema, traits.Predictor.of(predictor).distributions
     columns = [schema.context[by.role][0] for by in spec.within]
     seen = {column.name: surveyed(column.name, schema, known) for column in columns}
@@ -72,4 +79,11 @@ def fitted_offsets(spec: ConformalSpec, scorer: Scorer, users: Population, predi
         seen |= zip((column.name for column in unseen), counted, strict=True)
     partitions = [by.partition(column, seen[column.name]) for by, column in pairs]
     own = spec.calibrator.grouping(schema) if isinstance(spec.calibrator, Partitioned) else Everyone()
-    return fit_offsets(Sample.of(scorer, users, predictor, spec.promise(schema)), own, partitions)
+    scores, promise = [scorer.score], spec.promise(schema)
+    if isinstance(scorer.score, Signed) and scorer.score.side == "both":
+        scores, promise = [Signed(side="lower"), Signed(side="upper")], attrs.evolve(promise, alpha=promise.alpha / 2)
+    offsets, share = {}, users.remaining / len(scores)
+    for score in scores:
+        sample = Sample.of(attrs.evolve(scorer, score=score), users.portion(share), predictor, promise)
+        offsets[side_of(score)] = fit_offsets(sample, own, partitions)
+    return offsets

@@ -169,6 +169,18 @@ class Conformal(ConformalContents):
         calibration, schema = self._fitted()
         return calibration.intervals(self._cases(prediction, context, schema), alpha)
 
+    def predict_cdf(self, prediction: Any, at: Any, **context: Any) -> Floats:
+        """The chance that the target is at most `at`: (N,), or (N, T) for a list."""
+        return self._output("distribution", 'the score "signed"', prediction, context, at)
+
+    def predict_quantile(self, prediction: Any, level: Any, **context: Any) -> Floats:
+        """The value that the target is at most with the chance `level`: (N,), or (N, T) for a list."""
+        return self._output("quantiles", 'the score "signed"', prediction, context, level)
+
+    def predict_proba(self, prob: Any, **context: Any) -> Floats:
+        """(N, K) calibrated probabilities, in the order of `classes`."""
+        return self._output("probabilities", 'the calibrator "venn_abers"', prob, context)
+
     def p_values(self, prob: Any, y: Any = None, smooth: Smooth = False, **context: Any) -> Floats:
         """(N, K) for every class, or (N,) for the candidates `y`.
 
@@ -219,6 +231,15 @@ class Conformal(ConformalContents):
         if self.calibration is None or self.schema is None:
             raise HedgerowError("this predictor is not calibrated yet; call calibrate first")
         return self.calibration, self.schema
+
+    def _output(self, name: str, giver: str, values: Any, context: dict[str, Any], *arguments: Any) -> Floats:
+        calibration, schema = self._fitted()
+        if name not in calibration.traits.outputs:
+            raise HedgerowError(f"this predictor gives no {name}; use {giver}")
+        outputs = self._outputs(values)
+        given = Context.of(context, len(outputs), calibration.needs if context else ())
+        cases = calibration.scorer.cases(outputs, given.identity(outputs), given.encoded(schema))
+        return np.asarray(calibration.traits.outputs[name](cases, *arguments))
 
     def _outputs(self, values: Any) -> Floats:
         calibration, schema = self._fitted()

@@ -23,6 +23,7 @@ _OFFSETS_ASIDE = 0.3  # Of the calibration users, where the training users canno
 _USUAL_GROUPS = 4
 _LEAST_CAP = 20
 _THRESHOLD_ROUNDS = 2
+_DISTRIBUTION_ROUNDS = 3  # A number's distribution takes one, and the second end of the score `signed` two.
 
 
 @attrs.frozen
@@ -90,7 +91,9 @@ class CalibrationPlan:
         # One more checks the target's range or, for a target of several columns, prepares the score.
         limited = self.conformal and (schema.further or interval_limits(schema.target))
         exact = max(len(self.conformal.within) - 1, 0) if self.conformal else 0  # Without privacy each takes one.
-        return _THRESHOLD_ROUNDS * (bool(self.conformal) + bool(self.decision)) + bool(limited) + exact
+        number = self.conformal and schema.target.kind == "number" and not schema.further
+        further = _DISTRIBUTION_ROUNDS + exact if number else 0
+        return _THRESHOLD_ROUNDS * (bool(self.conformal) + bool(self.decision)) + bool(limited) + exact + further
 
     def extend(self, schema: Schema, private: bool, mechanism: Mechanism) -> Schema:
         """The schema with the columns that calibration reads. What cannot work is refused."""

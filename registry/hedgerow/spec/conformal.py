@@ -12,6 +12,7 @@ from hedgerow.discovery import defaults
 from hedgerow.discovery.registry import Registry
 from hedgerow_core import Calibrator, Column, HedgerowError, Label, Promise, Schema, Score, Target, Task, traits
 from hedgerow_plugins.calibrators.subgroups import MOST_GROUPS, SHORTHAND, By
+from hedgerow_plugins.scores.residuals import sided
 
 # If true, an empty set gets the likeliest class. With "likeliest", every set does.
 NonEmpty: TypeAlias = Literal[True, False, "likeliest"]
@@ -21,7 +22,7 @@ ROLES = ("group", "weight", "embedding")  # these have keys of their own
 
 @attrs.frozen
 class ConformalSpec:
-    """What is promised of sets or intervals, and how. docs/conformal.md describes each key."""
+    """What is promised of sets or intervals, and how. docs/reference/conformal.md describes each key."""
 
     alpha: float = attrs.field(default=0.1, validator=[gt(0), lt(1)], metadata={"shorthand": dict[str, float]})
     alphas: dict[str, float] | None = None  # what a table given as `alpha` becomes
@@ -37,7 +38,6 @@ class ConformalSpec:
     context: dict[str, tuple[str, ...]] = attrs.field(factory=dict, metadata={"shorthand": dict[str, str]})
     within: tuple[By, ...] = attrs.field(default=(), metadata={"sparse": True, "shorthand": SHORTHAND})
     side: Literal["both", "upper", "lower"] | None = attrs.field(default=None, metadata={"sparse": True})
-    adjust: str | None = attrs.field(default=None, metadata={"sparse": True})
 
     @staticmethod
     def expand(data: Any) -> Any:
@@ -141,7 +141,7 @@ class ConformalSpec:
         return schema
 
     def check(self, schema: Schema, private: bool) -> None:
-        classes, score = schema.target.kind == "category", traits.Score.of(self.score)
+        classes, score = schema.target.kind == "category", traits.Score.of(sided(self.score, self.side))
         if schema.further and score.heads:
             raise HedgerowError("conformal.score: this score is for a target of one column, and this has several")
         if self.score is not None and bool(score.interval) == classes:
@@ -149,6 +149,8 @@ class ConformalSpec:
             raise HedgerowError(f"conformal.score: this score is for {fault}")
         if score.weights and self.cover == "user":
             raise HedgerowError("conformal.cover: this score weighs rows, so it cannot cover a user's rows at once")
+        if self.side not in (None, "both") and classes:
+            raise HedgerowError("conformal.side: this is for intervals, and the target has classes")
         if self.non_empty and not classes:
             raise HedgerowError("conformal.non_empty: this is for sets of classes; an interval is never empty")
         if self.alphas and not classes:
@@ -162,7 +164,7 @@ class ConformalSpec:
 
     def task(self, task: Task) -> Task:
         """The task, with what else the score needs predicted."""
-        heads = traits.Score.of(self.score or (task.kind and task.kind.default_score())).heads
+        heads = traits.Score.of(sided(self.score or (task.kind and task.kind.default_score()), self.side)).heads
         return attrs.evolve(task, heads=tuple(head for head in heads(self.alpha) if head != "point") if heads else ())
 
     def _partitioned(self, by: By, schema: Schema) -> Column:

@@ -14,7 +14,7 @@ _DIGITS = 15  # so that a goal of 0.9 is an alpha of exactly 0.1
 
 @attrs.frozen
 class DecisionSpec:
-    """A cut-off on the probability of the `positive` class, with one goal. docs/decisions.md describes each key."""
+    """A cut-off on the probability of the `positive` class, with one goal. See docs/how-to/decisions.md."""
 
     positive: Label | None = None
     recall: float | None = attrs.field(default=None, validator=_SHARE)

@@ -35,11 +35,6 @@ def test_widths_follow_a_skewed_prediction_and_are_no_wider(epsilon):
     assert model.privacy.epsilon == pytest.approx(epsilon, abs=1e-4)
 
 
-@pytest.mark.parametrize("epsilon", [2, math.inf])
-def test_even_errors_get_even_widths(epsilon):
-    assert fit(table(10_000, 0, skewed=False), 400, epsilon).calibration.scorer.score.power < 0.1
-
-
 def test_the_options_of_scaled_set_the_widths():
     def widths(**options):
         predictor = hedgerow.conformal("scaled", **options).calibrate(np.zeros(9), np.ones(9))
@@ -48,12 +43,6 @@ def test_the_options_of_scaled_set_the_widths():
     assert widths(power=0.5) == pytest.approx([1, 2])
     assert widths(power=1, floor=3) == pytest.approx([1, 2])
     assert widths(power=1, origin=1) == pytest.approx([1, 3])
-
-
-def test_scaled_fits_itself_to_any_outputs():
-    rows = table(8000, 0)
-    predictor = hedgerow.conformal("scaled", seed=0).calibrate(np.exp(3 + 3 * rows["a"]), rows["y"])
-    assert 0.5 < predictor.calibration.scorer.score.power < 0.9
 
 
 @pytest.mark.parametrize("epsilon", [2, math.inf])

@@ -1,4 +1,4 @@
-"""The ServerApp and the ClientApp, for those who start runs with `flwr run`. docs/flower.md says when that is safe."""
+"""The ServerApp and the ClientApp, for `flwr run`. docs/how-to/sites.md says when that is safe."""
 
 from typing import Any
 

@@ -26,13 +26,13 @@ def audit(
     spec
         A TOML, JSON or YAML file. No data is needed.
     runs
-        For each stage, the fits with a worst-case user, and as many without. More give a higher bound.
+        How many fits to run with a worst-case user, and how many without, for each stage. More give a tighter bound.
     users
-        In the made-up tables. Growers ask more of more users, so come close to your own table if time allows.
+        How many users the generated tables have. Choose about as many as in your own table.
     confidence
         The chance that the bound is at most the true epsilon.
     seed
-        Of the tables and the noise.
+        The seed of the generated tables and of the noise.
     as_json
         Print JSON.
     """

@@ -21,7 +21,7 @@ def budget(
     Parameters
     ----------
     ledger
-        The file that a spec names in [privacy] ledger, or a site in its terms.
+        The ledger file that a spec or a site's terms name.
     limit
         Change the limit to this epsilon. What was spent stays. A site takes its limit from its terms instead.
     as_json

@@ -37,16 +37,15 @@ def calibrate(
     model
         A file from `hedgerow fit`.
     data
-        A table: one or more files, a folder, a pattern or a database URL. Its rows must have had no part in training.
-        Without one, it runs at the model's sites, on users who did not train, and is charged to their ledgers.
+        A table whose rows had no part in training. Without one, held-out users at the model's sites calibrate.
     output
         The model file to write.
     new_users
-        No user in DATA had any part in the model, so the costs do not add. A ledger is charged in full anyway.
+        Declare that nobody in DATA helped to make the model. Its epsilon then does not grow, but a ledger is charged.
     alpha
         The chance of a miss.
     confidence
-        The chance that coverage holds for this very table, and not only on average.
+        The chance that this calibration reaches the coverage. Without it, coverage holds on average over calibrations.
     score
         The name of a score.
     calibrator
@@ -54,8 +53,7 @@ def calibrate(
     group
         The column of groups, for a calibrator that reads them.
     within
-        A column within each of whose categories or bands coverage must hold, such as sex or age=40,65. At the
-        sites, `site` gives each its own thresholds. May be repeated.
+        A column whose categories or bands must each be covered, such as sex, age=40,65 or site. May be repeated.
     side
         "upper" or "lower" for a bound on one side, or "both".
     adjust
@@ -63,7 +61,7 @@ def calibrate(
     epsilon
         The budget of this calibration. By default it is that of the model's spec.
     ledger
-        Where the model's ledger is, if it is neither beside the model nor here. With --new-users, it may be another.
+        The model's ledger, if it is not in the model's folder or the working directory. With --new-users, any ledger.
     user
         The column that names each row's user, in place of the model's.
     backend

@@ -17,7 +17,7 @@ def demo(*, save: Path | None = None) -> None:
     Parameters
     ----------
     save
-        A folder for the demo's spec.toml, train.csv and test.csv, to go on with `hedgerow fit`.
+        A folder in which to keep the demo's spec.toml, train.csv and test.csv.
     """
     from hedgerow import summary
     from hedgerow.demo import demo_spec, demo_table

@@ -14,15 +14,14 @@ from hedgerow.cli.terminal import columns, say
 def drift(
     model: Path, data: Data, /, *, as_json: Annotated[bool, Parameter(name="--json")] = False, reading: Reading = USUAL
 ) -> int:
-    """Test whether a table has moved from the rows that made a model, and exit with 1 if so. This costs no budget.
+    """Test whether a table differs from the rows that trained a model, and exit with 1 if so. This costs no budget.
 
     Parameters
     ----------
     model
         A file from `hedgerow fit`.
     data
-        A CSV, Parquet or xlsx file with the features, and the user column if the model has one. With the target,
-        the level and coverage are tested too.
+        A table with the features and any user column. If it has the target, the level and coverage are tested too.
     as_json
         Print JSON.
     """

@@ -33,7 +33,7 @@ def fit(
     warm_start
         A model to add trees to. Its privacy cost adds to this fit's.
     new_users
-        No user in DATA was in the rows of the warm start, so the costs do not add.
+        Declare that nobody in DATA helped to make the earlier model. The two privacy costs then do not add up.
     checkpoint
         A file from which an interrupted fit resumes without spending more. Keep the .key file beside it secret.
     """

@@ -31,7 +31,7 @@ def sweep(
     spec
         A TOML, JSON or YAML file.
     data
-        A CSV, Parquet or xlsx file.
+        A table: one or more files, a folder, a pattern or a database URL.
     settings
         A key of the spec and its values, such as model.depth=2,4. May be repeated.
     repeats

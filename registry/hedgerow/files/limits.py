@@ -1,4 +1,4 @@
-"""The largest files that hedgerow reads. docs/limits.md gives the reasons."""
+"""The largest files that hedgerow reads. docs/reference/limits.md lists them."""
 
 SPEC_BYTES = 2**23
 YAML_BYTES = 2**20

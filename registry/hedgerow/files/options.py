@@ -13,7 +13,7 @@ class FileOptions:
     separator
         The character between a CSV file's cells, or "tab". Default: the one that gives the wanted columns.
     decimal
-        The decimal mark. The other mark then sets off thousands. Needed only for numbers such as 1,234.
+        The decimal mark; the other mark separates thousands. Needed only for numbers such as 1,234.
     date_order
         How to read 01/02/2024: "dmy" has the day first, and "mdy" the month. Default: the feature's day_first.
     encoding

@@ -1,4 +1,4 @@
-"""What a model file holds. docs/format.md describes each field."""
+"""What a model file holds. docs/reference/format.md describes each field."""
 
 from typing import Any, ClassVar, Self
 

@@ -278,6 +278,8 @@ def test_plugins_shows_options_defaults_failures_and_clashes(run, monkeypatch):
     assert "'aps' is claimed by hedgerow and stranger" in listing.err and "'broken'" in listing.err
     assert "name text (required) power number 0.5" in run("plugins aps").words
     assert "gbdt" not in run("plugins scores").words
+    assert "shape_sums" not in listing.words and "shape_sums" in run("plugins --all").words
+    assert "shape_sums" in run("plugins statistics").words
     for plugin in registry.plugins:
         assert f"{plugin.name}: {plugin.kind}" in run(f"plugins {plugin.name}").out
 

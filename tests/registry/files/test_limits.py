@@ -44,7 +44,7 @@ def test_a_sum_too_large_is_refused_before_it_is_computed():
 
 
 def test_the_page_states_every_limit():
-    page = (Path(__file__).parents[3] / "docs" / "limits.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/reference/limits.md").read_text()
     for name, limit in (vars(limits) | vars(file_limits)).items():
         if name.isupper():
             assert f"| `{name}` | {limit:{',' if isinstance(limit, int) else 'g'}} |" in page

@@ -100,7 +100,7 @@ def test_a_private_file_holds_no_seed_and_nothing_of_a_lone_user(tmp_path):
 
 
 def test_the_page_gives_every_field_of_what_can_be_saved():
-    page = (Path(__file__).parents[3] / "docs" / "format.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/reference/format.md").read_text()
     for plugin in installed().plugins:
         if (plugin.kind, plugin.package) == ("fitted", "hedgerow"):
             (line,) = (line for line in page.splitlines() if line.startswith(f"| `{plugin.name}` |"))

@@ -9,6 +9,7 @@ from typing import Any
 import attrs
 
 from hedgerow.calibration.jobs import calibration_steps
+from hedgerow.calibration.within import find_groups
 from hedgerow.discovery.registry import Registry, installed
 from hedgerow.evaluation.outcomes import ModelParts
 from hedgerow.evaluation.private import measure, round_trips
@@ -148,7 +149,7 @@ def _complete(spec: Spec, schema: Schema, holdouts: Holdouts, runner: Runner) ->
     """The schema, with all that it leaves undeclared estimated from the training users."""
 
     def find(users: Population, done: Results) -> Schema:
-        return spec.data.finder.find(users, typed)
+        return find_groups(users) or spec.data.finder.find(users, typed)
 
     typed = spec.data.typed or schema.target.declared
     while not (schema := spec.extend(schema) if typed else schema).declared:
@@ -168,7 +169,8 @@ def _steps(spec: Spec, schema: Schema, task: Task, cap: int | None, registry: Re
     for_score = spec.calibration.training_share(schema, cap) * plain
 
     def train(users: Population, done: Results) -> Predictor:
-        learning = users.portion((1 - for_score) * users.remaining) if for_score else users
+        kept = for_score + spec.calibration.offsets_share
+        learning = users.portion((1 - kept) * users.remaining) if kept else users
         asked, around = spec.conformal.task(task) if spec.conformal else task, traits.Target.of(task.kind).train
         return around(spec.model, learning, asked) if around else spec.model.fit(learning, asked)
 

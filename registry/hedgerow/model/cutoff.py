@@ -84,9 +84,9 @@ class Cutoff(CutoffContents):
         given = Context.of({"user": user}, len(outputs), ())
         schema = Schema((), counted(self.declared, outputs), given.user_column)
         rows, plan = output_rows(outputs, y, given, schema), CalibrationPlan(decision=self.spec)
-        _, self.decision, runner = jobs.calibrate(rows, schema, plan, None, 0, budget, self._registry)
-        self.schema, self.privacy = schema, runner.spent
-        self._charge_to(runner.privacy.ledger)
+        done = jobs.run_calibration(rows, schema, plan, None, 0, budget, self._registry)
+        self.schema, self.decision, self.privacy = schema, done.decision, done.runner.spent
+        self._charge_to(done.runner.privacy.ledger)
         return copy.copy(self)
 
     def decide(self, prob: Any) -> Bools:

@@ -232,9 +232,9 @@ class Model(ModelContents):
     ) -> "Model":
         """A copy, calibrated on all of a table whose rows had no part in training.
 
-        `conformal` takes the keys of [conformal] that should change, or a `decision`. `privacy` changes keys of the
-        model's own [privacy], and its cost adds to the model's, unless nobody in the table had any part in the model:
-        these are `new_users`. Without a table it runs at the model's sites, as `measure` does, and `within=["site"]`
+        `conformal` takes a `decision`, or the keys of [conformal] that should change; `adjust` also moves predictions.
+        `privacy` changes keys of the model's own [privacy]. The cost adds to the model's, unless these are `new_users`,
+        who had no part in it. Without a table it runs at the model's sites, as `measure` does, and `within=["site"]`
         gives each its own thresholds.
         """
         budget = model_budget(self.spec, privacy, new_users, self._registry)
@@ -242,14 +242,20 @@ class Model(ModelContents):
         plan = inherited_plan(self.spec, self.calibration, self._naming_sites(conformal, table), self._registry)
         schema = fresh_schema(table, attrs.evolve(self.schema, user=user or self.schema.user), plan, budget)
         read = unweighted(schema, plan.conformal.needs if plan.conformal else ())
-        calibration, decision, runner = jobs.calibrate(
-            table, read, plan, self.predictor, seed, budget, self._registry, kind=self.kind
+        done = jobs.run_calibration(table, read, plan, self.predictor, seed, budget, self._registry, kind=self.kind)
+        filled = self._registry.dump(plan, type(plan))
+        # The metrics are of the old predictions, if those were adjusted.
+        evaluation = self.evaluation if done.predictor is self.predictor else None
+        return self._after(
+            done.runner,
+            schema=attrs.evolve(schema, context=schema.context | done.schema.context),
+            privacy=compose([self.privacy, done.runner.spent], self._registry, new_users),
+            spec=self.spec | {key: filled[key] for key in ("conformal", "decision") if key in filled},
+            predictor=done.predictor,
+            calibration=done.calibration,
+            decision=done.decision,
+            evaluation=evaluation and evaluation.uncalibrated(),
         )
-        spent = compose([self.privacy, runner.spent], self._registry, new_users)
-        filled = self.spec | self._registry.dump(plan, type(plan))
-        evaluation = self.evaluation and self.evaluation.uncalibrated()
-        changes = {"calibration": calibration, "decision": decision, "evaluation": evaluation}
-        return self._after(runner, schema=schema, privacy=spent, spec=filled, **changes)
 
     def update(
         self,

@@ -82,7 +82,7 @@ class BaseHedgerow(BaseEstimator):  # type: ignore[misc]
         further = {role: cells for role, cells in [("sample_weight", weights), ("user", user)] if cells is not None}
         data |= {role: free_name(role, names) for role in further}
         if further:
-            table = _by_name(table, names) | {data[role]: cells for role, cells in further.items()}
+            table = by_name(table, names) | {data[role]: cells for role, cells in further.items()}
 
         spec = sections | {
             "seed": read_seed(self.random_state),
@@ -119,7 +119,7 @@ class BaseHedgerow(BaseEstimator):  # type: ignore[misc]
         """The table as a model reads it. Where X had no names at fit, or has none now, columns count by position."""
         names = self._column_names()
         as_it_is = only_features if isinstance(table, np.ndarray) else nw.from_native(table).columns == names
-        return table if as_it_is else _by_name(table, names)
+        return table if as_it_is else by_name(table, names)
 
     def _read(self, X: Any) -> Any:
         if not self.__sklearn_is_fitted__():
@@ -138,7 +138,7 @@ class BaseHedgerow(BaseEstimator):  # type: ignore[misc]
         return table
 
 
-def _by_name(table: Any, names: list[str]) -> dict[str, Any]:
+def by_name(table: Any, names: list[str]) -> dict[str, Any]:
     if isinstance(table, np.ndarray):
         return dict(zip(names, table.T, strict=True))
     columns = nw.from_native(table, eager_only=True).iter_columns()

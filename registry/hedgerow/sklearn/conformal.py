@@ -20,7 +20,8 @@ _PARAMETERS = """
         alpha: The chance of a miss.
         nonconformity: The score, as a name or a dict with `use` and its options. By default "threshold" or "absolute".
         calibrator: Which scores set a row's threshold, given likewise.
-        conformal: A dict of any further arguments of `hedgerow.conformal`.
+        conformal: A dict of any further arguments of `hedgerow.conformal`, such as `side`, or `within` with names of
+            columns of X.
         prefit: Whether the estimator is fitted. By default, scikit-learn's own test decides.
         holdout: The share of the users who calibrate, where a clone is trained.
         cv: A number of folds or a splitter, for CV+: every row then both trains and calibrates.
@@ -52,7 +53,7 @@ class ConformalClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
         """(N, K) booleans in the order of `classes_`. `context` is what the calibrator needs of each row."""
         check_is_fitted(self)
         if "cross_" not in vars(self):
-            return self.conformal_.predict_set(self._outputs(self.estimator_, X), **context)
+            return self.conformal_.predict_set(self._outputs(self.estimator_, X), **self._context(X, context))
         sets: Bools = self.cross_.sets(self._by_fold(X, context))
         return sets
 
@@ -112,7 +113,7 @@ class ConformalRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
         """(N, 2) lower and upper ends. `context` is what the calibrator needs of each row."""
         check_is_fitted(self)
         if "cross_" not in vars(self):
-            return self.conformal_.predict_interval(self._outputs(self.estimator_, X), **context)
+            return self.conformal_.predict_interval(self._outputs(self.estimator_, X), **self._context(X, context))
         ends: Floats = self.cross_.intervals(self._by_fold(X, context))
         return ends
 

@@ -49,7 +49,10 @@ def route(wrapper: Any, arguments: dict[str, Any], user: Any, groups: Any) -> tu
 def take_rows(arguments: Mapping[str, Any], rows: Array, count: int) -> dict[str, Any]:
     """These `rows` of each argument that has `count` values. The others stay whole."""
 
-    def per_row(value: Any) -> bool:
-        return isinstance(value, Sized) and not isinstance(value, str | Mapping) and len(value) == count
+    def taken(name: str, value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return take_rows(value, rows, count) if name == "within" else value
+        per_row = isinstance(value, Sized) and not isinstance(value, str) and len(value) == count
+        return _safe_indexing(value, rows) if per_row else value
 
-    return {name: _safe_indexing(value, rows) if per_row(value) else value for name, value in arguments.items()}
+    return {name: taken(name, value) for name, value in arguments.items()}

@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+import narwhals as nw
 import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.frozen import FrozenEstimator
@@ -10,18 +11,21 @@ from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
 from hedgerow.calibration import inputs
+from hedgerow.calibration.context import named_columns
 from hedgerow.calibration.cross import CrossValidationPlus
 from hedgerow.discovery import defaults
 from hedgerow.discovery.registry import installed
 from hedgerow.ledger import require_room
 from hedgerow.model import Conformal, conformal
-from hedgerow.sklearn.base import BaseHedgerow
-from hedgerow.sklearn.inputs import as_our_errors, read_seed, read_targets, read_weights
+from hedgerow.sklearn.base import BaseHedgerow, by_name
+from hedgerow.sklearn.columns import find_column
+from hedgerow.sklearn.inputs import as_our_errors, read_seed, read_table, read_targets, read_weights
 from hedgerow.sklearn.meta import MetaEstimator
 from hedgerow.sklearn.routing import follows_conventions, private_parts, route, take_rows
 from hedgerow.sklearn.splitting import folds, hold_out
 from hedgerow.spec import PrivacySpec
 from hedgerow.tables import encoding
+from hedgerow.tables.names import positional_names
 from hedgerow_core import Array, Column, Floats, HedgerowError, Privacy, Schema, traits
 from hedgerow_core.privacy.accountant import compose
 from hedgerow_core.privacy.history import NOT_PRIVATE
@@ -43,6 +47,7 @@ class Wrapper(MetaEstimator):
         group: Any = None,
         weight: Any = None,
         embedding: Any = None,
+        within: Any = None,
         **params: Any,
     ) -> Self:
         """Calibrate a fitted estimator on these rows, which it must never have seen; or train one and calibrate it.
@@ -56,13 +61,15 @@ class Wrapper(MetaEstimator):
             group: Each row's group, for the calibrator "per_group".
             weight: Each row's weight, for the calibrator "weighted".
             embedding: Each row's point, for a calibrator that reads one.
+            within: A dict or data frame of columns, each of whose groups is covered. Those that the parameter
+                `conformal` lists under "within" are otherwise taken from X.
             params: Any other context that the calibrator needs. The rest goes to the estimator's `fit`.
         """
         for name in _FITTED:
             self.__dict__.pop(name, None)
         seed = None if self.random_state is None else read_seed(self.random_state)
         spec = self._unfitted(seed).spec  # a wrong option fails here, before anything is trained
-        self._score = spec.score
+        self._score, self._within = spec.score, [by.name for by in spec.within]
         context = {role: params.pop(role) for role in spec.needs if role in params}
         context = _given(user=user, group=group, weight=weight, embedding=embedding, **context)
         y = read_targets(y, classes=is_classifier(self))
@@ -70,6 +77,7 @@ class Wrapper(MetaEstimator):
             params["sample_weight"] = read_weights(sample_weight, len(y))
         with as_our_errors():
             X, y, *_ = indexable(X, y, *context.values())
+        context = self._context(X, context | _given(within=within))
         if self.cv is not None:
             self._cross(X, y, context, seed, *route(self, params, user, groups))
         elif groups is not None:
@@ -87,6 +95,17 @@ class Wrapper(MetaEstimator):
     def _outputs(self, estimator: Any, X: Any) -> Floats:
         """What the score reads."""
         raise NotImplementedError
+
+    def _context(self, X: Any, context: dict[str, Any]) -> dict[str, Any]:
+        """The `context`, with each column of `within` that it lacks taken from X."""
+        given = named_columns(context.get("within"))
+        if lacking := [name for name in self._within if name not in given]:
+            table = read_table(X, numeric=False)
+            is_array = isinstance(table, np.ndarray)
+            names = list(positional_names(table.shape[1])) if is_array else nw.from_native(table).columns
+            columns = by_name(table, names)
+            given = given | {name: columns[find_column(name, names, "conformal.within")] for name in lacking}
+        return context | {"within": given} if given else context
 
     def _encoded(self, y: Array) -> Floats:
         return y
@@ -144,7 +163,7 @@ class Wrapper(MetaEstimator):
             raise HedgerowError("CV+ trains the estimator anew on each fold, so it cannot be prefit or frozen")
         spec = self._unfitted(seed).spec
         if self.conformal or context.keys() - {"user"}:
-            raise HedgerowError("with cv, leave out conformal, group, weight and embedding")
+            raise HedgerowError("with cv, leave out conformal, group, weight, embedding and within")
         splits = folds(self.cv, X, y, _users(context, len(y)), seed, **split)
         trainings = [np.arange(len(y)), *(train for train, _ in splits)]
         work = (delayed(_trained)(self.estimator, X, y, rows, params) for rows in trainings)

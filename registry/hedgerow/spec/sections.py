@@ -290,7 +290,7 @@ class Spec:
 
     @property
     def calibration(self) -> CalibrationPlan:
-        return CalibrationPlan(self.conformal, self.decision)
+        return CalibrationPlan(self.conformal, self.decision, private_fit=self.privacy.on)
 
     @property
     def calibration_holdout(self) -> float:

@@ -90,6 +90,7 @@ def _training_of(point: Point) -> Hashable:
         spec.open_holdouts,
         heads,
         spec.calibration.training_share(spec.data.schema()),
+        spec.calibration.offsets_share and repr(spec.conformal),
     )
 
 

@@ -12,6 +12,7 @@ from hedgerow.spec.sizing import FIXED_HOLDOUT, Size
 from hedgerow_core import Column, HedgerowError, Mechanism, Schema, traits
 from hedgerow_core.privacy.history import Holdouts
 from hedgerow_plugins.calibrators.subgroups import By
+from hedgerow_plugins.scores.residuals import Signed, sided
 
 _SETS_HOLDOUT, _INTERVALS_HOLDOUT, _WITHIN_HOLDOUT = 0.35, 0.3, 0.45  # The most that they take by default.
 _DECISION_HOLDOUT = 0.7  # Under privacy, a rare class needs this many to be counted above the noise.
@@ -23,7 +24,6 @@ _OFFSETS_ASIDE = 0.3  # Of the calibration users, where the training users canno
 _USUAL_GROUPS = 4
 _LEAST_CAP = 20
 _THRESHOLD_ROUNDS = 2
-_DISTRIBUTION_ROUNDS = 3  # A number's distribution takes one, and the second end of the score `signed` two.
 
 
 @attrs.frozen
@@ -88,12 +88,15 @@ class CalibrationPlan:
 
     def rounds(self, schema: Schema) -> int:
         """The round trips that setting the thresholds and the cut-off may take."""
-        # One more checks the target's range or, for a target of several columns, prepares the score.
-        limited = self.conformal and (schema.further or interval_limits(schema.target))
-        exact = max(len(self.conformal.within) - 1, 0) if self.conformal else 0  # Without privacy each takes one.
-        number = self.conformal and schema.target.kind == "number" and not schema.further
-        further = _DISTRIBUTION_ROUNDS + exact if number else 0
-        return _THRESHOLD_ROUNDS * (bool(self.conformal) + bool(self.decision)) + bool(limited) + exact + further
+        rounds, spec = _THRESHOLD_ROUNDS * bool(self.decision), self.conformal
+        if spec is None:
+            return rounds
+        ends = 2 if isinstance(score := sided(spec.score, spec.side), Signed) and score.side == "both" else 1
+        # Without privacy, each column of `within` takes one of its own.
+        rounds += ends * (_THRESHOLD_ROUNDS + len(spec.within))
+        # One more prepares the score of several columns, or counts the distribution of a number.
+        rounds += schema.target.kind == "number" or bool(schema.further)
+        return rounds + (not schema.further and bool(interval_limits(schema.target)))
 
     def extend(self, schema: Schema, private: bool, mechanism: Mechanism) -> Schema:
         """The schema with the columns that calibration reads. What cannot work is refused."""

@@ -31,6 +31,7 @@ def hedgerow_statistics() -> Plugins:
         "time_counts": statistics.TimeCounts,
         "whole_times": statistics.WholeTimes,
         "expected_events": statistics.ExpectedEvents,
+        "excess_events": statistics.ExcessEvents,
         "slope_sums": statistics.SlopeSums,
         "open_times": statistics.OpenTimes,
     }

@@ -1,4 +1,4 @@
-"""Attacks on a spec's privacy. docs/guarantees.md explains them."""
+"""Attacks on a spec's privacy. docs/explanation/guarantees.md explains them."""
 
 from hedgerow.audit.game import audit
 from hedgerow.audit.verdict import Audit, Guesses

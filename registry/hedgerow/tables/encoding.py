@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import Any
 
@@ -107,6 +107,13 @@ def open_categories(frame: Frame, name: str) -> tuple[Array, list[Label]]:
     held = {key: place for place, key in enumerate(sorted(set(filter(None, keys))))}
     places = np.array([held[key] if key else -1 for key in keys], np.int32)
     return places[codes], [label for _, label, _ in held]
+
+
+def label_numbers(codes: Array, labels: Sequence[Label]) -> Floats:
+    """For the result of `open_categories`, each row's label as a number. It is NaN for text, and where none is."""
+    # By way of text, a whole number too large for a float becomes infinite.
+    values = [np.nan if isinstance(label, str) else float(str(+label)) for label in labels]
+    return np.asarray(np.array([*values, np.nan])[codes])
 
 
 def users(frame: Frame, name: str) -> Array:

@@ -15,6 +15,7 @@ from hedgerow.tables.frame import Frame, as_frame
 from hedgerow_core import EXPOSURE, Array, Column, Floats, HedgerowError, Label, Rows, Schema, Singles
 from hedgerow_core.schema import CENSORED, TRAINING_ROLES
 
+_WITHIN = "within:"  # This leads the role of a column whose groups are each covered.
 _PLAIN = (np.ndarray, np.memmap)
 _SINGLE = np.dtype(np.float32)
 _BLOCK_CELLS = 1 << 17  # Columns are transposed a block at a time, so that the block stays in the cache.
@@ -59,11 +60,15 @@ def read_rows(table: Any, schema: Schema) -> Rows:
         if column.kind == "category" and not column.declared:
             codes[column.name], labels[column.name] = encoding.open_categories(frame, column.name)
     targets = [_target(frame, column, labels, codes) for column in schema.targets]
+    context = _context(frame, schema)
+    for role, (first, *_) in schema.context.items():
+        if role.startswith(_WITHIN) and first.kind == "category" and not first.declared:
+            context[role] = encoding.label_numbers(codes[first.name], labels[first.name])
     rows = Rows(
         _features(frame, schema, whole_table=True) if features is None else features,
         np.stack(targets, axis=1) if schema.further else targets[0],
         np.arange(len(frame), dtype=np.uint64) if schema.user is None else encoding.users(frame, schema.user),
-        _context(frame, schema),
+        context,
         labels,
         codes=codes,
     )
@@ -135,7 +140,7 @@ def _features(frame: Frame, schema: Schema, whole_table: bool = False) -> Single
 def _context(frame: Frame, schema: Schema) -> dict[str, Array]:
     context = {}
     for role, columns in schema.context.items():
-        encoded = [_encode(frame, column, keep_unknown=role.startswith("within:")) for column in columns]
+        encoded = [_encode(frame, column, keep_unknown=role.startswith(_WITHIN)) for column in columns]
         values = np.stack(encoded, axis=1, dtype=np.float64)
         context[role] = values if role == "embedding" or len(columns) > 1 else values[:, 0]
         if role in TRAINING_ROLES:
@@ -161,9 +166,7 @@ def _target(frame: Frame, column: Column, labels: dict[str, Sequence[Label]], co
         return (encoding.events if _is_event(column) else encoding.classes)(frame, column)
     if column.name in codes:
         encoding.require(frame, column.name, codes[column.name] < 0, "target")
-        # By way of text, a whole number too large for a float becomes infinite.
-        values = [np.nan if isinstance(label, str) else float(str(+label)) for label in labels[column.name]]
-        return np.array(values)[codes[column.name]]
+        return encoding.label_numbers(codes[column.name], labels[column.name])
     target = np.ascontiguousarray(encoding.numbers(frame, column.name), np.float64)
     encoding.require(frame, column.name, np.isnan(target), "target")
     return target

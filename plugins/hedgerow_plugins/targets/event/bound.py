@@ -8,13 +8,14 @@ import numpy as np
 
 from hedgerow_core import Floats, HedgerowError, Population, Predictor, Purpose, Tensor, onnx_op
 from hedgerow_plugins.targets.event.exact import ratio
-from hedgerow_plugins.targets.event.hazards import Baseline, hazards_of
+from hedgerow_plugins.targets.event.hazards import Baseline, Hazards, hazards_of
 from hedgerow_plugins.targets.event.statistics import TimeCounts
 
 _SHARE = 0.15
 _NOISY_STEP = 3  # Under privacy, censoring is counted at every third quantile of the follow-up.
-_USERS, _USERS_PER_NOISE = 300, 300  # The horizon leaves this many users, and these more for each unit of noise.
-_FOLLOWED = 0.08, 0.6  # But it leaves no smaller part of the users than the first, and need not leave over the second.
+_ALPHA = 0.1  # The horizon is chosen for this rate of misses. Any horizon is valid at any rate.
+_MARGIN = 1.0  # A threshold misses fewer users than it may, by about this many deviations of a count here.
+_DRAWS, _LEVELS = 256, np.geomspace(1e-3, 0.99, 64)
 _NUDGE = 1e-9  # This keeps rounding from lifting a bound past the time whose score is the threshold.
 
 
@@ -51,7 +52,7 @@ class Survival:
         model = hazards_of(predictor)
         if self.censoring == "any":
             return Survival("any", model.baseline)
-        dropout = _dropout(population, np.union1d(model.follow_up[:: _NOISY_STEP if population.private else 1], [0.0]))
+        dropout = _dropout(population, model)
         times = np.append(model.baseline.times[model.baseline.times < dropout.end], dropout.end)
         return Survival(self.censoring, Baseline(times, model.baseline.at(times)), dropout)
 
@@ -90,20 +91,35 @@ class Survival:
         return self.baseline
 
 
-def _dropout(population: Population, knots: Floats) -> Baseline:
-    """The life table's cumulative hazard of being censored before each knot, up to a horizon.
-
-    A later horizon allows higher bounds, but leaves fewer users whose weights must stand out from the noise.
-    """
-    knots = knots if len(knots) > 1 else np.array([0.0, np.finfo(np.float64).tiny])
-    share, noise = _SHARE * population.remaining, population.noise_multiplier(population.remaining)
-    answer = population.ask(TimeCounts(np.nextafter(knots[1:], 0)), share, "censoring", Purpose.THRESHOLDS)
+def _dropout(population: Population, model: Hazards) -> Baseline:
+    """The life table's cumulative hazard of being censored before each of some times, up to a horizon."""
+    knots = np.union1d(model.follow_up[1 : -1 : _NOISY_STEP if population.private else 1], [0.0, model.follow_up[-3]])
+    knots = knots if len(knots) > 1 else np.array([0.0, model.baseline.end])
+    question = TimeCounts(np.nextafter(knots[1:], 0))
+    answer = population.ask(question, _SHARE * population.remaining, "censoring", Purpose.THRESHOLDS)
     censored, events = counts = answer.total.reshape(2, -1)
     at_risk = np.cumsum(counts.sum(axis=0)[::-1])[::-1]
     lost = ratio(censored, at_risk - events / 2)[:-1]
-    cumulative = np.maximum.accumulate(np.append(0.0, -np.cumsum(np.log1p(-np.clip(lost, -0.5, 0.999)))))
-    if population.private:  # Sites each add their own noise.
-        noise *= answer.sigma / population.noise_multiplier(share)
-    needed = np.clip((_USERS + _USERS_PER_NOISE * noise) / max(at_risk[0], 1), *_FOLLOWED)
-    count = max(int((np.exp(-cumulative) >= needed).sum()), 2)
+    cumulative = np.append(0.0, -np.cumsum(np.log1p(-np.clip(lost, -0.5, 0.999))))
+    # Noise may make it fall, and the mean of its two monotone envelopes is not biased upwards.
+    cumulative = (np.maximum.accumulate(cumulative) + np.minimum.accumulate(cumulative[::-1])[::-1].clip(0)) / 2
+    margins = (1 + _MARGIN * answer.sigma) * np.exp(cumulative) / max(at_risk[0], 1)
+    count = 2 + int(np.argmax(_typical_bounds(model, knots[1:], _ALPHA - margins[1:])))
     return Baseline(knots[:count], cumulative[:count])
+
+
+def _typical_bounds(model: Hazards, horizons: Floats, misses: Floats) -> Floats:
+    """For each horizon, the mean logarithm of the bounds that the model expects at its rate of misses.
+
+    A later horizon allows higher bounds, but leaves less weight to stand out from the noise, so fewer may be missed.
+    """
+    hazards, rng = np.ones(1), np.random.default_rng(0)
+    if model.distributions:
+        hazards = model.predict(np.column_stack([each.draw(_DRAWS, rng) for each in model.distributions]))[:, 0]
+    bounds = model.baseline.reaches(np.outer(-np.log1p(-_LEVELS), 1 / hazards))
+    typical = []
+    for horizon, allowed in zip(horizons, misses, strict=True):
+        missed = np.minimum(_LEVELS[:, None], model.risk(hazards, horizon)).mean(axis=1)
+        logs = np.log(np.clip(bounds, 1e-3 * horizons[0], horizon)).mean(axis=1)
+        typical.append(np.interp(allowed, missed + 1e-9 * _LEVELS, logs) if allowed > 0 else -np.inf)
+    return np.array(typical)

@@ -8,6 +8,7 @@ from hedgerow_plugins.targets.event.hazards import Baseline, Hazards
 from hedgerow_plugins.targets.event.statistics import (
     CURVATURE_WEIGHT,
     LOG_REACH,
+    ExcessEvents,
     ExpectedEvents,
     Fitted,
     SlopeSums,
@@ -22,12 +23,18 @@ PURPOSE = "The baseline hazard"
 _PARTS = np.array([0, *2.0 ** np.array([-20, -14, -10, -7, -5, -4]), *np.arange(1, 9) / 8])
 _PASSES = 4  # No more counts than this close in on the longest time.
 _SEEN = 2.3  # A count shows that rows last so long if it is this many times its noise.
-_SURE = 4.0  # The same holds for events at time 0.
+_SURE = 4.0  # Few rows end very early, so those need this many times.
 # Each release takes the share at which its noise is a part of the events, but no less and no more than two limits.
-_TIME_SHARES, _EVENT_SHARES = (0.025, 0.002, 0.012), (0.003, 0.01, 0.12)
-_EXPECTED_SHARES, _SLOPE_SHARES = (0.01, 0.003, 0.02), (0.006, 0.005, 0.07)
-_LAST_TIMES = 2.5  # The last count of expected events sets the level, so it takes this many times the usual share.
-_CLEAR, _FEWEST_EVENTS, _MOST_INTERVALS = 8, 25, 12  # An interval has this many events per deviation, and in all.
+_TIME_SHARES, _EVENT_SHARES = (0.015, 0.002, 0.02), (0.006, 0.004, 0.035)
+_EXPECTED_SHARES, _SLOPE_SHARES = (0.006, 0.003, 0.02), (0.006, 0.005, 0.07)
+_EXCESS_SHARES = 0.002, 0.015, 0.13
+_LEAST_MOST, _FARTHEST = (
+    0.8,
+    3.0,
+)  # The excess counts at least so many expected events, and moves by at most this factor.
+_CLEAR, _FEWEST_EVENTS = 12, 25  # An interval has this many events per deviation of noise, and this many in all.
+# Each interval adds noise, so there are more than the usual number only while the sum of all errs by this part.
+_USUAL_INTERVALS, _MOST_INTERVALS, _LEVEL_ERROR = 5, 16, 0.015
 _HAZARD_SPREAD = 0.7  # An interval's hazard is off by about this part of itself before it is measured.
 _HIGH_HAZARD, _LONGEST = 6.0, 2.5  # A row counts in full up to this relative hazard, or so many expected events.
 _TOLERANCE = 0.02  # Beyond that hazard, rows count for as long as the noise stays below this part of the events.
@@ -51,12 +58,12 @@ class NoisyBaseline:
         edges, counts, sigma, whole = self._count_times(summary.rows)
         self._follow_up = _quantiles(edges, counts.sum(axis=0), LEVELS)
 
-        share = self._share(*_EVENT_SHARES)
-        intervals = self._events / max(_CLEAR * self._noise / share**0.5, _FEWEST_EVENTS)
-        knots = _knots(edges, counts, sigma, int(np.clip(intervals, 2, _MOST_INTERVALS)), whole)
-        answer = population.ask(TimeCounts(knots[1:], self._row_cap), share, "events", PURPOSE)
+        signal = self._events * self._share(*_EXCESS_SHARES) ** 0.5 / self._noise
+        intervals = max((_LEVEL_ERROR * signal) ** 2, min(signal / _CLEAR, _USUAL_INTERVALS))
+        intervals = np.clip(min(intervals, self._events / _FEWEST_EVENTS), 2, _MOST_INTERVALS)
+        knots = _knots(edges, counts, sigma, int(intervals), whole)
+        answer = population.ask(TimeCounts(knots[1:], self._row_cap), self._share(*_EVENT_SHARES), "events", PURPOSE)
         self._counts, self._sigma = answer.total.reshape(2, -1)[1, :-1], answer.sigma
-        self._level_error = min(self._sigma * len(self._counts) ** 0.5 / self._events, 1.0)
 
         # Under this first baseline no row expects more than a length of 1.
         first = Fitted(Baseline.of(knots, np.full(len(knots) - 1, (len(knots) - 1) ** -0.5)), whole)
@@ -70,17 +77,18 @@ class NoisyBaseline:
 
     def reserve(self, stretch: bool) -> float:
         """The share that `refit` needs."""
-        each = self._share(*_SLOPE_SHARES) + self._share(*_EXPECTED_SHARES)
-        return _LAST_TIMES * self._share(*_EXPECTED_SHARES) + each * self._slope_steps(stretch)
+        steps, expected = self._slope_steps(stretch), self._share(*_EXPECTED_SHARES)
+        return max(steps, 1) * expected + steps * self._share(*_SLOPE_SHARES) + self._share(*_EXCESS_SHARES)
 
     def refit(self, predictor: Predictor, stretch: bool, share: float) -> Hazards:
         """Spend `share` to fit the baseline under this predictor and, with `stretch`, the slope of its log hazard."""
         self.model, scale = attrs.evolve(self.model, predictor=predictor, slope=1.0), share / self.reserve(stretch)
-        usual, reach = scale * self._share(*_EXPECTED_SHARES), 1.0
-        for _ in range(self._slope_steps(stretch)):
-            self._stretch(self._expect(usual, centres=True), reach, scale * self._share(*_SLOPE_SHARES))
-        self._expect(min(_LAST_TIMES * usual, self._population.remaining))
-        return Hazards(predictor, self.model.baseline, self._follow_up, self.model.slope, self._level_error)
+        for _ in range(max(self._slope_steps(stretch), 1)):
+            centres = self._expect(scale * self._share(*_EXPECTED_SHARES), stretch)
+            if stretch:
+                self._stretch(centres, scale * self._share(*_SLOPE_SHARES))
+        error = self._level(min(scale * self._share(*_EXCESS_SHARES), self._population.remaining))
+        return Hazards(predictor, self.model.baseline, self._follow_up, self.model.slope, error)
 
     def _slope_steps(self, stretch: bool) -> int:
         """A second step pays only where noise is small."""
@@ -108,13 +116,12 @@ class NoisyBaseline:
             if done and top > before / 2:
                 break
         counts = np.column_stack([counts[:, : last + 1], counts[:, last + 1 :].sum(axis=1)])
-        return edges[: last + 1], _denoised(counts, answer.sigma), answer.sigma, whole
+        return edges[: last + 1], _denoised(edges[: last + 1], counts, answer.sigma), answer.sigma, whole
 
-    def _expect(self, share: float, centres: bool = False) -> Floats:
+    def _expect(self, share: float, centres: bool) -> Floats:
         """Match the baseline to the events. With `centres`, also find the mean log hazard at risk in each interval."""
         baseline = self.model.baseline
-        tolerated = _TOLERANCE * self._events * (share / len(self._counts)) ** 0.5 / self._noise
-        unit = min(max(_HIGH_HAZARD * float(np.linalg.norm(baseline.increments)), tolerated), _LONGEST)
+        unit = min(max(_HIGH_HAZARD * float(np.linalg.norm(baseline.increments)), self._tolerated(share)), _LONGEST)
         question = ExpectedEvents(self.model, unit, self._row_cap, centres)
         answer = self._population.ask(question, share, "time at risk", PURPOSE)
         expected, *moments = answer.total.reshape(1 + centres, -1)
@@ -134,16 +141,33 @@ class NoisyBaseline:
         ratios = (events + prior) / (expected + prior / pooled)
         return Baseline.of(baseline.times, baseline.increments * ratios * pooled * expected.sum() / (ratios @ expected))
 
-    def _stretch(self, centres: Floats, reach: float, share: float) -> None:
+    def _stretch(self, centres: Floats, share: float) -> None:
         """One Newton step of the slope, shrunk by its noise. The baseline moves so that it expects the same events."""
         model = self.model
-        bound = float(np.clip(_TOLERANCE * self._events * share**0.5 / self._noise, 1.2, 2 * _LONGEST))
-        answer = self._population.ask(SlopeSums(model, centres, reach, bound, self._row_cap), share, "slope", PURPOSE)
+        most = min(max(self._tolerated(share), 1.0), _LONGEST)
+        answer = self._population.ask(SlopeSums(model, centres, most, self._row_cap), share, "slope", PURPOSE)
         gradient, curvature = answer.total.ravel()
-        curvature = reach * max(curvature, answer.sigma) / CURVATURE_WEIGHT
+        curvature = max(curvature, answer.sigma) / CURVATURE_WEIGHT
         step = float(np.clip(gradient * curvature / (curvature**2 + (answer.sigma / _SLOPE_PRIOR) ** 2), *_SLOPE_STEPS))
         baseline = Baseline.of(model.baseline.times, model.baseline.increments * np.exp(-step * centres))
         self.model = attrs.evolve(model, baseline=baseline, slope=model.slope * (1 + step))
+
+    def _level(self, share: float) -> float:
+        """Correct each interval by its excess of events, and give the relative error that is left in their sum.
+
+        This one sum is less noisy than the two that it is the difference of.
+        """
+        baseline = self.model.baseline
+        most = min(max(_LEAST_MOST, float(baseline.cumulative[-1]), self._tolerated(share)), _LONGEST)
+        answer = self._population.ask(ExcessEvents(self.model, most, self._row_cap), share, "excess events", PURPOSE)
+        excess, events = answer.total.ravel(), np.maximum(self._counts, self._sigma) + answer.sigma
+        ratios = np.maximum(events / np.maximum(events - excess, events / _FARTHEST), 1 / _FARTHEST)
+        self.model = attrs.evolve(self.model, baseline=Baseline.of(baseline.times, baseline.increments * ratios))
+        return min(answer.sigma * len(excess) ** 0.5 / self._events, 1.0)
+
+    def _tolerated(self, share: float) -> float:
+        """The bound on a row at which the noise in the sum of all intervals is still small."""
+        return float(_TOLERANCE * self._events * (share / len(self._counts)) ** 0.5 / self._noise)
 
 
 def _last_seen(counts: Floats, sigma: float) -> int:
@@ -154,10 +178,10 @@ def _last_seen(counts: Floats, sigma: float) -> int:
     return int(seen[-1]) if len(seen) else int(rows.argmax())
 
 
-def _denoised(counts: Floats, sigma: float) -> Floats:
+def _denoised(edges: Floats, counts: Floats, sigma: float) -> Floats:
     """The counts, without those that noise explains. The narrow first bins need more evidence, as most are empty."""
-    narrow = np.arange(counts.shape[1]) < min(counts.shape[1] - 2, np.searchsorted(_PARTS, 1 / 16))
-    return np.where(counts > sigma * _SEEN * narrow, counts, 0.0) + 1e-9
+    narrow = np.append(edges, np.inf) < edges[-1] / 64
+    return np.where(counts > sigma * _SURE * narrow, counts, 0.0) + 1e-9
 
 
 def _quantiles(edges: Floats, counts: Floats, levels: Floats) -> Floats:

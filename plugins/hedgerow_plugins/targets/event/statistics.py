@@ -10,6 +10,7 @@ from hedgerow_plugins.targets.event.hazards import Baseline
 
 LOG_REACH = 4.0  # A log hazard counts up to this size in the means that centre it.
 CURVATURE_WEIGHT = 0.3  # The slope's curvature needs less precision than its gradient.
+_ROOM = 1.2  # The slope's gradient and curvature together may be this many times as long as the gradient.
 _FINE = 2**22  # Steps are rounded towards zero, and most rows expect few events.
 
 
@@ -96,18 +97,32 @@ class Fitted:
     predictor: Predictor | None = None
     slope: float = 1.0
 
-    def expected(self, rows: Rows) -> tuple[Array, Array]:
-        """The (K, N) events that the rows are expected to have in each interval, and their (N,) log hazards."""
-        knots, times = self.baseline.times, observed(rows, self.baseline.end, self.whole)[0].astype(np.float32)
-        logs = (self.slope * log_hazards(rows, self.predictor)).astype(np.float32)
+    def logs(self, rows: Rows) -> Array:
+        return (self.slope * log_hazards(rows, self.predictor)).astype(np.float32)
+
+    def stopped(self, rows: Rows, most: float) -> tuple[Floats, Bools, Array]:
+        """The rows' times, events and log hazards, with each row censored once `most` events are expected of it.
+
+        That bounds what a row adds to a sum. Unlike a clip it does not depend on the outcome, so it adds no bias.
+        """
+        (times, events), logs = observed(rows, self.baseline.end, self.whole), self.logs(rows)
+        longest = self.baseline.reaches(most * np.exp(-logs))
+        return np.minimum(times, longest), events & (times <= longest), logs
+
+    def interval(self, times: Floats) -> Array:
+        return np.searchsorted(self.baseline.times[1:-1], times)
+
+    def expected(self, times: Floats, logs: Array) -> Array:
+        """The (K, N) events that rows with these times and log hazards are expected to have in each interval."""
+        knots = self.baseline.times
         starts, lengths, rates = (
             each.astype(np.float32)[:, None]
             for each in (knots[:-1], np.diff(knots), self.baseline.increments / np.diff(knots))
         )
-        expected = np.clip(times - starts, 0, lengths)
+        expected = np.clip(times.astype(np.float32) - starts, 0, lengths)
         expected *= rates
         expected *= np.exp(logs)
-        return expected, logs
+        return np.asarray(expected)
 
 
 @attrs.frozen(eq=False)
@@ -127,9 +142,29 @@ class ExpectedEvents:
         return Layout(self.unit * self.row_cap, width, resolution=_FINE)
 
     def contribute(self, rows: Rows) -> Contribution:
-        lanes, logs = self.model.expected(rows)
+        model, logs = self.model, self.model.logs(rows)
+        lanes = model.expected(observed(rows, model.baseline.end, model.whole)[0], logs)
         if self.centres:
             lanes = np.vstack([lanes, lanes * np.clip(logs / LOG_REACH, -1, 1)])
+        return Contribution(weigh(lanes.T, rows, self.row_cap))
+
+
+@attrs.frozen(eq=False)
+class ExcessEvents:
+    """The events in each interval less those that are expected, up to `most` of a row."""
+
+    model: Fitted
+    most: float
+    row_cap: float
+
+    def layout(self) -> Layout:
+        bound = max(float(np.hypot(1, self.most / 2)), self.most)  # Expected events spread over the intervals.
+        return Layout(bound * self.row_cap, len(self.model.baseline.increments), resolution=_FINE)
+
+    def contribute(self, rows: Rows) -> Contribution:
+        times, events, logs = self.model.stopped(rows, self.most)
+        lanes = -self.model.expected(times, logs)
+        lanes[self.model.interval(times[events]), np.flatnonzero(events)] += 1
         return Contribution(weigh(lanes.T, rows, self.row_cap))
 
 
@@ -138,29 +173,27 @@ class SlopeSums:
     """The gradient of Cox's likelihood along the log hazard, and its curvature.
 
     A log hazard is measured from the mean of those at risk in each interval, its `centres`, so an error in the
-    baseline has little effect. That distance counts up to `reach`.
+    baseline has little effect. That distance counts up to 1.
     """
 
     model: Fitted
     centres: Floats
-    reach: float
-    bound: float
+    most: float
     row_cap: float
 
     def layout(self) -> Layout:
-        return Layout(self.bound * self.row_cap, 2, resolution=_FINE)
+        return Layout(_ROOM * self.most * self.row_cap, 2, resolution=_FINE)
 
     def contribute(self, rows: Rows) -> Contribution:
-        (expected, logs), knots = self.model.expected(rows), self.model.baseline.times
-        times, events = observed(rows, knots[-1])
-        own = self.centres[np.searchsorted(knots[1:-1], times)]
-        gradient, curvature = events * np.clip((logs - own) / self.reach, -1, 1), np.zeros(len(rows))
-        for lane, centre in zip(expected, self.centres.tolist(), strict=True):
-            distance = (logs - centre) / self.reach
+        times, events, logs = self.model.stopped(rows, self.most)
+        own = self.centres[self.model.interval(times)]
+        gradient, curvature = events * np.clip(logs - own, -1, 1), np.zeros(len(rows))
+        for lane, centre in zip(self.model.expected(times, logs), self.centres, strict=True):
+            distance = logs - np.float32(centre)
             moment = lane * np.clip(distance, -1, 1)
             gradient -= moment
             curvature += moment * distance
-        lanes = np.stack([gradient, np.minimum(CURVATURE_WEIGHT * curvature, 0.8 * self.bound)])
+        lanes = np.stack([gradient, np.minimum(CURVATURE_WEIGHT * curvature, (_ROOM**2 - 1) ** 0.5 * self.most)])
         return Contribution(weigh(lanes.T, rows, self.row_cap))
 
 

@@ -4,7 +4,7 @@ A plugin sets a trait by having a member of that name, and imports nothing from 
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, TypeAlias
 
 import attrs
@@ -139,6 +139,8 @@ class Predictor(_Traits):
         mean_exposure: The training rows' mean exposure, against which drift compares later tables.
         heaviest_weight: About the largest sample weight that training saw, which private metrics allow for.
         coefficients: By name, each effect on the margin as {"value": ..., "interval": [low, high]}.
+        tariff: A row for each term of a linear model: its "name", "class", "feature", kind of "term" and "category",
+            its coefficient's "value" and "interval", the weight that is "applied", and what a gap "counts_as".
     """
 
     heads: tuple[float | str, ...] = ()
@@ -152,6 +154,7 @@ class Predictor(_Traits):
     mean_exposure: float | None = None
     heaviest_weight: float | None = None
     coefficients: Mapping[str, Any] | None = None
+    tariff: Sequence[Mapping[str, Any]] | None = None
 
 
 @attrs.frozen

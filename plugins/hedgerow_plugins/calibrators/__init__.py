@@ -8,7 +8,7 @@ from hedgerow_plugins.calibrators.groups import ByGroup, Everyone, Given, Neares
 from hedgerow_plugins.calibrators.losses import LossCounts, LossSteps
 from hedgerow_plugins.calibrators.neighborhood import Neighborhood, Neighbors
 from hedgerow_plugins.calibrators.noisy import TailCounts
-from hedgerow_plugins.calibrators.offsets import ExcessMisses, ValueCounts
+from hedgerow_plugins.calibrators.offsets import ExcessMisses, NumberCounts
 from hedgerow_plugins.calibrators.online import Misses, Online, Tracker, Waiting
 from hedgerow_plugins.calibrators.partitions import Marginal, PerClass, PerGroup
 from hedgerow_plugins.calibrators.ranking import Ranking
@@ -57,7 +57,7 @@ def hedgerow_statistics() -> Plugins:
         "beyond": Beyond,
         "misses": Misses,
         "excess_misses": ExcessMisses,
-        "value_counts": ValueCounts,
+        "number_counts": NumberCounts,
     }
 
 

@@ -162,7 +162,7 @@ class _Solver:
 
 
 @attrs.frozen(eq=False)
-class ValueCounts:
+class NumberCounts:
     """The users in the cells that increasing `edges` cut in the number that has this `role`, from the highest down."""
 
     role: str
@@ -184,7 +184,7 @@ def survey(users: Population, columns: Sequence[Column], share: float) -> list[F
     grids = [np.linspace(*each.bounds, 2 * _SURVEY_EDGES) if each.declared else wide for each in columns]
     share /= _SURVEY_ROUNDS * len(columns)
     for _ in range(_SURVEY_ROUNDS):
-        questions = [(ValueCounts(WITHIN + each.name, grid), share) for each, grid in zip(columns, grids, strict=True)]
+        questions = [(NumberCounts(WITHIN + each.name, grid), share) for each, grid in zip(columns, grids, strict=True)]
         found = list(map(_distribution, grids, users.ask_all(questions, "bands of groups", Purpose.THRESHOLDS)))
         grids = [np.unique(each.quantiles(np.linspace(0.01, 0.99, _SURVEY_EDGES))) for each in found]
     return found

@@ -111,11 +111,6 @@ def run_calibration(
     return Calibrated(calibration, decision, done["predictor"], schema, runner)
 
 
-def calibrate(*arguments: Any, **options: Any) -> tuple[Calibration | None, Decision | None, Runner]:
-    done = run_calibration(*arguments, **options)
-    return done.calibration, done.decision, done.runner
-
-
 def update(
     rows: Rows,
     schema: Schema,

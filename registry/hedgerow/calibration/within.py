@@ -6,7 +6,7 @@ import numpy as np
 from hedgerow.spec import ConformalSpec
 from hedgerow_core import Column, Label, Population, Predictor, Purpose, Schema, Score, traits
 from hedgerow_plugins.calibrators.groups import Everyone
-from hedgerow_plugins.calibrators.offsets import ValueCounts, fit_offsets, survey
+from hedgerow_plugins.calibrators.offsets import NumberCounts, fit_offsets, survey
 from hedgerow_plugins.calibrators.partitions import Partitioned
 from hedgerow_plugins.calibrators.running import running_sums
 from hedgerow_plugins.calibrators.sample import Sample
@@ -42,7 +42,7 @@ def find_groups(users: Population) -> Schema | None:
     labels = users.frequent(
         [each.name for each in columns], left * min(_LABELS_SHARE * len(columns), _MOST_LABELS_SHARE)
     )
-    counting = [(ValueCounts(WITHIN + each.name, np.zeros(1)), left * _COUNT_SHARE / len(columns)) for each in columns]
+    counting = [(NumberCounts(WITHIN + each.name, np.zeros(1)), left * _COUNT_SHARE / len(columns)) for each in columns]
     found = {}
     for column, counts, answer in zip(columns, labels, users.ask_all(counting, "numbers", Purpose.RANGES), strict=True):
         _, (numeric,), sigma = running_sums(answer.total[..., 0], answer.sigma)

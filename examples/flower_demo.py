@@ -1,4 +1,7 @@
-"""Three sites and a coordinator on this machine's loopback. The sites share the noise, by secure aggregation."""
+"""Three sites and a coordinator on this machine's loopback. The sites share the noise, by secure aggregation.
+
+They train a model, evaluate it site by site, and give each site its own thresholds.
+"""
 
 import sys
 import tempfile
@@ -8,6 +11,7 @@ import numpy as np
 import polars as pl
 
 import hedgerow
+from hedgerow.ledger import Ledger
 from hedgerow.ledger.wording import promise
 from hedgerow.site import Rehearsal
 
@@ -21,7 +25,9 @@ DATA = {
         "ward": {"categories": ["heart", "lung", "bone"]},
     },
 }
-PRIVACY = {"epsilon": 1.0, "delta": 1e-5}
+PRIVACY = {"epsilon": 1.0, "delta": 1e-5}  # of each job
+HELD_OUT = {"conformal": {"alpha": 0.1}, "evaluation": {}}  # Later jobs read the patients whom these hold out.
+LIMIT = {"epsilon": 2.0, "delta": 1e-5}  # of each site, which is enough for three such jobs
 
 
 def patients(count: int, mean_age: float, rng: np.random.Generator) -> pl.DataFrame:
@@ -40,7 +46,7 @@ def show_progress(stage: str, done: float) -> None:
 def main() -> None:
     rng = np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as folder, Rehearsal(folder) as federation:
-        terms = {"data": DATA, "privacy": PRIVACY, "honest_sites": len(SITES), "peers": federation.peers(SITES)}
+        terms = {"data": DATA, "privacy": LIMIT, "honest_sites": len(SITES), "peers": federation.peers(SITES)}
         for name, (count, mean_age) in SITES.items():
             table = Path(folder, f"{name}.csv")
             patients(count, mean_age, rng).write_csv(table)
@@ -51,13 +57,27 @@ def main() -> None:
         )
 
         backend = {"use": "flower", "address": federation.address, "sites": list(SITES)}
-        pipeline = hedgerow.build({"data": DATA, "privacy": PRIVACY, "conformal": {"alpha": 0.1}, "backend": backend})
+        pipeline = hedgerow.build({"data": DATA, "privacy": PRIVACY, **HELD_OUT, "backend": backend})
         model = pipeline.fit(progress=show_progress)
 
-        result = model.evaluate(pl.concat(patients(count, mean_age, rng) for count, mean_age in SITES.values()))
         print(f"Trained and calibrated over {len(SITES)} sites, at epsilon {model.privacy.epsilon:g}.")
         print(promise(model.privacy))
-        print(f"On new patients: AUC {result['auc']:.3f}, coverage {result['coverage']:.3f} (promised: 0.9).")
+
+        print("At each site, on patients who did not train it:")
+        for name, figures in model.evaluate(by=["site"])["by"]["site"].items():
+            low, high = figures["auc_interval"]
+            print(f"  {name}: AUC {figures['auc']:.2f} ({low:.2f} to {high:.2f}), coverage {figures['coverage']:.3f}")
+
+        local = model.calibrate(within=["site"])
+        print("With each site's own thresholds, on new patients (promised: 0.9):")
+        for name, (count, mean_age) in SITES.items():
+            new = patients(count, mean_age, rng).with_columns(site=pl.lit(name))
+            print(f"  {name}: coverage {local.evaluate(new)['coverage']:.3f}")
+
+        for name in SITES:
+            with Ledger.open(Path(folder, f"{name}.ledger")) as ledger:
+                jobs = ", ".join(entry.history.jobs[0].kind for entry in ledger.entries)
+                print(f"The ledger of {name}: {jobs}; epsilon {ledger.spent.epsilon:.2f} of {LIMIT['epsilon']:g}.")
         try:
             pipeline.fit()
         except hedgerow.HedgerowError as refusal:

@@ -26,7 +26,7 @@ COMMANDS = {
     "sweep": "Compare settings over a grid of spec keys.",
     "budget": "Show what a ledger has spent, and what is left.",
     "audit": "Attack a spec's privacy, and give a lower bound on its epsilon.",
-    "export": "Write a model for ONNX runtimes or XGBoost.",
+    "export": "Write a model for ONNX runtimes or XGBoost, or as a tariff.",
     "site": "Run one site, which answers a coordinator's questions with noisy sums.",
     "keys": "Make a site's keys, and print its public key for the other sites.",
     "plugins": "List the plugins that a spec can name, or show the options of one.",

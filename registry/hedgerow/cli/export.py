@@ -10,19 +10,25 @@ from hedgerow.cli.terminal import say
 
 
 def export(model: Path, /, *, output: Annotated[Path, Parameter(alias="-o")], uncalibrated: bool = False) -> None:
-    """Write a model for an ONNX runtime, with its sets, intervals and decisions; or its trees alone for XGBoost.
+    """Write a model for an ONNX runtime, its trees for XGBoost, or a linear model's terms as a table.
 
     Parameters
     ----------
     model
         A file from `hedgerow fit`.
     output
-        The file to write: ONNX if its name ends in .onnx, and else XGBoost's JSON, whose name should end in .json.
+        The file to write: .onnx, with sets, intervals and decisions; .csv, .csv.gz or .parquet; else XGBoost's .json.
     uncalibrated
         Leave sets, intervals and decisions out of an ONNX file.
     """
-    check_output(output, model)
-    if output.suffix.lower() == ".onnx":
+    from hedgerow.files.contents import MODEL, TABLE
+
+    is_table = output.name.lower().endswith((".csv", ".csv.gz", ".parquet"))
+    check_output(output, model, holds=TABLE if is_table else MODEL)
+    if is_table:
+        open_model(model).to_tariff(output)
+        say(f"Wrote {output}.")
+    elif output.suffix.lower() == ".onnx":
         open_model(model).to_onnx(output, calibrated=not uncalibrated)
         say(f"Wrote {output}. Open it with onnxruntime.InferenceSession(...).")
     else:

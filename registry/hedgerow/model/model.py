@@ -17,6 +17,7 @@ from hedgerow.evaluation.exact import evaluate
 from hedgerow.evaluation.private import check_measurable, measure
 from hedgerow.evaluation.subgroups import public_schema
 from hedgerow.export.onnx import onnx_inputs, to_onnx
+from hedgerow.export.tariff import to_tariff
 from hedgerow.export.xgboost import to_xgboost
 from hedgerow.files.documents import PathLike
 from hedgerow.ledger import model_budget
@@ -292,6 +293,10 @@ class Model(ModelContents):
     def to_xgboost(self, path: PathLike) -> None:
         """Write the trees as a JSON model that XGBoost loads."""
         to_xgboost(self, path)
+
+    def to_tariff(self, path: PathLike) -> None:
+        """Write a linear model's terms as a .csv, .csv.gz or .parquet table."""
+        to_tariff(self, path)
 
     def to_onnx(self, path: PathLike, calibrated: bool = True) -> None:
         """Write an ONNX model that takes raw columns. If `calibrated`, it also gives sets, intervals and decisions."""

@@ -41,10 +41,10 @@ class BaseHedgerow(BaseEstimator):  # type: ignore[misc]
 
     @property
     def coefficients_(self) -> dict[str, dict[str, Any]]:
-        """With `model={"use": "linear"}`, each effect on the margin by name, with its `value` and 95% `interval`."""
+        """With `model="linear"`, each effect on the margin by name, with its `value` and 95% `interval`."""
         check_is_fitted(self)
         if not traits.Predictor.of(self.model_.predictor).coefficients:
-            raise AttributeError('coefficients_ needs a fit with model={"use": "linear"}')
+            raise AttributeError('coefficients_ needs a fit with model="linear"')
         return self.model_.coefficients
 
     @property
@@ -97,7 +97,10 @@ class BaseHedgerow(BaseEstimator):  # type: ignore[misc]
     def _section(self, section: str, *keys: str) -> dict[str, Any]:
         """The dict in the parameter `section`, with those of the parameters `keys` that are set."""
         given = {key: value for key in keys if (value := vars(self).get(key)) is not None}
-        if not isinstance(further := vars(self)[section] or {}, Mapping):
+        further = vars(self)[section] or {}
+        if section == "model" and isinstance(further, str):
+            further = {"use": further}
+        if not isinstance(further, Mapping):
             raise HedgerowError(f"{section} must be a dict of a spec's keys, not {further!r}")
         if twice := given.keys() & further.keys():
             raise HedgerowError(f"{min(twice)} is given twice: as a parameter, and in the dict {section}")

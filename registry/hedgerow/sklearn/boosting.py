@@ -26,7 +26,7 @@ _PARAMETERS = """
         depth: The most splits from a tree's root to a leaf.
         learning_rate: What each tree's leaf values are multiplied by.
         grower: How trees are grown: a name, or a dict with `use` and its options.
-        model: A dict of any further keys of a spec's [model], such as {{"use": "linear"}}.
+        model: A learner's name, such as "linear", or a dict of any further keys of a spec's [model].
         alpha: If given, some users calibrate {sets} that miss with this chance.
         conformal: A dict of any further keys of a spec's [conformal], such as `within`, `side` and `adjust`.
         evaluation: A spec's [evaluation], as a dict. `model_.metrics` then has figures that may be published.
@@ -69,7 +69,7 @@ class HedgerowClassifier(ClassifierMixin, BaseHedgerow):  # type: ignore[misc]
         depth: int | None = None,
         learning_rate: Any = None,
         grower: Any = None,
-        model: Mapping[str, Any] | None = None,
+        model: str | Mapping[str, Any] | None = None,
         alpha: float | None = None,
         conformal: Mapping[str, Any] | None = None,
         decision: Mapping[str, Any] | None = None,
@@ -160,7 +160,7 @@ class HedgerowRegressor(RegressorMixin, BaseHedgerow):  # type: ignore[misc]
         depth: int | None = None,
         learning_rate: Any = None,
         grower: Any = None,
-        model: Mapping[str, Any] | None = None,
+        model: str | Mapping[str, Any] | None = None,
         alpha: float | None = None,
         conformal: Mapping[str, Any] | None = None,
         evaluation: Mapping[str, Any] | None = None,

@@ -1,5 +1,6 @@
 """Prediction sets and intervals around any estimator."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -40,13 +41,17 @@ class ConformalClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
     __doc__ = "Prediction sets around any classifier with `predict_proba`." + _PARAMETERS
 
     def predict(self, X: Any) -> Any:
-        """The estimator's class for each row of `X`."""
+        """The estimator's class for each row of `X` or, if the calibrator moves probabilities, the likeliest."""
         check_is_fitted(self)
+        if self._moves_probabilities:
+            return self.classes_[self.predict_proba(X).argmax(axis=1)]
         return self.estimator_.predict(X)
 
     def predict_proba(self, X: Any) -> Floats:
-        """(N, K) probabilities for the rows of `X`, in the order of `classes_`."""
+        """(N, K) probabilities for the rows of `X`, in the order of `classes_`. A calibrator may move them."""
         check_is_fitted(self)
+        if self._moves_probabilities:
+            return self.conformal_.predict_proba(self._outputs(self.estimator_, X), **self._context(X, {}))
         return self._probabilities(self.estimator_, X)
 
     def predict_set(self, X: Any, **context: Any) -> Bools:
@@ -56,6 +61,11 @@ class ConformalClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
             return self.conformal_.predict_set(self._outputs(self.estimator_, X), **self._context(X, context))
         sets: Bools = self.cross_.sets(self._by_fold(X, context))
         return sets
+
+    @property
+    def _moves_probabilities(self) -> bool:
+        calibration = self.conformal_.calibration if "conformal_" in vars(self) else None
+        return calibration is not None and "probabilities" in calibration.traits.outputs
 
     def _unfitted(self, seed: int | None) -> Conformal:
         if not hasattr(self.estimator, "predict_proba"):
@@ -116,6 +126,21 @@ class ConformalRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
             return self.conformal_.predict_interval(self._outputs(self.estimator_, X), **self._context(X, context))
         ends: Floats = self.cross_.intervals(self._by_fold(X, context))
         return ends
+
+    def predict_cdf(self, X: Any, at: float | Sequence[float], **context: Any) -> Floats:
+        """The chance that each row's value is at most `at`: (N,), or (N, T) for a list. This needs a signed score."""
+        return self._split_conformal().predict_cdf(self._outputs(self.estimator_, X), at, **self._context(X, context))
+
+    def predict_quantile(self, X: Any, level: float | Sequence[float], **context: Any) -> Floats:
+        """Each row's quantile at this `level`: (N,), or (N, T) for a list. This needs a signed score."""
+        conformal = self._split_conformal()
+        return conformal.predict_quantile(self._outputs(self.estimator_, X), level, **self._context(X, context))
+
+    def _split_conformal(self) -> Conformal:
+        check_is_fitted(self)
+        if "cross_" in vars(self):
+            raise HedgerowError("CV+ gives intervals, but no distribution; leave out cv")
+        return self.conformal_
 
     def _outputs(self, estimator: Any, X: Any) -> Floats:
         return inputs.matrix(estimator.predict(X), "predictions")

@@ -23,6 +23,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 import hedgerow
+from hedgerow import cli
 from hedgerow.checkpoint import spent
 from hedgerow.discovery.registry import installed
 from hedgerow.site import Rehearsal, Site
@@ -111,6 +112,35 @@ def test_a_fit_outlives_its_coordinator_and_a_site_and_is_paid_for_once(tmp_path
     for name in TABLES:
         with Site.open(tmp_path / f"{name}.json") as site:
             assert site.budget.epsilon == pytest.approx(4)
+
+
+def test_three_sites_fit_evaluate_and_recalibrate_from_the_command_line(tmp_path, monkeypatch, capsys):
+    def run(line):
+        assert cli.main(line.split()) == 0, capsys.readouterr().err
+        return capsys.readouterr().out
+
+    def flipped(rows, seed):
+        """The west's labels are unlike the others', so thresholds that all sites share cover too few there."""
+        wrong = np.random.default_rng(seed).random(rows) < 0.15
+        return generate(rows, seed).with_columns(y=pl.col("y") ^ wrong.astype(int))
+
+    tables = TABLES | {"west": flipped(4_000, 3)}
+    monkeypatch.chdir(tmp_path)
+    with Rehearsal(tmp_path) as federation:
+        terms = {"data": DATA, "privacy": {"epsilon": 8.0}, "honest_sites": 3, "peers": federation.peers(tables)}
+        for name, table in tables.items():
+            table.write_csv(f"{name}.csv")
+            federation.start_site(name, f"{name}.csv", terms)
+        sets = {"score": "threshold", "calibrator": "marginal"}
+        Path("spec.json").write_text(json.dumps(spec(federation, tables) | {"conformal": sets}))
+        run("fit spec.json -o model.json")
+        by_site = json.loads(run("evaluate model.json --by site --json"))["by"]["site"]
+        run("calibrate model.json --within site --epsilon 3 --backend spec.json -o local.json")
+    assert by_site["north"]["accuracy"]["value"] > by_site["west"]["accuracy"]["value"] + 0.05
+    assert by_site["west"]["coverage"]["value"] < 0.87
+    assert hedgerow.load("local.json").evaluate(flipped(20_000, 4).with_columns(site=pl.lit("west")))["coverage"] > 0.87
+    for name in tables:
+        assert re.search(r"(?s)fit .*evaluation .*calibration ", run(f"budget {name}.ledger"))
 
 
 def family(pid):

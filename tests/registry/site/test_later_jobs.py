@@ -90,6 +90,17 @@ def test_each_site_gets_its_own_figures(sites):
     assert later["south"]["rmse"] > 2 * later["north"]["rmse"]
 
 
+@pytest.mark.parametrize("when", ["in the fit", "later"])
+def test_each_site_gets_its_own_thresholds(sites, when):
+    model = fit(opened := sites(), conformal=SPEC["conformal"] | {"within": ["site"] * (when == "in the fit")})
+    if when == "later":
+        assert model.evaluate(table("south", seed=1))["coverage"] < 0.86
+        model = model.calibrate(opened, within=["site"])
+    north, south = (model.evaluate(table(name, seed=1)) for name in NAMES)
+    assert min(north["coverage"], south["coverage"]) > 0.86
+    assert south["interval_width"] > 2 * north["interval_width"]
+
+
 def test_a_later_job_reads_exactly_the_users_whom_the_fit_held_out(sites):
     north, _ = opened = sites("inf", rows=200)
     model = fit(opened, privacy={"epsilon": "inf"})

@@ -38,8 +38,15 @@ class Ranking:
 
     def calibration(self) -> dict[str, Any]:
         """Mean predictions beside mean outcomes, overall and by decile, and the line that would mend them."""
-        overall = self._means(slice(None))
-        tenths = {k: {"rows": part.stop - part.start, **self._means(part, False)} for k, part in self._tenths.items()}
+        overall, total = self._means(slice(None)), self.mass.sum()
+        tenths = {
+            k: {
+                "rows": part.stop - part.start,
+                "share": float(self.mass[part].sum() / total),
+                **self._means(part, False),
+            }
+            for k, part in self._tenths.items()
+        }
         return overall | (self._logistic_line() if self.chances else self._line()) | {"by_decile": tenths}
 
     def discrimination(self) -> dict[str, Any]:

@@ -37,8 +37,8 @@ def evaluate(
     model
         A file from `hedgerow fit`.
     data
-        A CSV, Parquet or xlsx file with the features and the target, best of users who did not train the model.
-        Without one, the model's sites give noisy figures, which are charged to their ledgers.
+        A table: one or more files, a folder, a pattern or a database URL. It needs the target, and should hold users
+        who did not train the model. Without a table, the model's sites give noisy figures, and charge their ledgers.
     by
         A column whose categories or bands each get their own figures, such as sex, age=40,65 or site. May be repeated.
     at
@@ -46,11 +46,12 @@ def evaluate(
     epsilon
         The budget for noisy figures that may be published. It is charged to the model's ledger, if it has one.
     ledger
-        Where the model's ledger is, if it is neither beside the model nor here. With --new-users, it may be another.
+        The model's ledger, if it is not in the model's folder or the working directory. With --new-users, any ledger.
     output
-        A file for a copy of the model that holds the noisy figures, for its model card.
+        Save a copy of the model with the noisy figures, for its model card.
     new_users
-        No user in DATA had any part in the model, so that copy's costs do not add. A ledger is charged in full anyway.
+        Declare that nobody in DATA helped to make the model. The copy's epsilon then does not grow, but a ledger is
+        still charged.
     backend
         A spec whose [backend] says how to reach the sites, if the model's lacks a secret or is out of date.
     as_json
@@ -141,7 +142,14 @@ def figure_lines(figures: Mapping[str, Any]) -> str:
 
 
 def _table(title: str, parts: Mapping[Any, Mapping[str, Any]]) -> list[list[str]]:
-    names = list(dict.fromkeys(name for part in parts.values() for name in part))
+    present = dict.fromkeys(name for part in parts.values() for name in part)
+    names = [
+        each
+        for name in present
+        if not name.endswith("_interval")
+        for each in (name, f"{name}_interval")
+        if each in present
+    ]
     rows = [[str(label), *(_shown(part.get(name, "")) for name in names)] for label, part in parts.items()]
     return [[title, *("95% range" if name.endswith("_interval") else _name(name) for name in names)], *rows]
 

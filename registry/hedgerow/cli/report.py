@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from hedgerow.cli.arguments import USUAL, Data, Reading, check_output, open_data, open_model
+from hedgerow.cli.arguments import USUAL, Data, Reading, check_output, open_data, open_model, partitions
 from hedgerow.cli.terminal import progress_bar, say
 
 
@@ -25,18 +25,19 @@ def report(
     model
         A file from `hedgerow fit`.
     data
-        A CSV, Parquet or xlsx file with the features and the target, best of users who did not train the model.
-        The page describes it exactly. Without it, the page is a model card, which is as private as the model.
+        A table: one or more files, a folder, a pattern or a database URL. It needs the target, and should hold users
+        who did not train the model. The page describes it exactly. Without a table, the page is a model card, which is
+        as private as the model.
     output
         The page to write.
     by
-        A column whose groups get their coverage shown. May be repeated.
+        A column whose categories or bands each get their own figures, such as sex or age=40,65. May be repeated.
     """
     from hedgerow.report import report
 
     check_output(output, model, data)
     loaded = open_model(model)
     with progress_bar("Measuring"):
-        report(loaded, data and open_data(data, reading), output, by=by)
+        report(loaded, data and open_data(data, reading), output, by=partitions([*by]))
     note = "It is as private as the model." if loaded.privacy.private else "Like the model, it is not private."
     say(f"Wrote {output}. {note if data is None else 'It describes this table exactly, and is not private.'}")

@@ -73,7 +73,7 @@ class Evaluation:
 
     @classmethod
     def of_figures(cls, figures: Mapping[str, Any]) -> Self:
-        """The exact figures of `Model.evaluate` in the same form. Subgroups are left out."""
+        """The exact figures of `Model.evaluate` in the same form, with the number of "rows" but without subgroups."""
 
         def exact(numbers: Mapping[str, Any]) -> dict[str, Estimate]:
             return {
@@ -82,11 +82,11 @@ class Evaluation:
                 if isinstance(value, float)
             }
 
-        metrics, positive = exact(figures), figures.get("positive")
+        metrics, positive = exact({**figures, "rows": float(figures["rows"])}), figures.get("positive")
         if positive in figures.get("by_class", ()):
             metrics["positive_coverage"] = exact(figures["by_class"][positive])["coverage"]
         bands = [
-            Band(part["rows"] / figures["rows"], part["predicted"], exact(part)["observed"])
+            Band(part.get("share", part["rows"] / figures["rows"]), part["predicted"], exact(part)["observed"])
             for part in figures.get("by_decile", {}).values()
         ]
         return cls(

@@ -44,7 +44,9 @@ def budget(privacy: Privacy) -> h.Element | None:
         ]
         for release in privacy.releases
     ]
-    releases = folded("Every release, from which epsilon can be recomputed", table(header, rows, "plain"))
+    releases = folded(
+        "Every release, from which epsilon can be recomputed", table(header, rows, "plain"), appendix=True
+    )
     return section("Where the privacy budget went", h.p[note], h.div(".flow")[charts], releases)
 
 

@@ -86,7 +86,7 @@ def lines(
         for right, span in zip(x, spans, strict=False):
             yield span and path([at(across.place(right), up.place(end)) for end in span], "span ink0")
         for index, values in enumerate(series.T):
-            points = [at(across.place(right), up.place(above)) for right, above in zip(x, values, strict=True)]
+            points = [at(across.place(right), up.place(above)) for right, above in _above(x, values, up.low)]
             yield path(points, f"curve ink{index}")
             if diagonal or len(points) < 3:
                 yield [h.circle(cx=x, cy=y, r="3.5", class_=f"ink{index}") for x, y in points]
@@ -96,6 +96,15 @@ def lines(
 
 def legend(labels: Sequence[h.Node]) -> h.Element:
     return h.ul(".legend")[[h.li[h.i(class_=f"ink{index}"), label] for index, label in enumerate(labels)]]
+
+
+def _above(x: Floats, y: Floats, floor: float) -> Iterator[tuple[float, float]]:
+    """The points of a line, which runs along the `floor` wherever it would fall below it."""
+    for k in range(len(x)):
+        if k and (y[k - 1] < floor) != (y[k] < floor):
+            yield x[k - 1] + (x[k] - x[k - 1]) * (floor - y[k - 1]) / (y[k] - y[k - 1]), floor
+        if y[k] >= floor:
+            yield x[k], y[k]
 
 
 def _part(share: float) -> str:

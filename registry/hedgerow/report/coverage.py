@@ -8,54 +8,75 @@ import htpy as h
 import numpy as np
 
 from hedgerow.evaluation.coverage import UserCoverage
+from hedgerow.evaluation.estimates import Estimate
+from hedgerow.model import Model
 from hedgerow.report.axes import Axis, number, percent, round_percent
 from hedgerow.report.charts import Row, bars, dots
-from hedgerow.report.evidence import Breakdown, Evidence
+from hedgerow.report.evidence import Evidence
 from hedgerow.report.markup import figure, named
 from hedgerow_core import Floats
 from hedgerow_core.calibration import MISCOVERAGE
 
-Part: TypeAlias = tuple[h.Node, Mapping[str, Any]]
+Part: TypeAlias = tuple[h.Node, Estimate, float]  # A label, its coverage, and how many rows or users it has.
 
 _MOST_PARTS = 30
 _MOST_BARS = 8
-_SIZES = (0, 1, 2, 3, 4, 5, 6, 11, 21, 51, 101)  # where each bar of set sizes starts
+_SIZES = (0, 1, 2, 3, 4, 5, 6, 11, 21, 51, 101)  # Each bar of set sizes starts at one of these.
 
 
 def coverage(evidence: Evidence) -> Iterator[h.Element]:
     model, outcomes, figures = evidence.model, evidence.outcomes, evidence.figures
     if (calibration := model.calibration) is None or outcomes.coverage is None:
         return
-    users = UserCoverage(outcomes.coverage, model.schema, outcomes.rows.user, calibration.promise.cover == "user")
-    guarantee = calibration.guarantee
-    guarantee = guarantee if guarantee and guarantee.loss == MISCOVERAGE else None
-    goal, within = (1 - guarantee.alpha, guarantee.within) if guarantee else (None, None)
+    goal, guarantee = promised_level(model), calibration.guarantee
     if calibration.for_numbers:
-        yield _chart("Coverage by predicted value", _by_prediction(users, outcomes.predictions[:, 0]), goal)
-        yield _widths(outcomes.coverage.sizes)
-    else:
-        if parts := figures["by_class"]:
-            own = dict(zip(model.schema.classes or (), (guarantee and guarantee.alphas) or (), strict=False))
-            goals = [{"goal": 1 - own[label]} if own else {} for label in parts]
-            named_parts: list[Part] = [
-                (named(label), parts[label] | each) for label, each in zip(parts, goals, strict=True)
-            ]
-            yield _chart("Coverage by class", named_parts, goal, within == "class")
-        yield _sizes(figures)
-    for place, breakdown in enumerate(evidence.breakdowns):
-        title = h.span["Coverage by ", named(breakdown.column)]
-        promised = within == "group" and "group" in calibration.needs and place == 0
-        yield _chart(title, _by_group(users, breakdown), goal, promised)
+        users = UserCoverage(outcomes.coverage, model.schema, outcomes.rows.user, calibration.promise.cover == "user")
+        yield coverage_chart("Coverage by predicted value", _by_prediction(users, outcomes.predictions[:, 0]), goal)
+        if "interval_width" in figures:
+            yield _widths(outcomes.coverage.sizes)
+        return
+    if parts := figures["by_class"]:
+        alphas = dict(zip(model.schema.classes or (), (goal and guarantee and guarantee.alphas) or (), strict=False))
+        goals, each = [1 - alphas[label] for label in parts if alphas], bool(guarantee and guarantee.within == "class")
+        yield coverage_chart("Coverage by class", [_part(named(k), parts[k]) for k in parts], goal, each, goals=goals)
+    yield _sizes(figures)
 
 
-def _chart(title: h.Node, parts: Sequence[Part], goal: float | None, promised: bool = False) -> h.Element:
-    """The largest parts, each with its 95% interval. A part may have a "goal" of its own."""
-    largest = sorted(sorted(range(len(parts)), key=lambda k: -parts[k][1]["rows"])[:_MOST_PARTS])
+def promised_level(model: Model) -> float | None:
+    guarantee = model.calibration and model.calibration.guarantee
+    return 1 - guarantee.alpha if guarantee and guarantee.loss == MISCOVERAGE else None
+
+
+def worst_slice(evidence: Evidence) -> h.Element | None:
+    """A line on the worst-covered slice, which is a warning if that is clearly below the promised level."""
+    if not (worst := evidence.figures.get("worst_slice")):
+        return None
+    (low, high), goal = worst["coverage_interval"], promised_level(evidence.model)
+    return h.p(class_="notice" if high < (goal or 0) else None)[
+        "The worst-covered slice is ",
+        named(worst["feature"]),
+        ": ",
+        named(worst["slice"]),
+        f", with {percent(worst['coverage'])} of {worst['rows']:,} rows",
+        f" ({percent(low)} to {percent(high)}, allowing for the search).",
+    ]
+
+
+def coverage_chart(
+    title: h.Node,
+    parts: Sequence[Part],
+    goal: float | None,
+    promised: bool = False,
+    unit: str = "rows",
+    goals: Sequence[float] = (),
+) -> h.Element:
+    """The largest parts, each with its 95% interval, against the `goal` or else their own `goals`."""
     rows = []
-    for label, part in (parts[k] for k in largest):
-        share, (low, high), own = part["coverage"], part["coverage_interval"], part.get("goal", goal)
-        rows.append(Row(label, [share], [percent(share), f"{part['rows']:,}"], (low, high), high < (own or 0), own))
-    axis = Axis.around([(goal or 1) - 0.03, 1, *(row.span[0] for row in rows if row.span)], shares=True)
+    for k in sorted(sorted(range(len(parts)), key=lambda k: -parts[k][2])[:_MOST_PARTS]):
+        (label, share, count), own = parts[k], goals[k] if goals else goal
+        cells = [percent(share.value), f"{count:,.0f}"]
+        rows.append(Row(label, [share.value], cells, (share.low, share.high), share.high < (own or 0), own))
+    axis = Axis.around([min([goal or 1, *goals]) - 0.03, 1, *(row.span[0] for row in rows if row.span)], shares=True)
     caption = "No coverage is promised."
     if goal is not None:
         level = round_percent(goal) if all(row.goal == goal for row in rows) else "the level"
@@ -63,19 +84,17 @@ def _chart(title: h.Node, parts: Sequence[Part], goal: float | None, promised: b
     caption += " Bands are 95% intervals" + ("; red is clearly below." if any(row.alarming for row in rows) else ".")
     if len(parts) > _MOST_PARTS:
         caption += f" Only the {_MOST_PARTS} largest are shown."
-    return figure(title, caption, dots(rows, axis, ["covered", "rows"]))
+    return figure(title, caption, dots(rows, axis, ["covered", unit]))
 
 
-def _by_group(users: UserCoverage, breakdown: Breakdown) -> list[Part]:
-    labels = breakdown.labels
-    parts = users.by(np.nan_to_num(breakdown.codes, nan=len(labels)), range(len(labels) + 1))
-    return [(named(labels[k]) if k < len(labels) else h.em["missing or unknown"], part) for k, part in parts.items()]
+def _part(label: h.Node, figures: Mapping[str, Any]) -> Part:
+    return label, Estimate(figures["coverage"], *figures["coverage_interval"]), figures["rows"]
 
 
 def _by_prediction(users: UserCoverage, values: Floats) -> list[Part]:
     fifth = np.searchsorted(np.quantile(values, [0.2, 0.4, 0.6, 0.8]), values)
     return [
-        (_between(float(values[fifth == k].min()), float(values[fifth == k].max())), part)
+        _part(_between(float(values[fifth == k].min()), float(values[fifth == k].max())), part)
         for k, part in users.by(fifth, range(5)).items()
     ]
 

@@ -1,14 +1,14 @@
-"""Each feature's effect, as partial dependence (Friedman 2001). It needs only predictions, so any model has one."""
+"""Each feature's missing values, and its effect as partial dependence (Friedman 2001), which any model has."""
 
 import attrs
 import htpy as h
 import numpy as np
 
 from hedgerow.model import Model
-from hedgerow.report.axes import Axis
-from hedgerow.report.charts import Row, dots, legend, lines
+from hedgerow.report.axes import Axis, risk
+from hedgerow.report.charts import Row, bars, dots, legend, lines
 from hedgerow.report.markup import figure, folded, listed, named, section
-from hedgerow_core import EXPOSURE, Array, Column, Floats, Singles, traits
+from hedgerow_core import EXPOSURE, Array, Column, FeatureDistribution, Floats, Singles, traits
 from hedgerow_core.learning import predict_rows
 
 _TITLE = "What moves the predictions"
@@ -19,6 +19,7 @@ _IN_VIEW = 12
 _ROWS = 400
 _DRAWN_ROWS = 2000
 _RARE = 0.25
+_CLEAR = 4  # A count of so many standard deviations of its noise is taken to be real.
 _CELLS = 3e8  # At most this many are predicted in all, so a wide table gets fewer rows.
 
 
@@ -39,7 +40,7 @@ def effects(model: Model, features: Singles | None) -> h.Element:
         if not (distributions := traits.Predictor.of(model.predictor).distributions):
             note = "This model does not hold how its features were distributed, so only a report on a table shows this."
             return section(_TITLE, h.p[note])
-        features = np.column_stack([each.draw(_DRAWN_ROWS, rng) for each in distributions])
+        features = np.column_stack([_drawn(each, rng) for each in distributions])
     count = min(int(np.clip(_CELLS / (_POINTS * features.shape[1] ** 2), 8, _ROWS)), len(features))
     sample = features[rng.choice(len(features), count, replace=False)]
     shown, copies = _shown_outputs(model, sample), np.tile(sample, (_POINTS, 1))
@@ -70,6 +71,49 @@ def effects(model: Model, features: Singles | None) -> h.Element:
     if idle := [effect.column.name for effect in found if not effect.strength]:
         content.append(h.p["No effect among these values: ", listed(idle, len(idle)), "."])
     return section(_TITLE, *content)
+
+
+def _drawn(distribution: FeatureDistribution, rng: np.random.Generator) -> Singles:
+    """Values of a feature. If two narrow bins hold all that is not noise, the feature is taken to have two values."""
+    values, counts, edges = distribution.draw(_DRAWN_ROWS, rng), distribution.counts, distribution.edges
+    clear = counts > _CLEAR * distribution.noise
+    if clear.sum() != 2 or counts[~clear].sum() > 3 * distribution.noise * np.sqrt((~clear).sum()):
+        return values
+    low, high = edges[:-1][clear], edges[1:][clear]
+    middle = low / 2 + high / 2
+    if (high - low).max() > max(np.ptp(middle) / 5, distribution.discrete):
+        return values
+    pair = np.where((low <= middle.round()) & (middle.round() <= high), middle.round(), middle)
+    return np.where(np.isnan(values), values, rng.choice(pair, len(values), p=counts[clear] / counts[clear].sum()))
+
+
+def missing(model: Model, features: Singles | None) -> h.Element | None:
+    """The share of each feature that is missing: in a table's `features`, or else as training counted it."""
+    distributions, names = (
+        traits.Predictor.of(model.predictor).distributions,
+        [each.name for each in model.schema.features],
+    )
+    if features is not None:
+        shares, errors, note = np.isnan(features).mean(axis=0), np.zeros(len(names)), "Of this table's rows."
+    elif distributions:
+        counts, noise = np.array([[each.missing, each.noise] for each in distributions]).T
+        users = np.maximum(np.median([each.counts.sum() + each.missing for each in distributions]), 1)
+        shares, errors, note = np.clip(counts / users, 0, 1), noise / users, "Of the users who trained the model."
+    else:
+        return None
+    seen, rows = shares > (_CLEAR - 1) * errors, []
+    for k in sorted(np.flatnonzero(seen), key=lambda k: -shares[k]):
+        rows.append(
+            Row(named(names[k]), [shares[k]], [risk(shares[k]), f"± {risk(1.96 * errors[k])}" if errors[k] else ""])
+        )
+    note += " A category that the model does not know counts as missing. "
+    rest, bound = [names[k] for k in np.flatnonzero(~seen)], min((shares + 1.96 * errors)[~seen].max(initial=0), 1)
+    verdict = f"Too little to tell from noise, and under {risk(bound)}, is missing" if bound else "Nothing is missing"
+    charts = [figure("Share missing", None, bars(rows[:_IN_VIEW]))] if rows else []
+    if rows[_IN_VIEW:]:
+        charts.append(folded(f"Less often missing ({len(rows) - _IN_VIEW:,})", bars(rows[_IN_VIEW:])))
+    others = bool(rest) and [verdict, " in ", listed(rest) if rows else "any feature", "."]
+    return section("Missing values", h.p[note, others], h.div(".flow")[charts])
 
 
 def _predictions(model: Model, features: Singles) -> Floats:
@@ -117,6 +161,11 @@ def _values(held: Array, column: Column) -> tuple[Array, Array]:
 
 def _chart(effect: _Effect, axis: Axis) -> h.Element:
     title, labels = named(effect.column.name), effect.column.categories
+    if labels is None and len(effect.values) == 2:
+        pairs = zip(effect.values.tolist(), effect.means, strict=True)
+        return figure(
+            title, None, dots([Row(h.span[effect.column.text(value)], means) for value, means in pairs], axis)
+        )
     if labels is None:
         x = effect.values.astype(np.float64)
         return figure(title, None, lines(x, effect.means, attrs.evolve(Axis.around(x), dates=effect.column.date), axis))

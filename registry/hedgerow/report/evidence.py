@@ -1,54 +1,54 @@
 """A model and a table, read and scored once."""
 
-from collections.abc import Sequence
 from typing import Any, Self
 
 import attrs
-import numpy as np
 
-from hedgerow.evaluation.exact import exact_figures
+from hedgerow.evaluation.estimates import Breakdown, Evaluation
+from hedgerow.evaluation.exact import exact_figures, subgroup_figures
 from hedgerow.evaluation.outcomes import Outcomes
+from hedgerow.evaluation.subgroups import Subgroups, read_subgroups
 from hedgerow.model import Model
-from hedgerow.tables import read_rows
-from hedgerow_core import Array, Column, HedgerowError, Label
+from hedgerow.spec.evaluation import load_subgroups
+from hedgerow_plugins.calibrators.subgroups import By
 
+MOST_GROUPS = 30
 _FEATURES_AS_GROUPS = 2
 
 
 @attrs.frozen(eq=False)
-class Breakdown:
-    """Each row's group, as a position in `labels`, or NaN."""
-
-    column: str
-    codes: Array
-    labels: Sequence[Label]
-
-
-@attrs.frozen(eq=False)
 class Evidence:
-    """`figures` are those of `Model.evaluate`. Coverage is shown for the groups of each of the `breakdowns`."""
+    """`figures` are those of `Model.evaluate`, and `results` are the same with those of the largest subgroups."""
 
     model: Model
     outcomes: Outcomes
     figures: dict[str, Any]
-    breakdowns: list[Breakdown]
+    results: Evaluation
 
     @classmethod
-    def of(cls, model: Model, table: Any, by: Sequence[str]) -> Self:
-        schema = model.schema
-        if by and model.calibration is None:
-            raise HedgerowError("this model has no sets or intervals, so there is no coverage to show by group")
-        asked = {f"by {name}": (Column(name, "category"),) for name in by}
-        rows = read_rows(table, attrs.evolve(schema, context=schema.context | asked))
-        groups = [Breakdown(c.name, rows.context["group"], c.categories or ()) for c in schema.context.get("group", ())]
-        codes = {name: np.where(each < 0, np.nan, each) for name, each in rows.codes.items()}
-        groups += [Breakdown(name, codes[name], rows.labels[name]) for name in dict.fromkeys(by)]
-        features = [
-            Breakdown(column.name, rows.features[:, j], column.categories)
-            for j, column in enumerate(schema.features)
-            if len(column.categories or ()) > 1 and column.categories
-        ]
-        features.sort(key=lambda breakdown: len(breakdown.labels))
-        outcomes = Outcomes.of(model.predictive_parts, rows)
-        figures = exact_figures(schema, model.predictive_parts, outcomes)
-        return cls(model, outcomes, figures, groups or features[:_FEATURES_AS_GROUPS])
+    def of(cls, model: Model, table: Any, by: Any) -> Self:
+        schema, parts = model.schema, model.predictive_parts
+        rows, columns = read_subgroups(table, schema, model.predictor, _columns(model, by))
+        figures = exact_figures(schema, parts, outcomes := Outcomes.of(parts, rows))
+
+        def breakdown(column: Subgroups) -> Breakdown:
+            found = subgroup_figures(schema, parts, outcomes, figures, column, MOST_GROUPS)
+            metrics = (
+                Evaluation.of_figures(found[label]).metrics if label in found else {}
+                for label in column.partition.labels
+            )
+            return Breakdown(column.partition, tuple(metrics))
+
+        return cls(
+            model, outcomes, figures, attrs.evolve(Evaluation.of_figures(figures), by=tuple(map(breakdown, columns)))
+        )
+
+
+def _columns(model: Model, by: Any) -> list[By]:
+    """Calibration's groups, then those of `by`. Failing both, the features with the fewest categories."""
+    schema, named = model.schema, [By(column.name) for column in model.schema.context.get("group", ())]
+    named += [*load_subgroups(None, model.spec, model._registry), *load_subgroups(by, model.spec, model._registry)]
+    features = sorted(
+        (c for c in schema.features if len(c.categories or ()) > 1), key=lambda c: len(c.categories or ())
+    )
+    return [*{each.name: each for each in named}.values()] or [By(c.name) for c in features[:_FEATURES_AS_GROUPS]]

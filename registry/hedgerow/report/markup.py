@@ -28,5 +28,6 @@ def figure(title: h.Node, caption: h.Node, *content: h.Node) -> h.Element:
     return h.figure[h.figcaption[h.h3[title], caption and h.p[caption]], content]
 
 
-def folded(title: str, *content: h.Node) -> h.Element:
-    return h.details[h.summary[title], content]
+def folded(title: str, *content: h.Node, appendix: bool = False) -> h.Element:
+    """Content that opens on a click. It is printed, unless it is an `appendix`."""
+    return h.details(class_={"appendix": appendix})[h.summary[title], content]

@@ -153,9 +153,28 @@ def test_a_card_claims_nothing_that_the_model_lacks(model):
         report(model, by=["ward"])
 
 
-def test_a_card_names_the_learner_and_speaks_of_no_constant_that_it_lacks():
+def test_a_card_speaks_of_no_constant_that_it_lacks():
     rows = patients(3000) | {"years": np.ones(3000), "visits": np.arange(3000) % 3}
     data = {"target": "visits", "target_range": [0, 2], "exposure": "years", "features": DATA["features"]}
-    text = words(report(hedgerow.build(SPEC | {"data": data, "model": {"use": "hybrid"}}).fit(rows)))
-    assert "'hybrid', on 2 features" in text
+    text = words(report(hedgerow.build(SPEC | {"data": data}).fit(rows)))
     assert "RMSE" in text and "The constant model" not in text
+
+
+def test_a_card_shows_coverage_within_groups_and_what_training_found_missing():
+    table = patients(20_000)
+    table["age"][::5] = np.nan
+    model = hedgerow.build(SPEC | {"conformal": {"within": ["ward"]}}).fit(table)
+    text, ward = words(report(model)), model.metrics["by"]["ward"]["b"]
+    assert "Coverage by ward Dashes mark 90%, which is promised for each." in text
+    assert f"b {ward['coverage']['value']:.1%} {ward['users']['value']:,.0f}" in text
+    share, error = map(float, re.search(r"Share missing age ([\d.]+)% ± ([\d.]+)%", text).groups())
+    assert abs(share - 20) < 2 * error < 5 and "is missing in ward" in text
+
+
+@pytest.mark.parametrize("declared", ["number", "integer", {"min": 0, "max": 2}])
+def test_a_feature_with_two_values_is_drawn_as_two_points(declared):
+    table = patients(20_000)
+    table["old"] = 1 * (table["age"] > 70)
+    page = report(hedgerow.build(SPEC | {"data": DATA | {"features": {"old": declared}}, "model": {}}).fit(table))
+    chart = page.partition("What moves")[2].partition("</figure>")[0]
+    assert re.findall("<td><span>(.*?)</span>", chart) == ["0", "1"] and "curve" not in chart

@@ -39,6 +39,7 @@ onload = () => document.body.textContent = JSON.stringify([...document.querySele
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
     charts: all("figure:has(svg)")
       .map(figure => Math.min(...[...figure.querySelectorAll("svg")].map(svg => box(svg).width))),
+    tiles: Math.max(...all(".verdicts, .figures").map(part => box(part).bottom)),
     astray: all("svg *, figure bdi").filter(mark => !inside(box(mark), box(mark.closest("figure")))).length,
     ink: frame.contentWindow.getComputedStyle(page.querySelector(".curve")).stroke,
   };
@@ -119,6 +120,10 @@ def test_a_browser_draws_every_chart_inside_its_card_on_wide_and_narrow_screens(
         assert page["ink"] == "rgb(36, 105, 75)"
 
 
+def test_the_promises_and_the_main_figures_fit_on_the_first_screen(rendered):
+    assert max(page["tiles"] for page in rendered if page["name"] != "hostile") < 800
+
+
 def test_a_browser_shows_users_markup_as_text_and_has_nothing_to_fetch(rendered):
     assert not any(page["foreign"] for page in rendered)
     text = next(page["text"] for page in rendered if page["name"] == "hostile")
@@ -147,8 +152,9 @@ def test_coverage_is_shown_by_any_column_with_its_missing_cells(model):
 
 
 def test_a_chart_of_very_many_groups_shows_a_few_and_says_so(model):
-    chart = report(model, TEST, by=["customer"]).partition("customer")[2].partition("</figure>")[0]
-    assert "Only the 30 largest are shown" in chart
+    page = report(model, TEST.with_columns(name=pl.format("n{}", "customer")), by=["name"])
+    chart = page.partition("Coverage by <bdi")[2].partition("</figure>")[0]
+    assert "Only the 30 largest are shown" in page
     assert chart.count("<circle") == 30
 
 
@@ -165,6 +171,17 @@ def test_a_part_that_is_clearly_undercovered_is_marked(model, pages):
     missed = TEST.filter(~model.predict_set(TEST)[:, 0]).with_columns(outcome=pl.lit("stays"))
     assert 'class="alarm"' in report(model, missed)
     assert 'class="alarm"' not in report(model, TEST.filter(model.predict_set(TEST)[:, 0], outcome="stays"))
+
+
+def test_subgroups_missing_values_and_the_worst_slice_are_those_of_the_table(model):
+    table = TEST.with_columns(bill=pl.when(pl.int_range(len(TEST)) % 4 > 0).then("bill"))
+    figures, text = model.evaluate(table, by=[{"age": [50]}]), words(report(model, table, by=[{"age": [50]}]))
+    young, old = figures["by"]["age"].values()
+    assert f"under 50 {young['accuracy']:.1%} 50 and over {old['accuracy']:.1%}" in text
+    assert f"Share missing bill {table['bill'].null_count() / len(table):.1%}" in text
+    assert (
+        "The worst-covered slice is {feature} : {slice} , with {coverage:.1%}".format(**figures["worst_slice"]) in text
+    )
 
 
 def test_the_budget_is_shown_by_purpose_as_the_ledger_has_it(model, pages):
@@ -194,6 +211,8 @@ def test_each_sort_of_model_gets_its_own_charts(pages):
     assert shown["numbers"] == [False, False, True, False, True]
     assert shown["imported"] == [False, False, False, True, False]
     assert "No coverage is promised" in pages["imported"]
+    assert [name for name, page in pages.items() if "Net benefit" in page] == ["imported"]
+    assert [name for name, page in pages.items() if "Lorenz curve" in page] == ["numbers"]
 
 
 def test_effects_come_strongest_first_and_run_the_way_that_the_model_does():

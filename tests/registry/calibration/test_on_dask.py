@@ -27,6 +27,7 @@ def address():
         (stored_models.YES_NO, {"decision": {"positive": "yes", "precision": 0.8}, "conformal": {}}),
         (stored_models.COLOUR, {"conformal": {"calibrator": COSTS, "score": {"use": "raps", "tune": True}}}),
         (stored_models.PAY, {"conformal": {"calibrator": "online"}}),
+        (stored_models.YES_NO, {"conformal": {"within": ["age", "job", "pay", "colour"], "alpha": 0.4}}),
     ],
 )
 def test_dask_gives_the_same_answers(target, sections, address):

@@ -102,7 +102,7 @@ def _calibrated_outputs(
         outputs = onnx_op("Log", onnx_op("Max", outputs, 1e-300))
     if (constant := _constant_thresholds(model, calibration)) is None:
         context = {
-            role: inputs.encode(model.schema.context[role], UNKNOWN if role.startswith(WITHIN) else np.nan)
+            role: inputs.encode(model.schema.context[role], float(UNKNOWN) if role.startswith(WITHIN) else np.nan)
             for role in calibration.needs
         }
         thresholds = onnx_of(calibration.thresholds, OnnxCases(outputs, context), calibration.promise)

@@ -6,6 +6,7 @@ gradient is each group's misses beyond alpha, so it is solved by stochastic appr
 
 import math
 from collections.abc import Sequence
+from typing import Literal, TypeAlias
 
 import attrs
 import numpy as np
@@ -23,13 +24,16 @@ from hedgerow_core import (
     Rows,
 )
 from hedgerow_plugins.calibrators.edges import coarse_edges, estimate_tails, falling_sums
-from hedgerow_plugins.calibrators.groups import Everyone
+from hedgerow_plugins.calibrators.groups import Everyone, OfClass
 from hedgerow_plugins.calibrators.running import code
 from hedgerow_plugins.calibrators.sample import SCORE_EDGES, Sample
 from hedgerow_plugins.calibrators.source import Source
 from hedgerow_plugins.calibrators.statistics import ScoreCounts
 from hedgerow_plugins.calibrators.subgroups import WITHIN, Partition
 from hedgerow_plugins.calibrators.within import Offsets
+
+# Offsets are "free", or "balance" each other and leave their level to those that are, or only "raise" thresholds.
+_Rule: TypeAlias = Literal["free", "balance", "raise"]
 
 # These were chosen by simulating 500 to 50,000 users in independent and in correlated groups. The optimum is flat.
 _STEPS, _EXACT_STEPS = 8, 12
@@ -42,71 +46,73 @@ _SURVEY_EDGES, _SURVEY_ROUNDS = 63, 2
 
 @attrs.frozen(eq=False)
 class ExcessMisses:
-    """For each group of each grouping, its misses at one `threshold` of the shifted score, less those that are allowed.
+    """Each group's misses at one `threshold` of the shifted score, less those that are allowed.
 
-    `alphas` has the share that is allowed in each group of the first grouping. Without them, users are counted.
+    The groups are the calibrator's `own`, or else those of all partitions. `alphas` has the share that is allowed in
+    each of the former. Without them, users are counted.
     """
 
     source: Source
     offsets: Offsets
+    own: bool
     threshold: float = 0.0
     alphas: tuple[float, ...] = ()
 
+    @property
+    def groupings(self) -> tuple[Grouping, ...]:
+        return self.offsets.groupings[:1] if self.own else self.offsets.groupings[1:]
+
     def layout(self) -> Layout:
         bound = max((max(alpha, 1 - alpha) for alpha in self.alphas), default=1.0)
-        return Layout(bound, cells=tuple(each.count + 1 for each in self.offsets.groupings))
+        return Layout(bound, cells=tuple(each.count + 1 for each in self.groupings))
 
     def contribute(self, rows: Rows) -> Contribution:
         cases, labels, scores = self.source.kept_scores(rows)
-        groupings, values = self.offsets.groupings, self.source.weights(rows) / rows.user_sizes()
-        groups = [np.broadcast_to(each.assign(cases, labels)[:, 0], len(rows)) for each in groupings]
+        values = (self.source.weights(rows) / rows.user_sizes())[:, None]
         if self.alphas:
-            missed = self.offsets.shift(scores, -self.offsets.of(cases, labels)[:, 0]) > self.threshold
-            values = values * (missed - np.array(self.alphas)[groups[0]])
-        return Contribution(values[:, None], cells=(np.column_stack(groups) + 1).astype(np.uint16))
-
-    def by_grouping(self, answer: Answer) -> list[Floats]:
-        """The answer for each grouping, without the rows that are in none of its groups."""
-        return [each[1:] for each in np.split(answer.total.ravel(), np.cumsum(self.layout().cells)[:-1])]
+            missed = self.offsets.shifted(scores[:, None], cases, labels, self.groupings[0]) > self.threshold
+            values = values * (missed - np.array(self.alphas)[self.offsets.groupings[0].assign(cases, labels)])
+        groups = [np.broadcast_to(each.assign(cases, labels), values.shape) for each in self.groupings]
+        return Contribution(values, cells=(np.hstack(groups) + 1).astype(np.uint16))
 
 
-def fit_offsets(sample: Sample, own: Grouping, partitions: Sequence[Partition]) -> Offsets:
+def _ask(users: Population, own: ExcessMisses, share: float, name: str) -> tuple[list[Floats], float]:
+    """The statistic for every grouping, without the rows that are in none of its groups, and its noise."""
+    statistics, count = [own, attrs.evolve(own, own=False)], len(own.offsets.groupings)
+    questions = [(each, share * len(each.groupings) / count) for each in statistics]
+    answers = users.ask_all(questions, name, Purpose.THRESHOLDS)
+    ends = np.cumsum([each.count + 1 for each in own.offsets.groupings])
+    totals = np.split(np.concatenate([each.total.ravel() for each in answers]), ends[:-1])
+    return [each[1:] for each in totals], answers[0].sigma
+
+
+def fit_offsets(sample: Sample, own: Grouping, partitions: Sequence[Partition], likeliest: bool) -> Offsets:
     """Offsets for the calibrator's `own` groups and for the `partitions`, for all the budget that is left."""
     users, source, promise = sample.gate, sample.source, sample.promise
-    groupings = (own if own.count else Everyone(), *partitions)
-    offsets = Offsets(groupings, tuple(np.zeros(each.count) for each in groupings), *source.scorer.traits.range)
+    groupings, (low, high) = (own if own.count else Everyone(), *partitions), source.scorer.traits.range
+    offsets = Offsets(groupings, tuple(np.zeros(each.count) for each in groupings), low, high, likeliest)
     alphas = promise.alphas or (promise.alpha,) * groupings[0].count
-    coarse, counting = (
-        coarse_edges(offsets.low, offsets.high, SCORE_EDGES, users.schema.target),
-        ExcessMisses(source, offsets),
-    )
-    rough, counted = users.ask_all(
-        [
-            (ScoreCounts(sample.grouped(groupings[0]), coarse[None]), _START_SHARE * users.remaining),
-            (counting, _SIZES_SHARE * users.remaining),
-        ],
-        "scores and sizes of groups",
-        Purpose.THRESHOLDS,
-    )
-    sizes = [np.maximum(each, 0.0) for each in counting.by_grouping(counted)]
+    coarse = coarse_edges(low, high, SCORE_EDGES, users.schema.target)
+    counts = ScoreCounts(sample.grouped(groupings[0]), coarse[None])
+    rough = users.ask(counts, _START_SHARE * users.remaining, "score range", Purpose.THRESHOLDS)
+    sizes, _ = _ask(users, ExcessMisses(source, offsets, True), _SIZES_SHARE * users.remaining, "sizes of groups")
     threshold, start, scale = _start(offsets, coarse, rough, alphas, sizes[0])
-    # Each group's expected misses fall by its `slope` as the log odds of a miss fall by 1.
-    slopes = [each * promise.alpha * (1 - promise.alpha) for each in sizes]
-    slopes[0] = sizes[0] * np.multiply(alphas, np.subtract(1, alphas))
-    solvers = [_Solver(each, centred=bool(place)) for place, each in enumerate(slopes)]
+    # Where classes have thresholds and the likeliest is added, most groups are covered already, and need no offset.
+    rule: _Rule = "raise" if likeliest and isinstance(own, OfClass) else "balance"
+    solvers = [_Solver(sizes[0].clip(0) * alphas * np.subtract(1, alphas), "free")]
+    solvers += [_Solver(each.clip(0) * promise.alpha * (1 - promise.alpha), rule) for each in sizes[1:]]
 
     def current() -> Offsets:
         first, *others = (scale * solver.values for solver in solvers)
         return attrs.evolve(offsets, values=(start + first, *others))
 
-    steps = min(
-        _STEPS if users.private else _EXACT_STEPS, _EXACT_STEPS if users.rounds_left is None else users.rounds_left
-    )
+    steps = _STEPS if users.private else _EXACT_STEPS
+    steps = steps if users.rounds_left is None else min(steps, users.rounds_left)
     for left in range(steps, 0, -1):
-        statistic = ExcessMisses(source, current(), threshold, alphas)
-        answer = users.ask(statistic, users.remaining / left, "misses by group", Purpose.THRESHOLDS)
-        for solver, excess in zip(solvers, statistic.by_grouping(answer), strict=True):
-            solver.step(excess, answer.sigma**2 / steps)
+        statistic = ExcessMisses(source, current(), True, threshold, alphas)
+        excesses, sigma = _ask(users, statistic, users.remaining / left, "misses by group")
+        for solver, excess in zip(solvers, excesses, strict=True):
+            solver.step(excess, sigma**2 / steps)
     for solver in solvers[1:]:
         solver.shrink()
     return current()
@@ -131,13 +137,13 @@ def _start(
 
 @attrs.define(eq=False)
 class _Solver:
-    """The offsets of one grouping, in log odds of a miss. If `centred`, their common level is left to another.
+    """The offsets of one grouping, in log odds of a miss. As those fall by 1, each group's misses fall by its slope.
 
     A group's steps get shorter each time that they change direction (Kesten 1958), which averages out the noise.
     """
 
     slopes: Floats
-    centred: bool
+    rule: _Rule
     values: Floats = attrs.Factory(lambda self: np.zeros(len(self.slopes)), takes_self=True)
     _turns: Floats | float = 0.0
     _last: Floats | float = 0.0
@@ -146,13 +152,15 @@ class _Solver:
     def step(self, excess: Floats, noise: float) -> None:
         """A Newton step under a Gaussian prior. `noise` is the variance that all steps together leave in the excess."""
         slopes = self.slopes
-        if self.centred:
+        if self.rule == "balance":
             excess = excess - slopes * excess.sum() / max(slopes.sum(), 1.0)
         self._variances = slopes + noise + 1
         ridge = self._variances / _PRIOR**2
         step = (slopes * excess - ridge * self.values) / (slopes**2 + ridge)
         self._turns, self._last = self._turns + (step * self._last < 0), step
         self.values = self.values + np.clip(step, -_LONGEST_STEP, _LONGEST_STEP) / (1 + self._turns)
+        if self.rule == "raise":
+            self.values = self.values.clip(0)
 
     def shrink(self) -> None:
         """Move the offsets toward 0 by as much of their spread as chance explains (James and Stein 1961)."""

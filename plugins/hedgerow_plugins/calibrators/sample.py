@@ -25,7 +25,7 @@ from hedgerow_core import (
 from hedgerow_core.privacy.mechanism import require_gaussian
 from hedgerow_plugins.calibrators.bounds import Weighting
 from hedgerow_plugins.calibrators.edges import coarse_edges, estimate_tails, fine_edges
-from hedgerow_plugins.calibrators.groups import ByGroup, Everyone, split
+from hedgerow_plugins.calibrators.groups import ByGroup, Everyone, OfClass, split
 from hedgerow_plugins.calibrators.losses import LossCounts, LossSteps
 from hedgerow_plugins.calibrators.noisy import TailCounts
 from hedgerow_plugins.calibrators.ranking import Ranking
@@ -40,6 +40,7 @@ from hedgerow_plugins.calibrators.within import Offsets, Within, asked_of
 _Parts: TypeAlias = list[tuple[Thresholds, ...]]
 
 _LOCATING_SHARE, _LEAST_LOCATING_SHARE = 0.2, 0.05
+_CLASS_RARITY = 8  # A rare class's threshold bears on every row's set, so classes weigh as so many groups at least.
 _LARGE = 1.5  # A large group has so many times an even share of the users.
 SCORE_EDGES, _LOSS_EDGES = 511, 127  # of the first round; a loss takes memory for each row and edge
 
@@ -134,6 +135,8 @@ class Sample:
         promise = asked_of(scores.grouping, self.promise)
         alphas = promise.alphas or [promise.alpha] * scores.grouping.count
         groups = max(len(alphas) - isinstance(scores.grouping, Partition), 1)  # Missing values are seldom a group.
+        if isinstance(scores.grouping, OfClass):
+            groups = max(groups, _CLASS_RARITY)
         return _Question(functools.partial(ScoreCounts, scores), alphas, scores.weighting, groups)
 
     def _count(self, own: "_Question", first: int, others: Sequence["_Question"] = (), implied: bool = False) -> _Parts:

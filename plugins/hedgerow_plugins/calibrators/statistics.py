@@ -57,7 +57,7 @@ class GroupedScores:
         """With `steps`, weights are whole parts of it, rounded toward the user's higher scores, and still sum to 1."""
         cases, labels, scores = self.source.kept_scores(rows)
         if self.offsets:
-            scores = self.offsets.shift(scores, -self.offsets.of(cases, labels)[:, 0])
+            scores = self.offsets.shifted(scores[:, None], cases, labels, self.grouping)[:, 0]
         groups: Any = np.broadcast_to(self.grouping.assign(cases, labels)[:, 0], len(rows))
         if self.aside:
             groups = np.where(_user_draws(rows, cases.key, _HOLD_OUT) < self.aside, -1, groups)

@@ -179,10 +179,11 @@ def _quartile_cuts(column: Column, seen: FeatureDistribution | Array | None) -> 
             if not places or abs(below[nearest] - level) < abs(passed - level):
                 places.append(nearest)
                 passed = below[nearest]
-    # A cut may move up until it has passed that least share of the users.
+    # To be round, a cut may move up past that least share of the users, but not far into a wide bin.
     reaches = tops[np.minimum(np.searchsorted(below, below[places] + _LEAST_BAND), len(tops) - 1)]
     if isinstance(seen, FeatureDistribution):
-        reaches = np.maximum(seen.quantiles(below[places] + _LEAST_BAND / 2), np.nextafter(tops[places], np.inf))
+        inside = seen.quantiles(below[places] + _LEAST_BAND)
+        reaches = np.minimum(reaches, inside + np.ptp(seen.quantiles([0.02, 0.98])) / 50)
     return tuple(sorted({_roundest(*ends, whole) for ends in zip(tops[places], reaches, strict=True)}))
 
 

@@ -44,12 +44,14 @@ class Offsets:
     """For each grouping, the `values` of its groups. A row's offset is the sum over the groups that it is in.
 
     Offsets add on the scale of `link`, so a shifted score stays within the score's range, from `low` to `high`.
+    If every set holds the `likeliest` class, the groups of a column count that class as covered at any threshold.
     """
 
     groupings: tuple[Grouping, ...]
     values: tuple[Floats, ...]
     low: float
     high: float
+    likeliest: bool = False
 
     def __attrs_post_init__(self) -> None:
         fits = [each.shape for each in self.values] == [(each.count,) for each in self.groupings]
@@ -64,6 +66,14 @@ class Offsets:
         """The offset of each row with (N, 1) or (1, K) labels, shaped (N or 1, K or 1)."""
         pairs = zip(self.groupings, self.values, strict=True)
         return sum((np.append(values, 0.0)[each.assign(cases, labels)] for each, values in pairs), np.zeros((1, 1)))
+
+    def shifted(self, scores: Floats, cases: Cases, labels: Ints, grouping: Grouping) -> Floats:
+        """The (N, 1 or K) scores of these labels, as the thresholds of a `grouping` see them."""
+        scores = self.shift(scores, -self.of(cases, labels))
+        if self.likeliest and isinstance(grouping, Partition):
+            # A class that is not listed stands in the place of the likeliest, and keeps its infinite score.
+            return np.where((labels == cases.outputs.argmax(axis=1)[:, None]) & (scores < np.inf), -np.inf, scores)
+        return scores
 
     def to_onnx(self, cases: OnnxCases) -> Tensor:
         pairs = zip(self.groupings, self.values, strict=True)
@@ -102,7 +112,7 @@ class Within:
 
     def thresholds(self, cases: Cases, promise: Promise) -> Floats:
         highest = functools.reduce(np.maximum, (part.thresholds(cases, asked) for part, asked in self._asked(promise)))
-        offsets = self._offsets(cases)
+        offsets = self.offsets.of(cases, np.arange(cases.outputs.shape[1])[None])
         return self._raised(self.offsets.shift(self._raised(highest), offsets), offsets)
 
     def to_onnx(self, cases: OnnxCases, promise: Promise) -> Tensor:
@@ -111,8 +121,8 @@ class Within:
         return shifted
 
     def p_values(self, cases: Cases, scores: Floats, ties: Floats) -> Floats:
-        shifted = self.offsets.shift(scores, -self._offsets(cases))
-        return functools.reduce(np.maximum, (part.p_values(cases, shifted, ties) for part in self.parts))
+        shifted = functools.partial(self.offsets.shifted, scores, cases, np.arange(scores.shape[1])[None])
+        return functools.reduce(np.maximum, (part.p_values(cases, shifted(part.grouping), ties) for part in self.parts))
 
     def guarantee(self, promise: Promise) -> Guarantee:
         own = None if self._own is None else self._own.guarantee(promise).within
@@ -144,9 +154,6 @@ class Within:
 
     def _asked(self, promise: Promise) -> list[tuple[ByGroup, Promise]]:
         return [(part, asked_of(part.grouping, promise)) for part in self.parts]
-
-    def _offsets(self, cases: Cases) -> Floats:
-        return self.offsets.of(cases, np.arange(cases.outputs.shape[1])[None])
 
     def _raised(self, limits: Floats, offsets: Floats | float = 0.0) -> Floats:
         """The thresholds, raised by more than the rounding error of a shift."""

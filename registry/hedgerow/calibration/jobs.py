@@ -19,7 +19,7 @@ from hedgerow_core.privacy.accountant import compose
 from hedgerow_core.privacy.store import Secret
 
 _SCORE_ROUNDS = 2  # A score's `fit` may count on so many round trips.
-_OFFSETS_ROUNDS = 6  # Two survey numbers, one prepares the score, one finds a start, and two are the fewest steps.
+_OFFSETS_ROUNDS = 8  # Two survey numbers, one prepares the score, two find a start, and the rest are steps.
 
 
 def calibration_steps(

@@ -85,5 +85,5 @@ def fitted_offsets(
     offsets, share = {}, users.remaining / len(scores)
     for score in scores:
         sample = Sample.of(attrs.evolve(scorer, score=score), users.portion(share), predictor, promise)
-        offsets[side_of(score)] = fit_offsets(sample, own, partitions)
+        offsets[side_of(score)] = fit_offsets(sample, own, partitions, spec.non_empty == "likeliest")
     return offsets

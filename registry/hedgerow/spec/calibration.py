@@ -94,8 +94,8 @@ class CalibrationPlan:
         ends = 2 if isinstance(score := sided(spec.score, spec.side), Signed) and score.side == "both" else 1
         # Without privacy, each column of `within` takes one of its own.
         rounds += ends * (_THRESHOLD_ROUNDS + len(spec.within))
-        # One more prepares the score of several columns, or counts the distribution of a number.
-        rounds += schema.target.kind == "number" or bool(schema.further)
+        # One more prepares the score of several columns, and two count the distribution of a number.
+        rounds += 1 if schema.further else 2 * (schema.target.kind == "number")
         return rounds + (not schema.further and bool(interval_limits(schema.target)))
 
     def extend(self, schema: Schema, private: bool, mechanism: Mechanism) -> Schema:

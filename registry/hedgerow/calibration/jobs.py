@@ -30,11 +30,12 @@ def calibration_steps(
     kind: Target | None,
     holdout: float | None = None,
     trains_score: bool = False,
+    cap: int | None = None,
 ) -> list[Step]:
     """The steps from a "predictor" to "calibrated", which is a calibration and a decision. Either may be None.
 
     `holdout` is the share of a fit's users who calibrate; it goes into the advice if they are too few.
-    With `trains_score`, the training users fit the default score for numbers.
+    With `trains_score`, the training users fit the default score for numbers. `cap` limits the job's round trips.
     """
     spec, steps = plan.conformal, []
 
@@ -64,7 +65,9 @@ def calibration_steps(
         steps.append(Step("score", score_stage, fit_score, _SCORE_ROUNDS))
     if spec and spec.within:
         steps.append(Step("offsets", offsets_stage, fit_offsets, _OFFSETS_ROUNDS))
-    return [*steps, Step("calibrated", "calibrate", calibrate, plan.rounds(schema))] if spec or plan.decision else []
+    return (
+        [*steps, Step("calibrated", "calibrate", calibrate, plan.rounds(schema, cap))] if spec or plan.decision else []
+    )
 
 
 @attrs.frozen

@@ -11,7 +11,7 @@ from hedgerow.calibration.within import side_of
 from hedgerow.discovery import defaults
 from hedgerow.discovery.registry import Registry
 from hedgerow.spec import ConformalSpec
-from hedgerow.spec.calibration import CalibrationPlan, interval_limits
+from hedgerow.spec.calibration import DISTRIBUTION_ROUNDS, CalibrationPlan, interval_limits
 from hedgerow.spec.decision import DecisionSpec
 from hedgerow_core import (
     Decision,
@@ -112,7 +112,8 @@ def _set_thresholds(
         return spec.calibrator.calibrate(attrs.evolve(sample, offsets=offsets.get(side_of(sample.score))))
 
     sample = Sample.of(scorer, population, predictor, promise)
-    thresholds, distribution = with_distribution(sample, calibrate, "cover" in spec.supports)
+    spare = population.rounds_left is None or population.rounds_left >= 2 * DISTRIBUTION_ROUNDS + len(spec.within)
+    thresholds, distribution = with_distribution(sample, calibrate, "cover" in spec.supports and spare)
     needs = {*spec.needs, *(by.role for by in spec.within)} - {*spec.traits.calibration_needs}
     return Calibration(
         registry.name_of("score", spec.score),

@@ -23,7 +23,7 @@ _SCORE_SHARE, _OFFSETS_SHARE = 0.08, 0.08  # Of training's budget.
 _OFFSETS_ASIDE = 0.3  # Of the calibration users, where the training users cannot serve.
 _USUAL_GROUPS = 4
 _LEAST_CAP = 20
-_THRESHOLD_ROUNDS = 2
+_THRESHOLD_ROUNDS = DISTRIBUTION_ROUNDS = 2
 
 
 @attrs.frozen
@@ -86,7 +86,7 @@ class CalibrationPlan:
         unnamed = self.conformal and self.conformal.score is None and schema.classes is None
         return _SCORE_SHARE if unnamed and (cap is None or cap >= _LEAST_CAP) else 0.0
 
-    def rounds(self, schema: Schema) -> int:
+    def rounds(self, schema: Schema, cap: int | None = None) -> int:
         """The round trips that setting the thresholds and the cut-off may take."""
         rounds, spec = _THRESHOLD_ROUNDS * bool(self.decision), self.conformal
         if spec is None:
@@ -95,7 +95,9 @@ class CalibrationPlan:
         # Without privacy, each column of `within` takes one of its own.
         rounds += ends * (_THRESHOLD_ROUNDS + len(spec.within))
         # One more prepares the score of several columns, and two count the distribution of a number.
-        rounds += 1 if schema.further else 2 * (schema.target.kind == "number")
+        # Under a low `cap` the model needs them more, and there is no distribution.
+        number = schema.target.kind == "number" and (cap is None or cap >= _LEAST_CAP)
+        rounds += 1 if schema.further else DISTRIBUTION_ROUNDS * number
         return rounds + (not schema.further and bool(interval_limits(schema.target)))
 
     def extend(self, schema: Schema, private: bool, mechanism: Mechanism) -> Schema:

@@ -2,7 +2,7 @@
 
 from hedgerow_core import Plugins, Schema, Target, hookimpl
 from hedgerow_plugins.targets.classes import Classes
-from hedgerow_plugins.targets.event import statistics
+from hedgerow_plugins.targets.event import measure, statistics
 from hedgerow_plugins.targets.event.bound import Survival
 from hedgerow_plugins.targets.event.hazards import Hazards
 from hedgerow_plugins.targets.event.kind import Event
@@ -33,6 +33,8 @@ def hedgerow_statistics() -> Plugins:
         "expected_events": statistics.ExpectedEvents,
         "excess_events": statistics.ExcessEvents,
         "slope_sums": statistics.SlopeSums,
+        "band_risks": measure.BandRisks,
+        "life_table": measure.LifeTable,
         "open_times": statistics.OpenTimes,
     }
 

@@ -25,6 +25,7 @@ from hedgerow_core.schema import CENSORED
 from hedgerow_plugins.losses.means import Poisson
 from hedgerow_plugins.targets.event.bound import Survival
 from hedgerow_plugins.targets.event.hazards import hazards_of
+from hedgerow_plugins.targets.event.measure import measure
 from hedgerow_plugins.targets.event.metrics import exact_metrics
 from hedgerow_plugins.targets.event.training import adjust, summarize_events, train
 
@@ -83,6 +84,7 @@ class Event:
 
     train = staticmethod(train)
     adjust = staticmethod(adjust)
+    measure = staticmethod(measure)
 
     def describe(self, schema: Schema) -> str:
         labels = "" if self.labels == (True,) else " is " + " or ".join(map(repr, self.labels))

@@ -8,7 +8,7 @@ from hedgerow_core import Floats, HedgerowError
 from hedgerow_plugins.targets.event.exact import RiskSets, ratio
 from hedgerow_plugins.targets.event.hazards import Hazards
 
-BANDS = 4  # The curves are drawn for this many bands of risk.
+CURVES = 4  # The curves are drawn for this many bands of risk.
 _POINTS = 16
 _Z = 1.959964
 
@@ -26,12 +26,14 @@ def exact_metrics(model: Hazards, hazards: Floats, target: Floats, weights: Floa
     at, sets = chosen_time(model, at), RiskSets(target[:, 0], target[:, 1] > 0, weights)
     figures = {"concordance": sets.concordance(hazards), "calibration_slope": sets.slope(np.log(hazards)), "at": at}
     risks, constant = model.risk(hazards, at), {"concordance": 0.5}
+    if not model.baseline.end:  # An imported model has no baseline, so it can only rank.
+        return {name: value for name, value in figures.items() if name != "at" and np.isfinite(value)}
     figures["predicted"] = float(np.average(risks, weights=weights))
     if at <= sets.times[-1] or sets.survival[-1] == 0:
         figures["observed"] = float(1 - sets.until(sets.survival, at, 1.0))
         figures["brier"] = sets.brier(risks, at)
         constant["brier"] = sets.brier(np.full(len(risks), figures["observed"]), at)
-    edges = np.quantile(hazards, np.arange(1, BANDS) / BANDS, weights=weights, method="inverted_cdf")
+    edges = np.quantile(hazards, np.arange(1, CURVES) / CURVES, weights=weights, method="inverted_cdf")
     bands = np.where(weights > 0, np.searchsorted(edges, hazards), -1)
     curves = [
         _curve(model, hazards[bands == band], target[bands == band], weights[bands == band] / weights.sum())

@@ -8,6 +8,7 @@ from hedgerow_plugins.targets.event.hazards import Baseline, Hazards
 from hedgerow_plugins.targets.event.statistics import (
     CURVATURE_WEIGHT,
     LOG_REACH,
+    SLOPE_REACH,
     ExcessEvents,
     ExpectedEvents,
     Fitted,
@@ -26,12 +27,12 @@ _SEEN = 2.3  # A count shows that rows last so long if it is this many times its
 _SURE = 4.0  # Few rows end very early, so those need this many times.
 # Each release takes the share at which its noise is a part of the events, but no less and no more than two limits.
 _TIME_SHARES, _EVENT_SHARES = (0.015, 0.002, 0.02), (0.006, 0.004, 0.035)
-_EXPECTED_SHARES, _SLOPE_SHARES = (0.006, 0.003, 0.02), (0.006, 0.005, 0.07)
-_EXCESS_SHARES = 0.002, 0.015, 0.13
+_EXPECTED_SHARES, _SLOPE_SHARES = (0.006, 0.003, 0.02), (0.004, 0.005, 0.11)
+_EXCESS_SHARES = 0.002, 0.015, 0.11
 _LEAST_MOST, _FARTHEST = (
     0.8,
     3.0,
-)  # The excess counts at least so many expected events, and moves by at most this factor.
+)  # The excess counts so many expected events, and moves by at most this factor.
 _CLEAR, _FEWEST_EVENTS = 12, 25  # An interval has this many events per deviation of noise, and this many in all.
 # Each interval adds noise, so there are more than the usual number only while the sum of all errs by this part.
 _USUAL_INTERVALS, _MOST_INTERVALS, _LEVEL_ERROR = 5, 16, 0.015
@@ -147,7 +148,7 @@ class NoisyBaseline:
         most = min(max(self._tolerated(share), 1.0), _LONGEST)
         answer = self._population.ask(SlopeSums(model, centres, most, self._row_cap), share, "slope", PURPOSE)
         gradient, curvature = answer.total.ravel()
-        curvature = max(curvature, answer.sigma) / CURVATURE_WEIGHT
+        curvature = SLOPE_REACH * max(curvature, answer.sigma) / CURVATURE_WEIGHT
         step = float(np.clip(gradient * curvature / (curvature**2 + (answer.sigma / _SLOPE_PRIOR) ** 2), *_SLOPE_STEPS))
         baseline = Baseline.of(model.baseline.times, model.baseline.increments * np.exp(-step * centres))
         self.model = attrs.evolve(model, baseline=baseline, slope=model.slope * (1 + step))

@@ -9,7 +9,8 @@ from hedgerow_plugins.statistics.counts import row_weights, weigh
 from hedgerow_plugins.targets.event.hazards import Baseline
 
 LOG_REACH = 4.0  # A log hazard counts up to this size in the means that centre it.
-CURVATURE_WEIGHT = 0.3  # The slope's curvature needs less precision than its gradient.
+SLOPE_REACH = 1.5
+CURVATURE_WEIGHT = 0.5  # The slope's curvature needs less precision than its gradient.
 _ROOM = 1.2  # The slope's gradient and curvature together may be this many times as long as the gradient.
 _FINE = 2**22  # Steps are rounded towards zero, and most rows expect few events.
 
@@ -173,7 +174,7 @@ class SlopeSums:
     """The gradient of Cox's likelihood along the log hazard, and its curvature.
 
     A log hazard is measured from the mean of those at risk in each interval, its `centres`, so an error in the
-    baseline has little effect. That distance counts up to 1.
+    baseline has little effect. That distance counts up to `SLOPE_REACH`, which is its unit.
     """
 
     model: Fitted
@@ -187,9 +188,9 @@ class SlopeSums:
     def contribute(self, rows: Rows) -> Contribution:
         times, events, logs = self.model.stopped(rows, self.most)
         own = self.centres[self.model.interval(times)]
-        gradient, curvature = events * np.clip(logs - own, -1, 1), np.zeros(len(rows))
+        gradient, curvature = events * np.clip((logs - own) / SLOPE_REACH, -1, 1), np.zeros(len(rows))
         for lane, centre in zip(self.model.expected(times, logs), self.centres, strict=True):
-            distance = logs - np.float32(centre)
+            distance = (logs - np.float32(centre)) / SLOPE_REACH
             moment = lane * np.clip(distance, -1, 1)
             gradient -= moment
             curvature += moment * distance

@@ -37,6 +37,7 @@ _BASELINE = "baseline"  # This role tells a learner that the exposure is a time 
 _SUMMARY_SHARE = 0.015
 _ADJUSTING = 4  # With no learner to pay for, the summary takes this many times as much.
 _LEAST_SLOPE = 0.01  # Adjusting keeps the order of the risks.
+_SPREAD = 0.6  # The exposure explains the rest of the events' spread.
 _FEWEST_EVENTS = 2.5  # There must be this many per standard deviation of their count's noise.
 
 
@@ -131,7 +132,7 @@ def _counts(population: Population, share: float, baseline: Baseline, whole: boo
 def _as_counts(summary: TargetSummary) -> TargetSummary:
     """The summary of a target that is 0 or 1. The baseline expects as many events as there are."""
     rate = float(1 - summary.mean[0])
-    spread, each = max(2 * rate * (1 - rate), rate / 2), summary.rows / summary.users
+    spread, each = _SPREAD * max(2 * rate * (1 - rate), rate / 2), summary.rows / summary.users
     size = max(rate * each, 1.0)
     return attrs.evolve(
         summary,

@@ -9,6 +9,7 @@ import numpy as np
 
 from hedgerow.spec import Spec
 from hedgerow.tables import read_rows
+from hedgerow.tables.rows import has_event
 from hedgerow_core import EXPOSURE, SAMPLE_WEIGHT, Array, Column, HedgerowError, Schema
 
 Table = dict[str, Array]
@@ -49,6 +50,8 @@ def neighbours(spec: Spec, users: int, seed: int) -> Iterator[Neighbours]:
             canary[target.name] = _extreme(target, opposite, rng.random(rows), unheard=False)
             for name in positive:
                 canary[name] = np.fmax(canary[name], 1 / _FAR)
+            if has_event(schema):
+                canary[target.name] = np.maximum(canary[target.name], 0)
             if user is not None:
                 canary[user] = np.full(rows, users)
             both = {name: np.concatenate([values, canary[name]]) for name, values in crowd.items()}

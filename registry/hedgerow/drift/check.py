@@ -9,7 +9,7 @@ import numpy as np
 from hedgerow.drift.baseline import Baseline
 from hedgerow.drift.coverage import coverage_shift
 from hedgerow.drift.features import moved_features, new_labels
-from hedgerow.drift.level import exposure_shift, level_shift, predicts_mean
+from hedgerow.drift.level import exposure_shift, level_shift, means
 from hedgerow.evaluation.outcomes import Outcomes
 from hedgerow.storage.contents import ModelContents
 from hedgerow.tables import Labelled, TableFile, open_table, read_rows
@@ -45,8 +45,8 @@ def drift(model: ModelContents, table: Any, y: Any = None) -> dict[str, Any]:
         )
         # Sample weights move a model's level on purpose, so it can be tested only with them.
         comparable = (SAMPLE_WEIGHT in schema.context) == (SAMPLE_WEIGHT in rows.context)
-        if training and comparable and not schema.further and (schema.classes or predicts_mean(model.predictor)):
-            level = level_shift(schema.target, model.predictor, training, outcomes, _LEVEL)
+        if training and comparable and (compared := means(schema, model.predictor, outcomes)):
+            level = level_shift(*compared, model.predictor, training, _LEVEL)
         if calibration and guarantee and outcomes.coverage:
             coverage = coverage_shift(schema, calibration, guarantee, outcomes.coverage, rows, _COVERAGE)
     tests = {"exposure": exposure_shift(model.predictor, rows, _EXPOSURE), "level": level, "coverage": coverage}

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 
 from hedgerow.calibration.fitted import Calibration
@@ -18,11 +19,15 @@ _UNKNOWN_EXCESS = 0.5  # as a share of alpha, for thresholds that do not say how
 
 def coverage_shift(
     schema: Schema, calibration: Calibration, guarantee: Guarantee, coverage: Coverage, rows: Rows, false_alarms: float
-) -> dict[str, Any]:
+) -> dict[str, Any] | None:
     """Coverage on these rows, and the `evidence` that it is too low: overall, or in `parts` where it is promised.
 
     If another loss than a miss is promised, coverage stands for one minus that loss.
     """
+    if weigh := getattr(calibration.scorer.score, "table_weights", None):
+        coverage = attrs.evolve(coverage, weights=weigh(rows.target))
+        if coverage.weights is not None and not coverage.weights.any():  # Nobody was followed for long enough.
+            return None
     kept = coverage.covered if coverage.losses is None else 1 - coverage.losses
     users, counts = UserCoverage(coverage, schema, rows.user, guarantee.cover == "user"), calibration.counts
     labels, codes = _promised_parts(schema, guarantee, rows, len(counts))

@@ -5,13 +5,14 @@ from operator import itemgetter
 from statistics import NormalDist
 from typing import Any
 
+import attrs
 import numpy as np
 
 from hedgerow.drift.baseline import Baseline
 from hedgerow.drift.coverage import evidence_against
 from hedgerow.evaluation.coverage import user_weights
 from hedgerow.evaluation.outcomes import Outcomes
-from hedgerow_core import EXPOSURE, Column, Floats, Predictor, Rows, traits
+from hedgerow_core import EXPOSURE, Column, Floats, Predictor, Rows, Schema, traits
 
 _FEWEST_USERS = 30  # for a mean to be about normal
 # A model's own level is off by a bias from clipping, and by noise. Both bounds were set by simulation.
@@ -20,13 +21,21 @@ _NOISE = 4  # in the noise of a mean that takes the whole budget
 _UNIT_CHANGE = 3  # Exposure counts as being in another unit if it is this many times larger or smaller.
 
 
-def predicts_mean(predictor: Predictor) -> bool:
-    """Whether a predicted number should equal the outcome on average, which a quantile does not."""
-    return traits.Loss.of(traits.Predictor.of(predictor).loss).deviance is not None
+def means(schema: Schema, predictor: Predictor, outcomes: Outcomes) -> tuple[Column, Outcomes] | None:
+    """A column and outcomes whose predictions should equal it on average, if there are any. A quantile's do not.
+
+    For a time to event, these are the events and how many were expected in the time that each row was followed.
+    """
+    if as_counts := getattr(predictor, "as_counts", None):
+        expected, events = as_counts(outcomes.predictions[:, 0], outcomes.rows.target)
+        column = Column(schema.further[0].name, min=0.0, max=max(1.0, 2 * float(expected.mean())))
+        return column, Outcomes(attrs.evolve(outcomes.rows, target=events), expected[:, None])
+    is_mean = schema.classes or traits.Loss.of(traits.Predictor.of(predictor).loss).deviance
+    return (schema.target, outcomes) if is_mean and not schema.further else None
 
 
 def level_shift(
-    target: Column, predictor: Predictor, training: Baseline, outcomes: Outcomes, false_alarms: float
+    target: Column, outcomes: Outcomes, predictor: Predictor, training: Baseline, false_alarms: float
 ) -> dict[str, Any] | None:
     """The mean outcome beside the mean prediction. Of classes, it gives the one that is furthest off."""
     rows, predictions, known = outcomes.rows, outcomes.predictions, ~np.isnan(outcomes.rows.target)
@@ -53,10 +62,13 @@ def level_shift(
         expected, observed = float(weights @ predicted), float(weights @ happened)
         errors, by_user = happened - predicted - (observed - expected), np.bincount(owners, weights)
         users = 1 / (by_user @ by_user)  # Kish's effective sample size
+        # Amounts that have all risen also have a longer tail, which must not excuse the rise.
+        shrink = expected / observed if target.categories is None and ends[0] >= 0 and observed > expected > 0 else 1.0
+        errors *= shrink**0.5
         variance = _variance(users * np.square(np.bincount(owners, weights * errors)).sum(), expected, observed, ends)
         # The largest errors set the bound of a private sum, and so its noise.
-        bound = 1.0 if target.categories else float(np.quantile(np.abs(errors), 0.999))
-        spread = float(weights @ np.abs(happened - observed))
+        bound = 1.0 if target.categories else float(np.quantile(np.abs(errors), 0.999)) * shrink**0.5
+        spread = float(weights @ np.abs(happened - observed)) * shrink
         noise = max(_NOISE * training.noise * bound / trained, level_error * spread * (label is None))
         chance = math.sqrt(variance * (1 / users + 1 / trained) + noise**2)
         bias = _BIAS * (spread + float(weights @ np.abs(predicted - expected))) + (cut_off + 1e-6) * abs(expected)

@@ -81,7 +81,7 @@ class HedgerowSurvival(BaseHedgerow):
         return self.model_.predict_interval(table)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Harrell's concordance of the predictions for `X` with `y`, by `sample_weight`. It is exact, so not private."""
+        """Harrell's concordance of the predictions for `X` with `y`, by `sample_weight`. It is not private."""
         hazards, (times, events) = self.predict(X), _read_outcomes(y).T
         if len(times) != len(hazards):
             raise HedgerowError(f"there are {len(hazards):,} rows but {len(times):,} targets")

@@ -2,12 +2,14 @@
 
 import re
 import warnings
+from collections.abc import Sequence
 
 import polars as pl
 
 from hedgerow.tables import dates, encoding
+from hedgerow.tables.labels import meaning
 from hedgerow.tables.notation import are_numbers
-from hedgerow_core import HedgerowWarning
+from hedgerow_core import HedgerowWarning, Label
 
 _PERCENTAGE = r"^-?\d[\d.,]*\s?%$"
 _DATES_TRIED = 1000
@@ -25,6 +27,18 @@ _PERSONAL_NAME = re.compile(
 )
 # These may also name a kind of thing, or say whether someone has a phone.
 _CONTACT_NAME = re.compile(r"names?|(.* )?(e ?mail|(tele)?phone|mobile|passport|iban|address)( (no|number|address))?")
+_UNITS = "(hour|day|week|month|year|yr|mo)s?"
+# Only a follow-up is named in the first way. The second also suits other times, which may well be features.
+_FOLLOW_UP_NAME = re.compile(
+    rf"time|(.* )?((fu|surv|survival|event|os|pfs|rfs|dfs) ?(time|{_UNITS})|[dr]time|follow ?up|tte)( .*)?"
+    rf"|(time|{_UNITS}) (to|until) (event|death|relapse|failure|churn|default)"
+)
+_TIME_NAME = re.compile(rf"(.* )?([a-z]*time|{_UNITS}|duration|tenure|survival|spell)( .*)?")
+_EVENT_NAME = re.compile(
+    r"(.* )?(event|died|dead|death|deceased|churn(ed)?|relapsed?|recur(rence)?|fail(ed|ure)|default(ed)?|arrest"
+    r"|(?P<unsure>cens|censor(ed|ing)?))( .*)?|(vital |fu ?|os |pfs |survival )?stat(us)?"
+)
+_CENSORED = re.compile(r"(0[ :]*)?(|no|n|none|alive|living|censored|active|current|ongoing|lost( .*)?|no event)")
 _FEW = 20  # A column with no more values than this identifies nobody.
 _SENTENCE = 6  # Text with this many words in a cell is free text.
 
@@ -84,6 +98,32 @@ def is_named_as_id(name: str) -> bool:
 def is_named_as_user(name: str, cells: pl.Series) -> bool:
     """Whether the name is that of a person's id, and the values are too many to be kinds of people."""
     return bool(_USER_NAME.fullmatch(_words(name))) and cells.n_unique() > min(_FEW, max(len(cells) / 10, 2))
+
+
+def is_named_as_follow_up(name: str) -> bool:
+    return bool(_FOLLOW_UP_NAME.fullmatch(_words(name)))
+
+
+def is_named_as_time(name: str) -> bool:
+    return is_named_as_follow_up(name) or bool(_TIME_NAME.fullmatch(_words(name)))
+
+
+def is_named_as_event(name: str) -> bool:
+    return bool(_EVENT_NAME.fullmatch(_words(name)))
+
+
+def is_named_as_censoring(name: str) -> bool:
+    """Whether a 1 in this column may as well mean that the row was censored."""
+    return bool((found := _EVENT_NAME.fullmatch(_words(name))) and found["unsure"])
+
+
+def event_labels(labels: Sequence[Label]) -> list[Label]:
+    """Those of a column's labels that seem to mean an event. There are none if no label seems to mean censored."""
+    meanings = [meaning(label) for label in labels]
+    if {*meanings} in ({1}, {1, 2}):  # R's survival package codes censoring as 1, and an event as 2.
+        return [labels[meanings.index(max(meanings))]]
+    events = [label for label, each in zip(labels, meanings, strict=True) if not _CENSORED.fullmatch(str(each))]
+    return events if len(events) < len(labels) else []
 
 
 def is_repeating_id(name: str, cells: pl.Series, identifying: bool) -> bool:

@@ -12,11 +12,12 @@ import numpy as np
 from hedgerow.spec import advice, guesses
 from hedgerow.tables import TableFile, dates, encoding
 from hedgerow.tables.frame import Frame
-from hedgerow.tables.labels import fold
+from hedgerow.tables.labels import as_written, fold, meaning
 from hedgerow_core import Array, Column, HedgerowError, Label
 from hedgerow_plugins.finders.spellings import are_quantities, distinct_labels
 
 _MOST_CATEGORIES = 1000
+_OUTCOMES = 5  # A column with more values than this is not taken for an event.
 _SHORT_LIST = 20  # A feature with more categories than this has them found privately.
 _DOZENS = 24  # A value that fewer users hold is never printed.
 _JUDGED_USERS = 20_000  # This many users suffice to show that a column gives the target away.
@@ -34,18 +35,20 @@ _REST = """
 # {outlook}
 [privacy]
 epsilon = 1.0  # lower is more private; inf switches privacy off
-delta = 1e-{digits}
 
 [conformal]  # without this section every user trains, and there are no sets or intervals
 alpha = 0.1
 """
 
 
-def starter_spec(file: TableFile, target: str, user: str | None, public: bool) -> str:
+def starter_spec(file: TableFile, target: str, user: str | None, public: bool, event: str | None = None) -> str:
     """A spec with the table's columns. Ranges, and values that few users hold, appear only if it is `public`."""
     if user is not None and fold(user) == fold(target):
         raise HedgerowError(f"the target {target!r} cannot also be the user")
-    named = [Column(name, "category") for name in (target, user) if name is not None]
+    event, _, listed = (event or "").partition("=")
+    if event and fold(event) in (fold(target), fold(user or "")):
+        raise HedgerowError(f"the event {event!r} cannot also be the target or the user; the target is the time")
+    named = [Column(name, "category") for name in (target, user, event or None) if name is not None]
     text = file.read(named, others=True)
     if not len(text):
         raise HedgerowError(f"{file} has no rows")
@@ -60,11 +63,18 @@ def starter_spec(file: TableFile, target: str, user: str | None, public: bool) -
     reasons = {name: guesses.identifies(name, text.columns[name], kind) for name, kind in kinds.items()}
     unit, owner = (f"user = {_toml(user)}", user) if user else _guess_user(text, kinds, reasons)
     table = _Table(frame, encoding.open_categories(text, owner)[0] if owner else np.arange(len(frame)), public)
-    classes = target_kind != "number" and not (
-        target_kind == "integer" and are_quantities(_whole_counts(frame, target))
-    )
+    is_time = target_kind in ("number", "integer") and not (_finite(frame, target) < 0).any()
+    if event and not is_time:
+        raise HedgerowError(f"with an event, the target {target!r} must be a time: a number that is not negative")
+    events = [event] if event else _guess_events(frame, target, kinds) if is_time else []
+    event_lines = [table.event(name, listed, asked=bool(event), alone=len(events) == 1) for name in events]
+    reasons |= _follow_ups(target, kinds, bool(events)) | dict.fromkeys(events, "it says whether the event happened")
+    timed = any(not line.startswith("#") for line in event_lines)
+    quantity = target_kind == "number" or (target_kind == "integer" and are_quantities(_whole_counts(frame, target)))
+    classes = not (quantity or timed)
     labels = _labels(frame, target) if classes else []
-    target_line = table.classes(target, labels) if classes else table.target_range(target, target_kind)
+    target_line = table.classes(target, labels) if classes else table.target_range(target, target_kind, timed)
+    target_line = "\n".join([*event_lines, target_line])
     features = {name: table.feature(name, kind, reasons[name]) for name, kind in kinds.items()}
     if not (used := {name: kinds[name] for name, line in features.items() if not line.startswith("#")}):
         raise HedgerowError(f"{file} has no column that could be a feature")
@@ -74,10 +84,10 @@ def starter_spec(file: TableFile, target: str, user: str | None, public: bool) -
     users = len(frame) if unit.startswith("#") else len(np.unique(table.users))
     rarest = table.rarest(target, labels) if classes else None
     outlook = advice.outlook(users, rarest).replace("\n", "\n# ")
-    rest = _REST.format(outlook=outlook, digits=max(5, math.ceil(math.log10(2 * users))))
+    rest = _REST.format(outlook=outlook)
     note = _PUBLIC_NOTE if public else _PRIVATE_NOTE
     lines = ["[data]", f"target = {_toml(target)}", target_line, unit, "", note, "[data.features]", *features.values()]
-    return "\n".join([_READ_NOTE] * any(line.endswith(_READ) for line in lines) + [*lines, rest])
+    return "\n".join([_READ_NOTE] * any(_READ in line for line in lines) + [*lines, rest])
 
 
 @attrs.frozen(eq=False)
@@ -88,10 +98,33 @@ class _Table:
     users: Array
     public: bool
 
-    def target_range(self, name: str, kind: str) -> str:
+    def target_range(self, name: str, kind: str, timed: bool) -> str:
         if self.public and len(values := _finite(self.frame, name)):
-            return f"target_range = {_toml(_bounds(values, kind))}"
+            return f"target_range = {_toml(_bounds(np.append(values, 0) if timed else values, kind))}"
+        if timed:
+            return "# target_range = [0, 3650]  # if the longest follow-up is public"
         return 'target_type = "number"  # or "category"; if the range is public, give target_range instead'
+
+    def event(self, name: str, listed: str, asked: bool, alone: bool) -> str:
+        """The line for an event. One that nobody `asked` for is commented out, unless it is `alone` and clear."""
+        seen, how = _labels(self.frame, name), f"--event {name}=VALUE,VALUE"
+        labels = [as_written(each.strip()) for each in listed.split(",")] if listed else guesses.event_labels(seen)
+        if absent := [label for label in labels if meaning(label) not in map(meaning, seen)]:
+            raise HedgerowError(f"no row has the value {absent[0]!r} in {name!r}")
+        flag = [*map(meaning, labels)] == [1] and {*map(meaning, seen)} <= {0, 1}
+        shown = flag or listed or (labels and (self.public or self.rarest(name, labels) >= _DOZENS))
+        if asked and not shown:
+            raise HedgerowError(f"say which values of {name!r} mean an event, as in {how}")
+        value = _toml(name) if flag else f"{{ column = {_toml(name)}, is = {_toml(labels if shown else ['...'])} }}"
+        line = f"event = {value}" + _READ * bool(shown and not (flag or listed))
+        doubt = guesses.is_named_as_censoring(name)
+        if not asked and (doubt or not (alone and shown)):
+            guesses.warn(f"the target looks like a follow-up time; if {name!r} says how it ended, give {how}")
+            return f"# {line}"
+        if not listed and (doubt or not (asked and flag)):
+            values = " or ".join(map(repr, labels))
+            guesses.warn(f"the target is taken as the time until {name!r} is {values}; for other values, give {how}")
+        return line
 
     def classes(self, name: str, classes: list[Label]) -> str:
         if not 0 < len(classes) <= _MOST_CATEGORIES:
@@ -162,6 +195,21 @@ class _Table:
         pairs = np.unique((self.users.astype(np.int64) * len(spellings) + codes)[codes >= 0])
         held = dict(zip(spellings, np.bincount(pairs % len(spellings)).tolist(), strict=True))
         return int(min(0 if label in (math.inf, -math.inf) else held[label] for label in labels))
+
+
+def _guess_events(frame: Frame, target: str, kinds: dict[str, str]) -> list[str]:
+    """The columns that may say whether the target's time ended in an event."""
+    named = [name for name in kinds if guesses.is_named_as_time(target) and guesses.is_named_as_event(name)]
+    return [name for name in named if kinds[name] != "other" and 1 < frame.columns[name].n_unique() <= _OUTCOMES]
+
+
+def _follow_ups(target: str, kinds: dict[str, str], timed: bool) -> dict[str, str]:
+    """The columns that hold a time of follow-up, if that gives the outcome away, each with its reason."""
+    times = [name for name in kinds if kinds[name] in ("number", "integer") and guesses.is_named_as_follow_up(name)]
+    if is_event := bool(times) and not timed and guesses.is_named_as_event(target):
+        how = f"--target {times[0]} --event {target}"
+        guesses.warn(f"{times[0]!r} looks like a follow-up time, so it is left out; to allow for censoring, give {how}")
+    return dict.fromkeys(times if is_event or timed else (), "it seems to be a follow-up time")
 
 
 def _guess_user(frame: Frame, kinds: dict[str, str], reasons: dict[str, str | None]) -> tuple[str, str | None]:

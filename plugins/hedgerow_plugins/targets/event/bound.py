@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from hedgerow_core import Floats, HedgerowError, Population, Predictor, Purpose, Tensor, onnx_op
-from hedgerow_plugins.targets.event.exact import ratio
+from hedgerow_plugins.targets.event.exact import RiskSets, ratio
 from hedgerow_plugins.targets.event.hazards import Baseline, Hazards, hazards_of
 from hedgerow_plugins.targets.event.statistics import TimeCounts
 
@@ -49,7 +49,7 @@ class Survival:
         )
 
     def prepare(self, population: Population, predictor: Predictor | None) -> "Survival":
-        model = hazards_of(predictor)
+        (model := hazards_of(predictor)).require_baseline()
         if self.censoring == "any":
             return Survival("any", model.baseline)
         dropout = _dropout(population, model)
@@ -65,6 +65,14 @@ class Survival:
         assert self.dropout
         times, known = target[:, 0], (target[:, 1] > 0) | (target[:, 0] >= self.dropout.end)
         return np.asarray(known * np.exp(self.dropout.at(times) - self.dropout.cumulative[-1]))
+
+    def table_weights(self, target: Floats) -> Floats | None:
+        """Like `weights`, but by this table's own censoring, which may differ. They cannot be used under privacy."""
+        if self.dropout is None:
+            return None
+        end, sets = self.dropout.end, RiskSets(target[:, 0], target[:, 1] > 0, np.ones(len(target)))
+        followed = sets.until(sets.uncensored, np.nextafter(np.append(np.minimum(target[:, 0], end), end), -1), 1.0)
+        return np.asarray((sets.events | (target[:, 0] >= end)) * ratio(followed[-1:], followed[:-1]))
 
     def nonconformity(self, prediction: Floats, y: Floats) -> Floats:
         baseline = self._baseline()

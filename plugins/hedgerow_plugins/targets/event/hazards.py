@@ -67,14 +67,15 @@ class Hazards:
     """Proportional hazards (Cox 1972). A row's hazard is the baseline's, times the `inner` prediction ** `slope`.
 
     Attributes:
+        baseline: By default it ends at time 0, as that of an imported model does.
         follow_up: Evenly spaced quantiles of the training rows' times, censored or not.
         level_error: The standard error that noise left in the number of events, as a part of that number.
         heaviest_weight: About the largest sample weight that private training saw.
     """
 
     inner: Predictor
-    baseline: Baseline
-    follow_up: Floats
+    baseline: Baseline = attrs.Factory(lambda: Baseline(np.array([-1.0, 0.0]), np.zeros(2)))
+    follow_up: Floats = attrs.Factory(lambda: np.zeros(1))
     slope: float = attrs.field(default=1.0, validator=[attrs.validators.gt(0), attrs.validators.lt(np.inf)])
     level_error: float = 0.0
     heaviest_weight: float | None = attrs.field(default=None, metadata={"sparse": True})
@@ -89,6 +90,7 @@ class Hazards:
         """The chance of the event by each time, for (N,) relative hazards: (N,), or (N, T) for a list of times."""
         times = _numbers(at, "time")
         if (times > self.baseline.end).any():
+            self.require_baseline()
             raise HedgerowError(
                 f"too few training rows were followed beyond {self.baseline.end:.6g}, "
                 f"so the model gives no risk at {times.max():g}"
@@ -100,8 +102,19 @@ class Hazards:
         levels = _numbers(level, "level")
         if not ((levels > 0) & (levels < 1)).all():
             raise HedgerowError("a quantile's level must lie between 0 and 1")
+        self.require_baseline()
         needed = np.multiply.outer(1 / hazards, -np.log1p(-levels))
         return np.where(needed > self.baseline.cumulative[-1], np.inf, self.baseline.reaches(needed))
+
+    def require_baseline(self) -> None:
+        """Refuse a model that was imported without one."""
+        if not self.baseline.end:
+            raise HedgerowError('this model has no baseline hazard; calibrate it with adjust="platt" to fit one')
+
+    def as_counts(self, hazards: Floats, target: Floats) -> tuple[Floats, Floats]:
+        """The events that are expected of rows with this (N, 2) target within the follow-up, and those they had."""
+        times, events = target[:, 0], target[:, 1] > 0
+        return hazards * self.baseline.at(times), 1.0 * (events & (times <= self.baseline.end))
 
     @property
     def median_follow_up(self) -> float:
@@ -120,6 +133,10 @@ class Hazards:
         return self._inner.distributions
 
     @property
+    def tariff(self) -> Any:
+        return getattr(self.inner, "tariff", None) if self.slope == 1 else None
+
+    @property
     def outside(self) -> tuple[str, ...]:
         return self._inner.outside
 
@@ -136,8 +153,7 @@ class Hazards:
         if (inner := self._inner.coefficients) is None:
             return None
         return {
-            name: each
-            | {"value": each["value"] * self.slope, "interval": [end * self.slope for end in each["interval"]]}
+            name: each | {key: np.multiply(each[key], self.slope).tolist() for key in ("value", "interval")}
             for name, each in inner.items()
         }
 

@@ -69,7 +69,7 @@ class LifeTable:
 
 def measure(population: Population, predictor: Predictor, users: Answer, at: Any = None, **_: Any) -> dict[str, Any]:
     """The trait `measure` of a time to event."""
-    model = hazards_of(predictor)
+    (model := hazards_of(predictor)).require_baseline()
     at, through = chosen_time(model, at), _weighing(population, model)
     first = through(BandRisks(model, _GRID, at))
     answer = population.ask(first, _BANDS_SHARE * population.remaining, "metrics", _PURPOSE)

@@ -22,6 +22,7 @@ PURPOSE = "The baseline hazard"
 
 # Times are counted up to these parts of the longest. The small ones serve a range that is far too loose.
 _PARTS = np.array([0, *2.0 ** np.array([-20, -14, -10, -7, -5, -4]), *np.arange(1, 9) / 8])
+_LONGEST_TIME = 1e7  # An imported model has no range, so its times are sought from here down.
 _PASSES = 4  # No more counts than this close in on the longest time.
 _SEEN = 2.3  # A count shows that rows last so long if it is this many times its noise.
 _SURE = 4.0  # Few rows end very early, so those need this many times.
@@ -103,7 +104,7 @@ class NoisyBaseline:
     def _count_times(self, rows: float) -> tuple[Floats, Floats, float, bool]:
         """Edges up to the end of the follow-up, the (2, edges + 1) counts, their noise, and whether times are whole."""
         population, share = self._population, self._share(*_TIME_SHARES, rows)
-        top, whole = population.schema.target.bounds[1] or 1.0, False
+        top, whole = population.schema.target.max or _LONGEST_TIME, False
         for done in range(1 if self._hurried else _PASSES):
             edges = np.unique(np.ceil(top * _PARTS)) if whole else top * _PARTS
             questions = [(TimeCounts(edges, self._row_cap), share), (WholeTimes(self._row_cap), share / 4)]

@@ -35,6 +35,7 @@ class Objective:
             return np.log(base_score) if self.link == "exp" else base_score
 
 
+COX = Objective("survival:cox", "poisson", "exp")
 # An export takes the first with its loss, or else the first with its link.
 _OBJECTIVES = (
     Objective("binary:logistic", "logistic", "sigmoid"),
@@ -50,6 +51,7 @@ _OBJECTIVES = (
     Objective("count:poisson", "poisson", "exp", "poisson_regression_param"),
     Objective("reg:gamma", "gamma", "exp"),
     Objective("reg:tweedie", "tweedie", "exp", "tweedie_regression_param", {"power": "tweedie_variance_power"}),
+    COX,
 )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from hedgerow.discovery.defaults import IMPORTED_TREES
 from hedgerow.discovery.registry import Registry
 from hedgerow.export.xgboost.categories import count_categories, read_categories
-from hedgerow.export.xgboost.objectives import Objective, read_objective
+from hedgerow.export.xgboost.objectives import COX, Objective, read_objective
 from hedgerow.export.xgboost.trees import read_tree, sets_shape
 from hedgerow.export.xgboost.writer import LABELS
 from hedgerow.files.documents import read_document
@@ -38,7 +38,11 @@ def read_xgboost(
         objective, loss = read_objective(learner["objective"], registry)
         base = _base(learner["learner_model_param"], objective)
         kept = json.loads(learner.get("attributes", {}).get(LABELS, "{}"))
-        given = {key: value for key in target for value in (kept.get(key), target[key]) if value is not None}
+        given = {
+            key: value for key in {*target, "event"} for value in (kept.get(key), target.get(key)) if value is not None
+        }
+        if objective is COX:
+            given.setdefault("event", free_name("event", features or learner.get("feature_names") or ()))
         # XGBoost takes a base margin, here the log of the exposure, in place of its base score.
         forest = Forest(0 * base if "exposure" in given else base, _trees(learner))
         columns = _features(learner, features, categories or {}, kept)
@@ -50,6 +54,8 @@ def read_xgboost(
     checked: DataSpec = registry.load(data, DataSpec)
     predictor = registry.find("fitted", IMPORTED_TREES)(forest, loss, single=True)
     predictor.predict(np.zeros((1, len(columns)), np.float32))  # A damaged tree fails here, not at first use.
+    if objective is COX:  # XGBoost has no baseline, so there is one only if the model was exported from here.
+        predictor = registry.load({"use": "hazards", **kept.get("hazards", {}), "inner": predictor}, Predictor)
     return checked, predictor
 
 
@@ -143,10 +149,12 @@ def _target(objective: Objective, outputs: int, given: Mapping[str, Any]) -> dic
     """The keys of a spec's [data] about the target, from those that are `given`."""
     if "exposure" in given and objective.link != "exp":
         raise HedgerowError(f"exposure needs an objective with a log link, and this one is {objective.name!r}")
+    if "event" in given and objective is not COX:
+        raise HedgerowError(f"event needs the objective {COX.name!r}, and this one is {objective.name!r}")
     if objective.link in ("identity", "exp"):
         if "classes" in given:
             raise HedgerowError(f"a model of the objective {objective.name!r} has no classes")
-        return {"target_type": "number", **given}
+        return {**given} if objective is COX else {"target_type": "number", **given}
     count = max(outputs, 2)
     if len(classes := given.get("classes", range(count))) != count:
         raise HedgerowError(f"the model has {count} classes, but {len(classes)} are given")

@@ -11,11 +11,12 @@ import attrs
 import numpy as np
 
 from hedgerow.export.xgboost.categories import write_categories
-from hedgerow.export.xgboost.objectives import write_objective
+from hedgerow.export.xgboost.objectives import COX, write_objective
 from hedgerow.export.xgboost.trees import write_tree
 from hedgerow.files.documents import PathLike, replacing
 from hedgerow.storage.contents import ModelContents
 from hedgerow.tables.names import positional_names
+from hedgerow.tables.rows import has_event
 from hedgerow_core import (
     EXPOSURE,
     FeatureDistribution,
@@ -23,6 +24,7 @@ from hedgerow_core import (
     HedgerowError,
     HedgerowWarning,
     Loss,
+    Predictor,
     Schema,
     Tree,
     traits,
@@ -43,13 +45,17 @@ def to_xgboost(model: ModelContents, path: PathLike) -> None:
         raise HedgerowError("XGBoost cannot hold a model of one class")
     outputs = len(trees.forest.base)
     objective, entry = write_objective(trees.loss, outputs, model._registry)
-    names = [column.name for column in schema.features]
-    if re.search("[\\ud800-\\udfff]", json.dumps(_labels(schema), ensure_ascii=False)):
+    labels, names = _labels(schema), [column.name for column in schema.features]
+    if has_event(schema):
+        objective, entry = COX, {"name": COX.name}
+        hazards = model._registry.dump(model.predictor, Predictor)
+        labels["hazards"] = {key: hazards[key] for key in ("baseline", "follow_up")}
+    if re.search("[\\ud800-\\udfff]", json.dumps(labels, ensure_ascii=False)):
         raise HedgerowError("XGBoost cannot hold a name or label that is not valid Unicode")
     # XGBoost's DMatrix refuses these characters, so such a model goes by the order of its features.
     named = names != positional_names(len(names)) and not re.search(r"[\[\]<]", "".join(names))
     learner = {
-        "attributes": {LABELS: json.dumps(_labels(schema))},
+        "attributes": {LABELS: json.dumps(labels)},
         "feature_names": names if named else [],
         "feature_types": ["c" if column.categories else "float" for column in schema.features],
         "gradient_booster": {"name": "gbtree", "model": _booster(trees.forest, schema, trees.distributions)},
@@ -78,6 +84,8 @@ def _labels(schema: Schema) -> dict[str, Any]:
     }
     if EXPOSURE in schema.context:
         labels["exposure"] = schema.context[EXPOSURE][0].name
+    if has_event(schema):
+        labels["event"] = {"column": schema.further[0].name, "is": (schema.further[0].categories or ())[1:]}
     if schema.classes is None and np.isfinite(schema.target.limits).all():
         labels["target_range"] = schema.target.limits
     return labels
@@ -88,7 +96,7 @@ def _warn_of_differences(forest: Forest, loss: Loss, schema: Schema) -> None:
     steps = []
     if EXPOSURE in schema.context:
         steps.append(f"pass the log of {schema.context[EXPOSURE][0].name!r} as base_margin")
-    if schema.classes is None:
+    if schema.classes is None and not schema.further:
         leaves = [tree.value[tree.feature < 0, 0] for tree in forest.trees]
         extremes = forest.base[0] + np.array([[sum(map(np.min, leaves))], [sum(map(np.max, leaves))]])
         (lowest, highest), (low, high) = loss.link(extremes)[:, 0], schema.target.limits

@@ -1,13 +1,12 @@
-"""How a model is trained."""
+"""How a model is trained.
+
+`linear` is imported only inside the hooks, since it builds on `parts`, which imports from this package.
+"""
 
 from hedgerow_core import Plugins, hookimpl
 from hedgerow_plugins.learners.gbdt import GradientBoosting
 from hedgerow_plugins.learners.hybrid.learner import Hybrid
 from hedgerow_plugins.learners.hybrid.statistics import InputProducts, NetworkGradients, NetworkSlopes
-from hedgerow_plugins.learners.linear.equation import EquationSums
-from hedgerow_plugins.learners.linear.exact import Census, LikelihoodSums, RiskRows
-from hedgerow_plugins.learners.linear.learner import Linear, OnErrors
-from hedgerow_plugins.learners.linear.model import LinearModel
 from hedgerow_plugins.learners.residuals import OnResiduals
 from hedgerow_plugins.learners.stopping import LossChange, WithoutFold
 from hedgerow_plugins.learners.validation import MeanError
@@ -18,16 +17,24 @@ from hedgerow_plugins.trees.predictor import AdditiveModel
 
 @hookimpl
 def hedgerow_learners() -> Plugins:
+    from hedgerow_plugins.learners.linear.learner import Linear
+
     return {"gbdt": GradientBoosting, "hybrid": Hybrid, "linear": Linear}
 
 
 @hookimpl
 def hedgerow_fitted() -> Plugins:
+    from hedgerow_plugins.learners.linear.model import LinearModel
+
     return {"additive": AdditiveModel, "linear_model": LinearModel}
 
 
 @hookimpl
 def hedgerow_statistics() -> Plugins:
+    from hedgerow_plugins.learners.linear.equation import EquationSums
+    from hedgerow_plugins.learners.linear.exact import Census, LikelihoodSums, RiskRows
+    from hedgerow_plugins.learners.linear.learner import OnErrors
+
     return {
         "fit": MeanError,
         "on_residuals": OnResiduals,

@@ -1,6 +1,7 @@
 """What is to be estimated, what an estimate is, and how it is shrunk for prediction."""
 
 import functools
+from collections.abc import Callable
 
 import attrs
 import numpy as np
@@ -10,7 +11,7 @@ from scipy.optimize import lsq_linear
 from hedgerow_core import Floats, Loss, TargetSummary
 from hedgerow_plugins.learners.linear.terms import Design
 
-_PRIOR_SIZES = 2.0 ** np.arange(-9, 3.1, 0.5)  # A typical effect is one of these, in units of the margin's scale.
+_PRIOR_SIZES = 2.0 ** np.arange(-9, 5.1, 0.5)  # A typical effect is one of these, in units of the margin's scale.
 _INDICATOR = 1.5  # An indicator's effect is typically that of this many standard deviations of a number.
 _NORMAL = 1.25  # A normal's standard deviation is this many mean absolute deviations.
 
@@ -76,23 +77,33 @@ class Problem:
         size = 1.0 if self.is_linear else float(np.sort(summary.mean)[-2:].min()) or 1.0
         return min(summary.mean_error / size, 2 * self.scale)
 
-    def shrunk(self, value: Floats, covariance: Floats, spreads: Floats) -> Floats:
-        """The posterior mean under a normal prior, whose size is the likeliest one given this estimate.
-
-        `spreads` are the standard deviations of the standardised terms. Weights beyond them are left free.
-        """
-        design, free = self.design, self.start.shape[1]
+    def prior(self, spreads: Floats, size: float) -> Floats:
+        """The weights' prior variances, if effects have this `size` and the standardised terms these `spreads`."""
+        design = self.design
         sizes = np.where(design.is_slope, 1 / np.maximum(spreads, 0.1), _INDICATOR * design.deviations)
         sizes[0] = np.sqrt(len(sizes)) / 2 * (not self.is_linear) + 0.3  # Effects move the level under a curved link.
-        sizes, count = np.repeat(sizes, free) * self.scale, self.start.size
-        distance, known = value[:count] - self.start.ravel(), covariance[:count, :count]
-        level = np.diag((np.arange(count) < free) * (self.level_error**2 + self.hazards))
-        variances, axes = np.linalg.eigh((known + level) / np.outer(sizes, sizes))
-        totals = np.maximum(variances, 0) + _PRIOR_SIZES[:, None] ** 2
-        evidence = -(np.log(totals) + (axes.T @ (distance / sizes)) ** 2 / totals).sum(axis=1)
-        prior = level + np.diag((sizes * _PRIOR_SIZES[evidence.argmax()]) ** 2)
-        gain = np.linalg.solve(known + prior, covariance[:count]).T
-        return self.monotone(value - gain @ distance, covariance - gain @ covariance[:count])
+        variances = np.square(sizes * size * self.scale)
+        variances[0] += self.level_error**2 + self.hazards
+        return np.repeat(variances, self.start.shape[1])
+
+    def effect_size(self, value: Floats, covariance: Floats, spreads: Floats) -> float:
+        """The prior's size under which this estimate is likeliest (Efron and Morris 1973)."""
+        count, level = self.start.size, self.prior(spreads, 0)
+        sizes = np.sqrt(self.prior(spreads, 1) - level)
+        variances, axes = np.linalg.eigh((covariance[:count, :count] + np.diag(level)) / np.outer(sizes, sizes))
+        totals, distance = np.maximum(variances, 0) + _PRIOR_SIZES[:, None] ** 2, value[:count] - self.start.ravel()
+        return float(_PRIOR_SIZES[(np.log(totals) + (axes.T @ (distance / sizes)) ** 2 / totals).sum(axis=1).argmin()])
+
+    def shrinking(self, covariance: Floats, prior: Floats) -> Callable[[Floats], Floats]:
+        """From an estimate to its posterior mean, kept monotone. Weights that come after the `prior`'s are free."""
+        count = len(prior)
+        gain = np.linalg.solve(covariance[:count, :count] + np.diag(prior), covariance[:count]).T
+        posterior = covariance - gain @ covariance[:count] if self.directions.any() else covariance
+        return lambda value: self.monotone(value - gain @ (value[:count] - self.start.ravel()), posterior)
+
+    def shrunk(self, value: Floats, covariance: Floats, spreads: Floats) -> Floats:
+        """The posterior mean under the likeliest prior."""
+        return self.shrinking(covariance, self.prior(spreads, self.effect_size(value, covariance, spreads)))(value)
 
     @functools.cached_property
     def directions(self) -> Floats:

@@ -11,7 +11,8 @@ from hedgerow_plugins.parts import kernel
 
 SLOPE, MISSING = -1, -2  # The level of any other term is the position of its category.
 _SEEN = 3.5  # Missing values get a term if their count is this many times its noise.
-_CLEAR = 2.0  # A bin whose count is under this many times its noise would only blur a feature's spread.
+_TAIL = 0.2  # A hidden tail is taken to lie at this part of the range.
+_CLEAR = 2.5  # A bin whose count is under this many times its noise would only blur a feature's spread.
 
 
 @attrs.frozen(eq=False)
@@ -174,4 +175,7 @@ def _moments(seen: FeatureDistribution, column: Column) -> tuple[float, float]:
         middles = (seen.edges[1:].astype(np.float64) + seen.edges[:-1]) / 2
     counts = counts if counts.any() else widths + 1e-300
     mean = float(np.average(middles, weights=counts))
-    return mean, float(np.sqrt(np.average((middles - mean) ** 2 + widths**2 / 12, weights=counts))) or 1.0
+    variance = float(np.average((middles - mean) ** 2 + widths**2 / 12, weights=counts))
+    if counts.max() > counts.sum() / 2:  # Most of such a feature's variance may come from a tail that noise hides.
+        variance += float(_TAIL * np.ptp(edges)) ** 2 * min(seen.noise / counts.sum(), 0.1)
+    return mean, variance**0.5 or 1.0

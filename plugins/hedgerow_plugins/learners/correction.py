@@ -33,7 +33,7 @@ _USUAL_SHARES, _STEPS = (0.03, 0.04, 0.03, 0.02, 0.01), (1, 3, 5, 5, 5)
 # The share grows with the mean's relative error under the whole budget. It grows faster if the mean lies in a long
 # tail, or if users have many rows, since training's clip cuts those off.
 _SHARE_PER_ERROR, _TAIL_SHARE_PER_ERROR, _MOST_SHARE = 6.0, 10.0, 0.4
-_CLASS_PART = 0.5  # Classes need less, since their summary measures the level as well.
+_CLASS_PART = 0.35  # Classes need less, since their summary measures the level as well.
 _ROUNDS_PER_STEP = 6  # Under a cap on round trips, one in this many goes to a step.
 _TRAINING_ROUNDS = 2  # Training needs this many at least, and one more with a user column.
 _LAST_PARTS = 0.5, 0.7  # The last shift takes this part of the share: usually, and if the mean is hard to measure.

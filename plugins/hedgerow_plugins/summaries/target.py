@@ -23,7 +23,7 @@ from hedgerow_plugins.summaries.tails import look_beyond, measure_totals, tail_l
 from hedgerow_plugins.summaries.weights import mean_exposure
 
 _COVERED = 0.9  # This share of the users have all their rows counted in full.
-_CLEAR, _MOST_RECOUNT = 10, 0.2  # A count is repeated until it is this many times its noise, for at most this share.
+_CLEAR, _MOST_RECOUNT = 10, 0.12  # A count is repeated until it is this many times its noise, for at most this share.
 _TAIL_SHARES = 0.02, 0.08, 0.3  # The totals take at least the first share, and at most the second or, if rare, third.
 _TAIL_SIGNAL = 30  # Their sizes show at this many users per standard deviation of noise.
 _SPARE_ROUNDS = 12  # With no more round trips left than this, nothing is counted twice.

@@ -11,11 +11,11 @@ from hedgerow_plugins.growers.smooth.marginal import normalised
 from hedgerow_plugins.growers.smooth.shapes import Shapes
 
 _LOG_SCALES = np.linspace(-9, 3, 13)  # what a feature's variance may be, against an even part of the total
-# On that scale a table's features lie about 1.5 from its centre, and the centres of tables about 1.8 from -1.2.
+# On that scale a table's features lie about 1.5 from its centre, and the centres of tables about 1.3 from -1.1.
 _CENTRES = np.linspace(-9, 2, 23)
 _SCALE_PRIORS = normalised(-0.5 * ((_LOG_SCALES - _CENTRES[:, None]) / 1.5) ** 2)
-_CENTRE_PRIOR = normalised(-0.5 * ((_CENTRES + 1.2) / 1.8) ** 2)
-_NO_EFFECT_ODDS = 0.5  # These are the odds, before any answer, that no feature has an effect.
+_CENTRE_PRIOR = normalised(-0.5 * ((_CENTRES + 1.1) / 1.3) ** 2)
+_NO_EFFECT_ODDS = 1.0  # These are the odds, before any answer, that no feature has an effect.
 _PRIOR_FEATURES = 4  # That prior counts as this many features.
 _SHIFT_VARIANCE = 0.05  # as a part of the total
 _EM_STEPS = 5

@@ -182,7 +182,7 @@ if __name__ == "__main__":
     parser.add_argument("what", choices=["coverage", "mapie", "tables"])
     parser.add_argument("--repeats", type=int, default=20)
     parser.add_argument("--users", type=int, default=5_000, help="who calibrate, beside MAPIE")
-    parser.add_argument("--rows", type=int, default=300, help="to predict, beside MAPIE")
+    parser.add_argument("--rows", type=int, default=1_000, help="to predict, beside MAPIE")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     if arguments.what == "mapie":

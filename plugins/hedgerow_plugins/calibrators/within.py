@@ -141,6 +141,7 @@ class Within:
         names = []
         for part, asked in self._asked(promise):
             if isinstance(partition := part.grouping, Partition):
+                names += [partition.describe(-1)] * (partition.count == 1)  # None of its categories was found.
                 for place, group in enumerate(map(traits.Thresholds.of, part.parts)):
                     ((users, sigma),) = group.counts()
                     if not group.bounded(asked) and (place < partition.count - 1 or users > _SIGMAS * sigma):

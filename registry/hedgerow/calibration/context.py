@@ -1,6 +1,6 @@
 """The context that comes with a model's outputs, one value per row."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -84,16 +84,12 @@ class Context:
 
     def rows_under(self, schema: Schema, rows: Rows) -> Rows:
         """The rows with the context that this schema describes, and with the labels of its undeclared categories."""
-        context, labels, codes = {}, {}, {}
+        context, codes = {}, {}
+        labels: dict[str, Sequence[Label]] = {}
         for role, (column, *_) in schema.context.items():
             if column.kind == "category" and not column.declared:
-                coded, found = encoding.open_categories(self._column(role), column.name)
-                values = [np.nan if isinstance(label, str) else float(str(+label)) for label in found]
-                context[role], codes[column.name], labels[column.name] = (
-                    np.array([*values, np.nan])[coded],
-                    coded,
-                    found,
-                )
+                codes[column.name], labels[column.name] = encoding.open_categories(self._column(role), column.name)
+                context[role] = encoding.label_numbers(codes[column.name], labels[column.name])
             else:
                 context[role] = self._encoded(role, schema.context[role])
         return attrs.evolve(rows, context=rows.context | context, labels=labels, codes=codes)

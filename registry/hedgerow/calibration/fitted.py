@@ -185,7 +185,7 @@ class Calibration:
                 message = "too many rows may have been missed so far, so nothing is ruled out until that evens out"
                 warnings.warn(message, HedgerowWarning, stacklevel=2)
             elif self.partitions and self.traits.bounded(promise):
-                self._warn_of_groups(cases, np.isposinf(limits).any(axis=1))
+                self._warn_of_groups(cases, limits.max(axis=1) == np.inf)
             else:
                 warn_too_few(promise, self.for_numbers, limits.size > 1, self.noisy, self.open_classes)
         return work(limits)

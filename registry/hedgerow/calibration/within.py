@@ -19,8 +19,8 @@ from hedgerow_plugins.scores.residuals import Signed
 # A search with this share of the budget names about every category that has enough users for a threshold.
 _LABELS_SHARE, _MOST_LABELS_SHARE = 0.03, 0.2
 _COUNT_SHARE, _SURVEY_SHARE = 0.01, 0.15
-_MOST_CODES = 30  # More distinct numbers than this are quantities, such as ages, and not codes for categories.
-_LEAST_NAMED = 0.7  # So are numbers whose common values leave out more than the rest of the users.
+_MOST_CODES, _MOST_FRACTIONS = 30, 6  # More distinct numbers than this are quantities, and not codes for categories.
+_LEAST_NAMED = 0.7  # So are numbers whose common values are held by less than this share of the users.
 _SIGMAS = 4
 
 
@@ -53,8 +53,9 @@ def find_groups(users: Population) -> Schema | None:
 def _completed(column: Column, counts: dict[Label, int], numeric: float, sigma: float) -> Column:
     """The column, given the `counts` of its common labels and how many users have a `numeric` one."""
     values = [label for label in counts if not isinstance(label, str | bool) and np.isfinite(label)]
+    most = _MOST_CODES if all(value % 1 == 0 for value in values) else _MOST_FRACTIONS
     rare = sum(counts.values()) < _LEAST_NAMED * numeric - _SIGMAS * sigma
-    if not any(isinstance(label, str | bool) for label in counts) and (rare or len(values) > _MOST_CODES):
+    if not any(isinstance(label, str | bool) for label in counts) and (rare or len(values) > most):
         low, high = (None, None) if rare else (float(min(values)), float(max(values)))
         return Column(column.name, min=low, max=high, found=True)
     labels = [label for label in distinct_labels(counts, column.name) if label not in (np.inf, -np.inf)][:MOST_GROUPS]

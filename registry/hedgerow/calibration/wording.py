@@ -69,9 +69,9 @@ def _groups(calibration: Calibration) -> str:
     for partition in calibration.partitions:
         if (column := partition.column).kind == "number":
             text += f" The bands of {column.name!r} are: {'; '.join(map(str, partition.labels[:-1]))}."
-        elif column.found and calibration.noisy:
-            known = f"other than {listed(column.categories, 20)}" if column.categories else "at all"
-            text += f" Nothing is ruled out for a rare {column.name!r}, which is any {known}."
+    columns = (partition.column for partition in calibration.partitions)
+    if found := [repr(each.name) for each in columns if each.kind == "category" and each.found and calibration.noisy]:
+        text += f" Nothing is ruled out for a value of {' or '.join(found)} that was too rare to be found."
     if short := calibration.short_groups:
         text += f" These groups had too few users, so next to nothing is ruled out for them: {some_groups(short)}."
     return text

@@ -23,7 +23,7 @@ from hedgerow.calibration.outputs import (
 from hedgerow.discovery.codec import options
 from hedgerow.discovery.registry import Registry, installed
 from hedgerow.discovery.spelling import suggestion
-from hedgerow.evaluation.coverage import coverage_figures
+from hedgerow.evaluation.coverage import UserCoverage, coverage_figures
 from hedgerow.evaluation.outcomes import Coverage
 from hedgerow.files.documents import PathLike
 from hedgerow.spec import PrivacySpec
@@ -196,7 +196,7 @@ class Conformal(ConformalContents):
         return calibration.limits(self._cases(prob, context, schema), alpha)
 
     def evaluate(self, prob: Any, y: Any, **context: Any) -> dict[str, Any]:
-        """Coverage and size on these rows: overall, and by class, set size and `group`. This is exact, not private.
+        """Coverage and size on these rows: overall, and by class, set size, `group` and `within`. It is not private.
 
         With several labels a row, it is the mean loss, as `risk`, and the mean size.
         """
@@ -209,7 +209,13 @@ class Conformal(ConformalContents):
         cases = self._cases(prob, context, schema)
         target = inputs.target(y, schema.target, given.rows)
         coverage = Coverage.of(calibration, cases, target, schema.target)
-        return coverage_figures(schema, calibration, coverage, target, given.users(), cases.context.get("group"))
+        figures = coverage_figures(schema, calibration, coverage, target, given.users(), cases.context.get("group"))
+        users = UserCoverage(coverage, schema, given.users(), calibration.promise.cover == "user")
+        by = {
+            each.column.name: users.by(each.groups(cases.context[each.role]) + 1.0, [wording.UNLISTED, *each.labels])
+            for each in calibration.partitions
+        }
+        return figures | {"by": by} if by else figures
 
     def save(self, path: PathLike) -> None:
         """Write the calibration as JSON, which `hedgerow.load` opens."""

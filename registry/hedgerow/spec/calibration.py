@@ -53,7 +53,7 @@ class CalibrationPlan:
         """The plan with each holdout that it leaves open set for a table of this `size`."""
         conformal, decision = self.conformal, self.decision
         if conformal and conformal.holdout is None:
-            most, parts = _INTERVALS_HOLDOUT, 1
+            most, parts = _INTERVALS_HOLDOUT, 1.0
             if schema.target.kind == "category":
                 most, parts = _SETS_HOLDOUT, min(max(len(schema.classes or ()), _CLASS_RARITY), defaults.FEW_CLASSES)
             for column in schema.context.get("group", ()):

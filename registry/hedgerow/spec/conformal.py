@@ -164,7 +164,9 @@ class ConformalSpec:
 
     def task(self, task: Task) -> Task:
         """The task, with what else the score needs predicted."""
-        heads = traits.Score.of(sided(self.score or (task.kind and task.kind.default_score()), self.side)).heads
+        heads = traits.Score.of(
+            sided(self.score or (task.kind.default_score() if task.kind else None), self.side)
+        ).heads
         return attrs.evolve(task, heads=tuple(head for head in heads(self.alpha) if head != "point") if heads else ())
 
     def _partitioned(self, by: By, schema: Schema) -> Column:

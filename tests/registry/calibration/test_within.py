@@ -1,7 +1,9 @@
 """Coverage within the groups of several columns at once."""
 
+import json
 import math
 import pickle
+from contextlib import ExitStack
 
 import numpy as np
 import onnxruntime
@@ -11,6 +13,7 @@ from scipy.special import softmax
 
 import hedgerow
 from hedgerow import HedgerowError, HedgerowWarning
+from hedgerow.site import Site
 from hedgerow_plugins.calibrators import offsets, ranking
 from hedgerow_plugins.calibrators.bounds import allowed_misses
 from hedgerow_plugins.calibrators.noisy import TailCounts
@@ -161,6 +164,17 @@ def test_a_small_or_unseen_group_gets_full_sets_and_is_named(epsilon):
         assert np.isinf(answers(predictor, new)[:, 1]).tolist() == [False, True, True, True]
 
 
+def test_evaluation_gives_the_coverage_of_each_group():
+    predictor, rows = calibrated(table(2000, 0)), TEST.assign(sex=TEST.sex.mask(TEST.index < 9, "X"))
+    figures = predictor.evaluate(rows.x, rows.value, within=rows)["by"]
+    rates = [each["coverage"] for each in figures["band"].values()]
+    assert rates == pytest.approx(by_group(holds(answers(predictor, rows), rows.value), rows, ["band"]))
+    assert figures["sex"]["(not listed)"]["rows"] == 9
+    assert sum(
+        each["rows"] for each in fit(table(3000, 0), "value", ["sex"]).evaluate(rows)["by"]["sex"].values()
+    ) == len(rows)
+
+
 def test_missing_values_are_a_group_and_unknown_ones_are_not_in_it():
     rows = table(4000, 0)
     rows.loc[rows.spread > 1.5, "sex"] = None
@@ -244,6 +258,33 @@ def test_a_model_is_calibrated_again_within_other_columns(epsilon):
     rates = by_group(holds(model.predict_interval(test), test.value), test, ["region", "age_band"])
     assert len(rates) == 7 and rates.min() > 0.88 and rates.mean() < 0.95
     assert model.calibrate(rows, within=[]).predict_interval(TEST[["x", "sex"]]).shape == (len(TEST), 2)
+
+
+def test_sites_cover_their_groups_together(tmp_path):
+    pytest.importorskip("flwr")
+    data = {"target": "value", **TARGETS["value"], "features": FEATURES | {"region": {"categories": [0, 1, 2]}}}
+    with ExitStack() as stack:
+        sites = []
+        for seed, name in enumerate("ab"):
+            table(6000, seed).to_csv(tmp_path / f"{name}.csv")
+            terms = {"name": name, "table": f"{name}.csv", "ledger": f"{name}.ledger", "privacy": budget(20, seed)}
+            (tmp_path / f"{name}.json").write_text(json.dumps(terms | {"data": data}))
+            sites.append(stack.enter_context(Site.open(tmp_path / f"{name}.json")))
+        backend = {"use": "flower", "sites": ["a", "b"], "rounds": 40}
+        model = fit(sites, "value", ["sex", {"age": [40, 60]}, "region"], privacy={"epsilon": 8}, backend=backend)
+    rates = by_group(holds(model.predict_interval(TEST), TEST.value), TEST)
+    assert rates.min() > 0.85 and rates.mean() < 0.95
+
+
+def test_a_likeliest_class_that_every_set_holds_counts_as_covered():
+    """The groups then add little to the sets of the classes."""
+    prob, new = (outputs(rows, "label") for rows in (table(5000, 0), TEST))
+    rows = table(5000, 0)
+    plain = hedgerow.conformal().calibrate(prob, rows.label).predict_set(new)
+    predictor = hedgerow.conformal(seed=0).calibrate(prob, rows.label, within=rows[COLUMNS])
+    sets = predictor.predict_set(new, within=TEST)
+    assert by_group(holds(sets, TEST.label), TEST, [*COLUMNS, "label"]).min() > 0.88
+    assert sets.mean() < 1.12 * plain.mean() and ((predictor.p_values(new, within=TEST) > 0.1) == sets).all()
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """`hedgerow calibrate`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -22,8 +22,8 @@ def calibrate(
     calibrator: str | None = None,
     group: str | None = None,
     within: list[str] | None = None,
-    side: str | None = None,
-    adjust: str | None = None,
+    side: Literal["both", "upper", "lower"] | None = None,
+    adjust: Literal["platt", "venn_abers"] | None = None,
     epsilon: float | None = None,
     ledger: Path | None = None,
     user: str | None = None,

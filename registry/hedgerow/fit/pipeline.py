@@ -181,7 +181,7 @@ def _steps(spec: Spec, schema: Schema, task: Task, cap: int | None, registry: Re
 
     steps = [Step("predictor", "train", train)]
     steps += calibration_steps(
-        spec.calibration, schema, task.seed, registry, task.kind, spec.calibration_holdout, bool(for_score)
+        spec.calibration, schema, task.seed, registry, task.kind, spec.calibration_holdout, bool(for_score), cap=cap
     )
     if spec.evaluation:
         steps.append(Step("evaluation", "evaluate", evaluate, round_trips(schema, spec.subgroups)))

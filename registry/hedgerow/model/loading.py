@@ -13,7 +13,7 @@ from hedgerow.model.model import Model
 from hedgerow.model.standalone import Conformal
 from hedgerow.spec import DataSpec
 from hedgerow.storage.model_file import read_model
-from hedgerow_core import Label
+from hedgerow_core import Label, Target
 from hedgerow_core.privacy.history import NOT_PRIVATE
 
 
@@ -33,6 +33,7 @@ def from_xgboost(
     features: Sequence[str] | None = None,
     categories: Mapping[str, Sequence[Label]] | None = None,
     exposure: str | None = None,
+    event: Any = None,
     target_range: Sequence[float] | None = None,
     registry: Registry | None = None,
 ) -> Model:
@@ -40,11 +41,12 @@ def from_xgboost(
 
     The options name what XGBoost does not keep: the `target` column, the `classes` and `categories` in the order of
     their codes, and the `features` in their order. `exposure` is the column whose log was the base margin in training.
-    Predictions are kept within a `target_range`.
+    Predictions are kept within a `target_range`. `event` is a spec's `data.event`, for a `survival:cox` model.
     """
     registry = registry or installed()
-    given = {"target": target, "classes": classes, "exposure": exposure, "target_range": target_range}
+    given = {"target": target, "classes": classes, "exposure": exposure, "event": event, "target_range": target_range}
     data, predictor = read_xgboost(booster_or_path, given, features, categories, registry)
     features_read = (attrs.evolve(column, gaps_missing=column.kind == "number") for column in data.schema().features)
     schema = attrs.evolve(data.schema(), features=tuple(features_read))
-    return Model(schema, NOT_PRIVATE, {"data": registry.dump(data, DataSpec)}, predictor).using(registry)
+    kind = data.target_type or registry.load(schema.target.kind, Target)
+    return Model(schema, NOT_PRIVATE, {"data": registry.dump(data, DataSpec)}, predictor, kind=kind).using(registry)

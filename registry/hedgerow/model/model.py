@@ -3,7 +3,7 @@
 import functools
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import attrs
 import numpy as np
@@ -228,12 +228,13 @@ class Model(ModelContents):
         user: str | None = None,
         new_users: bool = False,
         seed: int = 0,
+        adjust: Literal["platt", "venn_abers"] | None = None,
         backend: Mapping[str, Any] | None = None,
         **conformal: Any,
     ) -> "Model":
         """A copy, calibrated on all of a table whose rows had no part in training.
 
-        `conformal` takes a `decision`, or the keys of [conformal] that should change; `adjust` also moves predictions.
+        `conformal` takes a `decision`, or the keys of [conformal] that should change. `adjust` also moves predictions.
         `privacy` changes keys of the model's own [privacy]. The cost adds to the model's, unless these are `new_users`,
         who had no part in it. Without a table it runs at the model's sites, as `measure` does, and `within=["site"]`
         gives each its own thresholds.
@@ -243,7 +244,9 @@ class Model(ModelContents):
         plan = inherited_plan(self.spec, self.calibration, self._naming_sites(conformal, table), self._registry)
         schema = fresh_schema(table, attrs.evolve(self.schema, user=user or self.schema.user), plan, budget)
         read = unweighted(schema, plan.conformal.needs if plan.conformal else ())
-        done = jobs.run_calibration(table, read, plan, self.predictor, seed, budget, self._registry, kind=self.kind)
+        done = jobs.run_calibration(
+            table, read, plan, self.predictor, seed, budget, self._registry, kind=self.kind, adjust=adjust
+        )
         filled = self._registry.dump(plan, type(plan))
         # The metrics are of the old predictions, if those were adjusted.
         evaluation = self.evaluation if done.predictor is self.predictor else None

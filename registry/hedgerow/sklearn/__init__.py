@@ -7,5 +7,6 @@ if find_spec("sklearn") is None:
 
 from hedgerow.sklearn.boosting import HedgerowClassifier, HedgerowRegressor
 from hedgerow.sklearn.conformal import ConformalClassifier, ConformalRegressor
+from hedgerow.sklearn.survival import HedgerowSurvival
 
-__all__ = ["ConformalClassifier", "ConformalRegressor", "HedgerowClassifier", "HedgerowRegressor"]
+__all__ = ["ConformalClassifier", "ConformalRegressor", "HedgerowClassifier", "HedgerowRegressor", "HedgerowSurvival"]

@@ -1,7 +1,7 @@
 """From a scikit-learn estimator's parameters and arguments to a spec and its table."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import narwhals as nw
 import numpy as np
@@ -39,6 +39,27 @@ class BaseHedgerow(BaseEstimator):  # type: ignore[misc]
             raise HedgerowError("epsilon is required: give a privacy budget, or epsilon=float('inf') to switch it off")
         return self._section("privacy", "epsilon", "delta", "noise_seed")
 
+    def calibrate(self, X: Any, y: Any, *, user: Any = None, **options: Any) -> Self:
+        """Calibrate the fitted estimator again, on rows that had no part in its training.
+
+        Args:
+            X: A data frame or an array, as for `fit`.
+            y: Each row's target.
+            user: An id for each row. It is required if `fit` had one.
+            options: Those of `Model.calibrate`, such as `adjust="platt"`, `within` or `new_users`.
+        """
+        table, names = self._read(X), self._column_names()
+        if (unit := self.model_.schema.user) and user is None:
+            raise HedgerowError("this estimator was fitted with a `user`, so its calibration needs one too")
+        if user is not None:
+            options["user"] = unit or free_name("user", names)
+            table = by_name(table, names) | {options["user"]: user}
+        if self.noise_seed is not None:
+            options["privacy"] = {"noise_seed": self.noise_seed + len(self.privacy_.jobs), **options.get("privacy", {})}
+        self.model_ = self.model_.calibrate(table, self._targets(y), **options)
+        self.privacy_ = self.model_.privacy
+        return self
+
     @property
     def coefficients_(self) -> dict[str, dict[str, Any]]:
         """With `model="linear"`, each effect on the margin by name, with its `value` and 95% `interval`."""
@@ -53,6 +74,10 @@ class BaseHedgerow(BaseEstimator):  # type: ignore[misc]
 
     def _store(self, parameters: Mapping[str, Any]) -> None:
         self.__dict__.update({name: parameters[name] for name in self._get_param_names()})
+
+    def _targets(self, y: Any) -> Any:
+        """`y` as the model reads it."""
+        return y
 
     def _describe_target(self, y: Array) -> dict[str, Any]:
         """The keys of the spec's [data] that are about the target."""

@@ -28,7 +28,7 @@ _PARAMETERS = """
         grower: How trees are grown: a name, or a dict with `use` and its options.
         model: A learner's name, such as "linear", or a dict of any further keys of a spec's [model].
         alpha: If given, some users calibrate {sets} that miss with this chance.
-        conformal: A dict of any further keys of a spec's [conformal], such as `within`, `side` and `adjust`.
+        conformal: A dict of any further keys of a spec's [conformal], such as `within` and `side`.
         evaluation: A spec's [evaluation], as a dict. `model_.metrics` then has figures that may be published.
         n_jobs: The number of threads; by default all cores.
         random_state: The seed of public choices. It does not fix the noise.

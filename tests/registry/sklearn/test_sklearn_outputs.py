@@ -72,12 +72,18 @@ def test_venn_abers_mends_a_wrapped_classifiers_probabilities():
 
 
 def test_adjust_moves_an_estimators_probabilities():
-    def brier(**conformal):
-        slow = {"grower": "greedy", "trees": 1, "depth": 2, "learning_rate": 0.1}
-        fitted = HedgerowClassifier(np.inf, **slow, alpha=0.1, conformal=conformal).fit(X, Y > 0)
-        return np.mean((fitted.predict_proba(NEW)[:, 1] - (TRUTH > 0)) ** 2)
+    fitted, (later, values) = HedgerowClassifier(2.0, model="linear", noise_seed=0).fit(X, Y > 0), table(6000, 2)
+    assert fitted.predict_proba(NEW)[:, 1].mean() > 0.45
+    fitted.calibrate(later, values > 3, adjust="platt")
+    assert fitted.predict_proba(NEW)[:, 1].mean() == pytest.approx(np.mean(TRUTH > 3), abs=0.03)
+    assert fitted.privacy_.epsilon > 2
 
-    assert brier(adjust="platt") < brier() - 0.01
+
+def test_calibration_keeps_the_unit_of_privacy():
+    fitted = HedgerowRegressor(**EXACT).fit(X, Y, user=np.arange(len(Y)) // 2)
+    with pytest.raises(HedgerowError, match="needs one too"):
+        fitted.calibrate(NEW, TRUTH)
+    assert fitted.calibrate(NEW, TRUTH, user=np.arange(len(NEW)) // 2).predict_interval(NEW).shape == (len(NEW), 2)
 
 
 def test_a_linear_estimator_has_coefficients():

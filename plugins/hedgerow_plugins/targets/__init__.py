@@ -29,7 +29,7 @@ def hedgerow_statistics() -> Plugins:
     return {
         "as_counts": statistics.AsCounts,
         "time_counts": statistics.TimeCounts,
-        "whole_times": statistics.WholeTimes,
+        "multiples": statistics.Multiples,
         "expected_events": statistics.ExpectedEvents,
         "excess_events": statistics.ExcessEvents,
         "slope_sums": statistics.SlopeSums,

@@ -55,10 +55,11 @@ def local(pipeline: Pipeline) -> Backend:
 
 def stage_of(pipeline: Pipeline, pair: Neighbours, noise_seed: int) -> Stage:
     """Where a fit with this seed sends the canary. The fit is stopped as soon as it has its split."""
-    canary = Rows(np.zeros((1, 0), np.float32), np.zeros(1), np.array([pair.canary_id], np.uint64))
     found: list[Stage] = []
 
     def locate(curator: Curator, context: BackendContext) -> NoReturn:
+        target = np.zeros((1, len(context.schema.targets)) if context.schema.further else 1)
+        canary = Rows(np.zeros((1, 0), np.float32), target, np.array([pair.canary_id], np.uint64))
         with local(pipeline).open(canary, attrs.evolve(context, read=lambda rows, schema: rows)) as store:
             stages: list[Stage] = ["train", *context.holdouts]
             found.extend(stage for stage in stages if len(store.reveal(_Rows(), stage)))

@@ -9,8 +9,7 @@ from hedgerow.sklearn.base import BaseHedgerow
 from hedgerow.sklearn.boosting import _PARAMETERS
 from hedgerow.sklearn.inputs import read_weights
 from hedgerow.tables.names import free_name
-from hedgerow_core import Array, Floats, HedgerowError
-from hedgerow_plugins.targets.event.exact import RiskSets
+from hedgerow_core import Array, Floats, HedgerowError, Rows
 
 _FORM = "y must be a structured array, or two columns, of the event (true or false) and then the time"
 
@@ -82,11 +81,13 @@ class HedgerowSurvival(BaseHedgerow):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Harrell's concordance of the predictions for `X` with `y`, by `sample_weight`. It is not private."""
-        hazards, (times, events) = self.predict(X), _read_outcomes(y).T
-        if len(times) != len(hazards):
-            raise HedgerowError(f"there are {len(hazards):,} rows but {len(times):,} targets")
-        weights = np.ones(len(times)) if sample_weight is None else read_weights(sample_weight, len(times))
-        return RiskSets(times, events > 0, weights).concordance(hazards)
+        hazards, target, model = self.predict(X)[:, None], _read_outcomes(y), self.model_
+        if len(target) != len(hazards):
+            raise HedgerowError(f"there are {len(hazards):,} rows but {len(target):,} targets")
+        weights = np.ones(len(target)) if sample_weight is None else read_weights(sample_weight, len(target))
+        rows = Rows(np.zeros((len(target), 0), np.float32), target, np.arange(len(target), dtype=np.uint64))
+        figures = model.kind.metrics(model.schema, model.predictor, hazards, rows, weights)
+        return float(figures.get("concordance", np.nan))
 
     def _describe_target(self, y: Array) -> dict[str, Any]:
         return {"event": free_name("event", self._column_names()), "target_range": self.target_range}

@@ -27,7 +27,7 @@ from hedgerow_core import (
 class Baseline:
     """A cumulative hazard, which is straight between increasing `times`, and is not known after the last.
 
-    It starts from 0 at time 0 or, if events happen at time 0 itself, at time -1.
+    It starts from 0 at time 0 or, if events happen at time 0 itself, from a time before that.
     """
 
     times: Floats

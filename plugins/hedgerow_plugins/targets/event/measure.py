@@ -22,7 +22,7 @@ from hedgerow_plugins.targets.event.statistics import log_hazards, observed
 _PURPOSE = "Measuring the model"
 _GRID = np.array([-7, -5, -4, -3, -2.5, *np.arange(-2, 2, 0.25), 2, 2.5, 3, 4, 6])  # Log hazards are counted on these.
 _BANDS_SHARE, _RISKS_PART = 0.12, 0.15
-_FINER = 100, 400, 1500  # Each of these numbers of users per deviation of noise adds to the bands and intervals.
+_FINER = 500, 2000, 8000  # Each of these numbers of users per deviation of noise adds to the bands and intervals.
 _DRAWS = 400
 
 

@@ -12,9 +12,9 @@ from hedgerow_plugins.targets.event.statistics import (
     ExcessEvents,
     ExpectedEvents,
     Fitted,
+    Multiples,
     SlopeSums,
     TimeCounts,
-    WholeTimes,
 )
 
 LEVELS = np.linspace(0, 1, 33)  # These are the quantiles of the follow-up that a model keeps.
@@ -24,10 +24,13 @@ PURPOSE = "The baseline hazard"
 _PARTS = np.array([0, *2.0 ** np.array([-20, -14, -10, -7, -5, -4]), *np.arange(1, 9) / 8])
 _LONGEST_TIME = 1e7  # An imported model has no range, so its times are sought from here down.
 _PASSES = 4  # No more counts than this close in on the longest time.
+# Times are often rounded to one of these ticks, which matters if the follow-up has no more than so many of them.
+_TICKS = np.array([0.01, 0.05, 0.1, 0.25, 0.5, 1, 2, 3, 5, 6, 7, 10, 12, 14, 28, 30, 60, 90, 180, 365])
+_MOST_TICKS, _ROUNDED = 64, 0.8  # They count as rounded if this part of them are multiples.
 _SEEN = 2.3  # A count shows that rows last so long if it is this many times its noise.
 _SURE = 4.0  # Few rows end very early, so those need this many times.
 # Each release takes the share at which its noise is a part of the events, but no less and no more than two limits.
-_TIME_SHARES, _EVENT_SHARES = (0.015, 0.002, 0.02), (0.006, 0.004, 0.035)
+_TIME_SHARES, _EVENT_SHARES = (0.007, 0.001, 0.016), (0.006, 0.004, 0.035)
 _EXPECTED_SHARES, _SLOPE_SHARES = (0.006, 0.003, 0.02), (0.004, 0.005, 0.11)
 _EXCESS_SHARES = 0.002, 0.015, 0.11
 _LEAST_MOST, _FARTHEST = (
@@ -57,18 +60,19 @@ class NoisyBaseline:
         self._noise = population.noise_multiplier(1.0) * summary.row_cap * summary.holders**0.5
         self._scale = population.remaining * (_ALONE if alone else 1)
         self._hurried = population.rounds_left is not None and population.rounds_left <= _FEW_ROUNDS
-        edges, counts, sigma, whole = self._count_times(summary.rows)
-        self._follow_up = _quantiles(edges, counts.sum(axis=0), LEVELS)
+        edges, counts, sigma = self._count_times(share := self._share(*_TIME_SHARES, summary.rows))
+        tick = self._find_tick(edges, share / 2)
+        self._follow_up = _rounded(_quantiles(edges, counts.sum(axis=0), LEVELS), tick)
 
         signal = self._events * self._share(*_EXCESS_SHARES) ** 0.5 / self._noise
         intervals = max((_LEVEL_ERROR * signal) ** 2, min(signal / _CLEAR, _USUAL_INTERVALS))
         intervals = np.clip(min(intervals, self._events / _FEWEST_EVENTS), 2, _MOST_INTERVALS)
-        knots = _knots(edges, counts, sigma, int(intervals), whole)
+        knots = _knots(edges, counts, sigma, int(intervals), tick)
         answer = population.ask(TimeCounts(knots[1:], self._row_cap), self._share(*_EVENT_SHARES), "events", PURPOSE)
         self._counts, self._sigma = answer.total.reshape(2, -1)[1, :-1], answer.sigma
 
         # Under this first baseline no row expects more than a length of 1.
-        first = Fitted(Baseline.of(knots, np.full(len(knots) - 1, (len(knots) - 1) ** -0.5)), whole)
+        first = Fitted(Baseline.of(knots, np.full(len(knots) - 1, (len(knots) - 1) ** -0.5)), tick)
         answer = population.ask(
             ExpectedEvents(first, 1.0, self._row_cap), self._share(*_EXPECTED_SHARES), "time at risk", PURPOSE
         )
@@ -101,24 +105,31 @@ class NoisyBaseline:
         wanted = (self._noise / error / (count or self._events)) ** 2
         return float(np.clip(wanted, self._scale * least, self._scale * most))
 
-    def _count_times(self, rows: float) -> tuple[Floats, Floats, float, bool]:
-        """Edges up to the end of the follow-up, the (2, edges + 1) counts, their noise, and whether times are whole."""
-        population, share = self._population, self._share(*_TIME_SHARES, rows)
-        top, whole = population.schema.target.max or _LONGEST_TIME, False
+    def _count_times(self, share: float) -> tuple[Floats, Floats, float]:
+        """Edges up to the end of the follow-up, the (2, edges + 1) counts, and their noise."""
+        top = self._population.schema.target.max or _LONGEST_TIME
         for done in range(1 if self._hurried else _PASSES):
-            edges = np.unique(np.ceil(top * _PARTS)) if whole else top * _PARTS
-            questions = [(TimeCounts(edges, self._row_cap), share), (WholeTimes(self._row_cap), share / 4)]
-            answer, *more = population.ask_all(questions[: 1 if done else 2], "times", PURPOSE)
-            if more:
-                fractions, wholes = more[0].total.ravel()
-                whole = bool(wholes > max(4 * fractions, 3 * more[0].sigma))
+            edges = top * _PARTS
+            answer = self._population.ask(TimeCounts(edges, self._row_cap), share, "times", PURPOSE)
             counts = answer.total.reshape(2, -1)
             last = min(max(_last_seen(counts, answer.sigma), 1), len(edges) - 1)
             top, before = float(edges[last]), top
             if done and top > before / 2:
                 break
         counts = np.column_stack([counts[:, : last + 1], counts[:, last + 1 :].sum(axis=1)])
-        return edges[: last + 1], _denoised(edges[: last + 1], counts, answer.sigma), answer.sigma, whole
+        return edges[: last + 1], _denoised(edges[: last + 1], counts, answer.sigma), answer.sigma
+
+    def _find_tick(self, edges: Floats, share: float) -> float:
+        """What the times were rounded to, or 0 if that is too fine to matter.
+
+        The last bin is left out, since many rows may be censored together at the end of a study.
+        """
+        ticks = _TICKS[(edges[-1] / _MOST_TICKS <= _TICKS) & (edges[-1] / 2 >= _TICKS)]
+        if not len(ticks) or self._hurried:
+            return 0.0
+        answer = self._population.ask(Multiples(ticks, float(edges[-2]), self._row_cap), share, "times", PURPOSE)
+        rows, *multiples = answer.total.ravel()
+        return float(ticks[np.array(multiples) > max(_ROUNDED * rows, _SURE * answer.sigma)].max(initial=0))
 
     def _expect(self, share: float, centres: bool) -> Floats:
         """Match the baseline to the events. With `centres`, also find the mean log hazard at risk in each interval."""
@@ -177,7 +188,7 @@ def _last_seen(counts: Floats, sigma: float) -> int:
     rows = counts.sum(axis=0)
     tails = np.cumsum(rows[::-1])[::-1] / np.sqrt(np.arange(len(rows), 0, -1))
     seen = np.flatnonzero(np.maximum(rows, tails) > _SEEN * sigma * 2**0.5)
-    return int(seen[-1]) if len(seen) else int(rows.argmax())
+    return int(seen[-1]) if len(seen) else len(rows) - 1
 
 
 def _denoised(edges: Floats, counts: Floats, sigma: float) -> Floats:
@@ -192,10 +203,15 @@ def _quantiles(edges: Floats, counts: Floats, levels: Floats) -> Floats:
     return np.asarray(np.interp(levels * below[-1], below[: len(edges)], edges))
 
 
-def _knots(edges: Floats, counts: Floats, sigma: float, intervals: int, whole: bool) -> Floats:
+def _rounded(times: Floats, tick: float) -> Floats:
+    """The times at the nearest ticks. Rounding to twelve digits makes three ticks of 0.1 equal to 0.3."""
+    return np.asarray(np.round(np.rint(times / tick) * tick, 12)) if tick else times
+
+
+def _knots(edges: Floats, counts: Floats, sigma: float, intervals: int, tick: float) -> Floats:
     """The ends of intervals with about equal numbers of events. Where noise hides those, other rows stand in."""
     censored, events = counts[:, :-1]
     guide = events + censored * sigma * len(events) ** 0.5 / censored.sum()
     knots = np.append(_quantiles(edges, guide, np.arange(1, intervals) / intervals), edges[-1])
-    knots = np.union1d(np.ceil(knots) if whole else knots, [0.0])
-    return np.append(-1.0, knots) if events[0] > _SURE * sigma else knots
+    knots = np.union1d(_rounded(knots, tick), [0.0])
+    return np.append(-(tick or 1.0), knots) if events[0] > _SURE * sigma else knots

@@ -12,18 +12,19 @@ LOG_REACH = 4.0  # A log hazard counts up to this size in the means that centre 
 SLOPE_REACH = 1.5
 CURVATURE_WEIGHT = 0.5  # The slope's curvature needs less precision than its gradient.
 _ROOM = 1.2  # The slope's gradient and curvature together may be this many times as long as the gradient.
+_NEAR = 1e-3  # A time this many ticks from a multiple counts as one.
 _FINE = 2**22  # Steps are rounded towards zero, and most rows expect few events.
 
 
-def observed(rows: Rows, end: float = np.inf, whole: bool = False) -> tuple[Floats, Bools]:
+def observed(rows: Rows, end: float = np.inf, tick: float = 0.0) -> tuple[Floats, Bools]:
     """The rows' times and events. A row that outlasts `end`, or the target's range, is censored there.
 
-    A `whole` time stands for the unit before it, so an event is placed in the middle of that unit.
+    A time that was rounded to a `tick` stands for the tick before it, so an event is placed in the middle of that.
     """
     times, events = rows.target[:, 0], (rows.target[:, 1] > 0) & (rows.target[:, 0] <= end)
     if CLIPPED in rows.context:
         events &= ~rows.context[CLIPPED][:, 0]
-    return np.minimum(times, end) - 0.5 * whole * events, events
+    return np.minimum(times, end) - tick / 2 * events, events
 
 
 def log_hazards(rows: Rows, predictor: Predictor | None) -> Floats:
@@ -43,16 +44,16 @@ class AsCounts:
 
     statistic: Statistic
     baseline: Baseline
-    whole: bool = False
+    tick: float = 0.0
 
     def layout(self) -> Layout:
         return self.statistic.layout()
 
     def contribute(self, rows: Rows) -> Contribution:
-        key = self.baseline.times.tobytes(), self.baseline.cumulative.tobytes(), self.whole
+        key = self.baseline.times.tobytes(), self.baseline.cumulative.tobytes(), self.tick
         kept, changed = rows.cache.get(AsCounts, (None, rows))
         if kept != key:
-            times, events = observed(rows, self.baseline.end, self.whole)
+            times, events = observed(rows, self.baseline.end, self.tick)
             context = {role: each for role, each in rows.context.items() if role != CLIPPED}
             changed = attrs.evolve(rows, target=1.0 * events, context=context | {EXPOSURE: self.baseline.at(times)})
             rows.cache[AsCounts] = key, changed
@@ -75,18 +76,22 @@ class TimeCounts:
         return Contribution(row_weights(rows, self.row_cap)[:, None], node)
 
 
-@attrs.frozen
-class WholeTimes:
-    """Counts the rows whose time is a fraction, and those whose time is a whole number."""
+@attrs.frozen(eq=False)
+class Multiples:
+    """Counts the rows whose time lies between 0 and `below`, then those whose time is a multiple of each tick too."""
 
+    ticks: Floats
+    below: float
     row_cap: float
 
     def layout(self) -> Layout:
-        return Layout(self.row_cap, nodes=2)
+        return Layout(2 * self.row_cap, 1 + len(self.ticks))  # Few times are multiples of more than three ticks.
 
     def contribute(self, rows: Rows) -> Contribution:
-        times = rows.target[:, 0]
-        return Contribution(row_weights(rows, self.row_cap)[:, None], (times == np.rint(times)).astype(np.int32))
+        times = rows.target[:, 0].astype(np.float32)
+        steps = times / self.ticks.astype(np.float32)[:, None]
+        lanes = np.vstack([times > 0, np.abs(steps - np.rint(steps)) < _NEAR]) & (times > 0) & (times < self.below)
+        return Contribution(weigh(lanes.T.astype(np.float32), rows, self.row_cap))
 
 
 @attrs.frozen(eq=False)
@@ -94,7 +99,7 @@ class Fitted:
     """A model on its way through training. A row's log hazard is `slope` times that of the `predictor`."""
 
     baseline: Baseline
-    whole: bool = False
+    tick: float = 0.0
     predictor: Predictor | None = None
     slope: float = 1.0
 
@@ -106,7 +111,7 @@ class Fitted:
 
         That bounds what a row adds to a sum. Unlike a clip it does not depend on the outcome, so it adds no bias.
         """
-        (times, events), logs = observed(rows, self.baseline.end, self.whole), self.logs(rows)
+        (times, events), logs = observed(rows, self.baseline.end, self.tick), self.logs(rows)
         longest = self.baseline.reaches(most * np.exp(-logs))
         return np.minimum(times, longest), events & (times <= longest), logs
 
@@ -144,7 +149,7 @@ class ExpectedEvents:
 
     def contribute(self, rows: Rows) -> Contribution:
         model, logs = self.model, self.model.logs(rows)
-        lanes = model.expected(observed(rows, model.baseline.end, model.whole)[0], logs)
+        lanes = model.expected(observed(rows, model.baseline.end, model.tick)[0], logs)
         if self.centres:
             lanes = np.vstack([lanes, lanes * np.clip(logs / LOG_REACH, -1, 1)])
         return Contribution(weigh(lanes.T, rows, self.row_cap))

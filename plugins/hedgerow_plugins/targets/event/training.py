@@ -83,7 +83,7 @@ def train(learner: Learner, population: Population, task: Task) -> Hazards:
         if task.start:
             noisy.refit(task.start, False, noisy.reserve(False))
         share = population.remaining - noisy.reserve(corrected)
-        inner = learner.fit(_counts(population, share, noisy.model.baseline, noisy.model.whole), task)
+        inner = learner.fit(_counts(population, share, noisy.model.baseline, noisy.model.tick), task)
         model = noisy.refit(inner, corrected, population.remaining)
     else:
         sets, logs = _risk_sets(population, task.start if corrected else None)
@@ -119,14 +119,14 @@ def _follow_up(sets: RiskSets) -> Floats:
     return np.asarray(np.quantile(sets.times, LEVELS, weights=sets.total(1.0), method="inverted_cdf"))
 
 
-def _counts(population: Population, share: float, baseline: Baseline, whole: bool = False) -> Population:
+def _counts(population: Population, share: float, baseline: Baseline, tick: float = 0.0) -> Population:
     """A portion of the population whose target is the event. It has taken in the sample weights already."""
     schema = population.schema
     context = {role: each for role, each in schema.context.items() if role != SAMPLE_WEIGHT}
     target = Column(schema.further[0].name, min=0.0, max=1.0, found=True)  # A found range does not limit predictions.
     context |= dict.fromkeys((EXPOSURE, _BASELINE), (schema.target,))
     counts = attrs.evolve(schema, target=target, further=(), context=context)
-    return population.portion(share, counts, partial(AsCounts, baseline=baseline, whole=whole))
+    return population.portion(share, counts, partial(AsCounts, baseline=baseline, tick=tick))
 
 
 def _as_counts(summary: TargetSummary) -> TargetSummary:

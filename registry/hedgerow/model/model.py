@@ -188,6 +188,7 @@ class Model(ModelContents):
         y: Any = None,
         *,
         by: Any = None,
+        at: float | None = None,
         privacy: Mapping[str, Any] | None = None,
         new_users: bool = False,
         backend: Mapping[str, Any] | None = None,
@@ -195,18 +196,21 @@ class Model(ModelContents):
         """A copy whose `metrics` are measured privately on a labelled table, with the cost in its history and ledger.
 
         `privacy` changes keys of the spec's [privacy]. The cost adds to the model's, unless these are `new_users`.
-        `by` replaces that of [evaluation]. Without a table it reads users at the model's sites who did not train. There
-        `by=["site"]` gives each site's own figures, and `backend` changes keys of the model's [backend].
+        `by` replaces that of [evaluation], and `at` is the time at which the risk of an event is measured.
+
+        Without a table it reads users at the model's sites who did not train. There `by=["site"]` gives each site's own
+        figures, and `backend` changes keys of the model's [backend].
         """
         budget = model_budget(self.spec, privacy, new_users, self._registry)
         table = self._users("evaluation", table, y, backend, budget, new_users)
         if not (budget.on or isinstance(table, Remote)):
             raise HedgerowError("a private evaluation needs a finite epsilon; `evaluate` gives exact figures")
         check_measurable(self.schema.target)
+        options = {} if at is None else {"at": self._checked_time(at)}
         by = (self.spec.get("evaluation") or {}).get("by") if by is None else by
         by = load_subgroups(self._naming_sites({"by": by}, table)["by"], self.spec, self._registry)
         schema = public_schema(self.schema, by, self.evaluation)
-        step = Step("evaluation", "evaluate", lambda users, done: measure(users, self.predictive_parts, by))
+        step = Step("evaluation", "evaluate", lambda users, done: measure(users, self.predictive_parts, by, **options))
         with Runner("evaluation", table, schema, budget, self._registry) as runner:
             evaluation = runner.run(schema, {"evaluate": 1.0}, [step])["evaluation"]
         spent = compose([self.privacy, runner.spent], self._registry, new_users)
@@ -340,6 +344,14 @@ class Model(ModelContents):
         if y is not None:
             raise HedgerowError("the sites have their own targets, so give no y")
         return at_sites(self, kind, table, backend, budget, new_users)
+
+    def _checked_time(self, at: float) -> float:
+        """Refuse, before any budget is spent, a time for which the target's kind gives no risk."""
+        if "distribution" not in self._kind_offers or np.ndim(at):
+            raise HedgerowError("at: this is one time, for a model of the time to an event")
+        blank = np.zeros((1, len(self.schema.features)), np.float32)
+        self._kind_offers["distribution"].function(self.predictor.predict(blank), at)
+        return at
 
     def _naming_sites(self, options: dict[str, Any], users: Any) -> dict[str, Any]:
         sites = getattr(users.backend, "sites", ()) if isinstance(users, Remote) else ()

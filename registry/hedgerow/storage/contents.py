@@ -42,7 +42,7 @@ class ModelContents(Contents):
     calibration: Calibration | None = None
     evaluation: Evaluation | None = attrs.field(default=None, metadata={"sparse": True})  # written only if there is one
     decision: Decision | None = attrs.field(default=None, metadata={"sparse": True})
-    kind: Target = attrs.field(kw_only=True)
+    kind: Target = attrs.field(kw_only=True, metadata={"sparse": True})
     split: FitSplit | None = attrs.field(default=None, kw_only=True, metadata={"sparse": True})  # of a fit over sites
     _backend: Backend | None = attrs.field(init=False, default=None)  # It has local paths, which are never saved.
 

@@ -35,12 +35,6 @@ def _update_scorer(document: Document) -> None:
         calibration["scorer"]["alpha"] = calibration["promise"]["alpha"]
 
 
-def _add_kind(document: Document) -> None:
-    """Up to version 2 a target was classes or a number, and those kinds are named like its column's."""
-    if "predictor" in document:
-        document["kind"] = document["schema"]["target"]["kind"]
-
-
 def _merge_predictors(document: Document) -> None:
     """Up to version 2, trees with heads and trees with networks were predictors of their own, around plain trees."""
 
@@ -67,7 +61,7 @@ def _merge_predictors(document: Document) -> None:
 # For each earlier version, the steps that turn its documents, in place, into those of the next.
 _STEPS: dict[int, tuple[Callable[[Document], None], ...]] = {
     1: (_add_job, _update_calibration),
-    2: (_update_scorer, _add_kind, _merge_predictors),
+    2: (_update_scorer, _merge_predictors),
 }
 
 VERSION = len(_STEPS) + 1

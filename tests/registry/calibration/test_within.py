@@ -267,13 +267,13 @@ def test_sites_cover_their_groups_together(tmp_path):
         sites = []
         for seed, name in enumerate("ab"):
             table(6000, seed).to_csv(tmp_path / f"{name}.csv")
-            terms = {"name": name, "table": f"{name}.csv", "ledger": f"{name}.ledger", "privacy": budget(20, seed)}
+            terms = {"name": name, "table": f"{name}.csv", "ledger": f"{name}.ledger", "privacy": {"epsilon": 20}}
             (tmp_path / f"{name}.json").write_text(json.dumps(terms | {"data": data}))
             sites.append(stack.enter_context(Site.open(tmp_path / f"{name}.json")))
         backend = {"use": "flower", "sites": ["a", "b"], "rounds": 40}
         model = fit(sites, "value", ["sex", {"age": [40, 60]}, "region"], privacy={"epsilon": 8}, backend=backend)
     rates = by_group(holds(model.predict_interval(TEST), TEST.value), TEST)
-    assert rates.min() > 0.85 and rates.mean() < 0.95
+    assert rates.min() > 0.85 and rates.mean() < 0.95  # A site's noise cannot be seeded, so these are wide.
 
 
 def test_a_likeliest_class_that_every_set_holds_counts_as_covered():

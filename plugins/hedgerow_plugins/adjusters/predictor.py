@@ -110,14 +110,17 @@ class Platt(Adjusted):
 
     @property
     def coefficients(self) -> Mapping[str, Any] | None:
-        """The stretch counts as known. An intercept would need the shift, and is left out."""
-        if not self.inner.coefficients or not self._on_own_margins:
+        """The predictor's own, moved like its margins. Their intervals take the shift and the stretch as known."""
+        if not (own := self.inner.coefficients) or not self._on_own_margins:
             return None
-        return {
-            name: {"value": self.stretch * each["value"], "interval": [self.stretch * end for end in each["interval"]]}
-            for name, each in self.inner.coefficients.items()
-            if "intercept" not in name
-        }
+        # The intercepts come last, and with several classes each is relative to the first.
+        shifts = self.shift[1:] - self.shift[0] if len(self.shift) > 1 else self.shift
+        last = zip(reversed(list(own)), reversed(shifts.tolist()), strict=False)
+        added, moved = {name: shift for name, shift in last if "intercept" in name}, {}
+        for name, each in own.items():
+            value, *interval = (added.get(name, 0.0) + self.stretch * x for x in (each["value"], *each["interval"]))
+            moved[name] = {"value": value, "interval": interval}
+        return moved
 
     def predict(self, features: Singles) -> Floats:
         outputs = self.predictor.predict(features)

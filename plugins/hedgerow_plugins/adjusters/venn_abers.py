@@ -232,6 +232,7 @@ class WithProbabilities:
 
     guarantee = property(lambda self: traits.Thresholds.of(self.sets).guarantee)
     bounded = property(lambda self: traits.Thresholds.of(self.sets).bounded)
+    short_groups = property(lambda self: self.sets.short_groups)
     counts = property(lambda self: traits.Thresholds.of(self.sets).counts)
 
     @property

@@ -26,14 +26,20 @@ from hedgerow_core import (
     onnx_op,
     traits,
 )
-from hedgerow_plugins.adjusters.histograms import Counted, Histogram, size_edges
+from hedgerow_plugins.adjusters.histograms import Counted, Histogram, count, size_edges
+from hedgerow_plugins.calibrators.groups import ByGroup
+from hedgerow_plugins.calibrators.noisy import TailCounts
 from hedgerow_plugins.calibrators.sample import Sample
 from hedgerow_plugins.calibrators.scorer import Scorer
 from hedgerow_plugins.scores.residuals import Errors, Residual, Signed
 from hedgerow_plugins.scores.scaled import Scaled
 
-_SHARE = 0.12  # The distribution takes this part of the calibration budget.
-_BAND_USERS, _BAND_SIGMAS = 400, 120  # A band needs so many users, and so many deviations of the thresholds' noise.
+_SURVEY_SHARE = 0.015
+# The distribution's share of the budget grows with the users, counted in deviations of a whole budget's noise. Where
+# they are few, the thresholds need the budget more, and their own counts give most of the distribution.
+_SHARES, _SHARE_SIGMAS = (0.02, 0.18), (50, 250)
+_BAND_USERS, _BAND_SIGMAS = 400, 350  # A band needs so many users, and so many of those deviations.
+_ASYMMETRY = 0.1  # Before the counts, a distribution is taken to be about this far from a symmetric one.
 _ROUNDING = 1e-12  # This keeps a level that falls exactly on a rank from missing it by a float's error.
 
 
@@ -46,7 +52,8 @@ def with_distribution(
     """
     score = sample.score
     wanted = exchangeable and isinstance(score, Residual if sample.source.predictor else (Signed, Scaled))
-    share = sample.gate.remaining * (1 - _SHARE * wanted)
+    plan = _Plan.of(sample) if wanted else None
+    share = sample.gate.remaining * (1 - plan.share if plan else 1)
 
     def on(part: float, promise: Promise, **changes: str) -> Thresholds:
         scorer = attrs.evolve(sample.source.scorer, score=attrs.evolve(cast(Any, score), **changes))
@@ -56,8 +63,85 @@ def with_distribution(
     if isinstance(score, Signed) and score.side == "both":
         thresholds: Thresholds = Ends(*(on(share / 2, _halved(sample.promise), side=end) for end in ("lower", "upper")))
     else:
-        thresholds = on(share, sample.promise) if wanted else calibrate(sample)
-    return thresholds, Distribution.of(sample, traits.Thresholds.of(thresholds).counts()) if wanted else None
+        thresholds = on(share, sample.promise) if plan else calibrate(sample)
+    return thresholds, plan.estimate(sample, thresholds) if plan else None
+
+
+@attrs.frozen(eq=False)
+class _Plan:
+    """How a distribution is estimated: from which `residuals`, for which `share` of the budget."""
+
+    residuals: Errors
+    share: float = _SHARES[1]
+    whole: bool = False
+
+    @classmethod
+    def of(cls, sample: Sample) -> "_Plan":
+        """Count the users, and those whose target is a whole number. The score `signed` needs neither."""
+        population, score, floor = sample.population, sample.score, sample.source.scorer.ends[0]
+        if isinstance(score, Signed):
+            return cls(Errors(score, "residual"))
+        fractions = Histogram(Errors(score, "fraction", floor=floor), np.zeros(1), bands=2)
+        answer = population.ask(fractions, _SURVEY_SHARE, "whole numbers", Purpose.INTERVALS)
+        (broken, whole), (_, lowest) = answer.total.reshape(2, 2)
+        users, sigma = broken + whole + lowest, answer.sigma * math.sqrt(_SURVEY_SHARE)
+        # The middle knots of a fitted score lie at known ranks of the predictions, so the bands are about even.
+        knots = np.array(score.knots[1:-3] if isinstance(score, Scaled) else ())
+        bands = min(int(users / max(_BAND_USERS, _BAND_SIGMAS * sigma)), len(knots), 5)
+        places = np.arange(1, bands) * len(knots) / max(bands, 1) - 0.5
+        cuts = np.interp(places, np.arange(len(knots)), knots) if bands > 1 else np.zeros(0)
+        share = float(np.interp(users / max(sigma, 1e-9), _SHARE_SIGMAS, _SHARES))
+        is_whole = whole > 2.5 * answer.sigma and broken <= min(3 * answer.sigma, whole / 3)
+        return cls(Errors(score, "residual", cuts, floor), share, bool(is_whole))
+
+    def estimate(self, sample: Sample, thresholds: Thresholds) -> "Distribution":
+        """The distribution, for all that is left of the budget."""
+        population, cuts, score = sample.population, self.residuals.cuts, sample.score
+        if not population.private:
+            values, band, weights = population.reveal(self.residuals).T
+            members = [band == k for k in range(len(cuts) + 1)] if len(cuts) else []
+            if members and min(weights[each].sum() for each in members) >= _BAND_USERS / 4:
+                return Distribution(
+                    tuple(Band.exact(values[each], weights[each]) for each in members), cuts, self.whole
+                )
+            return Distribution((Band.exact(values, weights),), cuts[:0], self.whole)
+        standard = isinstance(score, Scaled) and score.knots  # Its residuals are of about size 1.
+        sizes = np.sinh(np.linspace(0.1, 6, 24)) / 4 if standard else size_edges(population.schema.target)
+        histogram = Histogram(self.residuals, np.r_[-1e300, -sizes[::-1], sizes], len(cuts) + 1)
+        found = count(population, [histogram], population.remaining, "distribution of errors", Purpose.INTERVALS)
+        pooled = attrs.evolve(
+            found[0], below=np.sum([each.below for each in found], 0), users=sum(each.users for each in found)
+        )
+        bands = []
+        for counted in found:
+            counted = pooled if counted.users < 8 * counted.sigma else counted
+            # The first edge has only the rows at the target's lowest value below it.
+            lowest = counted.below[0] / counted.users if counted.below[0] > 2 * counted.sigma else 0.0
+            lowest *= self.residuals.floor > -np.inf
+            counted = attrs.evolve(counted, edges=np.maximum(counted.edges, -sizes[-1]))
+            if not lowest and traits.Score.of(score).range[0] == 0:
+                counted = _blended(counted, thresholds)
+            bands.append(Band.noisy(counted, min(lowest, 1 - 1e-9)))
+        return Distribution(tuple(bands), cuts, self.whole)
+
+
+def _blended(signed: Counted, thresholds: Thresholds) -> Counted:
+    """Noisy counts of signed residuals, drawn towards the symmetric ones that the thresholds' own counts imply."""
+    if not (
+        isinstance(thresholds, ByGroup)
+        and len(thresholds.parts) == 1
+        and isinstance(sizes := thresholds.parts[0], TailCounts)
+    ):
+        return signed
+    users = max(sizes.users, 1.0)
+    # The highest edge was placed beyond all users, so noise alone lies above it.
+    tails = np.r_[1, np.sort(sizes.above[:-1] / users)[::-1].clip(1e-4, 1), 1e-4]
+    beyond = np.exp(np.interp(np.abs(signed.edges), np.r_[0, sizes.edges], np.log(tails))) / 2
+    trust = 1 / (1 + (signed.sigma / (_ASYMMETRY * users)) ** 2) ** 2
+    shares = trust * signed.below / max(signed.users, 1.0) + (1 - trust) * np.where(
+        signed.edges < 0, beyond, 1 - beyond
+    )
+    return Counted(signed.edges, users * shares, users, math.hypot(trust * signed.sigma, (1 - trust) * sizes.sigma / 2))
 
 
 @attrs.frozen(eq=False)
@@ -86,6 +170,10 @@ class Ends:
     def counts(self) -> list[tuple[float, float]]:
         """Each end may miss half as much, so it is as if it had half of the users."""
         return [(users / 2, sigma) for users, sigma in traits.Thresholds.of(self.upper).counts()]
+
+    def short_groups(self, promise: Promise) -> list[str]:
+        ends: list[Any] = [end for end in (self.lower, self.upper) if hasattr(end, "short_groups")]
+        return list(dict.fromkeys(name for end in ends for name in end.short_groups(_halved(promise))))
 
     @property
     def guarantee(self) -> Callable[[Promise], Guarantee] | None:
@@ -125,13 +213,11 @@ class Band:
         return cls(residuals[order], np.cumsum(weights[order]))
 
     @classmethod
-    def noisy(cls, counted: Counted, floored: bool) -> "Band":
-        """The curve through noisy counts. Where noise hides a tail, it is taken to be exponential."""
+    def noisy(cls, counted: Counted, atom: float) -> "Band":
+        """The curve through noisy counts, after an `atom` at minus infinity. A tail that noise hides is exponential."""
         from scipy.special import expit, logit
 
         noise = (counted.sigma + 0.5) / max(counted.users, 1.0)
-        atom = counted.below[0] / max(counted.users, 1.0)
-        atom = min(atom, 1 - 1e-9) if floored and atom > 2 * noise else 0.0
         hidden = min(noise / (1 - atom), 0.12)
         levels = expit(np.linspace(1, -1, 61) * logit(hidden))
         sure, (low, high) = (
@@ -176,45 +262,6 @@ class Distribution:
     def __attrs_post_init__(self) -> None:
         if self.cuts.shape != (len(self.bands) - 1,):
             raise HedgerowError("the distribution is damaged: its bands do not fit their cuts")
-
-    @classmethod
-    def of(cls, sample: Sample, counts: list[tuple[float, float]]) -> "Distribution":
-        """Estimate it with what is left of the budget. The thresholds' `counts` say how many bands to make."""
-        population, score = sample.population, sample.score
-        knots = np.array(score.knots[1:-3] if isinstance(score, Scaled) else ())
-        users, sigma = max(counts, default=(0.0, 0.0))
-        count = int(
-            np.clip(users / max(_BAND_USERS, _BAND_SIGMAS * sigma), 1, max(len(knots) // 2, min(len(knots), 5), 1))
-        )
-        places = np.arange(1, count) * len(knots) / count - 0.5
-        cuts = np.interp(places, np.arange(len(knots)), knots) if count > 1 else np.zeros(0)
-        # Many rows may sit at the target's lowest value. `signed` treats them like any others, as its source does.
-        plain = isinstance(score, Signed)
-        floor = -np.inf if plain else sample.source.scorer.ends[0]
-        residuals, fractions = Errors(score, "residual", cuts, floor), Errors(score, "fraction", floor=floor)
-        asked = [] if plain else [(Histogram(fractions, np.zeros(1)), 0.1 * population.remaining)]
-        if population.private:
-            sizes = np.sinh(np.linspace(0.1, 6, 24)) / 4 if len(knots) else size_edges(population.schema.target)
-            histogram = Histogram(residuals, np.r_[-1e300, -sizes[::-1], sizes], count)
-            asked.append((histogram, population.remaining - sum(share for _, share in asked)))
-        answers = population.ask_all(asked, "distribution of errors", Purpose.INTERVALS) if asked else []
-        if population.private:
-            counted = (
-                attrs.evolve(each, edges=np.maximum(each.edges, -sizes[-1])) for each in histogram.counted(answers[-1])
-            )
-            bands = [Band.noisy(each, floor > -np.inf) for each in counted]
-        else:
-            values, band, weights = population.reveal(residuals).T
-            members = [slice(None)] if count == 1 else [band == k for k in range(count)]
-            bands = [Band.exact(values[each], weights[each]) for each in members]
-            if count > 1 and min(each.residuals.size for each in bands) < _BAND_USERS / 4:
-                bands, cuts = [Band.exact(values, weights)], cuts[:0]
-        if plain:
-            return cls(tuple(bands), cuts)
-        broken, whole = answers[0].total.ravel()
-        return cls(
-            tuple(bands), cuts, bool(whole > 2 * answers[0].sigma and broken <= 3 * answers[0].sigma < 2 * whole)
-        )
 
     def outputs(self, scorer: Scorer) -> dict[str, Callable[..., Floats]]:
         return {

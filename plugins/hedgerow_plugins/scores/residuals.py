@@ -140,8 +140,8 @@ class Errors:
     """A number for each row, from its "outputs". The `cuts` of the first output make the bands.
 
     Attributes:
-        of: The "prediction"; the signed "residual" in the score's spreads, or its "size"; or, for a target above the
-            floor, its "fraction" beyond a whole number.
+        of: The "prediction"; the signed "residual" in the score's spreads, or its "size"; or the target's
+            "fraction" beyond a whole number, for which the rows at the floor are the second band.
         floor: A target at or below it has a residual of minus infinity.
     """
 
@@ -159,7 +159,7 @@ class Errors:
         if self.of == "prediction":
             return values_of(rows, outputs[:, 0])
         if self.of == "fraction":
-            return values_of(rows, target % 1, np.where(target > self.floor, 0, -1))
+            return values_of(rows, (target > self.floor) * (target % 1), 1.0 * (target <= self.floor))
         centre, spread = self.score.centre_and_spread(outputs)
         residuals = np.where(target <= self.floor, -np.inf, (target - centre) / spread)
         bands = np.searchsorted(self.cuts, outputs[:, 0]) if len(self.cuts) else 0

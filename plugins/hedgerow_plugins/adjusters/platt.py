@@ -1,6 +1,7 @@
 """A shift and a stretch of any model's margins, fitted by Newton's method on noisy sums, and a test of the need."""
 
 import math
+import warnings
 from typing import Any, Literal
 
 import attrs
@@ -11,6 +12,7 @@ from hedgerow_core import (
     Contribution,
     Floats,
     HedgerowError,
+    HedgerowWarning,
     Layout,
     Loss,
     Population,
@@ -29,8 +31,10 @@ from hedgerow_plugins.losses.values import Quantile, Squared
 _REACH = 1.2  # Under privacy, margins further from their centre than so many spreads weigh no more in the stretch.
 _STRETCHES = 0.05, 20.0  # A stretch stays positive, so that order and monotone constraints are kept.
 _STRETCH_DOUBT, _SHIFT_DOUBT = 0.35, 0.8  # These are the standard deviations of the prior, which only noise brings in.
+_DAMPING = 0.8  # Amounts have errors nearly in proportion to their mean.
 _TRIAL_SHARE, _TRIALS, _EXACT_STEPS = 0.12, 4, 40
-_GAP_SHARE, _GAP_SIGMAS = 0.1, 3.3
+_GAP_SHARE, _GAP_SIGMAS = 0.1, 2.9
+_HIDDEN_SIGMAS = 1.5
 _NOTABLE_RATIO, _NOTABLE_OFFSET = 1.1, 0.25  # The offset is a part of the typical error.
 
 
@@ -43,6 +47,7 @@ class Slopes:
             the predicted total. For a histogram, each row's "margin", "error" or "hessian" instead.
         error: Gradients are summed in this unit, and if `clipped` count as at most one.
         hessian: Second derivatives are summed in this unit.
+        damping: A row weighs its prediction to minus this power, so that large amounts need less clipping.
     """
 
     predictor: Predictor
@@ -56,13 +61,14 @@ class Slopes:
     error: float = 1.0
     hessian: float = 1.0
     clipped: bool = False
+    damping: float = 0.0
 
     def layout(self) -> Layout:
         margins, gain = len(self.shift), 2 if self.link == "softmax" else 1
         if self.of == "gradient":
             return Layout(math.sqrt(gain + (gain * _REACH / 2) ** 2), margins + 1, resolution=2**20)
         if self.of == "gap":
-            return Layout(math.sqrt(1.5 * gain), 3 * margins, resolution=2**20)
+            return Layout(math.sqrt(1.25 * gain), 3 * margins, resolution=2**20)
         return Layout(2.0, 3 * margins + 1, resolution=2**20) if self.of == "curvature" else VALUES
 
     def contribute(self, rows: Rows) -> Contribution:
@@ -71,13 +77,15 @@ class Slopes:
         margins = margins_of(rows.cache[__name__][1], self.link)
         if self.of == "margin":
             return values_of(rows, margins[:, 0])
-        across = (margins - self.centre) / self.spread
+        across, weights = (margins - self.centre) / self.spread, np.exp(-self.damping * margins.clip(-80, 80))
         margins = margins + self.shift + self.tilt * across
         if EXPOSURE in rows.context:
             margins += np.log(np.maximum(rows.context[EXPOSURE], TINY))[:, None]
         # A class that is not listed says nothing of those that are.
         known = ~np.isnan(rows.target.reshape(len(rows), -1)).any(axis=1)
         gradients, hessians = self.loss.gradients(margins, np.nan_to_num(rows.target))
+        if self.damping:
+            gradients, hessians = gradients * weights, hessians * weights
         if self.of == "hessian":
             return values_of(rows, hessians[:, 0])
         if self.of == "error":
@@ -92,7 +100,7 @@ class Slopes:
         classes, soft = self.link in ("logit", "softmax"), self.link == "softmax"
         prob = self.loss.link(margins)[:, -margins.shape[1] :] if classes and (soft or self.of == "gap") else hessians
         if self.of == "gap":
-            return [gradients, gradients**2 / 2, prob / (1.0 if classes else self.hessian) / 2]
+            return [gradients, gradients**2 / 3, prob / (1.0 if classes else self.hessian) / 3]
         if soft:  # What all classes share changes no probability.
             across = across - (prob * across).sum(axis=1, keepdims=True)
         lever = (np.clip(across, -_REACH, _REACH) if self.clipped else across) / 2
@@ -111,7 +119,11 @@ def fit_platt(population: Population, predictor: Predictor) -> Platt:
     """The predictor with the shift and stretch that fit these users, for all of their budget."""
     if (slopes := _slopes(population.schema, predictor, population.private)) is None:
         raise HedgerowError("adjust: 'platt' cannot move a target of several columns unless its model has one margin")
-    slopes = _measured(population, slopes, 0.08 if population.schema.classes else 0.25, locate=True)
+    unmoved = Platt(predictor, slopes.link, slopes.shift, 1.0)
+    if (slopes := _measured(population, slopes, 0.08 if population.schema.classes else 0.25, locate=True)) is None:
+        message = "too few users to adjust the predictions, so they stay as they are; more or a larger epsilon would do"
+        warnings.warn(message, HedgerowWarning, stacklevel=2)
+        return unmoved
     trials = min(_TRIALS if population.private else _EXACT_STEPS, (population.rounds_left or _EXACT_STEPS + 1) - 1)
     settled, gain, last = False, 1.0, np.zeros(len(slopes.shift) + 1)
     # Cheap steps come close, so that most of the budget goes to one step that the loss's curvature cannot bend.
@@ -136,10 +148,14 @@ def find_gap(population: Population, predictor: Predictor) -> str | None:
         return None
     share = _GAP_SHARE * population.remaining
     if schema.classes is None:
-        slopes, share = _measured(population, slopes, share / 2, locate=False), share / 2
+        share /= 2
+        if (slopes := _measured(population, slopes, share, locate=False)) is None:
+            return None
     answer = population.ask(slopes.asked("gap"), share, "predicted and observed", Purpose.CORRECTION)
-    gaps, squares, totals = answer.total.reshape(3, -1) * np.array([[1], [2], [2]])
+    gaps, squares, totals = answer.total.reshape(3, -1) * np.array([[1], [3], [3]])
     doubt = np.sqrt(np.maximum(squares, 0) + 2 * answer.sigma + answer.sigma**2) * _GAP_SIGMAS
+    if slopes.link == "log":  # Clipping hides a part of the largest amounts, so predictions seem a little high.
+        doubt += _HIDDEN_SIGMAS * answer.sigma * (gaps > 0)
     if not (sure := (np.abs(gaps) > doubt * (1 + 0.1 * math.log(len(gaps)))) & (totals > 0)).any():
         return None
     at = int(np.argmax(np.abs(gaps) * sure))
@@ -158,7 +174,9 @@ def find_gap(population: Population, predictor: Predictor) -> str | None:
     else:
         notable = max(predicted, observed) > _NOTABLE_RATIO * min(predicted, observed)
     what = f"rate of {schema.classes[at - len(gaps)]!r}" if schema.classes else "rate" if schema.further else "mean"
-    size = f"about {predicted / observed:.2g} times" if observed > doubt[at] * slopes.error / 3 else "far more than"
+    size = "more than" if gap > 0 else "less than"
+    if min(totals[at], totals[at] * observed / predicted) > 15 * answer.sigma:  # Otherwise noise blurs the ratio.
+        size = f"about {predicted / observed:.2g} times"
     return f"the model predicts {size} the observed {what}" if notable else None
 
 
@@ -176,12 +194,17 @@ def _slopes(schema: Schema, predictor: Predictor, private: bool) -> Slopes | Non
     if EXPOSURE in schema.context and link != "log":
         link, loss = "log", Poisson()
     if link is None or (traits.Loss.of(loss).deviance and not schema.further):
+        damping = _DAMPING * (private and link == "log" and not isinstance(loss, Poisson))
         loss = Poisson() if link == "log" else Squared()
-    return Slopes(predictor, loss, link or "identity", np.zeros(1), clipped=private)
+        return Slopes(predictor, loss, link or "identity", np.zeros(1), clipped=private, damping=damping)
+    return Slopes(predictor, loss, link, np.zeros(1), clipped=private)
 
 
-def _measured(population: Population, slopes: Slopes, share: float, locate: bool) -> Slopes:
-    """The slopes with the units of a number's derivatives and, if asked to `locate` them, with the margins' place."""
+def _measured(population: Population, slopes: Slopes, share: float, locate: bool) -> Slopes | None:
+    """The slopes with the units of a number's derivatives and, if asked to `locate` them, with the margins' place.
+
+    None means that noise hides the users of a number, whose units are then unknown.
+    """
     target, pinball = population.schema.target, isinstance(slopes.loss, Quantile)
     plain, wanted = attrs.evolve(slopes, loss=Squared()) if pinball else slopes, {}
     if locate and slopes.link != "softmax":
@@ -190,7 +213,7 @@ def _measured(population: Population, slopes: Slopes, share: float, locate: bool
             value_edges(target) if slopes.link == "identity" else np.linspace(-reach, reach, 8 * reach - 1)
         )
     if slopes.link in ("identity", "log"):
-        bundled = isinstance(plain.loss, Squared | Poisson) and EXPOSURE not in population.schema.context
+        bundled = isinstance(plain.loss, Squared | Poisson) and not slopes.damping
         wanted["error"] = size_edges(target) if bundled else np.geomspace(1e-15, 1e15, 255)
         if not isinstance(plain.loss, Squared):
             wanted["hessian"] = wanted["error"]
@@ -202,27 +225,34 @@ def _measured(population: Population, slopes: Slopes, share: float, locate: bool
             wanted, count(population, histograms, share, "sizes of margins and errors", Purpose.CORRECTION), strict=True
         )
     )
+    if "error" in found and all(each.users < max(4 * each.sigma, 2) for each in found.values()):
+        return None
     if margins := found.get("margin"):
         low, centre, high = margins.quantiles([0.25, 0.55, 0.75]).tolist()
         if margins.users < 4 * margins.sigma and slopes.link == "logit":
             low, centre, high = -1.0, 0.0, 1.0
         slopes = attrs.evolve(slopes, centre=centre, spread=max((high - low) / 1.35, abs(centre) * 1e-6, TINY))
     if hessians := found.get("hessian"):
-        slopes = attrs.evolve(slopes, hessian=_upper_size(hessians, math.inf))
+        slopes = attrs.evolve(slopes, hessian=_upper_size(hessians))
     if isinstance(slopes.loss, Quantile):
         loss = attrs.evolve(slopes.loss, scale=1.5 * found["error"].quantiles([0.5]).item())
         largest = 0.5 / min(loss.level, 1 - loss.level)
         return attrs.evolve(slopes, loss=loss, error=largest * (loss.scale or 1), hessian=largest)
-    if errors := found.get("error"):
-        widest = 1.5 if population.schema.further else target.bounds[1] - min(target.bounds[0], 0) or 1.0
-        return attrs.evolve(slopes, error=_upper_size(errors, widest) if errors.users > 3 * errors.sigma else widest)
-    return slopes
+    if (errors := found.get("error")) is None:
+        return slopes
+    if hessians is None or slopes.link != "log":
+        return attrs.evolve(slopes, error=_upper_size(errors))
+    # Where few targets are above 0, noise hides their sizes. But they must make up the predicted total between them.
+    typical = hessians.quantiles([0.6]).item() * max(hessians.users / max(errors.users, errors.sigma, 1.0), 1.0)
+    seen = errors.users > 6 * errors.sigma
+    return attrs.evolve(slopes, error=max(_upper_size(errors), 1.5 * typical) if seen else 2.5 * typical)
 
 
-def _upper_size(sizes: Counted, most: float) -> float:
+def _upper_size(sizes: Counted) -> float:
     """A size that few values exceed, and by little. Noise hides the largest, so it lies beyond the last sure one."""
-    tail = np.clip(2 * sizes.sigma / max(sizes.users, 1.0), 0.002, 0.5)
-    return float(min(1.6 * sizes.quantiles([1 - tail]).item(), most * 1e3))
+    tail = np.clip(2 * sizes.sigma / max(sizes.users, 1.0), 0.002, 0.35)
+    high, surer = sizes.quantiles([1 - tail, 1 - 2.2 * tail])
+    return float((1.6 + 4 * tail) * min(high, 3 * surer))
 
 
 def _newton_step(population: Population, slopes: Slopes, share: float) -> tuple[Floats, bool]:

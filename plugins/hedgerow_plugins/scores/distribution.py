@@ -87,12 +87,15 @@ class _Plan:
         users, sigma = broken + whole + lowest, answer.sigma * math.sqrt(_SURVEY_SHARE)
         # The middle knots of a fitted score lie at known ranks of the predictions, so the bands are about even.
         knots = np.array(score.knots[1:-3] if isinstance(score, Scaled) else ())
-        bands = min(int(users / max(_BAND_USERS, _BAND_SIGMAS * sigma)), len(knots), 5)
+        is_whole = whole > 2.5 * answer.sigma and broken <= min(3 * answer.sigma, whole / 3)
+        # Where many rows sit at the lowest value, the shape changes much with the prediction, so bands are worth more.
+        needed = _BAND_SIGMAS / (3 if lowest > max(0.05 * users, 2 * answer.sigma) else 1)
+        bands = min(int(users / max(_BAND_USERS, needed * sigma)), len(knots), 5)
         places = np.arange(1, bands) * len(knots) / max(bands, 1) - 0.5
         cuts = np.interp(places, np.arange(len(knots)), knots) if bands > 1 else np.zeros(0)
         share = float(np.interp(users / max(sigma, 1e-9), _SHARE_SIGMAS, _SHARES))
-        is_whole = whole > 2.5 * answer.sigma and broken <= min(3 * answer.sigma, whole / 3)
-        return cls(Errors(score, "residual", cuts, floor), share, bool(is_whole))
+        # A whole number at the lowest value needs no place of its own, since its half step holds it.
+        return cls(Errors(score, "residual", cuts, -np.inf if is_whole else floor), share, bool(is_whole))
 
     def estimate(self, sample: Sample, thresholds: Thresholds) -> "Distribution":
         """The distribution, for all that is left of the budget."""

@@ -3,7 +3,7 @@
 import warnings
 
 from hedgerow.runner import Results, Step
-from hedgerow_core import HedgerowError, HedgerowWarning, Population, Predictor, Schema, Target
+from hedgerow_core import HedgerowError, HedgerowWarning, Population, Predictor, Schema, Target, traits
 from hedgerow_core.privacy.history import Holdouts
 from hedgerow_plugins.adjusters.platt import find_gap, fit_platt
 from hedgerow_plugins.adjusters.venn_abers import VennAbersModel, fit_steps
@@ -33,7 +33,7 @@ def with_adjustment(
     def fit(users: Population, done: Results) -> Predictor:
         if adjust == "venn_abers":
             return VennAbersModel(done["predictor"], fit_steps(users, done["predictor"], users.remaining))
-        adjusted: Predictor = getattr(kind, "adjust", fit_platt)(users, done["predictor"])
+        adjusted: Predictor = (traits.Target.of(kind).adjust or fit_platt)(users, done["predictor"])
         return adjusted
 
     shares = {stage: share * (1 - _SHARE) for stage, share in holdouts.items()}

@@ -59,7 +59,7 @@ def test_each_fifth_of_the_predictions_is_covered(kind, epsilon):
 
 def test_the_default_interval_follows_the_skew():
     test = table("skewed", 5000, 1)
-    ends, plain = (fit("skewed", math.inf, score=score).predict_interval(test) for score in (None, "absolute"))
+    ends, plain = (fit("skewed", score=score).predict_interval(test) for score in (None, "absolute"))
     assert np.diff(ends).mean() < 0.97 * np.diff(plain).mean() and covered(ends, test["y"]).mean() > 0.885
 
 

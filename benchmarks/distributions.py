@@ -20,7 +20,7 @@ from scipy.special import expit
 import hedgerow
 
 SIZES = 10_000, 100_000, 1_000_000
-MOST_FITTED = 100_000  # venn-abers takes minutes beyond this.
+MOST_PEER_ROWS = 100_000  # The peers' time grows faster than the rows, and crepes takes minutes beyond this.
 
 
 def timed(run: Callable[[], Any], patience: float = 0.5) -> tuple[float, Any]:
@@ -67,7 +67,7 @@ def speed() -> None:
         for rows in SIZES:
             numbers(rows), classes(rows)
             ours, answer = timed(partial(task, rows, False))
-            if task is probabilities and rows > MOST_FITTED:
+            if rows > MOST_PEER_ROWS:
                 print(f"| {task.__name__} | {rows:,} | {ours:.3g} | not run | | |")
                 continue
             theirs, expected = timed(partial(task, rows, True))

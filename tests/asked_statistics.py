@@ -11,6 +11,7 @@ import numpy as np
 import hedgerow
 import stored_models
 from hedgerow.discovery.registry import installed
+from hedgerow_plugins.adjusters.histograms import Histogram
 from hedgerow_plugins.backends.local import LocalStore
 from hedgerow_plugins.calibrators.source import OnOutputs
 from hedgerow_plugins.schedules.adaptive import Unclipped
@@ -44,7 +45,8 @@ def asked():
     def note(store, statistic, stage):
         if isinstance(statistic, Unclipped):
             note(store, statistic.gradients, stage)
-        for kind in {type(statistic), type(statistic.statistic if isinstance(statistic, OnOutputs) else statistic)}:
+        inner = statistic.statistic if isinstance(statistic, OnOutputs) else statistic
+        for kind in {type(statistic), type(inner), type(inner.values if isinstance(inner, Histogram) else inner)}:
             seen[kind].append((statistic, stage, store.schema, store.blocks[stage][0].take(slice(30))))
 
     def noting_total(store, queries):
@@ -65,6 +67,9 @@ def asked():
                 spec = {"data": data, "privacy": privacy, "model": model, "conformal": conformal}
                 table = stored_models.table(2000) | {"visits": np.arange(2000) % 2}
                 fitted = hedgerow.build(spec | {"evaluation": {"holdout": 0.2}}).fit(table)
+                if model is SMOOTH:
+                    for adjust in [None, "platt", *["venn_abers"] * bool(fitted.classes)]:
+                        fitted.calibrate(table, adjust=adjust)
                 if conformal.get("calibrator") == "online":
                     fitted.update(table).calibrate(table, decision={"positive": "yes", "precision": 0.8})
     return seen

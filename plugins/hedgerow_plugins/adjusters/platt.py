@@ -79,11 +79,14 @@ class Slopes:
             return values_of(rows, margins[:, 0])
         across, weights = (margins - self.centre) / self.spread, np.exp(-self.damping * margins.clip(-80, 80))
         margins = margins + self.shift + self.tilt * across
-        if EXPOSURE in rows.context:
-            margins += np.log(np.maximum(rows.context[EXPOSURE], TINY))[:, None]
+        exposure, target = rows.context.get(EXPOSURE), rows.target
+        if as_counts := getattr(self.predictor, "as_counts", None):  # A time to event is a count with an exposure.
+            exposure, target = as_counts(np.ones(len(rows)), target)
+        if exposure is not None:
+            margins += np.log(np.maximum(exposure, TINY))[:, None]
         # A class that is not listed says nothing of those that are.
-        known = ~np.isnan(rows.target.reshape(len(rows), -1)).any(axis=1)
-        gradients, hessians = self.loss.gradients(margins, np.nan_to_num(rows.target))
+        known = ~np.isnan(target.reshape(len(rows), -1)).any(axis=1)
+        gradients, hessians = self.loss.gradients(margins, np.nan_to_num(target))
         if self.damping:
             gradients, hessians = gradients * weights, hessians * weights
         if self.of == "hessian":
@@ -173,7 +176,13 @@ def find_gap(population: Population, predictor: Predictor) -> str | None:
         notable = abs(gap) > (_NOTABLE_RATIO - 1) * squares[0]
     else:
         notable = max(predicted, observed) > _NOTABLE_RATIO * min(predicted, observed)
-    what = f"rate of {schema.classes[at - len(gaps)]!r}" if schema.classes else "rate" if schema.further else "mean"
+    what = (
+        f"rate of {schema.classes[at - len(gaps)]!r}"
+        if schema.classes
+        else "number of events"
+        if schema.further
+        else "mean"
+    )
     size = "more than" if gap > 0 else "less than"
     if min(totals[at], totals[at] * observed / predicted) > 15 * answer.sigma:  # Otherwise noise blurs the ratio.
         size = f"about {predicted / observed:.2g} times"
@@ -183,6 +192,8 @@ def find_gap(population: Population, predictor: Predictor) -> str | None:
 def _slopes(schema: Schema, predictor: Predictor, private: bool) -> Slopes | None:
     """The loss and link to fit under. A model of a mean gets those that make its predicted total the observed one."""
     loss = traits.Predictor.of(predictor).loss
+    if hasattr(predictor, "as_counts"):
+        return Slopes(predictor, Poisson(), "log", np.zeros(1), clipped=private)
     width = predictor.predict(np.zeros((1, len(schema.features)), np.float32)).shape[1]
     if schema.classes is not None and not schema.further:
         if width == 2 and not isinstance(loss, Softmax):

@@ -1,11 +1,13 @@
 """Recalibration that moves a model's predictions."""
 
 import functools
+import json
 import math
 import warnings
 
 import numpy as np
 import onnxruntime
+import polars as pl
 import pytest
 import xgboost
 from scipy.special import expit, logit, softmax
@@ -13,6 +15,7 @@ from sklearn.linear_model import LogisticRegression
 
 import hedgerow
 from hedgerow import HedgerowError, HedgerowWarning
+from hedgerow.site import Site
 from hedgerow_core.privacy.split import held_stages, split_users
 from hedgerow_core.privacy.store import Secret
 from hedgerow_plugins.losses.values import Quantile
@@ -169,3 +172,48 @@ def test_noise_alone_hardly_moves_a_model(kind):
 def test_what_cannot_work_is_refused(kind, adjust, message):
     with pytest.raises(HedgerowError, match=f"adjust: .*{message}"):
         trained(kind).calibrate(table(kind, 100, 2), adjust=adjust)
+
+
+@pytest.mark.parametrize("privacy", [EXACT, {"epsilon": 1, "noise_seed": 0}])
+def test_a_time_to_event_is_told_of_its_gap_and_adjusted(privacy):
+    def cohort(seed, moved):
+        rng = np.random.default_rng(seed)
+        a, end = rng.uniform(-2, 2, 6000), rng.uniform(0, 10, 6000)
+        time = rng.exponential(8 * np.exp(-a / 2) / moved)
+        return {"a": a, "time": np.minimum(time, end), "died": 1 * (time < end)}
+
+    data = {"target": "time", "event": "died", "target_range": [0, 10], "features": {"a": {"min": -2, "max": 2}}}
+    model, rows = (
+        hedgerow.build({"data": data, "privacy": {"epsilon": 5, "noise_seed": 0}}).fit(cohort(0, 1)),
+        cohort(1, 1.6),
+    )
+    with pytest.warns(HedgerowWarning, match=r"(0\.[567]\d? times|less than) the observed number of events"):
+        model.calibrate(rows, privacy=privacy)
+    with warnings.catch_warnings(action="error"):
+        model.calibrate(cohort(2, 1), privacy=privacy)
+    figures = model.calibrate(rows, adjust="platt", privacy=privacy).evaluate(cohort(3, 1.6), at=4)
+    assert figures["predicted"] == pytest.approx(figures["observed"], rel=0.1)
+
+
+@pytest.mark.parametrize(("kind", "adjust"), [("cost", "platt"), ("three", "venn_abers")])
+def test_sites_adjust_a_model_and_count_its_distribution(kind, adjust, tmp_path):
+    model, rows = trained(kind), table(kind, 4000, 2, 1 / 0.7)
+    pl.DataFrame(rows).write_csv(tmp_path / "rows.csv")
+    terms = {"name": "north", "table": "rows.csv", "ledger": "north.ledger", "privacy": {"epsilon": 20.0}}
+    (tmp_path / "site.json").write_text(json.dumps(terms | {"data": model.spec["data"]}))
+    with Site.open(tmp_path / "site.json") as site:
+        backend = {"use": "flower", "sites": ["north"]}
+        adjusted = model.calibrate([site], adjust=adjust, backend=backend, new_users=True)
+    assert ratio(adjusted, rows) == pytest.approx(1, abs=0.15)
+    assert ("quantiles" in adjusted.outputs) == (kind == "cost")
+
+
+def test_dask_adjusts_as_this_process_does():
+    options = {"n_workers": 1, "processes": False, "dashboard_address": None, "host": "127.0.0.1", "protocol": "tcp://"}
+    rows, privacy = table("cost", 3000, 2, 1.4, per_user=2), {"epsilon": 2, "noise_seed": 0}
+    with pytest.importorskip("distributed").LocalCluster(**options) as cluster:
+        here, there = (
+            trained("cost").calibrate(rows, user="id", adjust="platt", privacy=privacy, backend=backend)
+            for backend in (None, {"use": "dask", "address": cluster.scheduler_address, "partitions": 2})
+        )
+    assert np.array_equal(here.predict_quantile(rows, 0.9), there.predict_quantile(rows, 0.9))

@@ -15,7 +15,7 @@ from hedgerow import HedgerowError
 pytestmark = pytest.mark.filterwarnings("ignore::hedgerow.HedgerowWarning")
 
 LEVELS = [0.05, 0.25, 0.5, 0.75, 0.95]
-RANGES = {"cost": [0, 4000], "count": [0, 60], "even": [0, 400], "falling": [-300, 300], "skewed": [-100, 600]}
+RANGES = {"cost": [0, 4000], "count": [0, 60], "even": [0, 400], "falling": [-300, 300]}
 
 
 def table(kind, rows, seed):
@@ -26,7 +26,6 @@ def table(kind, rows, seed):
         "count": rng.poisson(np.exp(3 * a - 1)),
         "even": 50 + 200 * a + 10 * rng.normal(size=rows),
         "falling": 200 * a - 100 + (35 - 30 * a) * rng.normal(size=rows),
-        "skewed": 50 * a + 40 * rng.exponential(size=rows),
     }[kind]
     return {"a": a, "y": y}
 
@@ -57,10 +56,11 @@ def test_each_fifth_of_the_predictions_is_covered(kind, epsilon):
     assert rates.min() > 0.86 and rates.max() < 0.94
 
 
-def test_the_default_interval_follows_the_skew():
-    test = table("skewed", 5000, 1)
-    ends, plain = (fit("skewed", score=score).predict_interval(test) for score in (None, "absolute"))
-    assert np.diff(ends).mean() < 0.97 * np.diff(plain).mean() and covered(ends, test["y"]).mean() > 0.885
+def test_a_fitted_interval_follows_the_skew():
+    """Of exponential errors, the shortest 90% span 2.3, and those around the mean 2.6."""
+    new, y = errors(5000, 1)
+    ends = hedgerow.conformal("scaled", seed=0).calibrate(*errors(40_000, 0)).predict_interval(new)
+    assert np.diff(ends).mean() < 2.45 and covered(ends, y).mean() > 0.885
 
 
 def test_scaled_fits_itself_to_any_outputs():

@@ -1,7 +1,7 @@
 """The metrics of classes: exact ones from rows, and private ones from noisy tables with a leading axis of draws."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, Self
 
 import attrs
 import numpy as np
@@ -16,7 +16,7 @@ _RARE = 0.25
 _CHANCES = np.r_[0, 1 / (1 + np.exp(-np.linspace(-8, 8, 63))), 1]
 _MOST_LOG_LOSS = 7  # beyond that of a uniform guess. A calibrated model is this wrong in under 0.1% of rows.
 _FINER = 4  # Each cell of that grid is cut into so many, to follow the edges of bands.
-_WITHIN_BANDS = 0.1, 1.7
+_STEEPNESS = 0.1, 1.7
 _LOSS_PER_BRIER = 2.45  # -ln(p) is at least this times (1 - p) squared.
 
 
@@ -59,17 +59,14 @@ class ClassMetrics:
 
     def survey(self) -> Survey:
         count = len(self.classes)
-        means = {
-            "accuracy": (UNIT, 1),
-            "log_loss": ((_MOST_LOG_LOSS + np.log(count)) * UNIT, 2),
-            "brier": ((1 if count == 2 else 2) * UNIT, 1),
-        }
-        if count != 2:
-            means["class"] = np.arange(count, dtype=np.float64), 1
+        means = {"accuracy": (UNIT, 1)}
+        if count != 2:  # With two classes, the bands give all three of these with far less noise.
+            means["log_loss"] = (_MOST_LOG_LOSS + np.log(count)) * UNIT, 2
+            means |= {"brier": (2 * UNIT, 1), "class": (np.arange(count, dtype=np.float64), 1)}
         sizes = rising_knots(0.6, count) if count > 6 else [count]
         # With two classes the bands give the AUC, whose noise is the largest, since only the rarer class counts in it.
         return Survey(
-            0.22 if count == 2 else 0.42, means, _CHANCES, np.r_[0.0, sizes], 1 if count == 2 else None, count
+            0.18 if count == 2 else 0.42, means, _CHANCES, np.r_[0.0, sizes], 1 if count == 2 else None, count
         )
 
     def bands(self, tables: Mapping[str, Table]) -> Bands:
@@ -87,13 +84,16 @@ class ClassMetrics:
         negatives, positives = np.moveaxis(inference.outcomes, -1, 0)
         figures, positive, draws = {}, inference.positive, inference.draws
         if positive is not None:
-            tied = _within_bands(inference)
+            within = _WithinBands.of(inference)
+            tied = within.auc()
             figures["auc"] = _auc(negatives, positives, tied)
             # In some draws a band's predictions are partly equal, so that a cut-off flags more of it.
             equal = np.maximum(draws.between(-1.5, 1.2), 0).clip(max=1)
             ahead = [share + (1 - share) * equal for share in ((1 - tied) * draws.between(0.6, 1.2), 0.5)]
             figures["average_precision"] = _average_precision(negatives, positives, ahead)
-        figures |= {name: inference.mean(name) for name in ("accuracy", "log_loss", "brier")}
+            figures["log_loss"] = within.mean_loss(lambda chance: -np.log(chance))
+            figures["brier"] = within.mean_loss(lambda chance: np.square(1 - chance))
+        figures |= {name: inference.mean(name) for name in ("accuracy", "log_loss", "brier") if name not in figures}
         # The log loss has a wide bound, so its noise is large. Brier's score, which is far surer, bounds it from below.
         least = _LOSS_PER_BRIER * figures["brier"] / (1 if positive is not None else 2)
         figures["log_loss"] = np.maximum(figures["log_loss"], least)
@@ -155,27 +155,51 @@ def _auc(negatives: Floats, positives: Floats, tied: Floats | float = 0.5) -> Fl
     return area
 
 
-def _within_bands(inference: Inference) -> Floats:
-    """Draws of the AUC within each band, which no sum shows.
+@attrs.frozen(eq=False)
+class _WithinBands:
+    """How two classes lie within each band, which no sum shows.
 
-    The model's own chances imply one. Its excess over one half is scaled as the outcomes scale that between bands, and
-    then by a wide prior, since a model may order one end of its range better than the other.
+    The model's own `chances` imply an order, from their `mass` in each band on a fine grid. Its `steepness` is scaled
+    as the outcomes scale the order between bands, and then by a wide prior, since a model may be better at one end.
     """
-    overall = inference.overall or inference
-    grid, mass = overall.tables["predictions"].bulk(0.2)
-    chances = np.interp((np.arange(_FINER * len(mass)) + 0.5) / _FINER, np.arange(len(grid)), grid)
-    mass = np.repeat(mass, _FINER)
-    if inference.positive == 0:
-        chances, mass = 1 - chances[::-1], mass[::-1]
-    edges = overall.tables["outcomes"].statistic.edges
-    parts = mass * (edges[1:-1].searchsorted(chances) == np.arange(len(edges) - 1)[:, None])
-    implied = np.nan_to_num(_auc(parts * (1 - chances), parts * chances) - 0.5)
-    scale = _realised(overall)
-    if inference.overall:
-        # A subgroup that lies in a band or two shows little of its own scale.
-        shares = np.maximum(inference.weights[0], 1e-9) / np.maximum(inference.weights[0], 1e-9).sum()
-        scale = _realised(inference) + (scale - _realised(inference)) * (shares @ shares)
-    return np.clip(0.5 + implied * scale[:, None] * inference.draws.between(*_WITHIN_BANDS), 0, 1)
+
+    inference: Inference
+    chances: Floats
+    mass: Floats
+    steepness: Floats
+
+    @classmethod
+    def of(cls, inference: Inference) -> Self:
+        overall = inference.overall or inference
+        grid, mass = overall.tables["predictions"].bulk(0.2)
+        chances = np.interp((np.arange(_FINER * len(mass)) + 0.5) / _FINER, np.arange(len(grid)), grid)
+        mass, edges = np.repeat(mass, _FINER), overall.tables["outcomes"].statistic.edges
+        if inference.positive == 0:
+            chances, mass = 1 - chances[::-1], mass[::-1]
+        mass = mass * (edges[1:-1].searchsorted(chances) == np.arange(len(edges) - 1)[:, None])
+        scale = _realised(overall)
+        if inference.overall:
+            # A subgroup that lies in a band or two shows little of its own scale.
+            shares = np.maximum(inference.weights[0], 1e-9) / np.maximum(inference.weights[0], 1e-9).sum()
+            scale += (_realised(inference) - scale) * (1 - shares @ shares)
+        return cls(inference, chances, mass, scale[:, None] * inference.draws.between(*_STEEPNESS))
+
+    def auc(self) -> Floats:
+        """(draws, bands)."""
+        implied = np.nan_to_num(_auc(self.mass * (1 - self.chances), self.mass * self.chances) - 0.5)
+        return np.clip(0.5 + implied * self.steepness, 0, 1)
+
+    def mean_loss(self, loss: Callable[[Floats], Floats]) -> Floats:
+        """Draws of the mean of a `loss` of the chance that was given to the true class."""
+        total, predicted = np.zeros(len(self.steepness)), self.inference.predicted
+        for outcome, (fine, own) in enumerate([(1 - self.chances, 1 - predicted), (self.chances, predicted)]):
+            mean, flat = self.mass @ fine / self.mass.sum(axis=1), self.mass @ loss(fine) / self.mass.sum(axis=1)
+            ordered = self.mass @ (fine * loss(fine)) / (self.mass @ fine)
+            # The band's measured mean gives the loss of equal chances, and the grid adds what their spread does.
+            spread = np.nan_to_num(flat + (ordered - flat) * np.clip(self.steepness, -1, 2) - loss(mean))
+            losses = np.maximum(loss(np.fmax(own, np.fmax(mean / 8, _CHANCES[1] / 8))) + spread, 0)
+            total += (self.inference.outcomes[..., outcome] * losses).sum(axis=-1)
+        return np.asarray(total / self.inference.weights.sum(axis=-1))
 
 
 def _realised(inference: Inference) -> Floats:

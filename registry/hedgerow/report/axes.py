@@ -16,7 +16,9 @@ def percent(share: float) -> str:
 def risk(share: float) -> str:
     """A percentage that keeps two digits however small it is."""
     return (
-        percent(share) if not 0 < share < 0.01 else f"{np.format_float_positional(100 * share, 2, fractional=False)}%"
+        percent(share)
+        if not 0 < share < 0.01
+        else f"{np.format_float_positional(100 * share, 2, fractional=False, trim='-')}%"
     )
 
 

@@ -94,11 +94,19 @@ def missing(model: Model, features: Singles | None) -> h.Element | None:
         [each.name for each in model.schema.features],
     )
     if features is not None:
-        shares, errors, note = np.isnan(features).mean(axis=0), np.zeros(len(names)), "Of this table's rows."
+        shares, errors, note = (
+            np.isnan(features).mean(axis=0),
+            np.zeros(len(names)),
+            "These are shares of this table's rows.",
+        )
     elif distributions:
         counts, noise = np.array([[each.missing, each.noise] for each in distributions]).T
         users = np.maximum(np.median([each.counts.sum() + each.missing for each in distributions]), 1)
-        shares, errors, note = np.clip(counts / users, 0, 1), noise / users, "Of the users who trained the model."
+        shares, errors, note = (
+            np.clip(counts / users, 0, 1),
+            noise / users,
+            "These are shares of the users who trained the model.",
+        )
     else:
         return None
     seen, rows = shares > (_CLEAR - 1) * errors, []
@@ -108,7 +116,7 @@ def missing(model: Model, features: Singles | None) -> h.Element | None:
         )
     note += " A category that the model does not know counts as missing. "
     rest, bound = [names[k] for k in np.flatnonzero(~seen)], min((shares + 1.96 * errors)[~seen].max(initial=0), 1)
-    verdict = f"Too little to tell from noise, and under {risk(bound)}, is missing" if bound else "Nothing is missing"
+    verdict = f"Under {risk(bound)} is missing" if bound else "Nothing is missing"
     charts = [figure("Share missing", None, bars(rows[:_IN_VIEW]))] if rows else []
     if rows[_IN_VIEW:]:
         charts.append(folded(f"Less often missing ({len(rows) - _IN_VIEW:,})", bars(rows[_IN_VIEW:])))

@@ -47,7 +47,8 @@ def _column(model: Model, results: Evaluation, breakdown: Breakdown) -> Iterator
         return
     present = [key for key in listed_metrics(results) if any(key in metrics for metrics in groups.values())]
     first = [next((key for key in keys if key in present), None) for keys in (_RANKING, _LEVEL)]
-    keys = [key for key in (*first, "flagged", "recall") if key in present] if any(first) else present[:2]
+    keys = [key for key in (*first, "flagged", "recall") if key in present]
+    keys = keys if any(first) else present[:2]
     charts = [_chart(key, groups, results.metrics[key]) for key in keys[:_MOST_CHARTS] if key and key != "coverage"]
     if parts := [
         (_label(label), each["coverage"], each[size].value) for label, each in groups.items() if "coverage" in each
@@ -71,8 +72,11 @@ def _promised(model: Model, breakdown: Breakdown) -> bool:
 
 
 def _chart(key: str, groups: Groups, overall: Estimate) -> h.Element:
+    """A group is left out if nothing is known of its figure."""
     about, ratio = metric(key), key == "predicted_over_observed"
-    found = {label: each[key] for label, each in groups.items() if key in each}
+    found = {
+        label: each[key] for label, each in groups.items() if key in each and (each[key].low, each[key].high) != (0, 1)
+    }
     goal = 1.0 if ratio else overall.value
     values = [goal, *(each.value for each in found.values() if each.value < float("inf"))]
     most = _ROOM * max(values) if ratio else float("inf")

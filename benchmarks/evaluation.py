@@ -1,6 +1,7 @@
 """How often private metrics' intervals hold, and how often the drift check is right, at epsilon 1.
 
     python benchmarks/evaluation.py --data DIR metrics [--fits 40] [TABLE ...]
+    python benchmarks/evaluation.py --data DIR subgroups [--fits 40] [TABLE ...]   (by the first two features)
     python benchmarks/evaluation.py --data DIR drift [--fits 20] [TABLE ...]
 
 DIR is as for the accuracy benchmark. Each table stands for a population: training rows and new rows are drawn
@@ -10,6 +11,7 @@ from its users with replacement, so that the true value of a metric is known, an
 import argparse
 import warnings
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +22,9 @@ from accuracy.tables import Table, load
 
 import hedgerow
 from hedgerow.evaluation.coverage import user_weights
-from hedgerow.evaluation.exact import exact_figures
+from hedgerow.evaluation.exact import exact_figures, subgroup_figures
 from hedgerow.evaluation.outcomes import Outcomes
+from hedgerow.evaluation.subgroups import Subgroups
 from hedgerow.tables import read_rows
 from hedgerow_core import SAMPLE_WEIGHT
 
@@ -58,17 +61,30 @@ class Population:
         """With each user weighing 1, as in a private evaluation."""
         rows, parts = read_rows(self.rows, model.schema), model.predictive_parts
         weighted = attrs.evolve(rows, context=rows.context | {SAMPLE_WEIGHT: user_weights(rows.user)})
-        return exact_figures(model.schema, parts, Outcomes.of(parts, weighted))
+        figures, names = (
+            exact_figures(model.schema, parts, outcomes := Outcomes.of(parts, weighted)),
+            [*self.data["features"]],
+        )
+        columns = (Subgroups(each.partition, names.index(each.name)) for each in model.evaluation.by)
+        return figures | {"by": [subgroup_figures(model.schema, parts, outcomes, figures, each) for each in columns]}
 
 
-def metrics(population: Population, fits: int) -> None:
-    rng, found, users = np.random.default_rng(0), defaultdict(list), 0.0
+def metrics(population: Population, fits: int, columns: int = 0) -> None:
+    rng, found, users, in_groups = np.random.default_rng(0), defaultdict(list), 0.0, []
     for seed in range(fits):
-        model = population.fit(seed, rng, evaluation={})
+        model = population.fit(seed, rng, evaluation={"by": [*population.data["features"]][:columns]})
         true, users = population.truth(model), users + model.metrics["users"]["value"] / fits
         same_class = model.evaluation.positive == true.get("positive")
-        for name in model.metrics.keys() & true.keys() - {"users"} if same_class else ():
+        for name in model.metrics.keys() & true.keys() - {"users", "by"} if same_class else ():
             found[name].append((true[name], model.metrics[name]["value"], *model.metrics[name]["interval"]))
+        for private, exact in zip(model.evaluation.by, true["by"], strict=True):
+            for label in exact if same_class else ():
+                shared = private.groups[label].keys() & exact[label].keys() - {"users"}
+                in_groups += [
+                    (each := private.groups[label][name]).low <= exact[label][name] <= each.high for name in shared
+                ]
+    if columns:
+        print(f"  of {len(in_groups):,} intervals of subgroups, {np.mean(in_groups):.1%} hold")
     held = {name: [low <= true <= high for true, _, low, high in rows] for name, rows in found.items()}
     print(f"  {users:,.0f} users; of all intervals, {np.mean(np.concatenate([*held.values()])):.1%} hold")
     for name in filter(found.__contains__, SHOWN):
@@ -103,10 +119,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--fits", type=int)
-    parser.add_argument("what", choices=["metrics", "drift"])
+    parser.add_argument("what", choices=["metrics", "subgroups", "drift"])
     parser.add_argument("tables", nargs="*")
     arguments = parser.parse_intermixed_args()
-    run, fits = (metrics, 40) if arguments.what == "metrics" else (drift, 20)
+    run, fits = {"metrics": (metrics, 40), "subgroups": (partial(metrics, columns=2), 40), "drift": (drift, 20)}[
+        arguments.what
+    ]
     warnings.simplefilter("ignore", hedgerow.HedgerowWarning)
     for name in arguments.tables or TABLES:
         print(name, flush=True)

@@ -51,7 +51,7 @@ class ClassMetrics:
         for name in ("log_loss", "brier"):
             figures |= sampling.mean(name, values[name], weights, 0)
         figures |= ranking.calibration() | ({} if positive is None else {"net_benefit": ranking.net_benefit()})
-        figures["constant"] = defined(_constant(shares, positive))
+        figures["constant"] = defined(_constant(shares.astype(np.float64), positive))
         if len(self.classes) > 2:
             pairs = zip(self.classes, chances, shares, strict=True)
             figures["class_shares"] = {label: defined(compared(chance, share)) for label, chance, share in pairs}
@@ -110,6 +110,7 @@ class ClassMetrics:
         if ((low <= 1 / len(low)) & (1 / len(low) <= high)).all():
             shares[-len(shares) // 25 :] = 1 / len(low)
         limits = dict.fromkeys(("auc", "average_precision", "accuracy", "predicted", "observed"), (0.0, 1.0))
+        limits["brier"] = 0, 1 if positive is not None else 2
         sizes = {"set_size": inference.mean_size()} if "size" in inference.tables else {}
         limits["set_size"] = 0, len(self.classes)
         label = None if positive is None else self.classes[positive]
@@ -187,7 +188,7 @@ class _WithinBands:
     def auc(self) -> Floats:
         """(draws, bands)."""
         implied = np.nan_to_num(_auc(self.mass * (1 - self.chances), self.mass * self.chances) - 0.5)
-        return np.clip(0.5 + implied * self.steepness, 0, 1)
+        return np.asarray(np.clip(0.5 + implied * self.steepness, 0, 1))
 
     def mean_loss(self, loss: Callable[[Floats], Floats]) -> Floats:
         """Draws of the mean of a `loss` of the chance that was given to the true class."""
@@ -199,14 +200,16 @@ class _WithinBands:
             spread = np.nan_to_num(flat + (ordered - flat) * np.clip(self.steepness, -1, 2) - loss(mean))
             losses = np.maximum(loss(np.fmax(own, np.fmax(mean / 8, _CHANCES[1] / 8))) + spread, 0)
             total += (self.inference.outcomes[..., outcome] * losses).sum(axis=-1)
-        return np.asarray(total / self.inference.weights.sum(axis=-1))
+        weights = self.inference.weights.sum(axis=-1)
+        return np.where(weights > 0, total / weights, np.nan)
 
 
 def _realised(inference: Inference) -> Floats:
     """The AUC between bands above one half, as a multiple of that which the model's chances imply."""
     weights, chances = np.maximum(inference.weights[0], 1e-9), inference.predicted[0]
     implied = _auc(weights * (1 - chances), weights * chances) - 0.5
-    return np.clip(np.nan_to_num((_auc(*np.moveaxis(inference.outcomes, -1, 0)) - 0.5) / implied), -10, 10)
+    seen = _auc(inference.outcomes[..., 0], inference.outcomes[..., 1]) - 0.5
+    return np.asarray(np.clip(np.nan_to_num(seen / implied), -10, 10))
 
 
 def _average_precision(negatives: Floats, positives: Floats, tied: Any) -> Floats:

@@ -185,5 +185,6 @@ def _intervals(figures: Mapping[str, Floats], limits: Mapping[str, tuple[float, 
         least, most = limits.get(name, (0, math.inf))
         low = np.quantile(np.clip(np.where(np.isnan(draws), least, draws), least, most), 0.025, method="lower")
         high = np.quantile(np.clip(np.where(np.isnan(draws), most, draws), least, most), 0.975, method="higher")
-        found[name] = float(np.clip(draws[0], low, high)), float(low), float(high)
+        value = (low + high) / 2 if (low, high) == (least, most) else draws[0]  # Noise alone would often give an end.
+        found[name] = float(np.clip(value, low, high)), float(low), float(high)
     return {name: each for name, each in found.items() if np.isfinite(each).all()}

@@ -76,11 +76,13 @@ def measure_privately(
 
     def of_subgroup(answers: Mapping[str, Answer], users: Answer) -> dict[str, Interval]:
         own = {name: Table(again[name][0], answer) for name, answer in answers.items()}
-        return dict(summary(Inference(population.schema, own, users, bands.positive, overall))["metrics"])
+        return dict(
+            summary(Inference(population.schema, overall.tables | own, users, bands.positive, overall))["metrics"]
+        )
 
-    # Subgroups share the bands and the cap on weights, so they need only the tables from which figures are estimated.
+    # Subgroups share the bands, the cap on weights and the check of the range, so those are not asked for again.
     again = _scaled(
-        {name: each for name, each in questions.items() if name not in ("predictions", "capped")}, survey.share
+        {name: each for name, each in questions.items() if name not in ("predictions", "capped", "side")}, survey.share
     )
     again |= _scaled(banded, 1 - survey.share)
     return summary(overall) | {"by": (again, of_subgroup)}

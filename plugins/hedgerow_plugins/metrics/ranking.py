@@ -157,7 +157,7 @@ class Ranking:
         # The fit starts from one on blocks of neighbouring rows, so that few steps have to read them all.
         starts = np.arange(0, len(chances), max(len(chances) // _BLOCKS, 1))
         odds, mass, seen = (np.add.reduceat(each, starts) for each in (rows[0] * self.mass, *rows[1:]))
-        blocks, figures = (np.nan_to_num(odds / mass), mass, seen), {}
+        blocks, figures = (np.nan_to_num(odds / mass), mass, seen), dict[str, Any]()
         for name, free in ("calibration_slope", 2), ("calibration_intercept", 1):
             rough = _newton(*blocks, np.array([0.0, 1.0]), free)
             if rough and (fit := _newton(*rows, rough[0], free)):

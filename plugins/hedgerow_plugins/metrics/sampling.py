@@ -35,7 +35,7 @@ class Sampling:
         if not 0 < (variance := squares.sum()) < math.inf:
             return named(name, value)
         lean, error = squares @ sums / variance**1.5 * (_Z**2 + 0.5) / 3, math.sqrt(variance)
-        reach = _student(np.count_nonzero(sums))
+        reach = _student(sums)
         return named(
             name, value, max(value - error * (reach - min(lean, 0)), least), value + error * (reach + max(lean, 0))
         )
@@ -49,15 +49,15 @@ class Sampling:
             return {}
         sums, value = self._by_user(influence), min(max(value, 0.0), 1.0)
         if (spread := value * (1 - value)) > 1e-12 and (variance := sums @ sums) > 1e-24:
-            pull = _student(np.count_nonzero(sums)) ** 2 * variance / spread
+            pull = _student(sums) ** 2 * float(variance) / spread
         else:
-            pull = _Z**2 * np.square(totals := self._by_user(weights)).sum() / totals.sum() ** 2
+            pull = float(_Z**2 * np.square(totals := self._by_user(weights)).sum() / totals.sum() ** 2)
         centre, reach = value + pull / 2, math.sqrt(pull * spread + pull**2 / 4)
         return named(name, value, max((centre - reach) / (1 + pull), 0), min((centre + reach) / (1 + pull), 1))
 
     def mean(self, name: str, values: Floats, weights: Floats, least: float = -math.inf) -> dict[str, Any]:
         """The mean of the `values`, under `weights` that sum to 1."""
-        return self.figure(name, mean := weights @ values, weights * (values - mean), least)
+        return self.figure(name, mean := float(weights @ values), weights * (values - mean), least)
 
     def _by_user(self, values: Floats) -> Floats:
         return values if self.owners is None else np.asarray(np.bincount(self.owners, values), np.float64)
@@ -71,7 +71,7 @@ def named(name: str, value: float, low: float = math.nan, high: float = math.nan
     return {name: float(value), **interval}
 
 
-def _student(users: int) -> float:
-    """About Student's 97.5% point, times the factor that makes the variance of so many users unbiased."""
-    freedom = max(users - 1, 1)
+def _student(sums: Floats) -> float:
+    """About Student's 97.5% point, times the factor that makes the variance of the users' `sums` unbiased."""
+    freedom = max(int(np.count_nonzero(sums)) - 1, 1)
     return (_Z + 2.37 / freedom + 5 / freedom**2) * math.sqrt(1 + 1 / freedom)

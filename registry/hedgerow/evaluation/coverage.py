@@ -21,7 +21,7 @@ class UserCoverage:
             raise HedgerowError("there are no rows to evaluate")
         self.coverage, self._whole = coverage, whole
         self._size, self._sizes = "interval_width" if schema.classes is None else "set_size", coverage.sizes
-        if coverage.ends is not None and (open_ends := np.isinf(coverage.ends).all(axis=0)).sum() == 1:
+        if coverage.ends is not None and (open_ends := np.asarray(np.isinf(coverage.ends).all(axis=0))).sum() == 1:
             # A one-sided interval has no width, so its one end is given.
             side = int(open_ends[0])
             self._size, self._sizes = ("lower_bound", "upper_bound")[side], coverage.ends[:, side]

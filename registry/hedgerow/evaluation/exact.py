@@ -77,7 +77,8 @@ def _figures(schema: Schema, model: ModelParts, outcomes: Outcomes, options: dic
             table = np.bincount(cells, user_weights(rows.user), 4).astype(np.float64).reshape(2, 2)
             for name, (part, whole) in decision_counts(table).items():
                 figures |= with_interval(name, float(part / whole), float(whole)) if whole else {}
-        if (calibration := model.calibration) and (coverage := outcomes.coverage):
+        if (calibration := model.calibration) and outcomes.coverage:
+            coverage = outcomes.coverage.of_table(calibration, rows.target)
             figures |= coverage_figures(
                 schema, calibration, coverage, rows.target, rows.user, rows.context.get("group")
             )

@@ -58,6 +58,11 @@ class Coverage:
             losses = np.where(np.isnan(target), ~covered, losses)
         return cls(covered, sets.sum(axis=1, dtype=np.float64), losses)
 
+    def of_table(self, calibration: Calibration, target: Floats) -> Self:
+        """The same with weights from this table's own censoring. They depend on all rows, so are not private."""
+        weigh = getattr(calibration.scorer.score, "table_weights", None)
+        return attrs.evolve(self, weights=weigh(target)) if weigh else self
+
 
 @attrs.frozen(eq=False)
 class Outcomes:

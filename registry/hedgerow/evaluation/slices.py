@@ -27,21 +27,20 @@ def worst_slice(schema: Schema, features: Singles, users: UserCoverage) -> dict[
     kept: Any = slice(None) if len(features) <= count else np.sort(rng.choice(len(features), count, replace=False))
     columns, weights, covered = np.ascontiguousarray(features[kept].T), users.weights[kept], users.held[kept]
     hits, few = weights * covered, np.sort(columns[:, :: max(len(weights) // _CUT_ROWS, 1)], axis=1)
-    best, searched = (np.inf, 0, (), 0, 0), 0
+    candidates, searched = [], 0
     for place, (column, values) in enumerate(zip(schema.features, columns, strict=True)):
         partition = Partition(column, () if column.kind == "category" else _cuts(few[place]))
         groups = _groups(partition, values)
         total, held = (np.r_[0, np.cumsum(np.bincount(groups, each, partition.count))] for each in (weights, hits))
-        first, end = _runs(partition)
-        size = total[end] - total[first]
-        upper = np.where(size >= _FEWEST_USERS, wilson((held[end] - held[first]) / size, size)[1], np.inf)
+        firsts, ends = _runs(partition)
+        size = total[ends] - total[firsts]
+        upper = np.where(size >= _FEWEST_USERS, wilson((held[ends] - held[firsts]) / size, size)[1], np.inf)
         upper[size > total[-1] - 1e-6] = np.inf  # All the rows are no slice.
         at, searched = int(upper.argmin()), searched + int(np.isfinite(upper).sum())
-        best = min(best, (upper[at], place, partition.cuts, first[at], end[at]), key=lambda each: each[0])
+        candidates.append((upper[at], place, partition, int(firsts[at]), int(ends[at])))
     if not searched:
         return {}
-    _, place, cuts, first, end = best
-    partition = Partition(schema.features[place], cuts)
+    _, place, partition, first, end = min(candidates)
     groups = _groups(partition, features[:, place])
     inside = np.where((first <= groups) & (groups < end), 0, np.nan)
     figures = users.by(inside, [0], -NormalDist().inv_cdf(0.025 / searched))[0]
@@ -83,4 +82,4 @@ def _label(partition: Partition, first: int, end: int) -> Any:
         return partition.labels[first]
     edges = [None, *partition.cuts, None]
     ends = tuple(cut for cut in (edges[first], edges[end]) if cut is not None)
-    return Partition(partition.column, ends).labels[int(first > 0)]
+    return Partition(partition.column, ends).labels[first > 0]

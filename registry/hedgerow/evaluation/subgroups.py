@@ -25,6 +25,7 @@ class Subgroups:
     @classmethod
     def of(cls, by: By, schema: Schema, predictor: Predictor, rows: Rows | None = None) -> "Subgroups":
         """Bands follow the feature's distribution in training, if the model keeps it, and otherwise any `rows`."""
+        place: int | str
         if role := subgroup_role(by, schema):
             place, column = role, schema.context[role][0]
         else:

@@ -26,11 +26,12 @@ _SIZES = (0, 1, 2, 3, 4, 5, 6, 11, 21, 51, 101)  # Each bar of set sizes starts 
 
 def coverage(evidence: Evidence) -> Iterator[h.Element]:
     model, outcomes, figures = evidence.model, evidence.outcomes, evidence.figures
-    if (calibration := model.calibration) is None or outcomes.coverage is None:
+    if (calibration := model.calibration) is None or outcomes.coverage is None or "coverage" not in figures:
         return
     goal, guarantee = promised_level(model), calibration.guarantee
     if calibration.for_numbers:
-        users = UserCoverage(outcomes.coverage, model.schema, outcomes.rows.user, calibration.promise.cover == "user")
+        seen = outcomes.coverage.of_table(calibration, outcomes.rows.target)
+        users = UserCoverage(seen, model.schema, outcomes.rows.user, calibration.promise.cover == "user")
         yield coverage_chart("Coverage by predicted value", _by_prediction(users, outcomes.predictions[:, 0]), goal)
         if "interval_width" in figures:
             yield _widths(outcomes.coverage.sizes)

@@ -54,7 +54,9 @@ def effects(model: Model, features: Singles | None) -> h.Element:
         if classes is None
         else ["the chance of each class"]
     )
-    if classes is not None and len(shown) < len(classes):
+    if model._registry.name_of("target", model.kind) == "event":
+        outcome = ["the relative hazard"]
+    elif classes is not None and len(shown) < len(classes):
         outcome = ["the chance of ", *listed([classes[k] for k in shown])]
     over = "made-up rows, each feature drawn on its own as training saw it" if drawn else "of the rows"
     note = f" if one feature is changed and the rest stay as they are, over {count:,} {over}."

@@ -125,11 +125,9 @@ def _private_results(model: Model) -> h.Node:
         advice += " They come from [evaluation] in the spec, or from hedgerow evaluate --epsilon on a later table."
         return section("How it does", h.p[advice])
     jobs = [model.privacy.jobs[release.job] for release in model.privacy.releases if release.stage == "evaluate"]
-    whose = (
-        "of a later table"
-        if jobs and jobs[-1].kind != "fit" and not jobs[-1].federation
-        else "that were kept out of training and calibration"
-    )
+    whose = "that were kept out of training and calibration"
+    if jobs and jobs[-1].kind != "fit":
+        whose = "at the sites that were kept out of training" if jobs[-1].federation else "of a later table"
     note = (
         f"On about {results.metrics['users'].value:,.0f} {'users' if model.schema.user else 'rows'} {whose}. "
         f"Each range is a 95% interval, which allows for {'the added noise and ' * bool(jobs)}who was measured."

@@ -10,6 +10,7 @@ from hedgerow.evaluation.estimates import Estimate, Evaluation
 from hedgerow.report.axes import Axis, number, percent, risk
 from hedgerow.report.charts import legend, lines
 from hedgerow.report.markup import figure, named, table
+from hedgerow.report.survival import survival_curves
 from hedgerow_core import EXPOSURE, Schema
 
 _RARE = 0.25
@@ -37,9 +38,9 @@ _METRICS = {
     "concordance": Metric("Concordance", _THREE, "0.5 is chance, 1 is perfect", 1),
     "average_precision": Metric("Average precision", risk, "of those ranked as high as a true case are true cases", 1),
     "predicted_over_observed": Metric("Predicted / observed", _TWO, "1 means no bias"),
+    "at": Metric("Risk by time", number, "the next figures are of the risk of an event by this time"),
     "predicted": Metric("Predicted", number, "on average"),
     "observed": Metric("Observed", number, "on average"),
-    "at": Metric("Time of the risks", number, "when predicted and observed risks are compared"),
     "calibration_slope": Metric("Calibration slope", _TWO, "1 is right; under 1, predictions are too extreme"),
     "calibration_intercept": Metric("Calibration intercept", number, "0 is right; above 0, predictions are too low"),
     "gini": Metric("Gini index", _THREE, "how far the amounts gather at high predictions; 0 is not at all"),
@@ -135,6 +136,8 @@ def lorenz_curve(results: Evaluation) -> h.Element | None:
 
 def reliability(results: Evaluation, schema: Schema) -> Iterator[h.Element]:
     """What was predicted against what happened, in bands of similar predictions."""
+    if results.curves:
+        yield survival_curves(results.curves, schema)
     if not (bands := results.bands):
         return
     chances, caption = schema.classes is not None, ["The predicted value (across) and the true mean (up)"]

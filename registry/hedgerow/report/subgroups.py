@@ -1,7 +1,9 @@
 """The main figures of each category or band of some columns, exact or private."""
 
+import math
 from collections.abc import Iterator, Mapping
 
+import attrs
 import htpy as h
 
 from hedgerow.evaluation.estimates import Breakdown, Estimate, Evaluation
@@ -71,31 +73,20 @@ def _promised(model: Model, breakdown: Breakdown) -> bool:
     )
 
 
-def _chart(key: str, groups: Groups, overall: Estimate) -> h.Element:
+def _chart(key: str, groups: Groups, overall: Estimate) -> h.Element | None:
     """A group is left out if nothing is known of its figure."""
-    about, ratio = metric(key), key == "predicted_over_observed"
-    found = {
-        label: each[key] for label, each in groups.items() if key in each and (each[key].low, each[key].high) != (0, 1)
-    }
-    goal = 1.0 if ratio else overall.value
-    values = [goal, *(each.value for each in found.values() if each.value < float("inf"))]
-    most = _ROOM * max(values) if ratio else float("inf")
-    rows = [
-        Row(
-            _label(label),
-            [min(each.value, most)],
-            [about.write(each.value)],
-            (min(each.low, most), min(each.high, most)),
-            goal=goal,
-        )
-        for label, each in found.items()
-    ]
-    axis = Axis.around([goal, *(end for row in rows for end in row.span or ())], shares=about.write(0.5).endswith("%"))
-    return figure(
-        about.name,
-        "On the dashes there is no bias." if ratio else "The dashes are at the figure of everyone.",
-        dots(rows, axis),
-    )
+    about, ratio, rows = metric(key), key == "predicted_over_observed", []
+    found = {k: each for k, each in groups.items() if key in each and (each[key].low, each[key].high) != (0, 1)}
+    finite = [each[key].value for each in found.values() if each[key].value < math.inf]
+    most = _ROOM * max([1, *finite]) if ratio else math.inf
+    for label, each in found.items():
+        value, low, high = (min(end, most) for end in attrs.astuple(each[key]))
+        goal = 1.0 if ratio else (each.get("predicted", overall) if key == "observed" else overall).value
+        rows.append(Row(_label(label), [value], [about.write(each[key].value)], (low, high), goal=goal))
+    if not (ends := [end for row in rows for end in (row.goal or 0, *(row.span or ())) if math.isfinite(end)]):
+        return None
+    caption = "On the dashes there is no bias." if key in _LEVEL else "The dashes are at the figure of everyone."
+    return figure(about.name, caption, dots(rows, Axis.around(ends, shares=about.write(0.5).endswith("%"))))
 
 
 def _cell(key: str, metrics: Mapping[str, Estimate]) -> h.Node:

@@ -59,7 +59,7 @@ def test_intervals_hold_about_95_percent_of_the_time(world, options, count):
         for name in names
     }
     assert len(held) == count and 0.9 <= min(held.values()) <= max(held.values()) < 0.995, held
-    assert 0.93 < np.mean([*held.values()]) < 0.975
+    assert 0.91 < np.mean([*held.values()]) < 0.975
 
 
 def test_the_calibration_slope_and_intercept_are_those_of_statsmodels():

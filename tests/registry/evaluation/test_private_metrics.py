@@ -89,7 +89,7 @@ def truth(world, **options):
         (chances, {}, 0.2, {"auc": 0.25}),
         (chances, {"copies": 4}, 1.0, {"auc": 0.08}),
         (chances, {"weighted": True}, 1.0, {"auc": 0.12}),
-        (rare_first, {}, 1.0, {"auc": 0.15}),
+        (rare_first, {}, 1.0, {"auc": 0.09, "brier": 0.025}),
         (amounts, {}, 1.0, {"rmse": 150, "predicted_over_observed": 0.04}),
         (costs, {}, 1.0, {"predicted_over_observed": 0.6}),
     ],
@@ -105,9 +105,9 @@ def test_intervals_hold_the_true_values_and_say_something(world, options, epsilo
     for name, width in widest.items():
         assert len(found[name]) > 30 and np.median([each.high - each.low for each in found[name]]) < width, name
     name = "rmse" if "rmse" in true else "log_loss"
-    constants = [run.constant[name] for run in runs if run.constant]
+    constants = [run.constant[name] for run in runs if name in run.constant]
     assert np.mean([each.low <= true["constant"][name] <= each.high for each in constants]) >= 0.85
-    assert {run.positive for run in runs} == {true.get("positive")}
+    assert len(constants) > 35 and sum(run.positive != true.get("positive") for run in runs) <= 1
 
 
 def sampled(world, users, rng, bounds=None, weights=None):

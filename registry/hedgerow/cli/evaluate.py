@@ -61,10 +61,8 @@ def evaluate(
     from hedgerow_core import HedgerowError
 
     loaded, users = open_model(model), open_users(data, reading, backend)
-    if at is not None and (
-        data is None or epsilon is not None or "distribution" not in loaded.outputs or not loaded.schema.further
-    ):
-        raise HedgerowError("--at is for the exact figures of a time to event")
+    if at is not None and ("distribution" not in loaded.outputs or not loaded.schema.further):
+        raise HedgerowError("--at is for a time to event")
     if data and epsilon is None:
         if ledger or output or new_users:
             raise HedgerowError("--ledger, --output and --new-users need --epsilon; exact figures are never stored")
@@ -79,7 +77,7 @@ def evaluate(
     )
     if output is not None:
         check_output(output, model, data, backend, Path(budget.ledger.file) if budget.ledger else None)
-    measured = loaded.measure(**users, by=partitions(by), privacy=privacy, new_users=new_users)
+    measured = loaded.measure(**users, by=partitions(by), at=at, privacy=privacy, new_users=new_users)
     print(json.dumps(measured.metrics, indent=2) if as_json else _metric_lines(measured.metrics))
     if output is not None:
         measured.save(output)

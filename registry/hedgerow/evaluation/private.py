@@ -52,7 +52,7 @@ def check_measurable(target: Column) -> None:
         raise HedgerowError("a private evaluation needs the target's range, and this model has none")
 
 
-def measure(population: Population, model: ModelParts, by: Sequence[By] = ()) -> Evaluation:
+def measure(population: Population, model: ModelParts, by: Sequence[By] = (), **options: Any) -> Evaluation:
     """The model's metrics on this population, overall and for the subgroups of `by`, for all of its budget."""
     schema, own = population.schema, traits.Target.of(model.kind).measure
     columns = [Subgroups.of(each, schema, model.predictor) for each in by]
@@ -68,7 +68,7 @@ def measure(population: Population, model: ModelParts, by: Sequence[By] = ()) ->
     found: dict[str, Any] = {}
     if own:
         sizes = partial(PromiseCounts, model, "size") if model.calibration else None
-        found = own(everyone, model.predictor, users=answers["users"], sizes=sizes, **model.options)
+        found = own(everyone, model.predictor, users=answers["users"], sizes=sizes, **model.options, **options)
     questions, estimate = found.get("by", ({}, lambda answers, users: {}))
 
     def of_subgroup(promised: Mapping[str, Answer], others: Mapping[str, Answer]) -> dict[str, Estimate]:

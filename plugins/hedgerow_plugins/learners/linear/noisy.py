@@ -90,7 +90,7 @@ class _Newton:
             curvature=even * self.terms * high,
             row_cap=summary.row_cap,
             time_unit=summary.exposure * problem.hazards,
-            longest=float(np.clip(even, 1.5, 3)),
+            longest=float(np.clip(even, 1, 3)),
         )
         return equation, typical.astype(np.float64)
 

@@ -23,15 +23,15 @@ _TIMES = np.append(0, np.geomspace(1e-3, 1e3, 256))  # The baseline is tabulated
 class Parts:
     """Each row's score is the outer product of its `factors` and its `gradients`. All arrays have a column per row.
 
-    Its expected Hessian is the outer square of its `point`, times `curvatures` or, for many classes, times the outer
-    square of `roots` on average.
+    Its expected Hessian is the outer square of its `point`, times `curvatures`. With many classes that is the
+    Hessian's sum over the margins, and their `chances` say how it is divided.
     """
 
     factors: Array
     gradients: Array
     point: Array
     curvatures: Array
-    roots: Array | None = None
+    chances: Array | None = None
 
 
 @attrs.frozen(eq=False)
@@ -72,17 +72,13 @@ class Equation:
         return parts
 
     def _plain(self, white: Floats, rows: Rows) -> Parts:
-        basis, roots = contrasts(self.margins), None
+        basis = contrasts(self.margins)
         margins = (basis @ self.weights.T @ white).T + offsets(rows)
         gradients, hessians = self.loss.gradients(margins, rows.target)
         if not self.classes:  # The observed Hessian may depend on the outcome, and the expected one does not.
             hessians = self.loss.gradients(margins, self.loss.link(margins)[:, 0])[1]
         curvatures = hessians.sum(axis=1)
-        if self.margins > 1:
-            chances = self.loss.link(margins).T
-            signed = np.sqrt(chances) * np.sign(_uniform(rows, self.margins) - 0.5)
-            roots = basis.T @ (signed - chances * signed.sum(axis=0))
-            roots *= np.sqrt(curvatures / np.maximum(np.square(roots).sum(axis=0), 1e-300))
+        chances = self.loss.link(margins).T if self.margins > 1 else None
         bounds = traits.Loss.of(self.loss).gradient_bounds
         squares = np.einsum("pi,pi->i", white, white)
         longest = np.sqrt(squares) * (bounds(gradients, rows.target)[:, 0] if bounds else 1.0)
@@ -90,7 +86,7 @@ class Equation:
             np.maximum(longest / self.reach, curvatures * squares / self.curvature), 1
         )
         factors = white.astype(np.float32)
-        return Parts(factors, basis.T @ gradients.T * kept, factors, curvatures * kept, roots)
+        return Parts(factors, basis.T @ gradients.T * kept, factors, curvatures * kept, chances)
 
     def _hazards(self, white: Floats, rows: Rows) -> Parts:
         """The Poisson likelihood of a hazard that varies smoothly with time (Holford 1980)."""
@@ -108,7 +104,7 @@ class Equation:
         shapes = risks * np.array([np.interp(passed, cumulative, each) for each in moments])
         scores = white * (expected - events) + through @ (shapes - events * _time_terms(times))
         # One moment of the row's time at risk, drawn by its hazard, stands for all of them in the Hessian.
-        point = white + through @ _time_terms(np.interp(passed * _uniform(rows, 1)[0], cumulative, _TIMES))
+        point = white + through @ _time_terms(np.interp(passed * _uniform(rows), cumulative, _TIMES))
         return Parts(scores.astype(np.float32), kept[None], point.astype(np.float32), expected * kept)
 
     def user_scores(self, rows: Rows) -> Array:
@@ -133,14 +129,22 @@ def _time_terms(times: Floats) -> Floats:
     return np.array([place, (place**2 - 1) / 1.05])
 
 
-def _uniform(rows: Rows, count: int) -> Floats:
-    """(count, N) evenly spread numbers, each a public function of its row's features alone."""
+def _uniform(rows: Rows) -> Floats:
+    """An evenly spread number for each row, from its features and time. Its position would depend on other users."""
     bits = np.ascontiguousarray(rows.features).view(np.uint32)
     mixed = bits @ (np.arange(bits.shape[1], dtype=np.uint64) * np.uint64(2**33 + 2) + np.uint64(0x9E3779B97F4A7C15))
-    mixed = mixed + rows.user * np.uint64(0xD1342543DE82EF95) + np.arange(count, dtype=np.uint64)[:, None]
+    mixed += np.ascontiguousarray(rows.context[EXPOSURE], np.float64).view(np.uint64)
     for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # This is the mixing of SplitMix64 (Steele et al. 2014).
         mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(factor)
     return np.asarray((mixed >> np.uint64(11)) / 2.0**53)
+
+
+def _class_shares(chances: Floats) -> Floats:
+    """(free margins squared, N): each row's Hessian of the cross-entropy, scaled to a trace of 1."""
+    basis = contrasts(len(chances))
+    means, squares = basis.T @ chances, (basis[:, :, None] * basis[:, None]).reshape(len(basis), -1)
+    hessians = squares.T @ chances - (means[:, None] * means).reshape(squares.shape[1], -1)
+    return np.asarray(hessians / np.maximum(1 - np.square(chances).sum(axis=0), 1e-9))
 
 
 @attrs.frozen(eq=False)
@@ -148,7 +152,8 @@ class EquationSums:
     """One sum about an equation, to which a user adds at most `bound`.
 
     Attributes:
-        of: "score" is the gradient. "hessian" is the expected Hessian, and "gram" is its sum over the margins.
+        of: "score" is the gradient. "hessian" is the expected Hessian, by term, term, margin and margin, and "gram"
+            is its sum over the margins.
             "meat" is the outer square of each user's score, and "trace" is its trace. "lengths" counts the users whose
             score is up to each of `EDGES` times `unit`, and above the last.
     """
@@ -161,19 +166,17 @@ class EquationSums:
     def layout(self) -> Layout:
         (terms, free), size = self.equation.weights.shape, self.equation.weights.size
         shapes = {"score": (terms, free), "gram": (terms, terms), "trace": (1, 1), "lengths": (len(EDGES) + 1, 1)}
-        shape = shapes.get(self.of, (size, size))
+        shape = (shapes | {"hessian": (terms, size * free), "meat": (size, size)})[self.of]
         return Layout(self.bound, shape[1], products=(shape,))
 
     def contribute(self, rows: Rows) -> Contribution:
         parts, ones = self.equation.of(rows), np.ones((1, len(rows)), np.float32)
         if self.of == "score":
             factors, values = parts.factors, parts.gradients
-        elif self.of == "gram" or (self.of == "hessian" and parts.roots is None):
+        elif self.of in ("gram", "hessian"):
             factors, values = parts.point, parts.point * parts.curvatures.astype(np.float32)
-        elif self.of == "hessian":
-            assert parts.roots is not None
-            factors = (parts.point[:, None] * parts.roots.astype(np.float32)).reshape(-1, len(rows))
-            values = factors * (parts.curvatures / np.maximum(np.square(parts.roots).sum(axis=0), 1e-300))
+            if self.of == "hessian" and parts.chances is not None:
+                values = (values[:, None] * _class_shares(parts.chances).astype(np.float32)).reshape(-1, len(rows))
         elif self.of == "meat":
             factors = values = self.equation.user_scores(rows)
         else:

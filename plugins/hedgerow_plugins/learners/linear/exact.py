@@ -212,7 +212,7 @@ def fit_exactly(problem: Problem, population: Population, rows: float, users: fl
     if running or users < 2 * count:
         applied = newton.run(problem.start.ravel(), prior, monotone=True)[0]
     elif few:  # With so few users the sandwich is too rough, so only its size is used.
-        spread = np.trace(inverse @ final.meat) / max(kept.sum(), 1) * users / (users - count)
+        spread = np.trace(inverse @ final.meat) / max(kept.sum(), 1) * (users / (users - count)) ** 2
         applied = problem.shrunk(value, inverse * spread, np.ones(len(problem.start)))
     elif (held := problem.monotone(value, inverse)) is not value:
         applied = newton.run(held, 1e-6, monotone=True)[0]

@@ -33,6 +33,7 @@ _CLIPPED = 2.0  # The bound on scores clips about this many users per standard d
 _VISIBLE = 4.5  # A count is read only if it is this many times its noise.
 _LONGEST_STEP = 1.5  # Under a curved link, a step moves the margins by at most this root mean square.
 _CURVING = 0.4  # A step that moves the margins by 1 changes the Hessian by about this part.
+_WIDEST = 12_000  # A row's part in the Hessian has at most this many values for each term.
 _FLATTEST = 1e-5  # No direction is stretched beyond this variance of the standardised terms.
 
 
@@ -216,12 +217,20 @@ class _Newton:
         quiet = _HESSIAN_NOISE * self.dispersion * trace * _LAST["meat"] ** 0.5 / self.noise / size**1.5
         bounds = {"score": self.bound, "hessian": curvature, "gram": curvature, "trace": square, "lengths": 1.0}
         bounds["meat"] = float(np.clip(quiet, square / 4, square))
-        if self.free > 1 and "hessian" in shares and self._blur(size, shares["hessian"], trace) > 1:
-            # Noise would hide the whole Hessian, but not its sum over the classes.
+        if (
+            self.free > 1
+            and "hessian" in shares
+            and (self._blur(size, shares["hessian"], trace) > 1 or size * self.free > _WIDEST)
+        ):
+            # Noise would hide the whole Hessian, or it is too large, so only its sum over the classes is measured.
             shares = {"gram" if of == "hessian" else of: share for of, share in shares.items()}
         names: list[Any] = list(shares)
         questions = [(EquationSums(equation, of, bounds[of], self.bound), shares[of]) for of in names]
-        return dict(zip(names, self.population.ask_all(questions, "Newton step", Purpose.EFFECTS), strict=True))
+        answers = dict(zip(names, self.population.ask_all(questions, "Newton step", Purpose.EFFECTS), strict=True))
+        if whole := answers.get("hessian"):
+            by_weight = whole.steps.reshape(self.terms, self.terms, self.free, self.free).transpose(0, 2, 1, 3)
+            answers["hessian"] = attrs.evolve(whole, steps=by_weight.reshape(size, size))
+        return answers
 
     def _hessian(self, prior: Floats, answers: dict[str, Answer]) -> tuple[Floats, float]:
         """The whitened Hessian, and the least eigenvalue that its error lets one tell from zero."""

@@ -81,9 +81,10 @@ def trained(model: ModelContents) -> str:
 
 def effects(model: ModelContents) -> str:
     """The coefficients, one to a line, as ratios if they multiply."""
-    found, ratio, classes = traits.Predictor.of(model.predictor).coefficients, ratio_name(model), model.schema.classes
-    if not (found := {name: each for name, each in (found or {}).items() if not (ratio and _is_intercept(name))}):
+    if not (found := traits.Predictor.of(model.predictor).coefficients):
         return ""
+    ratio, classes = ratio_name(model), model.schema.classes
+    found = {name: each for name, each in found.items() if not (ratio and name.rpartition(": ")[2] == "intercept")}
     against = "" if not classes else f" of {classes[1]!r}" if len(classes) == 2 else f" against {classes[0]!r}"
     lines = [f"{(ratio or 'coefficient').capitalize()}s{against}, per unit or beside the first category."]
     lines[0] += f" {allowance(model)}"
@@ -94,10 +95,6 @@ def effects(model: ModelContents) -> str:
     if more := len(found) - len(shown):
         lines.append(f"And {more:,} more, which `hedgerow export MODEL -o tariff.csv` lists.")
     return "\n".join(lines)
-
-
-def _is_intercept(name: str) -> bool:
-    return name.rpartition(": ")[2] == "intercept"
 
 
 def ratio_name(model: ModelContents) -> str | None:

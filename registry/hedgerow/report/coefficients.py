@@ -31,11 +31,11 @@ class _RatioAxis(Axis):
 
 def coefficients(model: ModelContents) -> h.Element | None:
     """The section on a model's coefficients, if it has any. It reads only the model."""
-    offered, ratio = traits.Predictor.of(model.predictor), summary.ratio_name(model)
+    offered = traits.Predictor.of(model.predictor)
     entries = [each for each in offered.tariff or () if each["feature"] is not None and each["interval"]]
     if not entries:
         return None
-    features = zip(model.schema.features, offered.distributions, strict=True)
+    ratio, features = summary.ratio_name(model), zip(model.schema.features, offered.distributions, strict=True)
     steps = {column.name: _step(column, seen) for column, seen in features}
     references = {each["feature"]: each["category"] for each in offered.tariff or () if each["term"] == "reference"}
     units = [steps[each["feature"]] if each["term"] == "slope" else 1.0 for each in entries]
@@ -46,7 +46,7 @@ def coefficients(model: ModelContents) -> h.Element | None:
         value, low, high = np.clip(effect, axis.low, axis.high).tolist()
         point, interval = summary.effect_texts(effect[0], effect[1:], bool(ratio))
         label = h.span[named(each["feature"]), " ", h.small[_compared(each, unit, references)]]
-        row = Row(label, [value] * (value == effect[0]), [[point, h.br, h.small[interval]]], (low, high), goal=0.0)
+        row = Row(label, [value] if value == effect[0] else [], [[point, h.br, h.small[interval]]], (low, high), goal=0.0)
         rows.setdefault(each["class"], []).append(row)
 
     title, classes = (ratio or "coefficient").capitalize(), model.schema.classes or ()

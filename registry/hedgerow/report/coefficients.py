@@ -46,7 +46,8 @@ def coefficients(model: ModelContents) -> h.Element | None:
         value, low, high = np.clip(effect, axis.low, axis.high).tolist()
         point, interval = summary.effect_texts(effect[0], effect[1:], bool(ratio))
         label = h.span[named(each["feature"]), " ", h.small[_compared(each, unit, references)]]
-        row = Row(label, [value] if value == effect[0] else [], [[point, h.br, h.small[interval]]], (low, high), goal=0.0)
+        marks = [value] if value == effect[0] else []
+        row = Row(label, marks, [[point, h.br, h.small[interval]]], (low, high), goal=0.0)
         rows.setdefault(each["class"], []).append(row)
 
     title, classes = (ratio or "coefficient").capitalize(), model.schema.classes or ()

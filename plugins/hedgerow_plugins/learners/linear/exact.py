@@ -209,7 +209,7 @@ def fit_exactly(problem: Problem, population: Population, rows: float, users: fl
     informative = users * (1 - float(summary.mean.max()) if problem.classes else 1 - summary.zeros)
     few = informative < _USERS_PER_WEIGHT * count
     prior = count / (0.5 if problem.is_linear else 4.0) if few else _WEAK_PRIOR
-    if running or users < 2 * count:
+    if running or users < 3 * count:
         applied = newton.run(problem.start.ravel(), prior, monotone=True)[0]
     elif few:  # With so few users the sandwich is too rough, so only its size is used.
         spread = np.trace(inverse @ final.meat) / max(kept.sum(), 1) * (users / (users - count)) ** 2

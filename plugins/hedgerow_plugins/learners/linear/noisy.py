@@ -31,6 +31,7 @@ _HESSIAN_NOISE = 0.2  # and while it moves the Hessian's eigenvalues by this par
 _TIGHTEST, _LOOSEST = 0.5, 50.0  # A row whose squared length is within this many means of it keeps its full weight.
 _CLIPPED = 2.0  # The bound on scores clips about this many users per standard deviation of noise.
 _VISIBLE = 4.5  # A count is read only if it is this many times its noise.
+_LONG_TAIL = 0.4  # Under a curved link, it is this power of a score's length whose tail is exponential.
 _LONGEST_STEP = 1.5  # Under a curved link, a step moves the margins by at most this root mean square.
 _CURVING = 0.4  # A step that moves the margins by 1 changes the Hessian by about this part.
 _WIDEST = 12_000  # A row's part in the Hessian has at most this many values for each term.
@@ -268,8 +269,10 @@ class _Newton:
         visible = max(_VISIBLE * answer.sigma, few)
         many = min(5 * visible, 0.7 * above[0])
         if many > 1.5 * visible:
-            far, near = np.interp(-np.log([visible, many]), -np.log(np.maximum(above, answer.sigma)), lengths)
-            bound = far + (far - near) * np.log(visible / few) / np.log(many / visible)
+            power = 1.0 if self.problem.is_linear else _LONG_TAIL
+            places = -np.log(np.maximum(above, answer.sigma))
+            far, near = np.interp(-np.log([visible, many]), places, lengths**power)
+            bound = (far + (far - near) * np.log(visible / few) / np.log(many / visible)) ** (1 / power)
             self.bound = float(np.clip(bound, max(self.least, edges[0]), self.most))
 
 

@@ -4,6 +4,7 @@ import attrs
 import numpy as np
 
 from hedgerow.spec import ConformalSpec
+from hedgerow.spec.calibration import calibrated_sides
 from hedgerow_core import Column, Label, Population, Predictor, Purpose, Schema, Score, traits
 from hedgerow_plugins.calibrators.groups import Everyone
 from hedgerow_plugins.calibrators.offsets import NumberCounts, fit_offsets, survey
@@ -14,7 +15,6 @@ from hedgerow_plugins.calibrators.scorer import Scorer
 from hedgerow_plugins.calibrators.subgroups import MOST_GROUPS, WITHIN, surveyed
 from hedgerow_plugins.calibrators.within import Offsets
 from hedgerow_plugins.finders.spellings import distinct_labels
-from hedgerow_plugins.scores.residuals import Signed
 
 # A search with this share of the budget names about every category that has enough users for a threshold.
 _LABELS_SHARE, _MOST_LABELS_SHARE = 0.03, 0.2
@@ -80,9 +80,8 @@ def fitted_offsets(
         seen |= zip((column.name for column in unseen), counted, strict=True)
     partitions = [by.partition(column, seen[column.name]) for by, column in pairs]
     own = spec.calibrator.grouping(schema) if isinstance(spec.calibrator, Partitioned) else Everyone()
-    scores, promise = [scorer.score], spec.promise(schema)
-    if isinstance(scorer.score, Signed) and scorer.score.side == "both":
-        scores, promise = [Signed(side="lower"), Signed(side="upper")], attrs.evolve(promise, alpha=promise.alpha / 2)
+    scores, promise = calibrated_sides(scorer.score), spec.promise(schema)
+    promise = attrs.evolve(promise, alpha=promise.alpha / len(scores))
     offsets, share = {}, users.remaining / len(scores)
     for score in scores:
         sample = Sample.of(attrs.evolve(scorer, score=score), users.portion(share), predictor, promise)

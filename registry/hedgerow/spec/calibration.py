@@ -9,7 +9,7 @@ from hedgerow.discovery import defaults
 from hedgerow.spec.conformal import ConformalSpec
 from hedgerow.spec.decision import DecisionSpec
 from hedgerow.spec.sizing import FIXED_HOLDOUT, Size
-from hedgerow_core import Column, HedgerowError, Mechanism, Schema, traits
+from hedgerow_core import Column, HedgerowError, Mechanism, Schema, Score, traits
 from hedgerow_core.privacy.history import Holdouts
 from hedgerow_plugins.calibrators.subgroups import By
 from hedgerow_plugins.scores.residuals import Signed, sided
@@ -91,7 +91,7 @@ class CalibrationPlan:
         rounds, spec = _THRESHOLD_ROUNDS * bool(self.decision), self.conformal
         if spec is None:
             return rounds
-        ends = 2 if isinstance(score := sided(spec.score, spec.side), Signed) and score.side == "both" else 1
+        ends = len(calibrated_sides(sided(spec.score, spec.side)))
         # Without privacy, each column of `within` takes one of its own.
         rounds += ends * (_THRESHOLD_ROUNDS + len(spec.within))
         # One more prepares the score of several columns, and two count the distribution of a number.
@@ -107,6 +107,12 @@ class CalibrationPlan:
         if self.decision:
             self.decision.check(schema)
         return self.conformal.extend(schema, private) if self.conformal else schema
+
+
+def calibrated_sides(score: Score) -> list[Score]:
+    """The scores that get thresholds in the place of this one: its two sides if it is `signed`, or else itself."""
+    both = isinstance(score, Signed) and score.side == "both"
+    return [Signed(side="lower"), Signed(side="upper")] if both else [score]
 
 
 def _groups(by: By, schema: Schema) -> int:

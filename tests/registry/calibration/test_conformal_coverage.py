@@ -15,6 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::hedgerow_core.HedgerowWarning")
 
 BUNDLED = [plugin for plugin in installed().plugins if plugin.package == "hedgerow"]
 SCORES = {plugin.name: hasattr(plugin.cls, "interval") for plugin in BUNDLED if plugin.kind == "score"}
+del SCORES["survival"]  # It reads a model of a time to event, and is tested with one.
 CALIBRATORS = ["marginal", "per_class", "per_group", "cluster", "class_cluster", "weighted", "neighborhood"]
 PRIVATE = ["marginal", "per_class", "per_group", "cluster"]
 CENTRES = np.array([[-1.0, 0], [1, 0]])

@@ -127,7 +127,7 @@ def test_evaluation_agrees_with_scikit_learn():
     model = hedgerow.build(two).fit(TRAIN)
     results = model.evaluate(TEST)
     assert results["auc"] == pytest.approx(roc_auc_score(TEST.site == "south", model.predict_proba(TEST)[:, 1]))
-    assert results["accuracy"] == np.mean(model.predict(TEST) == TEST.site)
+    assert results["accuracy"] == pytest.approx(np.mean(model.predict(TEST) == TEST.site))
 
 
 def test_a_trained_model_can_be_calibrated_on_fresh_rows():

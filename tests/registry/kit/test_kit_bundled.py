@@ -9,12 +9,14 @@ from hedgerow.kit.checks import CHECKS, statistics
 
 BUNDLED = [plugin for plugin in hedgerow.Registry().plugins if plugin.package == "hedgerow"]
 # Statistics and fitted classes are checked inside the plugins that make them. Flower's rows are at its sites.
-ALONE = [p for p in BUNDLED if p.kind not in ("statistic", "fitted") and p.name not in ("dask", "flower")]
+# The score `survival` is checked with the kind of target that it reads.
+ALONE = [p for p in BUNDLED if p.kind not in ("statistic", "fitted") and p.name not in ("dask", "flower", "survival")]
 
 
 @pytest.mark.parametrize("plugin", ALONE, ids=lambda plugin: f"{plugin.kind}-{plugin.name}")
 def test_a_bundled_plugin_conforms(plugin):
-    check_plugin(plugin.kind, {"use": plugin.name} | ({"base": 1} if plugin.kind == "schedule" else {}))
+    required = {"base": 1} if plugin.kind == "schedule" else {"column": "happened"} if plugin.name == "event" else {}
+    check_plugin(plugin.kind, {"use": plugin.name} | required)
 
 
 def test_the_dask_backend_conforms():

@@ -14,6 +14,7 @@ from hedgerow.kit.checks.samples import sample_table
 from hedgerow.kit.checks.trial import EPSILONS, Trial
 from hedgerow.model import Conformal, conformal
 from hedgerow.spec import ConformalSpec
+from hedgerow.spec.calibration import calibrated_sides
 from hedgerow_core import Array, Floats, HedgerowError, Target, traits
 from hedgerow_plugins.calibrators.scorer import interval_ends
 
@@ -28,7 +29,8 @@ _COLUMNS = {"group": "sort", "weight": "weight", "embedding": "count"}
 def check_score(trial: Trial) -> None:
     rng = np.random.default_rng(0)
     if traits.Score.of(trial.plugin).interval:
-        _check_number_score(trial.plugin, *_numbers(trial.plugin, 200, rng))
+        for score in calibrated_sides(trial.plugin):
+            _check_number_score(score, *_numbers(score, 200, rng))
     else:
         for classes in (2, 5):
             _check_class_score(trial.plugin, *sample_classes(classes, 200, rng), rng.random(200))
@@ -41,12 +43,14 @@ def check_calibrator(trial: Trial) -> None:
         return check_decision(trial)
     spec = ConformalSpec(calibrator=trial.plugin)
     scores = [trial.registry.load(kind, Target).default_score() for kind in ("category", "number")]
-    for fitted in _check_coverage(trial, scores, trial.plugin):
+    for fitted in (examples := _check_coverage(trial, scores, trial.plugin)):
         _check_p_values(fitted)
     if "cover" in spec.supports:
         _check_coverage(trial, scores, trial.plugin, cover="user")
     if "confidence" in spec.supports:
         _check_coverage(trial, scores, trial.plugin, confidence=0.99)
+    if all(each.calibration and "probabilities" in each.calibration.traits.outputs for each in examples):
+        return None  # It recalibrates another model's probabilities, which in a spec is the job of `adjust`.
     columns = {role: "sort" if spec.is_category(role) else _COLUMNS.get(role, "count") for role in spec.needs}
     own = {role: columns.pop(role) for role in spec.needs if role not in _COLUMNS}
     return _check_in_spec(trial, {"calibrator": trial.plugin, "context": own, **columns})

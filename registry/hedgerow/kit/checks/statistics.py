@@ -33,7 +33,7 @@ def check_statistic(statistic: Statistic, rows: Rows, resolver: Resolver) -> Non
     users = np.unique(rows.user)[:_USERS]
     together = _contribution(statistic, rows, users)
     owners = np.sort(rows.user[np.isin(rows.user, users)])
-    for user in () if layout.exact_only else users[::4]:
+    for user in () if layout.exact_only or layout.summed else users[::4]:
         alone = _contribution(statistic, rows, np.array([user]))
         require(alike(alone, together[owners == user]), f"{name} gives a user another result alone than in a batch")
     arrived = _contribution(carried(statistic, Statistic, resolver), rows, users)
@@ -46,6 +46,9 @@ def _contribution(statistic: Statistic, rows: Rows, users: Array) -> Array:
     block = rows.take(picked[np.argsort(rows.user[picked], kind="stable")])
     block = attrs.evolve(block, starts=np.append(np.searchsorted(block.user, users), len(block)))
     layout, given = statistic.layout(), statistic.contribute(block)
+    if layout.summed:
+        require(given.values.shape == (layout.width,), f"{type(statistic).__name__} must give one total of its width")
+        return given.values
     node = np.zeros(len(block)) if given.node is None else given.node
     cells = np.zeros((len(block), 0), np.uint8) if given.cells is None else given.cells
     fault = f"{type(statistic).__name__} does not fit its layout"

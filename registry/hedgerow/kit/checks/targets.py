@@ -50,6 +50,6 @@ def _table(seed: int, further: list[Column]) -> Any:
         values: Any = low + (high - low) * share
         if column.kind == "category":
             labels = column.categories or (0, 1)
-            values = [labels[int(len(labels) * each)] for each in share]
+            values = [str(labels[int(len(labels) * each)]) for each in share]
         table = table.with_columns(pl.Series(column.name, np.round(values) if column.integer else values))
     return table

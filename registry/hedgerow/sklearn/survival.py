@@ -89,6 +89,9 @@ class HedgerowSurvival(BaseHedgerow):
         figures = model.kind.metrics(model.schema, model.predictor, hazards, rows, weights)
         return float(figures.get("concordance", np.nan))
 
+    def _targets(self, y: Any) -> Any:
+        return _read_outcomes(y)
+
     def _describe_target(self, y: Array) -> dict[str, Any]:
         return {"event": free_name("event", self._column_names()), "target_range": self.target_range}
 

@@ -58,7 +58,7 @@ class NoisyBaseline:
         self._population, self._row_cap = population, summary.row_cap
         self._events = summary.rows * float(1 - summary.mean[0])
         self._noise = population.noise_multiplier(1.0) * summary.row_cap * summary.holders**0.5
-        self._scale = population.remaining * (_ALONE if alone else 1)
+        self._scale, self._alone = population.remaining * (_ALONE if alone else 1), alone
         self._hurried = population.rounds_left is not None and population.rounds_left <= _FEW_ROUNDS
         edges, counts, sigma = self._count_times(share := self._share(*_TIME_SHARES, summary.rows))
         tick = self._find_tick(edges, share / 2)
@@ -97,8 +97,8 @@ class NoisyBaseline:
         return Hazards(predictor, self.model.baseline, self._follow_up, self.model.slope, error)
 
     def _slope_steps(self, stretch: bool) -> int:
-        """A second step pays only where noise is small."""
-        precise = self._share(*_SLOPE_SHARES) < self._scale * _SLOPE_SHARES[2] / 2
+        """A second step pays where noise is small, or the model was trained on other users."""
+        precise = self._alone or self._share(*_SLOPE_SHARES) < self._scale * _SLOPE_SHARES[2] / 2
         return stretch * (1 + (precise and not self._hurried))
 
     def _share(self, error: float, least: float, most: float, count: float | None = None) -> float:

@@ -15,7 +15,7 @@ _SHARE = 0.15
 _NOISY_STEP = 3  # Under privacy, censoring is counted at every third quantile of the follow-up.
 _ALPHA = 0.1  # The horizon is chosen for this rate of misses. Any horizon is valid at any rate.
 _MARGIN = 1.0  # A threshold misses fewer users than it may, by about this many deviations of a count here.
-_DRAWS, _LEVELS = 256, np.geomspace(1e-3, 0.99, 64)
+_LEVELS = np.geomspace(1e-3, 0.99, 64)
 _NUDGE = 1e-9  # This keeps rounding from lifting a bound past the time whose score is the threshold.
 
 
@@ -121,9 +121,7 @@ def _typical_bounds(model: Hazards, horizons: Floats, misses: Floats) -> Floats:
 
     A later horizon allows higher bounds, but leaves less weight to stand out from the noise, so fewer may be missed.
     """
-    hazards, rng = np.ones(1), np.random.default_rng(0)
-    if model.distributions:
-        hazards = model.predict(np.column_stack([each.draw(_DRAWS, rng) for each in model.distributions]))[:, 0]
+    hazards = model.typical() if model.distributions else np.ones(1)
     bounds = model.baseline.reaches(np.outer(-np.log1p(-_LEVELS), 1 / hazards))
     typical = []
     for horizon, allowed in zip(horizons, misses, strict=True):

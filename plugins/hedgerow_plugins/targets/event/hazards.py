@@ -22,6 +22,8 @@ from hedgerow_core import (
     traits,
 )
 
+_DRAWS = 256
+
 
 @attrs.frozen(eq=False)
 class Baseline:
@@ -105,6 +107,12 @@ class Hazards:
         self.require_baseline()
         needed = np.multiply.outer(1 / hazards, -np.log1p(-levels))
         return np.where(needed > self.baseline.cumulative[-1], np.inf, self.baseline.reaches(needed))
+
+    def typical(self) -> Floats:
+        """The hazards of rows whose features are drawn each on its own. Without distributions there are none."""
+        rng = np.random.default_rng(0)
+        drawn = [each.draw(_DRAWS, rng) for each in self.distributions]
+        return self.predict(np.column_stack(drawn))[:, 0] if drawn else np.zeros(0)
 
     def require_baseline(self) -> None:
         """Refuse a model that was imported without one."""

@@ -7,8 +7,6 @@ from hedgerow_core import Floats, Population, Predictor, TargetSummary
 from hedgerow_plugins.targets.event.hazards import Baseline, Hazards
 from hedgerow_plugins.targets.event.statistics import (
     CURVATURE_WEIGHT,
-    LOG_REACH,
-    SLOPE_REACH,
     ExcessEvents,
     ExpectedEvents,
     Fitted,
@@ -31,8 +29,8 @@ _SEEN = 2.3  # A count shows that rows last so long if it is this many times its
 _SURE = 4.0  # Few rows end very early, so those need this many times.
 # Each release takes the share at which its noise is a part of the events, but no less and no more than two limits.
 _TIME_SHARES, _EVENT_SHARES = (0.007, 0.001, 0.016), (0.006, 0.004, 0.035)
-_EXPECTED_SHARES, _SLOPE_SHARES = (0.006, 0.003, 0.02), (0.004, 0.005, 0.11)
-_EXCESS_SHARES = 0.002, 0.015, 0.11
+_EXPECTED_SHARES, _SLOPE_SHARES = (0.006, 0.003, 0.02), (0.006, 0.005, 0.09)
+_EXCESS_SHARES = 0.002, 0.015, 0.1
 _LEAST_MOST, _FARTHEST = (
     0.8,
     3.0,
@@ -43,6 +41,9 @@ _USUAL_INTERVALS, _MOST_INTERVALS, _LEVEL_ERROR = 5, 16, 0.015
 _HAZARD_SPREAD = 0.7  # An interval's hazard is off by about this part of itself before it is measured.
 _HIGH_HAZARD, _LONGEST = 6.0, 2.5  # A row counts in full up to this relative hazard, or so many expected events.
 _TOLERANCE = 0.02  # Beyond that hazard, rows count for as long as the noise stays below this part of the events.
+# The slope counts a log hazard up to this many standard deviations from the mean, within two limits.
+_REACH, _REACHES = 1.6, (0.2, 1.5)
+_CENTRE_REACH = 2.0  # The mean itself counts it up to this many times as far.
 _SLOPE_PRIOR, _SLOPE_STEPS = 0.4, (-0.7, 1.0)
 _ALONE = 3.0  # Without a learner, the limits on the shares are this many times as high.
 _FEW_ROUNDS = 20  # With no more round trips than this, none is spent on a second look.
@@ -68,18 +69,22 @@ class NoisyBaseline:
         intervals = max((_LEVEL_ERROR * signal) ** 2, min(signal / _CLEAR, _USUAL_INTERVALS))
         intervals = np.clip(min(intervals, self._events / _FEWEST_EVENTS), 2, _MOST_INTERVALS)
         knots = _knots(edges, counts, sigma, int(intervals), tick)
-        answer = population.ask(TimeCounts(knots[1:], self._row_cap), self._share(*_EVENT_SHARES), "events", PURPOSE)
-        self._counts, self._sigma = answer.total.reshape(2, -1)[1, :-1], answer.sigma
-
         # Under this first baseline no row expects more than a length of 1.
         first = Fitted(Baseline.of(knots, np.full(len(knots) - 1, (len(knots) - 1) ** -0.5)), tick)
-        answer = population.ask(
-            ExpectedEvents(first, 1.0, self._row_cap), self._share(*_EXPECTED_SHARES), "time at risk", PURPOSE
-        )
-        # The prior is a constant hazard, which is the same as these increments.
+        questions = [
+            (TimeCounts(knots[1:], self._row_cap), self._share(*_EVENT_SHARES)),
+            (ExpectedEvents(first, 1.0, self._row_cap), self._share(*_EXPECTED_SHARES)),
+        ]
+        events, answer = population.ask_all(questions, "events and time at risk", PURPOSE)
+        self._counts, self._sigma = events.total.reshape(2, -1)[1, :-1], events.sigma
+        # Intervals are shrunk towards a constant hazard, under which each gains as much as it is long.
         lengths = np.diff(knots) if knots[0] == 0 else np.append(np.diff(knots)[1:].mean(), np.diff(knots)[1:])
         expected = np.maximum(answer.total.ravel(), answer.sigma) * lengths / first.baseline.increments
         self.model = attrs.evolve(first, baseline=self._matched(Baseline.of(knots, lengths), expected, 0.0))
+
+    def rounds(self, stretch: bool) -> int:
+        """The round trips that `refit` makes."""
+        return 1 + (2 * self._slope_steps(stretch) or 1)
 
     def reserve(self, stretch: bool) -> float:
         """The share that `refit` needs."""
@@ -90,9 +95,12 @@ class NoisyBaseline:
         """Spend `share` to fit the baseline under this predictor and, with `stretch`, the slope of its log hazard."""
         self.model, scale = attrs.evolve(self.model, predictor=predictor, slope=1.0), share / self.reserve(stretch)
         for _ in range(max(self._slope_steps(stretch), 1)):
-            centres = self._expect(scale * self._share(*_EXPECTED_SHARES), stretch)
+            logs = np.log(Hazards(predictor, slope=self.model.slope).typical())
+            reach = float(np.clip(_REACH * logs.std(), *_REACHES)) if len(logs) else _REACHES[1]
+            farthest = _CENTRE_REACH * reach + (abs(float(logs.mean())) if len(logs) else reach)
+            centres = self._expect(scale * self._share(*_EXPECTED_SHARES), farthest * stretch)
             if stretch:
-                self._stretch(centres, scale * self._share(*_SLOPE_SHARES))
+                self._stretch(centres, reach, scale * self._share(*_SLOPE_SHARES))
         error = self._level(min(scale * self._share(*_EXCESS_SHARES), self._population.remaining))
         return Hazards(predictor, self.model.baseline, self._follow_up, self.model.slope, error)
 
@@ -125,26 +133,26 @@ class NoisyBaseline:
         The last bin is left out, since many rows may be censored together at the end of a study.
         """
         ticks = _TICKS[(edges[-1] / _MOST_TICKS <= _TICKS) & (edges[-1] / 2 >= _TICKS)]
-        if not len(ticks) or self._hurried:
+        if not len(ticks):
             return 0.0
         answer = self._population.ask(Multiples(ticks, float(edges[-2]), self._row_cap), share, "times", PURPOSE)
         rows, *multiples = answer.total.ravel()
         return float(ticks[np.array(multiples) > max(_ROUNDED * rows, _SURE * answer.sigma)].max(initial=0))
 
-    def _expect(self, share: float, centres: bool) -> Floats:
-        """Match the baseline to the events. With `centres`, also find the mean log hazard at risk in each interval."""
+    def _expect(self, share: float, reach: float) -> Floats:
+        """Match the baseline to the events. With a `reach`, also find the mean log hazard at risk in each interval."""
         baseline = self.model.baseline
         unit = min(max(_HIGH_HAZARD * float(np.linalg.norm(baseline.increments)), self._tolerated(share)), _LONGEST)
-        question = ExpectedEvents(self.model, unit, self._row_cap, centres)
+        question = ExpectedEvents(self.model, unit, self._row_cap, reach)
         answer = self._population.ask(question, share, "time at risk", PURPOSE)
-        expected, *moments = answer.total.reshape(1 + centres, -1)
+        expected, *moments = answer.total.reshape(1 + bool(reach), -1)
         expected = np.maximum(expected, answer.sigma)
         self.model = attrs.evolve(self.model, baseline=self._matched(baseline, expected, answer.sigma))
         if not moments:
             return np.zeros(0)
         # Each interval's mean is shrunk towards that of all by its noise.
-        mean, prior = moments[0].sum() / expected.sum(), (2 * LOG_REACH * answer.sigma) ** 2 / expected
-        return np.asarray(LOG_REACH * np.clip((moments[0] + prior * mean) / (expected + prior), -1, 1))
+        mean, prior = moments[0].sum() / expected.sum(), (2 * reach * answer.sigma) ** 2 / expected
+        return np.asarray(reach * np.clip((moments[0] + prior * mean) / (expected + prior), -1, 1))
 
     def _matched(self, baseline: Baseline, expected: Floats, sigma: float) -> Baseline:
         """The baseline times each interval's events over those `expected`, shrunk towards the ratio of all."""
@@ -154,13 +162,13 @@ class NoisyBaseline:
         ratios = (events + prior) / (expected + prior / pooled)
         return Baseline.of(baseline.times, baseline.increments * ratios * pooled * expected.sum() / (ratios @ expected))
 
-    def _stretch(self, centres: Floats, share: float) -> None:
+    def _stretch(self, centres: Floats, reach: float, share: float) -> None:
         """One Newton step of the slope, shrunk by its noise. The baseline moves so that it expects the same events."""
         model = self.model
         most = min(max(self._tolerated(share), 1.0), _LONGEST)
-        answer = self._population.ask(SlopeSums(model, centres, most, self._row_cap), share, "slope", PURPOSE)
+        answer = self._population.ask(SlopeSums(model, centres, reach, most, self._row_cap), share, "slope", PURPOSE)
         gradient, curvature = answer.total.ravel()
-        curvature = SLOPE_REACH * max(curvature, answer.sigma) / CURVATURE_WEIGHT
+        curvature = reach * max(curvature, answer.sigma) / CURVATURE_WEIGHT
         step = float(np.clip(gradient * curvature / (curvature**2 + (answer.sigma / _SLOPE_PRIOR) ** 2), *_SLOPE_STEPS))
         baseline = Baseline.of(model.baseline.times, model.baseline.increments * np.exp(-step * centres))
         self.model = attrs.evolve(model, baseline=baseline, slope=model.slope * (1 + step))

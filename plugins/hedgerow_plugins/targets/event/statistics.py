@@ -8,8 +8,6 @@ from hedgerow_core.schema import CLIPPED
 from hedgerow_plugins.statistics.counts import row_weights, weigh
 from hedgerow_plugins.targets.event.hazards import Baseline
 
-LOG_REACH = 4.0  # A log hazard counts up to this size in the means that centre it.
-SLOPE_REACH = 1.5
 CURVATURE_WEIGHT = 0.5  # The slope's curvature needs less precision than its gradient.
 _ROOM = 1.2  # The slope's gradient and curvature together may be this many times as long as the gradient.
 _NEAR = 1e-3  # A time this many ticks from a multiple counts as one.
@@ -133,7 +131,7 @@ class Fitted:
 
 @attrs.frozen(eq=False)
 class ExpectedEvents:
-    """The events that are expected in each interval. With `centres`, then the same times the log hazard.
+    """The events that are expected in each interval. With a `reach`, then the same times the log hazard in that unit.
 
     One row's expected events may have a length of `unit`.
     """
@@ -141,17 +139,17 @@ class ExpectedEvents:
     model: Fitted
     unit: float
     row_cap: float
-    centres: bool = False
+    reach: float = 0.0
 
     def layout(self) -> Layout:
-        width = len(self.model.baseline.increments) * (1 + self.centres)
+        width = len(self.model.baseline.increments) * (1 + bool(self.reach))
         return Layout(self.unit * self.row_cap, width, resolution=_FINE)
 
     def contribute(self, rows: Rows) -> Contribution:
         model, logs = self.model, self.model.logs(rows)
         lanes = model.expected(observed(rows, model.baseline.end, model.tick)[0], logs)
-        if self.centres:
-            lanes = np.vstack([lanes, lanes * np.clip(logs / LOG_REACH, -1, 1)])
+        if self.reach:
+            lanes = np.vstack([lanes, lanes * np.clip(logs / self.reach, -1, 1)])
         return Contribution(weigh(lanes.T, rows, self.row_cap))
 
 
@@ -179,11 +177,12 @@ class SlopeSums:
     """The gradient of Cox's likelihood along the log hazard, and its curvature.
 
     A log hazard is measured from the mean of those at risk in each interval, its `centres`, so an error in the
-    baseline has little effect. That distance counts up to `SLOPE_REACH`, which is its unit.
+    baseline has little effect. That distance counts up to `reach`, which is its unit.
     """
 
     model: Fitted
     centres: Floats
+    reach: float
     most: float
     row_cap: float
 
@@ -193,9 +192,9 @@ class SlopeSums:
     def contribute(self, rows: Rows) -> Contribution:
         times, events, logs = self.model.stopped(rows, self.most)
         own = self.centres[self.model.interval(times)]
-        gradient, curvature = events * np.clip((logs - own) / SLOPE_REACH, -1, 1), np.zeros(len(rows))
+        gradient, curvature = events * np.clip((logs - own) / self.reach, -1, 1), np.zeros(len(rows))
         for lane, centre in zip(self.model.expected(times, logs), self.centres, strict=True):
-            distance = (logs - np.float32(centre)) / SLOPE_REACH
+            distance = (logs - np.float32(centre)) / self.reach
             moment = lane * np.clip(distance, -1, 1)
             gradient -= moment
             curvature += moment * distance

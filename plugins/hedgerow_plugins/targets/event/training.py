@@ -24,6 +24,7 @@ from hedgerow_core import (
     Task,
     traits,
 )
+from hedgerow_core.privacy.population import Portion
 from hedgerow_plugins.losses.means import Poisson
 from hedgerow_plugins.summaries.target import summarize_column
 from hedgerow_plugins.summaries.weights import weigh_users
@@ -52,6 +53,17 @@ class _Counts(Number):
 
     def default_loss(self, schema: Schema, summary: TargetSummary) -> Loss:
         return Poisson()
+
+
+@attrs.define(eq=False)
+class _Learning(Portion):
+    """A portion that may take all round trips but those that are `kept`, however small the share that it leaves."""
+
+    kept: int
+
+    @property
+    def rounds_left(self) -> int | None:
+        return None if (rounds := self._whole.rounds_left) is None else max(rounds - self.kept, 0)
 
 
 def summarize_events(population: Population, share: float) -> TargetSummary:
@@ -83,12 +95,13 @@ def train(learner: Learner, population: Population, task: Task) -> Hazards:
         if task.start:
             noisy.refit(task.start, False, noisy.reserve(False))
         share = population.remaining - noisy.reserve(corrected)
-        inner = learner.fit(_counts(population, share, noisy.model.baseline, noisy.model.tick), task)
+        users = _counts(population, share, noisy.rounds(corrected), noisy.model.baseline, noisy.model.tick)
+        inner = learner.fit(users, task)
         model = noisy.refit(inner, corrected, population.remaining)
     else:
         sets, logs = _risk_sets(population, task.start if corrected else None)
-        for share in (0.45, 0.9) if corrected else (0.9,):  # Without privacy, shares only divide the round trips.
-            inner = learner.fit(_counts(population, share, sets.breslow(np.exp(logs))), task)
+        for kept in [1 + (population.rounds_left or 0) // 2, 1] if corrected else [1]:
+            inner = learner.fit(_counts(population, 0.0, kept, sets.breslow(np.exp(logs))), task)
             sets, logs = _risk_sets(population, inner)
         model = Hazards(inner, sets.baseline(np.exp(logs)), _follow_up(sets))
     return attrs.evolve(model, heaviest_weight=weighting.heaviest)
@@ -119,14 +132,14 @@ def _follow_up(sets: RiskSets) -> Floats:
     return np.asarray(np.quantile(sets.times, LEVELS, weights=sets.total(1.0), method="inverted_cdf"))
 
 
-def _counts(population: Population, share: float, baseline: Baseline, tick: float = 0.0) -> Population:
+def _counts(population: Population, share: float, kept: int, baseline: Baseline, tick: float = 0.0) -> Population:
     """A portion of the population whose target is the event. It has taken in the sample weights already."""
     schema = population.schema
     context = {role: each for role, each in schema.context.items() if role != SAMPLE_WEIGHT}
     target = Column(schema.further[0].name, min=0.0, max=1.0, found=True)  # A found range does not limit predictions.
     context |= dict.fromkeys((EXPOSURE, _BASELINE), (schema.target,))
     counts = attrs.evolve(schema, target=target, further=(), context=context)
-    return population.portion(share, counts, partial(AsCounts, baseline=baseline, tick=tick))
+    return _Learning(population, share, counts, partial(AsCounts, baseline=baseline, tick=tick), "", "", kept)
 
 
 def _as_counts(summary: TargetSummary) -> TargetSummary:

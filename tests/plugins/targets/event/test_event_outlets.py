@@ -80,7 +80,7 @@ def test_the_estimator_takes_both_forms_of_y():
     assert np.array_equal(first, second) and np.abs(first - risk(TRAIN, 40)).mean() < 0.06
     assert 0.88 < (estimator.predict_interval(X)[:, 0] <= TRAIN.true).mean() < 0.96
     assert cross_val_score(HedgerowSurvival(math.inf, model={"use": "linear"}), X, structured, cv=2).min() > 0.74
-    with pytest.raises(HedgerowError, match="the event .* and then the time"):
+    with pytest.raises(HedgerowError, match=r"the event .* and then the time"):
         estimator.fit(X, TRAIN[["time", "died"]])
 
 

@@ -10,10 +10,11 @@ from sklearn.utils import _safe_indexing, check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hedgerow.fit.pipeline import build
+from hedgerow.model import Model
 from hedgerow.sklearn.columns import describe_features, find_column
 from hedgerow.sklearn.inputs import as_our_errors, read_seed, read_table, read_weights
 from hedgerow.tables.names import free_name, positional_names
-from hedgerow_core import Array, Floats, HedgerowError, traits
+from hedgerow_core import Array, Floats, HedgerowError, Privacy, traits
 
 _MOST_COPIES = 10_000
 
@@ -23,6 +24,9 @@ class BaseHedgerow(BaseEstimator):  # type: ignore[misc]
 
     # Ids that were passed but not routed here would leave each row counted as a person.
     __metadata_request__fit: ClassVar = {"user": True}
+
+    model_: Model
+    privacy_: Privacy
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -101,6 +101,14 @@ def test_each_site_gets_its_own_thresholds(sites, when):
     assert south["interval_width"] > 2 * north["interval_width"]
 
 
+def test_later_jobs_keep_to_the_cap_on_round_trips(sites):
+    backend = SPEC["backend"] | {"rounds": 12}
+    model = fit(opened := sites(), model={}, evaluation=None, backend=backend)
+    assert model.calibrate(opened, within=["site"]).evaluate(opened)["coverage"] > 0.85
+    with pytest.raises(HedgerowError, match="more round trips"):
+        model.evaluate(opened, backend={"rounds": 2})
+
+
 def test_a_later_job_reads_exactly_the_users_whom_the_fit_held_out(sites):
     north, _ = opened = sites("inf", rows=200)
     model = fit(opened, privacy={"epsilon": "inf"})

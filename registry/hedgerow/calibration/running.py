@@ -58,6 +58,8 @@ def calibrate_on(
         spec = plan.conformal.with_defaults(population.schema, registry, kind)
         spec.check(population.schema, population.private)  # The default score is known only now.
         calibration = _set_thresholds(spec, population, predictor, seed, registry, offsets or {})
+        if offsets and calibration.bounded and not (calibration.guarantee and calibration.guarantee.columns):
+            raise HedgerowError("conformal.within: this calibrator covers no groups, since it does not use `sample.by`")
         warn_if_unbounded(calibration, population.schema, holdout)
     return calibration, decision
 

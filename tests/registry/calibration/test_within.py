@@ -14,9 +14,11 @@ from scipy.special import softmax
 import hedgerow
 from hedgerow import HedgerowError, HedgerowWarning
 from hedgerow.site import Site
+from hedgerow.sweep import sweep
 from hedgerow_plugins.calibrators import offsets, ranking
 from hedgerow_plugins.calibrators.bounds import allowed_misses
 from hedgerow_plugins.calibrators.noisy import TailCounts
+from hedgerow_plugins.calibrators.partitions import Marginal
 
 pytestmark = pytest.mark.filterwarnings("ignore::hedgerow.HedgerowWarning")
 
@@ -302,6 +304,19 @@ def test_a_likeliest_class_that_every_set_holds_counts_as_covered():
 def test_what_cannot_work_is_refused_before_any_row_is_read(conformal, message):
     with pytest.raises(HedgerowError, match=message):
         fit(None, "value", [], conformal=conformal)
+
+
+def test_a_calibrator_that_passes_over_the_groups_is_refused(monkeypatch):
+    monkeypatch.setattr(Marginal, "calibrate", lambda self, sample: ranking.Ranking(sample.reveal().scores))
+    with pytest.raises(HedgerowError, match="covers no groups"):
+        calibrated(table(300, 0))
+
+
+def test_a_sweep_fits_offsets_for_each_list_of_columns():
+    data = {"target": "value", "features": FEATURES, **TARGETS["value"]}
+    spec = {"data": data, "privacy": budget(2), "model": {"trees": 5}, "conformal": {"holdout": 0.4}}
+    runs = sweep(spec, table(6000, 0), {"conformal.within": [["sex"], ["age"]]}).runs
+    assert [run.trained for run in runs] == [True, True]
 
 
 def test_the_columns_must_be_given_by_name_and_in_every_call():

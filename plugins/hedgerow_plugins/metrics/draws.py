@@ -9,8 +9,9 @@ from hedgerow_core import Answer, Floats
 
 _DRAWS = 2000
 _CANDIDATES = 10 * _DRAWS
-_SURE = 3.8  # standard deviations, which noise alone seldom reaches in any of a table's cells
+_SURE = 3.8  # Noise alone seldom reaches so many standard deviations in any of a table's cells.
 _DOUBTFUL, _DOUBTFUL_DRAWS = 2.4, 0.2
+_BORROWING_DRAWS = 0.4
 # A tail's weight falls by a rate from knot to knot, and the rate by a bend. Light tails are like those of normal and
 # gamma errors, and heavy ones like those of costs. Each kind is given half of the prior.
 _LIGHT_BENDS, _HEAVY_BENDS, _HEAVY_RATES = (0.3, 0.9), (0.92, 1.0), (0.5, 1.0)
@@ -50,6 +51,17 @@ class Draws:
             for starts in (tail_starts(weights[0], sigma), tail_starts(weights[0], sigma, _DOUBTFUL))
         )
         return np.where(self.between(0, 1)[..., None] < _DOUBTFUL_DRAWS, doubtful, sure)
+
+    def with_tails_of(self, others: Floats, weights: Floats, seen: Floats, sigma: float) -> Floats:
+        """A subgroup's `weights`, of which some draws take the tails of `others` as far as the `seen` counts allow.
+
+        A long tail that shows among all users can drown in the noise of a few of them.
+        """
+        beyond = np.arange(seen.shape[1]) > np.array(tail_starts(seen, sigma))[:, None]
+        taken = np.minimum(others * 3 ** self.between(-1, 1)[..., None], np.maximum(seen + _DOUBTFUL * sigma, 0))
+        return np.where(
+            beyond & (self.between(0, 1)[..., None] < _BORROWING_DRAWS), np.maximum(weights, taken), weights
+        )
 
     def _with_tail(self, weights: Floats, sigma: float, start: int) -> Floats:
         """(draws, knots) weights on knots that grow by a constant factor, with a smooth tail from `start` on.

@@ -110,7 +110,12 @@ class Inference:
     def magnitudes(self, name: str, knots: slice = slice(None)) -> tuple[Floats, Floats]:
         """Some of a table's positive `knots`, and draws of its weights on them by sign."""
         sizes, weights = self.tables[name].by_sign(self.drawn(name)[:, 0])
-        return sizes[knots], self.draws.with_tails(weights[..., knots], self.tables[name].answer.sigma)
+        seen, sigma = weights[..., knots], self.tables[name].answer.sigma
+        weights = self.draws.with_tails(seen, sigma)
+        if self.overall and name == "outcome":
+            scaled = self.overall.magnitudes(name, knots)[1] * self.users[0] / self.overall.users[0]
+            weights = self.draws.with_tails_of(scaled, weights, seen[0], sigma)
+        return sizes[knots], weights
 
     def mean_size(self, knots: slice = slice(None)) -> Floats:
         """The mean size of the sets or intervals."""

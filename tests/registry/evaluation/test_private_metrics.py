@@ -19,6 +19,7 @@ from hedgerow_core.privacy.gate import Gate
 from hedgerow_core.privacy.noise import Curator
 from hedgerow_core.privacy.store import Secret
 from hedgerow_plugins.backends.local import Local, LocalStore
+from hedgerow_plugins.calibrators.subgroups import By
 from hedgerow_plugins.targets import plain_kind
 from hedgerow_plugins.targets.classes import Classes
 
@@ -27,6 +28,7 @@ SPEC = demo_spec() | {
     "privacy": {"epsilon": 2.0, "noise_seed": 0},
     "evaluation": {"holdout": 0.2},
 }
+BY_REGION = SPEC | {"evaluation": {"by": ["region"]}}
 TABLE = demo_table(8000)
 TWO, AMOUNT = Column("y", "category", categories=("no", "yes")), Column("y", min=0, max=20_000)
 
@@ -67,13 +69,13 @@ def rows_of(sample, copies=1, weighted=False):
     return schema, rows.take(np.repeat(np.arange(len(rows)), copies))
 
 
-def measured(schema, rows, seed, epsilon=1.0):
+def measured(schema, rows, seed, epsilon=1.0, by=()):
     budget, key = installed().load({"epsilon": epsilon}, PrivacySpec), Secret.from_seed(seed)
     context = BackendContext(schema, {"evaluate": 1.0}, key, key, lambda table, _: table, installed())
     with Local(1).open(rows, context) as store:
         account = budget.account("evaluation", schema.user, installed())
         gate = Gate(schema, Curator(store, budget.mechanism, key), account.budget("evaluate"))
-        return measure(gate, ModelParts(schema.target, Given(), kind=plain_kind(schema)))
+        return measure(gate, ModelParts(schema.target, Given(), kind=plain_kind(schema)), by)
 
 
 def truth(world, **options):
@@ -163,6 +165,35 @@ def test_intervals_hold_under_uneven_weights_and_a_wrong_range(world, users, opt
     assert len(widths) >= 17 and np.median(widths) < 1.5 * true["observed"]
 
 
+def claims(rng, users):
+    """Few users have any, so a subgroup's noise hides all its large errors."""
+    mean = rng.gamma(4, 0.02, users)
+    return Column("y", min=0, max=20), mean[:, None], rng.poisson(mean)
+
+
+@pytest.mark.parametrize(("world", "users"), [(chances, 6000), (claims, 1500)])
+def test_intervals_hold_in_subgroups_that_follow_the_prediction(world, users):
+    def grouped(users):
+        schema, rows = rows_of(world(rng, users))
+        third = 3 * rows.features[:, -1].argsort().argsort() // users
+        context = {"by:g": (Column("g", "category", categories=("a", "b", "c")),)}
+        return attrs.evolve(schema, context=context), attrs.evolve(rows, context={"by:g": 1.0 * third})
+
+    rng = np.random.default_rng(0)
+    schema, rows = grouped(200_000)
+    model, held = ModelParts(schema.target, Given(), kind=plain_kind(schema)), {}
+    true = [
+        exact_figures(schema, model, Outcomes.of(model, rows.take(rows.context["by:g"] == k)), positive=1)
+        for k in range(3)
+    ]
+    for seed in range(12):
+        for exact, metrics in zip(true, measured(*grouped(users), seed, by=[By("g")]).by[0].metrics, strict=False):
+            for name in metrics.keys() & exact:
+                held.setdefault(name, []).append(metrics[name].low <= exact[name] <= metrics[name].high)
+    shares = {name: np.mean(each) for name, each in held.items() if len(each) > 30}
+    assert len(shares) >= 4 and min(shares.values()) > 0.85 and np.mean([*shares.values()]) > 0.93, shares
+
+
 def test_weighted_metrics_are_left_out_if_a_class_is_too_rare_to_show_its_weights():
     with pytest.warns(hedgerow.HedgerowWarning, match="weighted metrics are left out"):
         found = measured(*sampled(rare, 300, np.random.default_rng(0), weights=balanced), 0)
@@ -236,15 +267,15 @@ def test_a_model_that_has_learnt_its_rows_by_heart_is_measured_on_others():
     assert fitted.metrics["auc"]["value"] == pytest.approx(0.5, abs=0.08)
 
 
-def test_the_questions_give_the_same_answers_once_they_have_travelled(model, monkeypatch):
-    total, registry = LocalStore.total, installed()
+def test_the_questions_give_the_same_answers_once_they_have_travelled(monkeypatch):
+    total, registry, model = LocalStore.total, installed(), hedgerow.build(BY_REGION).fit(TABLE)
 
     def sent(query):
         text = json.dumps(registry.dump(query.statistic, Statistic))
         return attrs.evolve(query, statistic=registry.load(json.loads(text), Statistic))
 
     monkeypatch.setattr(LocalStore, "total", lambda store, queries: total(store, list(map(sent, queries))))
-    assert hedgerow.build(SPEC).fit(TABLE).metrics == model.metrics
+    assert hedgerow.build(BY_REGION).fit(TABLE).metrics == model.metrics
 
 
 def test_recalibration_keeps_the_metrics_that_still_hold(model):

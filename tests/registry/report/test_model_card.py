@@ -79,7 +79,7 @@ def test_every_page_says_when_it_was_written_and_of_which_file(model, table, tmp
 
 
 def test_with_replayed_answers_neighbouring_tables_give_the_same_card():
-    pipeline, table = hedgerow.build(SPEC), patients(3000)
+    pipeline, table = hedgerow.build(SPEC | {"evaluation": {"by": ["ward", "age"]}}), patients(3000)
     table["age"][-1], table["outcome"][-1] = 0.5, "dead"
     without = {name: column[:-1] for name, column in table.items()}
     for seed in range(6):

@@ -78,15 +78,19 @@ def measure(population: Population, model: ModelParts, by: Sequence[By] = (), **
 
     unit = (1 - _total(promises)) / (_total(questions) or 1)
     parts = _ask_subgroups(population, columns, promises, {k: (s, unit * part) for k, (s, part) in questions.items()})
+    breakdowns = tuple(
+        Breakdown(column.partition, tuple(of_subgroup(*group) for group in groups))
+        for column, groups in zip(columns, parts, strict=True)
+    )
+    for name in (each.name for each in breakdowns if not any(each.metrics[:-1])):
+        message = f"no group of {name!r} has enough users to show; if it holds numbers, say where its bands start"
+        warnings.warn(f"{message}, as in by = [{{ {name} = [40, 65] }}]", HedgerowWarning, stacklevel=2)
     return Evaluation(
         _metrics(schema, answers, found.get("metrics", {}), found.get("positive")),
         {name: Estimate(*each) for name, each in found.get("constant", {}).items()},
         tuple(Band(share, mean, Estimate(*observed)) for share, mean, observed in found.get("bands", ())),
         found.get("positive"),
-        tuple(
-            Breakdown(column.partition, tuple(of_subgroup(*group) for group in groups))
-            for column, groups in zip(columns, parts, strict=True)
-        ),
+        breakdowns,
         found.get("curves", ()),
     )
 

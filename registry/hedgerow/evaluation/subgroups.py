@@ -5,11 +5,12 @@ from typing import Any
 
 import attrs
 import numpy as np
+import polars as pl
 
 from hedgerow.evaluation.estimates import Evaluation
 from hedgerow.spec.evaluation import subgroup_role, with_subgroups
 from hedgerow.tables import read_rows
-from hedgerow_core import Array, Column, HedgerowError, Ints, Predictor, Rows, Schema, traits
+from hedgerow_core import Array, Column, HedgerowError, Ints, Label, Predictor, Rows, Schema, traits
 from hedgerow_plugins.calibrators.subgroups import By, Partition, surveyed
 
 _MOST_CODES = 12  # A column of numbers with at most so many values is taken for categories, unless it is a feature.
@@ -43,11 +44,7 @@ def read_subgroups(table: Any, schema: Schema, predictor: Predictor, by: Sequenc
     rows = read_rows(table, schema := with_subgroups(schema, by))
     for role, (column, *_) in list(schema.context.items()):
         if column.kind == "category" and not column.declared:
-            labels, codes = rows.labels[column.name], rows.codes[column.name]
-            column, values = attrs.evolve(column, categories=tuple(labels)), np.arange(len(labels))
-            if len(labels) > _MOST_CODES and not any(isinstance(label, str) for label in labels):
-                values = np.array(labels, np.float64)
-                column = Column(column.name, integer=bool((values % 1 == 0).all()))
+            codes, (column, values) = rows.codes[column.name], _as_read(column.name, rows.labels[column.name])
             rows.context[role] = np.append(values, np.nan)[codes]
             schema = attrs.evolve(schema, context=schema.context | {role: (column,)})
     return rows, [Subgroups.of(each, schema, predictor, rows) for each in by]
@@ -68,6 +65,18 @@ def public_schema(schema: Schema, by: Sequence[By], earlier: Evaluation | None) 
                 )
             schema = attrs.evolve(schema, context=schema.context | {role: (known[column.name],)})
     return schema
+
+
+def _as_read(name: str, labels: Sequence[Label]) -> tuple[Column, Array]:
+    """The column that has these labels, and each one's encoded value. Many numbers or dates are cut into bands."""
+    if len(labels) > _MOST_CODES:
+        if not any(isinstance(label, str) for label in labels):
+            values = np.array(labels, np.float64)
+            return Column(name, integer=bool((values % 1 == 0).all())), values
+        days = pl.Series([str(label)[:10] for label in labels]).str.to_date("%Y-%m-%d", strict=False)
+        if not days.has_nulls():
+            return Column(name, date=True), days.cast(pl.Int64).to_numpy()
+    return Column(name, "category", categories=tuple(labels)), np.arange(len(labels))
 
 
 def _values(rows: Rows, place: int | str) -> Array:

@@ -50,8 +50,9 @@ def test_a_group_has_the_figures_that_its_rows_have_alone(model):
 
 def test_numbers_are_cut_into_bands_and_no_row_is_lost(model):
     table = TEST.with_columns(income=pl.when(pl.col("ward") == "a").then("income"))
-    found = model.evaluate(table, by=["age", "income"])["by"]
-    assert [len(found["age"]), len(found["income"])] == [4, 5]
+    table = table.with_columns(day=pl.col("age").cast(pl.Date))
+    found = model.evaluate(table, by=["age", "income", "day"])["by"]
+    assert [len(groups) for groups in found.values()] == [4, 5, 4] and "under 1970-01-2" in next(iter(found["day"]))
     assert found["income"]["(missing)"]["rows"] == len(table.filter(ward="b"))
     assert all(sum(group["rows"] for group in groups.values()) == len(table) for groups in found.values())
 
@@ -68,6 +69,11 @@ def test_a_list_that_cannot_be_followed_is_refused(model):
             model.evaluate(TEST.with_columns(id=pl.format("n{}", "income")), by=by)
     with pytest.raises(hedgerow.HedgerowError, match="cannot be read off the rows"):
         model.measure(TEST, by=["income"])
+
+
+def test_a_fit_says_so_if_a_column_of_numbers_needs_its_bands_declared():
+    with pytest.warns(hedgerow.HedgerowWarning, match="no group of 'income' has enough users"):
+        hedgerow.build(SPEC | {"evaluation": {"by": ["income"]}}).fit(TEST)
 
 
 def test_a_fit_measures_its_subgroups_within_its_budget(model, tmp_path):

@@ -1,4 +1,4 @@
-"""What a grower of many like trees starts with: its questions, and what is left once they are bought."""
+"""What a grower of many like trees starts with: its questions, and what is left once they are chosen."""
 
 import math
 from typing import Self

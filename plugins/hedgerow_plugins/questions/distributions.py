@@ -28,7 +28,7 @@ def count_features(
 ) -> list[FeatureDistribution]:
     """The distributions of the features at these positions in the schema.
 
-    Under privacy one histogram is bought, for `share`. Without, a number's bins are refined where its rows are, until
+    Under privacy one histogram is counted, for `share`. Without, a number's bins are refined where its rows are, until
     `cuts` thresholds can be picked from them, so loose bounds do no harm.
     """
     columns = population.schema.features

@@ -1,4 +1,4 @@
-"""Questions that follow the data, bought through the gate."""
+"""Questions that follow the data, from noisy histograms."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ from hedgerow_plugins.questions.spaced import Uniform
 class Quantile(Uniform):
     """Thresholds with about equally many rows between them, from noisy histograms.
 
-    Under privacy one histogram is bought. Without, it is refined where the rows are, so loose bounds do no harm.
+    Under privacy one histogram is counted. Without, it is refined where the rows are, so loose bounds do no harm.
     """
 
     def propose(

@@ -1,4 +1,4 @@
-"""How the budget is divided, and how much detail it buys.
+"""How the budget is divided, and how much detail it can measure.
 
 Everything follows from the signal: the noisy number of users, over the noise of a release of the whole budget.
 """
@@ -48,7 +48,7 @@ class Plan:
     cuts: int  # the questions of each candidate
 
     def trees_for(self, part: float, rounds: float) -> int:
-        """How many trees this part of the budget buys, at the planned share each, within these round trips."""
+        """How many trees this part of the budget pays for, at the planned share each, within these round trips."""
         wanted = math.ceil(self.trees * min(part / (self.interaction_part or 1), 1))
         return int(min(wanted, rounds / (1 + self.depth * bool(self.candidates))))
 

@@ -77,7 +77,7 @@ def measure_privately(
     def of_subgroup(answers: Mapping[str, Answer], users: Answer) -> dict[str, Interval]:
         own = {name: Table(again[name][0], answer) for name, answer in answers.items()}
         return dict(
-            summary(Inference(population.schema, overall.tables | own, users, bands.positive, overall))["metrics"]
+            summary(Inference(population.schema, {**overall.tables, **own}, users, bands.positive, overall))["metrics"]
         )
 
     # Subgroups share the bands, the cap on weights and the check of the range, so those are not asked for again.

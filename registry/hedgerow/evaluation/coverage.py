@@ -61,7 +61,12 @@ class UserCoverage:
         part, covered, weights = codes[kept].astype(np.int64), covered[kept], self.weights[kept]
         if count == len(self.owners):
             return part, weights, 1.0 * covered
-        pairs, pair = np.unique(part * count + self.owners[kept], return_inverse=True)
+        pair = part * count + self.owners[kept]
+        if part.any():
+            pairs, pair = np.unique(pair, return_inverse=True)
+        else:  # With one part the users are numbered already, which saves a sort.
+            present = np.bincount(pair) > 0
+            pairs, pair = np.flatnonzero(present), (np.cumsum(present) - 1)[pair]
         if self._whole:
             return pairs // count, np.ones(len(pairs)), 1.0 * (np.bincount(pair, ~covered) == 0)
         totals = np.bincount(pair, weights).astype(np.float64)
@@ -73,6 +78,14 @@ def coverage_figures(
 ) -> dict[str, Any]:
     """Coverage and size: overall, by class, by set size and by group."""
     weighed = UserCoverage(coverage, schema, users, calibration.promise.cover == "user")
+    return weighed_figures(schema, calibration, weighed, target, groups)
+
+
+def weighed_figures(
+    schema: Schema, calibration: Calibration, weighed: UserCoverage, target: Floats, groups: Array | None
+) -> dict[str, Any]:
+    """The same, once the rows have been matched to their users."""
+    coverage = weighed.coverage
     figures = {"alpha": calibration.promise.alpha, **weighed.by(np.zeros(len(target)), [""]).get("", {})}
     if schema.user is not None:
         figures["users"] = int(weighed.owners.max()) + 1

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.evaluation.coverage import UserCoverage, coverage_figures, user_weights, with_interval
+from hedgerow.evaluation.coverage import UserCoverage, user_weights, weighed_figures, with_interval
 from hedgerow.evaluation.outcomes import ModelParts, Outcomes
 from hedgerow.evaluation.slices import worst_slice
 from hedgerow.evaluation.subgroups import Subgroups, read_subgroups
@@ -79,10 +79,8 @@ def _figures(schema: Schema, model: ModelParts, outcomes: Outcomes, options: dic
                 figures |= with_interval(name, float(part / whole), float(whole)) if whole else {}
         if (calibration := model.calibration) and outcomes.coverage:
             coverage = outcomes.coverage.of_table(calibration, rows.target)
-            figures |= coverage_figures(
-                schema, calibration, coverage, rows.target, rows.user, rows.context.get("group")
-            )
             users = UserCoverage(coverage, schema, rows.user, calibration.promise.cover == "user")
+            figures |= weighed_figures(schema, calibration, users, rows.target, rows.context.get("group"))
             if worst := worst_slice(schema, rows.features, users):
                 figures["worst_slice"] = worst
     return figures

@@ -54,6 +54,7 @@ from hedgerow_plugins.parts import (
 BASELINE = "baseline"  # With this role in the schema, the exposure is a time at risk.
 _MOST_COEFFICIENTS = 2000  # Their covariance is a dense matrix.
 _SUMMARY_SHARE = 0.02
+_CUTS = 64  # The features' histograms serve only to standardise and explain them, and to find drift.
 _HEAD_PART = 0.2  # A head gets this much budget beside the point prediction's 1.
 _FARTHEST = 5  # Under privacy, residuals are bounded at this many mean absolute deviations of the target.
 _UNKNOWN = 0.02  # A coefficient is unknown if a direction that the data leave open moves the margins by this much.
@@ -102,7 +103,7 @@ class Linear:
         summary = kind.summarize(users, _SUMMARY_SHARE)
         loss = earlier.loss if earlier else self.loss or kind.default_loss(schema, summary)
         loss = scaled(summary) if not earlier and (scaled := traits.Loss.of(loss).scaled) else loss
-        distributions = count_features(users, range(len(schema.features)), counting_share(users, summary.users))
+        distributions = count_features(users, range(len(schema.features)), counting_share(users, summary.users), _CUTS)
         outside = _outside(users, loss, summary, distributions)
 
         census = [] if users.private else users.ask(Census(len(distributions)), 0.0, "row count").total.ravel()

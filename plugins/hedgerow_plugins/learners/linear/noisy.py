@@ -273,6 +273,7 @@ class _Newton:
             places = -np.log(np.maximum(above, answer.sigma))
             far, near = np.interp(-np.log([visible, many]), places, lengths**power)
             bound = (far + (far - near) * np.log(visible / few) / np.log(many / visible)) ** (1 / power)
+            bound = self.bound * (bound / self.bound) ** power**0.5  # A longer reach into the tail is less sure.
             self.bound = float(np.clip(bound, max(self.least, edges[0]), self.most))
 
 

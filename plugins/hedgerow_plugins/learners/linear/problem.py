@@ -12,6 +12,7 @@ from hedgerow_core import Floats, Loss, TargetSummary
 from hedgerow_plugins.learners.linear.terms import Design
 
 _PRIOR_SIZES = 2.0 ** np.arange(-9, 5.1, 0.5)  # A typical effect is one of these, in units of the margin's scale.
+_USUAL, _UNUSUAL = 0.7, 1.0  # All effects together are about this large, give or take this much in the logarithm.
 _INDICATOR = 1.5  # An indicator's effect is typically that of this many standard deviations of a number.
 _NORMAL = 1.25  # A normal's standard deviation is this many mean absolute deviations.
 
@@ -80,7 +81,9 @@ class Problem:
     def prior(self, spreads: Floats, size: float) -> Floats:
         """The weights' prior variances, if effects have this `size` and the standardised terms these `spreads`."""
         design = self.design
-        sizes = np.where(design.is_slope, 1 / np.maximum(spreads, 0.1), _INDICATOR * design.deviations)
+        flags = np.array([column.integer and np.ptp(column.bounds) == 1 for column in design.terms.columns])
+        varied = design.is_slope & ~flags[design.terms.features[design.chosen]]
+        sizes = np.where(varied, 1 / np.maximum(spreads, 0.1), _INDICATOR * design.deviations)
         sizes[0] = np.sqrt(len(sizes)) / 2 * (not self.is_linear) + 0.3  # Effects move the level under a curved link.
         variances = np.square(sizes * size * self.scale)
         variances[0] += self.level_error**2 + self.hazards
@@ -92,7 +95,9 @@ class Problem:
         sizes = np.sqrt(self.prior(spreads, 1) - level)
         variances, axes = np.linalg.eigh((covariance[:count, :count] + np.diag(level)) / np.outer(sizes, sizes))
         totals, distance = np.maximum(variances, 0) + _PRIOR_SIZES[:, None] ** 2, value[:count] - self.start.ravel()
-        return float(_PRIOR_SIZES[(np.log(totals) + (axes.T @ (distance / sizes)) ** 2 / totals).sum(axis=1).argmin()])
+        surprise = (np.log(totals) + (axes.T @ (distance / sizes)) ** 2 / totals).sum(axis=1)
+        surprise += (np.maximum(np.log(_PRIOR_SIZES * len(spreads) ** 0.5 / _USUAL), 0) / _UNUSUAL) ** 2
+        return float(_PRIOR_SIZES[surprise.argmin()])
 
     def shrinking(self, covariance: Floats, prior: Floats) -> Callable[[Floats], Floats]:
         """From an estimate to its posterior mean, kept monotone. Weights that come after the `prior`'s are free."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import attrs
 import numpy as np
 
-from hedgerow_core import Column, FeatureDistribution, Floats, HedgerowError, Ints, Singles, Tensor, onnx_op
+from hedgerow_core import Bools, Column, FeatureDistribution, Floats, HedgerowError, Ints, Singles, Tensor, onnx_op
 from hedgerow_plugins.parts import kernel
 
 SLOPE, MISSING = -1, -2  # The level of any other term is the position of its category.
@@ -151,7 +151,7 @@ class Design:
         return cls(Terms(columns, centres), chosen.astype(np.int64), tuple(dropped), means, deviations)
 
     @property
-    def is_slope(self) -> Ints:
+    def is_slope(self) -> Bools:
         return np.asarray(self.terms.levels[self.chosen] == SLOPE)
 
     def standardising(self) -> Floats:

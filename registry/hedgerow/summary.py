@@ -17,6 +17,7 @@ from hedgerow_core import EXPOSURE, traits
 from hedgerow_core.losses import has_log_link
 
 _NOTABLE_CUT = 0.15
+UNKNOWN_RATIO = math.log(1e6)  # An interval whose ends are a millionfold apart says nothing.
 _LISTED = 20  # The summary lists at most this many coefficients.
 _MOSTLY_NOISE = 0.3  # Such an error in the level adds a tenth to the squared error, or is a third of a rare outcome.
 _NOISY_CALIBRATION = " Only its calibration added noise."
@@ -104,7 +105,8 @@ def ratio_name(model: ModelContents) -> str | None:
         return "odds ratio"
     if loss is None or not has_log_link(loss):
         return None
-    return "hazard ratio" if schema.further else "rate ratio"
+    counts = EXPOSURE in schema.context or model._registry.name_of("loss", loss) == "poisson"
+    return "hazard ratio" if schema.further else "rate ratio" if counts else "mean ratio"
 
 
 def allowance(model: ModelContents) -> str:
@@ -117,8 +119,8 @@ def allowance(model: ModelContents) -> str:
 def effect_texts(value: float, interval: Iterable[float], ratio: bool) -> tuple[str, str]:
     """An effect and its interval, with enough digits to tell its ends apart. A `ratio` is the effect's exponential."""
     low, high = interval
-    if math.isinf(high - low):
-        return "unknown", "the data do not determine it"
+    if high - low >= (UNKNOWN_RATIO if ratio else math.inf):
+        return "unknown", "not determined"
     if not ratio:
         return figure(value), f"{figure(low)} to {figure(high)}"
     digits = int(np.clip(2 - math.floor(math.log10(high - low or 1.0)), 3, 9))

@@ -12,10 +12,11 @@ from hedgerow.report.axes import Axis
 from hedgerow.report.charts import Row, dots
 from hedgerow.report.markup import figure, folded, named, section
 from hedgerow.storage.contents import ModelContents
-from hedgerow_core import Column, FeatureDistribution, traits
+from hedgerow_core import Column, FeatureDistribution, Floats, traits
 
 _IN_VIEW = 24
-_FAR = 3.0  # The axis reaches at most this many times as far as the ends of most intervals.
+_FIGURES = h.div(style="line-height:1.1;margin:5px 0")
+_WIDE = 10  # An interval that is over this many times as wide as the median may run off the axis.
 _ROUND_RATIOS = (1.1, 1.25, 1.5, 2, 3, 5, 10, 100, 1000, 10**6)
 
 
@@ -47,7 +48,7 @@ def coefficients(model: ModelContents) -> h.Element | None:
         point, interval = summary.effect_texts(effect[0], effect[1:], bool(ratio))
         label = h.span[named(each["feature"]), " ", h.small[_compared(each, unit, references)]]
         marks = [value] if value == effect[0] else []
-        row = Row(label, marks, [[point, h.br, h.small[interval]]], (low, high), goal=0.0)
+        row = Row(label, marks, [_FIGURES[point, h.br, h.small[interval]]], (low, high), goal=0.0)
         rows.setdefault(each["class"], []).append(row)
 
     title, classes = (ratio or "coefficient").capitalize(), model.schema.classes or ()
@@ -58,7 +59,7 @@ def coefficients(model: ModelContents) -> h.Element | None:
         more = own[_IN_VIEW:] and folded(f"Further terms ({len(own) - _IN_VIEW:,})", dots(own[_IN_VIEW:], axis, [""]))
         charts.append(figure(f"{title}s", caption or None, dots(own[:_IN_VIEW], axis, [""]), more or None))
     note = (
-        f"What goes with a change in one feature while the others stay the same. The dashed line marks no effect. "
+        "What goes with a change in one feature while the others stay the same. The dashed line marks no effect. "
         f"{summary.allowance(model)} They show associations, not causes."
     )
     others = charts[1:] and folded(f"Other classes ({len(charts) - 1:,})", h.div(".cards")[charts[1:]])
@@ -74,15 +75,17 @@ def _step(column: Column, seen: FeatureDistribution) -> float:
 
 def _compared(entry: dict[str, Any], unit: float, references: dict[str, Any]) -> h.Node:
     if entry["term"] == "slope":
-        return f"per {unit:,.10g}"
+        return f"per\N{NO-BREAK SPACE}{unit:,.10g}"
     if entry["counts_as"] is not None:
         return f"missing against {summary.figure(entry['counts_as'])}"
     own = "missing" if entry["term"] == "missing" else named(entry["category"])
     return [own, " against ", named(references[entry["feature"]])]
 
 
-def _axis(effects: np.ndarray, kind: type[Axis]) -> Axis:
+def _axis(effects: Floats, kind: type[Axis]) -> Axis:
     """It holds 0 and most intervals. One that says next to nothing must not squeeze the others."""
     ends = effects[np.isfinite(effects).all(axis=1), 1:]
-    reach = min(_FAR * float(np.quantile(np.abs(ends), 0.75)), 50 if kind is _RatioAxis else np.inf) if ends.size else 1
+    widths = np.ptp(ends, axis=1)
+    ends = ends[widths <= _WIDE * np.median(widths)] if len(ends) else ends
+    reach = summary.UNKNOWN_RATIO if kind is _RatioAxis else np.inf
     return kind.around(np.clip([0.0, *ends.ravel()], -reach, reach))

@@ -53,7 +53,7 @@ class LikelihoodSums:
     def layout(self) -> Layout:
         size = len(self.chosen) * max(self.weights.shape[1] - 1, 1)
         width = size + size**2 * (1 + (self.need == "meat"))
-        return Layout(self.rows / 1024, width, resolution=2**30, summed=True)
+        return Layout(self.rows / 1024, width, resolution=2**30, exact_only=True, summed=True)
 
     def contribute(self, rows: Rows) -> Contribution:
         basis = contrasts(self.weights.shape[1])
@@ -108,7 +108,7 @@ class Census:
     features: int
 
     def layout(self) -> Layout:
-        return Layout(1.0, self.features + 2, resolution=1, summed=True)
+        return Layout(1.0, self.features + 2, resolution=1, exact_only=True, summed=True)
 
     def contribute(self, rows: Rows) -> Contribution:
         held, missing = row_weights(rows, np.inf) > 0, np.zeros(self.features)

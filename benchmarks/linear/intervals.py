@@ -72,10 +72,12 @@ def measure(model: str, users: int, options: argparse.Namespace) -> str:
         plain = plain_widths(model, table) if plain is None else plain
     low, high = np.transpose(ends, (2, 0, 1))
     held, widths = ((low <= SLOPES) & (high >= SLOPES)).mean(axis=0), np.median(high - low, axis=0) / plain
-    bias = np.abs(((low + high) / 2 - SLOPES).mean(axis=0)) / np.median(high - low, axis=0) * 3.92
+    bounded = np.isfinite(high)
+    misses = (np.where(bounded, low, np.nan) + high) / 2 - SLOPES
+    bias = np.abs(np.nanmean(misses, axis=0)) / np.median(high - low, axis=0) * 3.92
     return (
-        f"| {model} | {users:,} | {held.mean():.1%} | {held.min():.1%} to {held.max():.1%} | {bias.max():.2f} | "
-        f"{widths.mean():.2f} | {widths.max():.2f} | {time.process_time() - began:.0f} |"
+        f"| {model} | {users:,} | {held.mean():.1%} | {held.min():.1%} to {held.max():.1%} | {1 - bounded.mean():.1%} | "
+        f"{bias.max():.2f} | {widths.mean():.2f} | {widths.max():.2f} | {time.process_time() - began:.0f} |"
     )
 
 
@@ -90,8 +92,8 @@ def main() -> None:
     parser.add_argument("--correlation", type=float, default=0.5)
     options = parser.parse_args()
     warnings.simplefilter("ignore", hedgerow.HedgerowWarning)
-    print("| Model | Users | Held | By coefficient | Largest bias, in errors | Width | Widest | CPU seconds |")
-    print("|---" * 8 + "|")
+    print("| Model | Users | Held | By coefficient | Unbounded | Largest bias, in errors | Width | Widest | Seconds |")
+    print("|---" * 9 + "|")
     for users in options.users:
         for model in options.models:
             print(measure(model, users, options), flush=True)

@@ -1,6 +1,7 @@
 """A linear model's coefficients, as a forest plot."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import attrs
@@ -53,9 +54,8 @@ def coefficients(model: ModelContents) -> h.Element | None:
 
     title, classes = (ratio or "coefficient").capitalize(), model.schema.classes or ()
     charts = []
-    for label, own in rows.items():
-        label = classes[-1] if label is None and classes else label
-        caption = classes and ["Of ", named(label), " against ", named(classes[0]), "."]
+    for key, own in rows.items():
+        caption = classes and ["Of ", named(classes[-1] if key is None else key), " against ", named(classes[0]), "."]
         more = own[_IN_VIEW:] and folded(f"Further terms ({len(own) - _IN_VIEW:,})", dots(own[_IN_VIEW:], axis, [""]))
         charts.append(figure(f"{title}s", caption or None, dots(own[:_IN_VIEW], axis, [""]), more or None))
     note = (
@@ -73,7 +73,7 @@ def _step(column: Column, seen: FeatureDistribution) -> float:
     return max(step, 1.0) if column.integer or column.date else step
 
 
-def _compared(entry: dict[str, Any], unit: float, references: dict[str, Any]) -> h.Node:
+def _compared(entry: Mapping[str, Any], unit: float, references: dict[str, Any]) -> h.Node:
     if entry["term"] == "slope":
         return f"per\N{NO-BREAK SPACE}{unit:,.10g}"
     if entry["counts_as"] is not None:

@@ -132,7 +132,9 @@ def _time_terms(times: Floats) -> Floats:
 def _uniform(rows: Rows) -> Floats:
     """An evenly spread number for each row, from its features and time. Its position would depend on other users."""
     bits = np.ascontiguousarray(rows.features).view(np.uint32)
-    mixed = bits @ (np.arange(bits.shape[1], dtype=np.uint64) * np.uint64(2**33 + 2) + np.uint64(0x9E3779B97F4A7C15))
+    mixed: Array = bits @ (
+        np.arange(bits.shape[1], dtype=np.uint64) * np.uint64(2**33 + 2) + np.uint64(0x9E3779B97F4A7C15)
+    )
     mixed += np.ascontiguousarray(rows.context[EXPOSURE], np.float64).view(np.uint64)
     for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # This is the mixing of SplitMix64 (Steele et al. 2014).
         mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(factor)

@@ -178,6 +178,7 @@ def _partial_likelihood(problem: Problem, population: Population) -> Callable[[F
         at_risk = np.cumsum(risks)[lasts]
         means, jumps = np.cumsum(lanes * risks, axis=1)[:, lasts] / at_risk, events / at_risk
         expected = risks * so_far(jumps)
+        meat: Floats
         hessian = meat = _square(lanes * np.sqrt(expected)) - _square(means * np.sqrt(events))
         if need == "meat":
             scores = (lanes - means) * events - lanes * expected + risks * so_far(means * jumps)

@@ -106,11 +106,13 @@ class Linear:
         distributions = count_features(users, range(len(schema.features)), counting_share(users, summary.users), _CUTS)
         outside = _outside(users, loss, summary, distributions)
 
-        census = [] if users.private else users.ask(Census(len(distributions)), 0.0, "row count").total.ravel()
-        missing = [each.missing for each in distributions] if users.private else census
+        census: list[float] = []
+        if not users.private:
+            census = users.ask(Census(len(distributions)), 0.0, "row count").total.ravel().tolist()
+        missing = census or [each.missing for each in distributions]
         design, offset = Design.of(schema.features, distributions, missing), weighting.offset(loss, summary)
         level = loss.start(summary)
-        start = np.zeros((len(design.chosen), len(level)))
+        start: Floats = np.zeros((len(design.chosen), len(level)))
         start[0] = level - np.log(summary.exposure)
         if earlier and users.private:  # Without noise, the answer does not depend on where the search starts.
             start = _carried_over(earlier, design)

@@ -76,8 +76,9 @@ def measure(model: str, users: int, options: argparse.Namespace) -> str:
     misses = (np.where(bounded, low, np.nan) + high) / 2 - SLOPES
     bias = np.abs(np.nanmean(misses, axis=0)) / np.median(high - low, axis=0) * 3.92
     return (
-        f"| {model} | {users:,} | {held.mean():.1%} | {held.min():.1%} to {held.max():.1%} | {1 - bounded.mean():.1%} | "
-        f"{bias.max():.2f} | {widths.mean():.2f} | {widths.max():.2f} | {time.process_time() - began:.0f} |"
+        f"| {model} | {users:,} | {held.mean():.1%} | {held.min():.1%} to {held.max():.1%} | "
+        f"{1 - bounded.mean():.1%} | {bias.max():.2f} | {widths.mean():.2f} | {widths.max():.2f} | "
+        f"{time.process_time() - began:.0f} |"
     )
 
 

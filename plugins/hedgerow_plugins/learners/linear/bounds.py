@@ -18,7 +18,7 @@ _EVENT_CURVATURE, _MOST_EVENTS = 1.2, 3.0  # Few rows are expected to have more 
 _CLASS_GRADIENTS = 0.65, 1.3  # These are the typical squared bounds on the gradient, for two classes and for more.
 _CLIPPED = 2.0  # The bound on scores clips about this many users per standard deviation of their sum's noise.
 _VISIBLE = 4.5  # A count is read only if it is this many times its noise.
-_LONG_TAIL = 0.4  # Under a curved link, it is this power of a score's length whose tail is exponential.
+_TAILS = 0.4, 0.6  # This power of a score's length has an exponential tail: under a curved link, and under none.
 
 
 @attrs.frozen(eq=False)
@@ -82,7 +82,7 @@ class ScoreBound:
     def of(cls, problem: Problem, limits: Limits, terms: int, score_noise: float) -> Self:
         """A first guess, from the target's summary."""
         summary, reach, margins = problem.summary, limits.reach, problem.level[None]
-        tail = _CLIPPED * score_noise, 1.0 if problem.is_linear else _LONG_TAIL
+        tail = _CLIPPED * score_noise, _TAILS[problem.is_linear]
         if problem.classes or problem.hazards:
             most = reach * summary.row_cap * (limits.longest if problem.hazards else 1)
             return cls(reach * summary.row_cap**0.5, reach, most, *tail, 1.0)

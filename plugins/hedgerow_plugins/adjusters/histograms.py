@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from hedgerow_core import Answer, Column, Contribution, Floats, Layout, Population, Purpose, Rows, Statistic
+from hedgerow_core import Answer, Array, Column, Contribution, Floats, Layout, Population, Purpose, Rows, Statistic
 from hedgerow_plugins.calibrators.running import code, running_sums
 
 VALUES = Layout(bound=1.0, width=3, exact_only=True)  # The layout of a statistic that `values_of` fills.
 
 
-def values_of(rows: Rows, values: Floats, bands: Floats | int = 0) -> Contribution:
+def values_of(rows: Rows, values: Floats, bands: Array | int = 0) -> Contribution:
     """Each row's value, band and weight. A user weighs 1 in all, and a band of -1 leaves the row out."""
     return Contribution(np.stack(np.broadcast_arrays(values, bands, 1 / rows.user_sizes())).T)
 
@@ -77,6 +77,6 @@ def value_edges(target: Column) -> Floats:
     """Edges for a prediction: even steps over the target's range, and ever smaller ones towards 0."""
     sizes = size_edges(target)
     if not target.declared:
-        return np.r_[-sizes[::-1], sizes]
+        return np.append(-sizes[::-1], sizes)
     low, high = target.bounds
     return np.union1d(np.linspace(low, high, 128), sizes if low >= 0 else np.r_[-sizes, sizes])

@@ -94,11 +94,16 @@ class Platt(Adjusted):
 
     link: Link
     shift: Floats
-    stretch: float = attrs.field(validator=[attrs.validators.gt(0), attrs.validators.lt(np.inf)])
+    stretch: float
 
     def __attrs_post_init__(self) -> None:
-        if self.shift.ndim != 1 or not np.isfinite(self.shift).all():
-            raise HedgerowError("the adjustment is damaged: its shift is not a list of finite numbers")
+        if not (self.shift.ndim == 1 and np.isfinite(self.shift).all() and 0 < self.stretch < np.inf):
+            raise HedgerowError("the adjustment is damaged: its shift is not finite, or its stretch is not positive")
+
+    @property
+    def adjustment(self) -> str:
+        """What was done to the predictions, for the summary."""
+        return f"a shift and a stretch of {self.stretch:.2f}"
 
     @functools.cached_property
     def forest(self) -> Forest | None:

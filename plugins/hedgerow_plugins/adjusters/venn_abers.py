@@ -38,7 +38,7 @@ from hedgerow_plugins.calibrators.running import running_sums
 from hedgerow_plugins.kernels.jit import kernel
 
 _GRID = 1 / (1 + np.exp(-np.sinh(np.linspace(-3.4, 3.4, 255))))  # These probabilities run from 3e-7 to as near to 1.
-_BIN_SIGMAS, _MOST_BINS = 12, 100  # A bin holds so many deviations of the noise in users.
+_BIN_SIGMAS, _MOST_BINS = 3.6, 100  # A bin's users are so many deviations of the first round's noise.
 _MAP_SHARE = 0.7  # The calibrator gives this part of its budget to the probabilities, and the rest to the sets.
 _SLACK = 1e-9  # Another runtime's rounding must not move a probability off an edge that it equals.
 
@@ -152,17 +152,16 @@ def fit_steps(population: Population, predictor: Predictor | None, share: float)
     located = [Histogram(attrs.evolve(each, split=False), _GRID) for each in asked]
     rough, histograms = count(population, located, 0.15 * share, "probabilities", Purpose.CORRECTION), []
     for each, found in zip(asked, rough, strict=True):
-        bins = int(np.clip(found.users / (_BIN_SIGMAS * found.sigma * 0.3), 3, _MOST_BINS))
+        bins = int(np.clip(found.users / (_BIN_SIGMAS * found.sigma), 3, _MOST_BINS))
         # Bins are narrower at both ends, where a rare class has most of its rows.
         histograms.append(Histogram(each, found.quantiles(np.sin(np.linspace(0, np.pi / 2, bins + 1)[1:-1]) ** 2), 2))
     questions = [(each, 0.85 * share / len(asked)) for each in histograms]
     fitted = []
-    for each, answer in zip(
-        histograms, population.ask_all(questions, "outcomes by probability", Purpose.CORRECTION), strict=True
-    ):
+    answers = population.ask_all(questions, "outcomes by probability", Purpose.CORRECTION)
+    for histogram, answer in zip(histograms, answers, strict=True):
         above, users, _ = running_sums(answer.total.reshape(2, -1), answer.sigma)
         below = (isotonic_regression(np.append(n - part, n)).x.clip(0) for n, part in zip(users, above, strict=True))
-        fitted.append(Steps.binned(each.edges, *below))
+        fitted.append(Steps.binned(histogram.edges, *below))
     return tuple(fitted)
 
 
@@ -179,6 +178,7 @@ class VennAbersModel(Adjusted):
     """A predictor whose probabilities go through the `steps` of each class."""
 
     steps: tuple[Steps, ...]
+    adjustment: ClassVar = "Venn-Abers prediction"
 
     def predict(self, features: Singles) -> Floats:
         return _probabilities(self.steps, self.predictor.predict(features))

@@ -2,10 +2,10 @@
 
 from hedgerow_core import Plugins, hookimpl
 from hedgerow_plugins.adjusters.histograms import Histogram
-from hedgerow_plugins.adjusters.platt import Slopes
 from hedgerow_plugins.adjusters.predictor import Platt
+from hedgerow_plugins.adjusters.slopes import Slopes
 from hedgerow_plugins.adjusters.venn_abers import Outcomes, VennAbers, VennAbersModel, WithProbabilities
-from hedgerow_plugins.scores.distribution import Ends
+from hedgerow_plugins.scores.ends import Ends
 from hedgerow_plugins.scores.logits import Energy
 from hedgerow_plugins.scores.probability import Margin, Threshold
 from hedgerow_plugins.scores.ranked import Adaptive, Rank, Regularized, Sorted

@@ -1,4 +1,4 @@
-"""Predictive distributions from the calibration users' signed residuals, and intervals with a threshold for each end.
+"""Predictive distributions from the calibration users' signed residuals.
 
 A row's distribution is that of the residuals in its band of the prediction, moved to its own centre and spread. These
 are Mondrian conformal predictive distributions (Bostrom, Johansson and Lofstrom 2021).
@@ -15,15 +15,10 @@ import numpy as np
 from hedgerow_core import (
     Cases,
     Floats,
-    Guarantee,
     HedgerowError,
-    OnnxCases,
     Promise,
     Purpose,
-    Tensor,
     Thresholds,
-    onnx_of,
-    onnx_op,
     traits,
 )
 from hedgerow_plugins.adjusters.histograms import Counted, Histogram, count, size_edges
@@ -31,6 +26,7 @@ from hedgerow_plugins.calibrators.groups import ByGroup
 from hedgerow_plugins.calibrators.noisy import TailCounts
 from hedgerow_plugins.calibrators.sample import Sample
 from hedgerow_plugins.calibrators.scorer import Scorer
+from hedgerow_plugins.scores.ends import Ends, halved
 from hedgerow_plugins.scores.residuals import Errors, Residual, Signed
 from hedgerow_plugins.scores.scaled import Scaled
 
@@ -61,7 +57,7 @@ def with_distribution(
         return calibrate(attrs.evolve(sample, gate=sample.gate.portion(part), promise=promise, source=source))
 
     if isinstance(score, Signed) and score.side == "both":
-        thresholds: Thresholds = Ends(*(on(share / 2, _halved(sample.promise), side=end) for end in ("lower", "upper")))
+        thresholds: Thresholds = Ends(*(on(share / 2, halved(sample.promise), side=end) for end in ("lower", "upper")))
     else:
         thresholds = on(share, sample.promise) if plan else calibrate(sample)
     return thresholds, plan.estimate(sample, thresholds) if plan else None
@@ -145,51 +141,6 @@ def _blended(signed: Counted, thresholds: Thresholds) -> Counted:
         signed.edges < 0, beyond, 1 - beyond
     )
     return Counted(signed.edges, users * shares, users, math.hypot(trust * signed.sigma, (1 - trust) * sizes.sigma / 2))
-
-
-@attrs.frozen(eq=False)
-class Ends:
-    """Thresholds for the `lower` and the `upper` end of an interval, each of which may miss half of alpha."""
-
-    lower: Thresholds
-    upper: Thresholds
-
-    def __attrs_post_init__(self) -> None:
-        if traits.Thresholds.of(self.upper).update:
-            raise HedgerowError("the score 'signed' cannot be updated on both sides; choose one `side`, or 'absolute'")
-
-    def thresholds(self, cases: Cases, promise: Promise) -> Floats:
-        ends = (end.thresholds(cases, _halved(promise)) for end in (self.lower, self.upper))
-        return np.hstack(np.broadcast_arrays(*ends))
-
-    def p_values(self, cases: Cases, scores: Floats, ties: Floats) -> Floats:
-        # A value beyond the target's range has an infinite score at both ends.
-        lower = self.lower.p_values(cases, np.where(scores == np.inf, np.inf, -scores), 1 - ties % 1)
-        return np.asarray(np.minimum(2 * np.minimum(lower, self.upper.p_values(cases, scores, ties)), 1))
-
-    def bounded(self, promise: Promise) -> bool:
-        return all(traits.Thresholds.of(end).bounded(_halved(promise)) for end in (self.lower, self.upper))
-
-    def counts(self) -> list[tuple[float, float]]:
-        """Each end may miss half as much, so it is as if it had half of the users."""
-        return [(users / 2, sigma) for users, sigma in traits.Thresholds.of(self.upper).counts()]
-
-    def short_groups(self, promise: Promise) -> list[str]:
-        ends: list[Any] = [end for end in (self.lower, self.upper) if hasattr(end, "short_groups")]
-        return list(dict.fromkeys(name for end in ends for name in end.short_groups(_halved(promise))))
-
-    @property
-    def guarantee(self) -> Callable[[Promise], Guarantee] | None:
-        return traits.Thresholds.of(self.upper).guarantee
-
-    def to_onnx(self, cases: OnnxCases, promise: Promise) -> Tensor:
-        return onnx_op("Concat", *(onnx_of(end, cases, _halved(promise)) for end in (self.lower, self.upper)), axis=1)
-
-
-def _halved(promise: Promise) -> Promise:
-    return attrs.evolve(
-        promise, alpha=promise.alpha / 2, confidence=promise.confidence and (1 + promise.confidence) / 2
-    )
 
 
 @attrs.frozen(eq=False)

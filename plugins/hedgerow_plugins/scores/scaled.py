@@ -24,6 +24,7 @@ _SHAPE = 1.3  # The tail of the errors is taken to fall like exp(-size ** _SHAPE
 _LEAST_GAIN = 0.02  # The centre moves only if that takes this part off the width.
 # The prior of the log width: a power of the prediction, a trend in its rank, and a smooth departure from both.
 _POWER, _POWER_DOUBT, _TREND_DOUBT, _BEND_DOUBT = 0.3, 0.4, 0.08, 0.12
+_FURTHER_BENDS = 0.0, 0.3, 1.0  # Counts that the prior cannot explain may widen it by one of these.
 
 
 @attrs.frozen
@@ -110,6 +111,7 @@ class _Widths:
     inside: slice
     mean: Floats
     covariance: Floats
+    bends: Floats  # This is the covariance of a smooth departure of size 1.
 
     @classmethod
     def prior(cls, predictions: Counted, levels: Floats, error: float) -> "_Widths":
@@ -127,7 +129,7 @@ class _Widths:
         bends = np.exp(-(np.subtract.outer(ranks, ranks) ** 2) / 3)
         covariance = 1 + np.outer(logs, logs) * _POWER_DOUBT**2 + np.outer(ranks, ranks) * _TREND_DOUBT**2
         mean, cuts = math.log(error) + _POWER * logs, predictions.quantiles(levels[1:-1])
-        return cls(knots, cuts, slice(1, len(levels)), mean, covariance + bends * _BEND_DOUBT**2)
+        return cls(knots, cuts, slice(1, len(levels)), mean, covariance + bends * _BEND_DOUBT**2, bends)
 
     def score(self, like: Scaled) -> Scaled:
         knots, first = np.unique(self.knots, return_index=True)
@@ -144,15 +146,21 @@ class _Widths:
         variances = (answer.sigma / users) ** 2 * (1 - 2 * pooled * (1 - pooled)) + pooled * (1 - pooled) / users
         # A long step rests on the assumed shape of the tail, so it is trusted less.
         variances = variances / (_SHAPE * pooled * math.log(pooled)) ** 2 + (0.15 * (steps - steps.mean())) ** 2
+
+        def surprise(bend: float) -> float:
+            """Minus twice the log posterior of so much further bend. Each larger one is less likely beforehand."""
+            covariance = (self.covariance + bend**2 * self.bends)[self.inside, self.inside] + np.diag(variances)
+            return float(steps @ np.linalg.solve(covariance, steps) + np.linalg.slogdet(covariance)[1] + 6 * bend**0.5)
+
+        self.covariance = self.covariance + min(_FURTHER_BENDS, key=surprise) ** 2 * self.bends
         across = self.covariance[self.inside]
         gain = np.linalg.solve(across[:, self.inside] + np.diag(variances), across).T
         self.mean, self.covariance = self.mean + gain @ steps, self.covariance - gain @ across
 
     def retarget(self, old: float, new: float) -> None:
         """Aim at another tail. How its size follows the prediction may differ, so the belief loosens."""
-        ranks = np.linspace(-2, 2, len(self.knots))
         self.mean = self.mean + _log_size(np.array(new)) - _log_size(np.array(old))
-        self.covariance = self.covariance + 1 + _BEND_DOUBT**2 * np.exp(-(np.subtract.outer(ranks, ranks) ** 2) / 3)
+        self.covariance = self.covariance + 1 + _BEND_DOUBT**2 * self.bends
 
 
 def _log_size(tail: Floats | float) -> Floats:

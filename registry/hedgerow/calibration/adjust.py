@@ -5,7 +5,8 @@ import warnings
 from hedgerow.runner import Results, Step
 from hedgerow_core import HedgerowError, HedgerowWarning, Population, Predictor, Schema, Target, traits
 from hedgerow_core.privacy.history import Holdouts
-from hedgerow_plugins.adjusters.platt import find_gap, fit_platt
+from hedgerow_plugins.adjusters.gap import find_gap
+from hedgerow_plugins.adjusters.platt import fit_platt
 from hedgerow_plugins.adjusters.venn_abers import VennAbersModel, fit_steps
 
 ADJUSTMENTS = ("platt", "venn_abers")

@@ -15,6 +15,8 @@ from sklearn.linear_model import LogisticRegression
 
 import hedgerow
 from hedgerow import HedgerowError, HedgerowWarning
+from hedgerow.calibration.adjust import with_adjustment
+from hedgerow.runner import Runner
 from hedgerow.site import Site
 from hedgerow_core.privacy.split import held_stages, split_users
 from hedgerow_core.privacy.store import Secret
@@ -208,12 +210,25 @@ def test_sites_adjust_a_model_and_count_its_distribution(kind, adjust, tmp_path)
     assert ("quantiles" in adjusted.outputs) == (kind == "cost")
 
 
-def test_dask_adjusts_as_this_process_does():
+def test_dask_gives_the_same_distribution_and_adjustment():
     options = {"n_workers": 1, "processes": False, "dashboard_address": None, "host": "127.0.0.1", "protocol": "tcp://"}
-    rows, privacy = table("cost", 3000, 2, 1.4, per_user=2), {"epsilon": 2, "noise_seed": 0}
+    rows, spec, answers = (
+        table("cost", 3000, 2),
+        trained("cost").spec | {"privacy": {"epsilon": 2, "noise_seed": 0}},
+        [],
+    )
     with pytest.importorskip("distributed").LocalCluster(**options) as cluster:
-        here, there = (
-            trained("cost").calibrate(rows, user="id", adjust="platt", privacy=privacy, backend=backend)
-            for backend in (None, {"use": "dask", "address": cluster.scheduler_address, "partitions": 2})
-        )
-    assert np.array_equal(here.predict_quantile(rows, 0.9), there.predict_quantile(rows, 0.9))
+        for backend in "local", {"use": "dask", "address": cluster.scheduler_address, "partitions": 2}:
+            model = (pipeline := hedgerow.build(spec | {"backend": backend})).fit(rows)
+            holdouts, steps = with_adjustment("platt", model.schema, {"calibrate": 1.0}, [], model.kind)
+            job = "calibration", rows, model.schema, pipeline.spec.privacy, pipeline.registry
+            with Runner(*job, backend=pipeline.spec.backend, spec=model.spec) as runner:
+                adjusted = runner.run(model.schema, holdouts, steps, predictor=model.predictor)["predictor"]
+            answers.append(np.r_[model.predict_quantile(rows, 0.9), adjusted.shift, adjusted.stretch])
+    assert np.array_equal(*answers)
+
+
+@pytest.mark.parametrize("kind", ["two", "count"])
+def test_a_few_rows_without_an_event_do_not_rule_events_out(kind):
+    rows = table(kind, 60, 2) | {"y": np.zeros(60, int)}
+    assert 0.001 < ratio(trained(kind).calibrate(rows, adjust="platt", privacy=EXACT), table(kind, 2000, 1)) < 0.5

@@ -15,7 +15,7 @@ from hedgerow import HedgerowError
 pytestmark = pytest.mark.filterwarnings("ignore::hedgerow.HedgerowWarning")
 
 LEVELS = [0.05, 0.25, 0.5, 0.75, 0.95]
-RANGES = {"cost": [0, 4000], "count": [0, 60], "even": [0, 400], "falling": [-300, 300]}
+RANGES = {"cost": [0, 4000], "count": [0, 60], "even": [0, 400], "falling": [-300, 300], "hump": [-300, 300]}
 
 
 def table(kind, rows, seed):
@@ -25,6 +25,7 @@ def table(kind, rows, seed):
         "cost": (rng.random(rows) < 0.7) * np.exp(3 + 3 * a) * rng.gamma(2, 0.5, rows),
         "count": rng.poisson(np.exp(3 * a - 1)),
         "even": 50 + 200 * a + 10 * rng.normal(size=rows),
+        "hump": 200 * a - 100 + (10 + 30 * np.sin(np.pi * a)) * rng.normal(size=rows),
         "falling": 200 * a - 100 + (35 - 30 * a) * rng.normal(size=rows),
     }[kind]
     return {"a": a, "y": y}
@@ -48,7 +49,7 @@ def covered(ends, y):
 
 
 @pytest.mark.parametrize("epsilon", [1, math.inf])
-@pytest.mark.parametrize("kind", ["cost", "even", "falling"])
+@pytest.mark.parametrize("kind", ["cost", "even", "falling", "hump"])
 def test_each_fifth_of_the_predictions_is_covered(kind, epsilon):
     model, test = fit(kind, epsilon), table(kind, 20_000, 1)
     ends, fifth = model.predict_interval(test), (5 * test["a"]).astype(int)

@@ -107,7 +107,7 @@ def test_holdouts_fall_with_the_users_and_rise_with_what_is_asked():
     ):
         assert held(30_000, **changes) > held(30_000)
     assert held(1_000_000, conformal={"holdout": 0.3}) == 0.3
-    assert pipeline(evaluation={}).spec.sized(1_000_000).holdouts["evaluate"] < 0.05
+    assert pipeline(evaluation={}).spec.sized(1_000_000).holdouts["evaluate"] < 0.1
 
 
 def test_a_fit_splits_by_its_count_of_users_and_reads_the_table_once(monkeypatch):

@@ -23,14 +23,15 @@ def values(column, target=False):
 
 def joined(crowd, schema, data):
     """The crowd with one more user, who comes first, so that everybody's position changes."""
-    row = st.tuples(*map(values, schema.features), values(schema.target, target=True))
+    row = st.tuples(*map(values, schema.features), *(values(column, target=True) for column in schema.targets))
     cells = np.array(data.draw(st.lists(row, min_size=1, max_size=4 if schema.user else 1)), np.float64)
     cells = np.tile(cells, (data.draw(st.sampled_from([1, 2, 10_000])) if schema.user else 1, 1))
     like = crowd.take(np.arange(len(cells)) % len(crowd))
     users = np.r_[np.full(len(cells), 2**40, np.uint64), crowd.user]
+    features, target = np.hsplit(cells, [len(schema.features)])
     return Rows(
-        np.vstack([cells[:, :-1].astype(np.float32), crowd.features]),
-        np.r_[cells[:, -1], crowd.target],
+        np.vstack([features.astype(np.float32), crowd.features]),
+        np.concatenate([target if schema.further else target[:, 0], crowd.target]),
         users if schema.user else np.arange(len(users), dtype=np.uint64),
         {role: np.concatenate([like.context[role], each]) for role, each in crowd.context.items()},
     )
@@ -52,7 +53,7 @@ def test_adding_any_user_moves_the_sum_by_at_most_its_sensitivity(name, data):
     query = Query(statistic, Release(name, stage, noise_multiplier=1.0), 0)
     if schema.user is None:
         crowd = attrs.evolve(crowd, user=np.arange(len(crowd), dtype=np.uint64))
-    if query.layout.exact_only:
+    if query.layout.exact_only or query.layout.summed:
         with pytest.raises(HedgerowError, match="cannot be made private"):
             released(query, crowd, schema)
         return

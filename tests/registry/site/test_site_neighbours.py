@@ -117,6 +117,11 @@ class Composer:
 def offered(schema):
     """A site's `data` under which every fit of `asked` with this target and user is allowed."""
     data = {"target": schema.target.name, "user": schema.user, "features": stored_models.FEATURES}
+    if schema.further:
+        return data | {"event": {"column": schema.further[0].name, "is": list(schema.further[0].categories[1:])}}
+    data["features"] = (
+        data["features"] | {"weight": "number"} if "within:weight" in schema.context else data["features"]
+    )
     kind = "category" if schema.target.name in ("ill", "colour") else "number"
     return data | {"target_type": kind} | dict.fromkeys({"exposure", "sample_weight"} & {*schema.context}, "weight")
 

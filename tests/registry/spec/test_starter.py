@@ -176,10 +176,10 @@ def test_rows_that_a_fit_would_refuse_get_a_warning(start):
         start(y=np.where(ROWS < 7, np.nan, Y))
 
 
-def test_the_outlook_and_delta_follow_the_number_of_users(tmp_path):
+def test_the_outlook_follows_the_number_of_users(tmp_path):
     rows = np.arange(120_000)
     pd.DataFrame({"who": rows // 400, "x": rows % 7, "y": rows % 11 > 3}).to_parquet(tmp_path / "table")
     few, many = (starter_spec(hedgerow.open_table(tmp_path / "table"), "y", user, False) for user in ("who", None))
-    assert "under 500 users" in few and tomllib.loads(few)["privacy"]["delta"] == 1e-5
+    assert "under 500 users" in few
     assert "rarest class" not in many and "rarest class" in few
-    assert "30,000 users or more" in many and tomllib.loads(many)["privacy"]["delta"] == 1e-6
+    assert "30,000 users or more" in many and "delta" not in tomllib.loads(many)["privacy"]

@@ -20,7 +20,7 @@ _CLASS_RARITY = 8  # The rarest class sets the size of the sets, and often has a
 _GROUP_RARITY = 2  # The smallest group of a column often has about half of an even share.
 _RARITY = 100  # A decision's holdout allows for a positive class that has one in so many users.
 _SCORE_SHARE, _OFFSETS_SHARE = 0.08, 0.08  # Of training's budget.
-_OFFSETS_ASIDE = 0.3  # Of the calibration users, where the training users cannot serve.
+_OFFSETS_ASIDE = 0.4  # Of the calibration users, where the training users cannot serve.
 _USUAL_GROUPS = 4
 _LEAST_CAP = 20
 _THRESHOLD_ROUNDS = DISTRIBUTION_ROUNDS = 2

@@ -28,7 +28,7 @@ SHORTHAND = list[str | dict[str, list[Label]]]  # How a spec writes the list, fo
 MOST_GROUPS = 1000  # Of one column.
 _QUARTILES = 0.25, 0.5, 0.75
 _FEW_VALUES = 6  # A whole number with at most so many values gets a band for each.
-_LEAST_BAND = 0.03  # No band that is not declared holds a smaller share of the users.
+_LEAST_BAND, _SIGMAS = 0.03, 4.3  # A band that is not declared holds this share of the users, and deviations of noise.
 
 
 @attrs.frozen
@@ -167,24 +167,40 @@ def _quartile_cuts(column: Column, seen: FeatureDistribution | Array | None) -> 
         return tuple(np.arange(column.bounds[0] + 1, column.bounds[1] + 1.0).tolist())
     if seen is None:
         seen = np.linspace(*column.bounds, 101) if column.declared else np.empty(0)
-    if isinstance(seen, FeatureDistribution):
-        tops, shares = seen.edges[1:].astype(np.float64), seen.shares[:-1]
-    else:
-        tops, shares = np.unique(seen[np.isfinite(seen)], return_counts=True)
-    below = np.cumsum(shares) / max(shares.sum(), 1e-9)
-    places, passed = [], 0.0
+    if not isinstance(seen, FeatureDistribution):
+        if not len(values := seen[np.isfinite(seen)]):
+            return ()
+        tops = np.unique(np.quantile(values, np.linspace(0, 1, 101), method="lower"))
+        counts = np.bincount(np.searchsorted(tops, values)).astype(np.float64)
+        seen = FeatureDistribution(np.append(tops[0], tops).astype(np.float32), counts, 0.0, 0.0)
+    ends, places = _band_ends(seen), [0]
+    below = np.cumsum(np.append(0, seen.shares[:-1])) / max(seen.shares[:-1].sum(), 1e-9)
     for level in _QUARTILES:
-        if len(open_ := np.flatnonzero((below >= passed + _LEAST_BAND) & (below <= 1 - _LEAST_BAND))):
-            nearest = open_[np.abs(below[open_] - level).argmin()]
-            if not places or abs(below[nearest] - level) < abs(passed - level):
-                places.append(nearest)
-                passed = below[nearest]
-    # To be round, a cut may move up past that least share of the users, but not far into a wide bin.
-    reaches = tops[np.minimum(np.searchsorted(below, below[places] + _LEAST_BAND), len(tops) - 1)]
-    if isinstance(seen, FeatureDistribution):
-        inside = seen.quantiles(below[places] + _LEAST_BAND)
-        reaches = np.minimum(reaches, inside + np.ptp(seen.quantiles([0.02, 0.98])) / 50)
-    return tuple(sorted({_roundest(*ends, whole) for ends in zip(tops[places], reaches, strict=True)}))
+        allowed = (place for place in range(ends[places[-1]], len(below)) if ends[place] < len(below))
+        nearest = min(allowed, key=lambda place: abs(below[place] - level), default=None)
+        if nearest and (len(places) == 1 or abs(below[nearest] - level) < abs(below[places[-1]] - level)):
+            places.append(nearest)
+    cuts = (_roundest(float(seen.edges[place]), _reach(seen, place, ends[place]), whole) for place in places[1:])
+    return tuple(sorted({*cuts}))
+
+
+def _band_ends(seen: FeatureDistribution) -> list[int]:
+    """For each edge, the first at which a band from there may end, or one past the last if there is none.
+
+    Some run of a band's bins must stand out of the noise, or else the band might be empty.
+    """
+    sums, places = np.cumsum(np.append(0, seen.counts)), np.arange(len(seen.edges))
+    lengths = (places - places[:, None]).clip(0)
+    needed = np.maximum(_SIGMAS * seen.noise * np.sqrt(lengths), max(_LEAST_BAND * sums[-1], 1e-9))
+    ends = np.where((sums - sums[:, None] >= needed) & (lengths > 0), places, len(places)).min(axis=1)
+    return [*map(int, np.minimum.accumulate(ends[::-1])[::-1])]
+
+
+def _reach(seen: FeatureDistribution, first: int, end: int) -> float:
+    """How far a cut at the edge `first` may move up to be round: to a heap before `end`, or else only a little."""
+    if seen.counts[min(first, end - 2) : end - 1].sum() < seen.counts[end - 1] / 3:
+        return float(seen.edges[end])
+    return float(min(seen.edges[end], seen.edges[first] + np.ptp(seen.quantiles([0.02, 0.98])) / 20))
 
 
 def _roundest(low: float, high: float, whole: bool) -> float:

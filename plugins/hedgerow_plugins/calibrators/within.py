@@ -69,7 +69,7 @@ class Offsets:
 
     def shifted(self, scores: Floats, cases: Cases, labels: Ints, grouping: Grouping) -> Floats:
         """The (N, 1 or K) scores of these labels, as the thresholds of a `grouping` see them."""
-        scores = self.shift(scores, -self.of(cases, labels))
+        scores = np.asarray(self.shift(scores, -self.of(cases, labels)))
         if self.likeliest and isinstance(grouping, Partition):
             # A class that is not listed stands in the place of the likeliest, and keeps its infinite score.
             return np.where((labels == cases.outputs.argmax(axis=1)[:, None]) & (scores < np.inf), -np.inf, scores)
@@ -158,7 +158,7 @@ class Within:
 
     def _raised(self, limits: Floats, offsets: Floats | float = 0.0) -> Floats:
         """The thresholds, raised by more than the rounding error of a shift."""
-        scale = abs(offsets) if math.isinf(self.offsets.low) else abs(self.offsets.low)
+        scale = np.abs(offsets if math.isinf(self.offsets.low) else self.offsets.low)
         return np.asarray(limits * (1 + _ROUNDING * np.sign(limits)) + _ROUNDING * scale)
 
 

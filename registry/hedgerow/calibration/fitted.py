@@ -105,8 +105,11 @@ class Calibration:
         """The highest score that is included, shaped (N or 1, K or 1)."""
         return self._by_alpha(lambda limits: limits, cases, alpha)
 
-    def sets(self, cases: Cases, alpha: Alpha = None, unlisted: bool = False) -> Bools:
-        """With `unlisted`, one more column says whether the set also holds every class that is not listed."""
+    def sets(self, cases: Cases, alpha: Alpha = None, unlisted: bool = False, warn: bool = True) -> Bools:
+        """With `unlisted`, one more column says whether the set also holds every class that is not listed.
+
+        The warning of full sets tells of the rows, so a statistic of private ones must not `warn`.
+        """
 
         def sets(limits: Floats) -> Bools:
             inside = self.scorer.sets(cases, limits)
@@ -115,12 +118,12 @@ class Calibration:
 
         if self.for_numbers:
             raise HedgerowError(f"the score {self.score!r} is for numbers; use predict_interval")
-        return self._by_alpha(sets, cases, alpha)
+        return self._by_alpha(sets, cases, alpha, warn)
 
-    def intervals(self, cases: Cases, alpha: Alpha = None) -> Floats:
+    def intervals(self, cases: Cases, alpha: Alpha = None, warn: bool = True) -> Floats:
         if not self.for_numbers:
             raise HedgerowError(f"the score {self.score!r} is for classes; use predict_set")
-        return self._by_alpha(lambda limits: self.scorer.intervals(cases, limits), cases, alpha)
+        return self._by_alpha(lambda limits: self.scorer.intervals(cases, limits), cases, alpha, warn)
 
     def losses(self, sets: Bools, truth: Bools, classes: tuple[Label, ...]) -> Floats:
         """(N,) values of the loss that the guarantee bounds, for (N, K) sets and true labels."""
@@ -170,17 +173,17 @@ class Calibration:
         likeliest = np.broadcast_to(limits, cases.outputs.shape)[np.arange(len(cases)), cases.outputs.argmax(axis=1)]
         return np.asarray((likeliest == np.inf) & self.open_classes)
 
-    def _by_alpha(self, work: Callable[[Floats], Array], cases: Cases, alpha: Alpha) -> Array:
+    def _by_alpha(self, work: Callable[[Floats], Array], cases: Cases, alpha: Alpha, warn: bool = True) -> Array:
         """Several alphas lie along a further, last axis."""
         if alpha is not None and np.ndim(alpha) == 1 and np.size(alpha):
-            return np.stack([self._by_alpha(work, cases, each) for each in list(alpha)], axis=-1)  # type: ignore[arg-type]
+            return np.stack([self._by_alpha(work, cases, each, warn) for each in list(alpha)], axis=-1)  # type: ignore[arg-type]
         promise = self.promise
         if alpha is not None:
             if not (isinstance(alpha, Real) and 0 < float(alpha) < 1):
                 raise HedgerowError(f"alpha must be a number between 0 and 1, or a list of them, not {alpha!r:.60}")
             promise = attrs.evolve(promise, alpha=float(alpha), alphas=None)
         limits = self.thresholds.thresholds(cases, promise)
-        if limits.size and limits.max() == np.inf:
+        if warn and limits.size and limits.max() == np.inf:
             if self.traits.update and self.bounded:
                 message = "too many rows may have been missed so far, so nothing is ruled out until that evens out"
                 warnings.warn(message, HedgerowWarning, stacklevel=2)

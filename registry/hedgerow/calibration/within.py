@@ -75,7 +75,13 @@ def fitted_offsets(
     columns = [schema.context[by.role][0] for by in spec.within]
     seen = {column.name: surveyed(column.name, schema, known) for column in columns}
     pairs = list(zip(spec.within, columns, strict=True))
-    if unseen := [each for by, each in pairs if each.kind == "number" and not by.values and not seen[each.name]]:
+    # Where training saw only one heap of values, the range that it found may have hidden the others.
+    unseen = [
+        attrs.evolve(each, min=None, max=None) if seen[each.name] and each.found else each
+        for by, each in pairs
+        if each.kind == "number" and not (by.values or (seen[each.name] and by.partition(each, seen[each.name]).cuts))
+    ]
+    if unseen:
         counted = survey(users, unseen, _SURVEY_SHARE * users.remaining)
         seen |= zip((column.name for column in unseen), counted, strict=True)
     partitions = [by.partition(column, seen[column.name]) for by, column in pairs]

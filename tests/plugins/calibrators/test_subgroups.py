@@ -1,5 +1,6 @@
 """Bands that nobody declared."""
 
+import attrs
 import numpy as np
 import pytest
 
@@ -35,3 +36,12 @@ def test_a_few_whole_numbers_get_a_band_each():
     partition = By("x").partition(Column("x", min=1, max=3, integer=True))
     assert partition.labels == ["1", "2", "3", "(missing)"]
     assert partition.groups(np.array([1, 3, np.nan])).tolist() == [0, 2, 3]
+
+
+def test_noise_in_empty_bins_makes_no_band():
+    values = np.repeat([0.0, 100.0], [700, 900])
+    for seed in range(30):
+        seen = counted(values)
+        noisy = attrs.evolve(seen, counts=seen.counts + np.random.default_rng(seed).normal(0, 30, 64), noise=30.0)
+        (cut,) = By("x").partition(NUMBER, noisy).cuts
+        assert 0 < cut <= 100

@@ -139,8 +139,8 @@ def test_users_weigh_the_same_however_many_rows_they_have(cover, epsilon):
         noise = np.random.default_rng(seed).normal(size=len(rows)) * np.where(rows.user % 4 == 0, 0.05, 1)
         return rows.assign(value=rows.x + rows.spread * noise)
 
-    test, rates = people(6000, 99), []
-    for seed in range(4):
+    test, rates = people(12_000, 99), []
+    for seed in range(8):
         rows = people(3000, seed)
         held = holds(
             answers(calibrated(rows, epsilon=epsilon, seed=seed, user=rows.user, cover=cover), test), test.value

@@ -18,6 +18,7 @@ _FENCE = 0.8  # The outer range reaches at most this many widths beyond the inne
 _BINS = 32  # A learner tells about this many values of a feature apart.
 _NEARLY = 0.93  # A wider range is kept if it has this part of the best entropy.
 _GAP, _GAP_WIDTHS = 0.25, 3  # Values are far from a range if under this part of them lie within so many widths.
+_NARROW, _HEAP = 0.05, 0.6  # A range within this part of its ends is one value if two bins hold this part of its users.
 _MARGIN = 0.1  # This part of the width is added where far values are left out, so that they get a bin of their own.
 _TAIL_FACTORS = 4, 32  # A target's range reaches at least and at most this many times as far as its users are seen.
 _TAIL_GROWTH = 2.5  # Between those, the factor is this many times the seen reach over the interquartile range.
@@ -58,6 +59,8 @@ class Histogram:
         if self.nonzero.sum() < _SEEN * self.sigma:
             return (0.0, 1.0) if self.users.sum() > _SURE * self.sigma else None
         low, high = self.bulk()
+        if low < high and self._is_heap(low, high):  # The few other values should still be told apart from it.
+            return low - abs(low) / 2, high + abs(high) / 2
         if low == high or (near := self._cluster(low, high)) == (low, high):
             return low, high
         kept = (self.edges[1:] > near[0]) & (self.edges[:-1] < near[1])
@@ -76,11 +79,21 @@ class Histogram:
         places = ((lows + highs) / 2 - lows[first, None]) / widths[:, None]
         beyond = np.maximum(-places, places - 1)
         apart = ((beyond > 0) & (beyond < _GAP_WIDTHS)) @ shares <= _GAP * ((beyond > 0) @ shares)
+        apart[apart] = [not self._is_heap(*ends) for ends in zip(lows[first[apart]], highs[last[apart]], strict=True)]
+        if not apart.any():
+            return low, high
         bins = np.floor(_BINS * places[apart]).clip(-1, _BINS).astype(np.int64) + 1
         counts = np.array([np.bincount(row, shares, _BINS + 2) for row in bins])
         entropies = -(counts * np.log(counts.clip(1e-300, 1))).sum(axis=1)
         best = np.flatnonzero(apart)[np.argmax(widths[apart] * (entropies >= _NEARLY * entropies.max()))]
         return lows[first[best]], highs[last[best]]
+
+    def _is_heap(self, low: float, high: float) -> bool:
+        """Whether the users of this range hold a single value. It has a width only because the search closed in."""
+        if high - low > _NARROW * max(-low, high):
+            return False
+        users = self.users[(self.edges[1:] > low) & (self.edges[:-1] < high)]
+        return bool(np.sort(users)[-2:].sum() >= _HEAP * users.sum())
 
     def target_range(self) -> Range | None:
         """A range that goes on past what noise lets us see, since the few users in a long tail hold much of the mean.

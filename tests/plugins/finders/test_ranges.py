@@ -85,6 +85,14 @@ def test_noise_makes_no_phantom_range():
     assert np.abs(spans).max() < 10_000
 
 
+@pytest.mark.parametrize("values", [(0, 1), (2, 3), (1, 2), (-1.5, 40), (1, 2, 3)])
+@pytest.mark.parametrize("users", [700, 3000, 20_000])
+def test_the_range_of_a_few_values_holds_them_all(values, users):
+    column = np.random.default_rng(0).choice(values, users, p=[0.7, 0.3] if len(values) == 2 else None).astype(float)
+    for low, high in Simulated([column] * 9, 0).feature_ranges():
+        assert high - low > 0.8 * np.ptp(values)
+
+
 def test_a_code_that_most_users_hold_does_not_hide_the_rest():
     ages = np.random.default_rng(0).uniform(18, 90, 10_000)
     ((low, high),) = Simulated([np.where(np.arange(10_000) < 7000, 9999, ages), ages], 0).feature_ranges()

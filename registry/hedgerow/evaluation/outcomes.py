@@ -38,16 +38,17 @@ class Coverage:
 
     @classmethod
     def of(cls, calibration: Calibration, cases: Cases, target: Floats, column: Column) -> Self:
+        """This never warns of full sets, since it also runs on private rows, which the warning would count."""
         if calibration.for_numbers:
             # There is one interval for the target's first column, or a box of one for each column.
-            ends = calibration.intervals(cases)
+            ends = calibration.intervals(cases, warn=False)
             low, high = np.moveaxis(ends if ends.ndim == 3 else ends[:, None], -1, 0)
             truth = np.column_stack([target])[:, : low.shape[1]]
             covered, weigh = ((low <= truth) & (truth <= high)).all(axis=1), calibration.scorer.traits.weights
             return cls(
                 covered, (high - low).mean(axis=1), None, weigh and weigh(target), ends if ends.ndim == 2 else None
             )
-        sets, unlisted = np.hsplit(calibration.sets(cases, unlisted=True), [-1])
+        sets, unlisted = np.hsplit(calibration.sets(cases, unlisted=True, warn=False), [-1])
         if len(column.categories or ()) == 1:
             sets = np.ones_like(sets[:, :1])
         listed = sets[np.arange(len(sets)), np.nan_to_num(target).astype(np.intp)]

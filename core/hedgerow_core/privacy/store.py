@@ -120,10 +120,14 @@ class Resolver(Protocol):
 
 @attrs.frozen
 class FitSplit:
-    """What sites call a fit, and its holdouts. With its own secret, each can then tell which of its users trained."""
+    """What sites call a fit, and its holdouts. With its own secret, each can then tell which of its users trained.
+
+    The users of the stage that `adjusted` the model's predictions have trained it too.
+    """
 
     name: str
     holdouts: Holdouts
+    adjusted: Stage | None = attrs.field(default=None, metadata={"sparse": True})
 
 
 @attrs.frozen

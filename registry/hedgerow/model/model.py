@@ -22,7 +22,7 @@ from hedgerow.export.xgboost import to_xgboost
 from hedgerow.files.documents import PathLike
 from hedgerow.ledger import model_budget
 from hedgerow.model.explanation import Explainer
-from hedgerow.model.sites import Kind, at_sites, is_remote
+from hedgerow.model.sites import Kind, at_sites, is_remote, out_of_sample
 from hedgerow.runner import Remote, Runner, Step
 from hedgerow.spec import PrivacySpec
 from hedgerow.spec.evaluation import load_subgroups
@@ -213,6 +213,8 @@ class Model(ModelContents):
         step = Step("evaluation", "evaluate", lambda users, done: measure(users, self.predictive_parts, by, **options))
         with Runner("evaluation", table, schema, budget, self._registry) as runner:
             evaluation = runner.run(schema, {"evaluate": 1.0}, [step])["evaluation"]
+        if isinstance(table, Remote):
+            evaluation = out_of_sample(evaluation, self, table.later)
         spent = compose([self.privacy, runner.spent], self._registry, new_users)
         return self._after(runner, evaluation=evaluation, privacy=spent)
 
@@ -254,8 +256,12 @@ class Model(ModelContents):
         filled = self._registry.dump(plan, type(plan))
         # The metrics are of the old predictions, if those were adjusted.
         evaluation = self.evaluation if done.predictor is self.predictor else None
+        split = self.split
+        if adjust and split and isinstance(table, Remote) and table.later.stage:
+            split = attrs.evolve(split, adjusted=table.later.stage)
         return self._after(
             done.runner,
+            split=split,
             schema=attrs.evolve(schema, context=schema.context | done.schema.context),
             privacy=compose([self.privacy, done.runner.spent], self._registry, new_users),
             spec=self.spec | {key: filled[key] for key in ("conformal", "decision") if key in filled},

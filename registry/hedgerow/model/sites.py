@@ -1,14 +1,18 @@
 """Which users a model's later jobs read at its sites. Those who trained it are never among them."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
+import attrs
+
+from hedgerow.evaluation.estimates import Evaluation
 from hedgerow.runner import Remote
 from hedgerow.spec import PrivacySpec
 from hedgerow.spec.sections import public_options
 from hedgerow.storage.contents import ModelContents
-from hedgerow_core import Backend, HedgerowError, Site, Stage, traits
-from hedgerow_core.privacy.store import LaterJob
+from hedgerow_core import Backend, HedgerowError, HedgerowWarning, Site, Stage, traits
+from hedgerow_core.privacy.store import FitSplit, LaterJob
 
 Kind = Literal["calibration", "evaluation"]
 
@@ -56,10 +60,34 @@ def _own_backend(model: ModelContents) -> dict[str, Any]:
 def _held_out(model: ModelContents, kind: Kind) -> Stage:
     if model.split is None:
         raise HedgerowError("the model does not say who trained it at the sites; pass new_users if none of theirs did")
-    for stage in _STAGES[kind]:
-        if model.split.holdouts.get(stage):
-            return stage
-    raise HedgerowError(
-        f"all of the sites' users trained this model, so none can take part in its {kind}; fit it with [conformal] or "
-        "[evaluation], which hold some out, or give the sites other tables and pass new_users"
-    )
+    if (stage := _stage(model.split, kind)) is None:
+        raise HedgerowError(
+            f"all of the sites' users trained this model, so none can take part in its {kind}; fit it with "
+            "[conformal] or [evaluation], which hold some out, or give the sites other tables and pass new_users"
+        )
+    if stage == model.split.adjusted:
+        raise HedgerowError(
+            f"the users who are left for this {kind} adjusted the model's predictions; start from the model before "
+            "that, or give the sites other tables and pass new_users"
+        )
+    return stage
+
+
+def _stage(split: FitSplit, kind: Kind) -> Stage | None:
+    return next((stage for stage in _STAGES[kind] if split.holdouts.get(stage)), None)
+
+
+def out_of_sample(evaluation: Evaluation, model: ModelContents, later: LaterJob) -> Evaluation:
+    """Without the figures that could not have failed, because the job read the users who set the thresholds.
+
+    Coverage can still fail within the groups of a column that calibration did not read, such as the sites.
+    """
+    reused = later.fit and later.stage and later.stage == _stage(later.fit, "calibration")
+    if not (reused and (model.calibration or model.decision)):
+        return evaluation
+    message = "the model's promises are not measured on the users who set its thresholds; fit it with [evaluation]"
+    warnings.warn(message, HedgerowWarning, stacklevel=3)
+    roles = model.calibration.needs if model.calibration else ()
+    read, kept = {column.name for role in roles for column in model.schema.context[role]}, evaluation.uncalibrated()
+    by = (without if each.name in read else each for each, without in zip(evaluation.by, kept.by, strict=True))
+    return attrs.evolve(kept, by=tuple(by))

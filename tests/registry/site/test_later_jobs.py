@@ -46,7 +46,10 @@ def sites(tmp_path):
                 table(name, rows).drop("site").write_csv(tmp_path / f"{name}.csv")
                 terms = {"name": name, "table": f"{name}.csv", "ledger": f"{name}.ledger", "data": data}
                 (tmp_path / f"{name}.json").write_text(json.dumps(terms | {"privacy": {"epsilon": epsilon}}))
-            return [stack.enter_context(Site.open(tmp_path / f"{name}.json")) for name in names]
+            sites = [stack.enter_context(Site.open(tmp_path / f"{name}.json")) for name in names]
+            for site in sites:
+                site.budget.ledger.journal.execute("PRAGMA synchronous = OFF")
+            return sites
 
         yield opened
 
@@ -104,9 +107,25 @@ def test_each_site_gets_its_own_thresholds(sites, when):
 def test_later_jobs_keep_to_the_cap_on_round_trips(sites):
     backend = SPEC["backend"] | {"rounds": 12}
     model = fit(opened := sites(), model={}, evaluation=None, backend=backend)
-    assert model.calibrate(opened, within=["site"]).evaluate(opened)["coverage"] > 0.85
+    assert model.calibrate(opened, within=["site"]).evaluate(table("south", seed=1))["coverage"] > 0.85
     with pytest.raises(HedgerowError, match="more round trips"):
         model.evaluate(opened, backend={"rounds": 2})
+
+
+def test_no_figure_that_cannot_fail_is_given_for_the_users_who_set_the_thresholds(sites):
+    model = fit(opened := sites(), evaluation=None)
+    with pytest.warns(hedgerow.HedgerowWarning, match="promises are not measured"):
+        shared, own = (each.evaluate(opened, by=["site"]) for each in (model, model.calibrate(opened, within=["site"])))
+    assert "rmse" in shared and "coverage" not in shared and shared["by"]["site"]["north"]["coverage"] > 0.93
+    assert "rmse" in own["by"]["site"]["north"] and "coverage" not in own["by"]["site"]["north"]
+
+
+def test_users_who_adjusted_a_model_take_no_further_part(sites, tmp_path):
+    fit(opened := sites()).calibrate(opened, adjust="platt").save(tmp_path / "model.json")
+    model = hedgerow.load(tmp_path / "model.json")
+    with pytest.raises(HedgerowError, match="adjusted the model's predictions"):
+        model.calibrate(opened)
+    assert model.evaluate(opened)["coverage"] > 0.8
 
 
 def test_a_later_job_reads_exactly_the_users_whom_the_fit_held_out(sites):

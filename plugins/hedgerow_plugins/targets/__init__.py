@@ -29,6 +29,7 @@ def hedgerow_statistics() -> Plugins:
     return {
         "as_counts": statistics.AsCounts,
         "time_counts": statistics.TimeCounts,
+        "time_counts_by": statistics.TimeCountsBy,
         "multiples": statistics.Multiples,
         "expected_events": statistics.ExpectedEvents,
         "excess_events": statistics.ExcessEvents,

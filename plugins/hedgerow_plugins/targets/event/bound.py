@@ -6,12 +6,15 @@ from typing import ClassVar, Literal
 import attrs
 import numpy as np
 
-from hedgerow_core import Floats, HedgerowError, Population, Predictor, Purpose, Tensor, onnx_op
+from hedgerow_core import Answer, Floats, HedgerowError, Population, Predictor, Purpose, Tensor, onnx_op
+from hedgerow_plugins.calibrators.subgroups import WITHIN
 from hedgerow_plugins.targets.event.exact import RiskSets, ratio
 from hedgerow_plugins.targets.event.hazards import Baseline, Hazards, hazards_of
-from hedgerow_plugins.targets.event.statistics import TimeCounts
+from hedgerow_plugins.targets.event.statistics import TimeCounts, TimeCountsBy
 
-_SHARE = 0.15
+_SHARE, _GROUPS_SHARE = 0.15, 0.1
+_SURE = 2.5  # A group counts as less censored than the rest if it is so by this many standard errors.
+_MOST_GROUPS = 1000
 _NOISY_STEP = 3  # Under privacy, censoring is counted at every third quantile of the follow-up.
 _ALPHA = 0.1  # The horizon is chosen for this rate of misses. Any horizon is valid at any rate.
 _MARGIN = 1.0  # A threshold misses fewer users than it may, by about this many deviations of a count here.
@@ -45,7 +48,7 @@ class Survival:
             return "The true value is the time of the event, and nothing is assumed of censoring."
         return (
             "The true value is the time of the event. This assumes that censoring depends neither on that time nor "
-            "on the features, and holds as far as the calibration users show how often it happens."
+            "on the features, and holds as far as the calibration users show how often it happens in each group."
         )
 
     def prepare(self, population: Population, predictor: Predictor | None) -> "Survival":
@@ -104,7 +107,9 @@ def _dropout(population: Population, model: Hazards) -> Baseline:
     knots = np.union1d(model.follow_up[1 : -1 : _NOISY_STEP if population.private else 1], [0.0, model.follow_up[-3]])
     knots = knots if len(knots) > 1 else np.array([0.0, model.baseline.end])
     question = TimeCounts(np.nextafter(knots[1:], 0))
-    answer = population.ask(question, _SHARE * population.remaining, "censoring", Purpose.THRESHOLDS)
+    columns, left = _group_cuts(population, model), population.remaining
+    by = [(TimeCountsBy(question, *each), _GROUPS_SHARE * left / len(columns)) for each in columns.items()]
+    answer, *groups = population.ask_all([(question, _SHARE * left), *by], "censoring", Purpose.THRESHOLDS)
     censored, events = counts = answer.total.reshape(2, -1)
     at_risk = np.cumsum(counts.sum(axis=0)[::-1])[::-1]
     lost = ratio(censored, at_risk - events / 2)[:-1]
@@ -113,7 +118,31 @@ def _dropout(population: Population, model: Hazards) -> Baseline:
     cumulative = (np.maximum.accumulate(cumulative) + np.minimum.accumulate(cumulative[::-1])[::-1].clip(0)) / 2
     margins = (1 + _MARGIN * answer.sigma) * np.exp(cumulative) / max(at_risk[0], 1)
     count = 2 + int(np.argmax(_typical_bounds(model, knots[1:], _ALPHA - margins[1:])))
-    return Baseline(knots[:count], cumulative[:count])
+    # Weights that are right for all users would count too few misses in a group that is censored less.
+    least = min((_least_censored(each, len(knots), lost[: count - 1]) for each in groups), default=1.0)
+    return Baseline(knots[:count], least * cumulative[:count])
+
+
+def _group_cuts(population: Population, model: Hazards) -> dict[str, Floats]:
+    """By role, the cuts between the groups that get their own thresholds. A numeric feature is cut at its quartiles."""
+    schema, cuts = population.schema, {}
+    features = dict(zip((column.name for column in schema.features), model.distributions, strict=False))
+    for role, (column, *_) in schema.context.items():
+        if role == "group" or role.startswith(WITHIN):
+            if column.categories:
+                cuts[role] = np.arange(min(len(column.categories), _MOST_GROUPS) - 1) + 0.5
+            elif column.kind == "number" and column.name in features:
+                cuts[role] = features[column.name].quantiles([0.25, 0.5, 0.75])
+    return cuts
+
+
+def _least_censored(answer: Answer, intervals: int, lost: Floats) -> float:
+    """The lowest ratio of a group's censored users to those expected from the shares that all `lost`, if it is sure."""
+    censored, events = answer.total.reshape(-1, 2, intervals).transpose(1, 0, 2)
+    at_risk = np.cumsum((censored + events)[:, ::-1], axis=1)[:, ::-1] - events / 2
+    seen, expected = censored[:, : len(lost)].sum(axis=1), at_risk[:, : len(lost)] @ lost
+    errors = np.sqrt(np.maximum(expected, 0) + (len(lost) + 2 * intervals * lost.sum() ** 2) * answer.sigma**2)
+    return float(ratio(seen, expected)[seen + _SURE * errors < expected].clip(0).min(initial=1.0))
 
 
 def _typical_bounds(model: Hazards, horizons: Floats, misses: Floats) -> Floats:

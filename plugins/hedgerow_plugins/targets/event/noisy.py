@@ -37,7 +37,7 @@ _LEAST_MOST, _FARTHEST = (
 )  # The excess counts so many expected events, and moves by at most this factor.
 _CLEAR, _FEWEST_EVENTS = 12, 25  # An interval has this many events per deviation of noise, and this many in all.
 # Each interval adds noise, so there are more than the usual number only while the sum of all errs by this part.
-_USUAL_INTERVALS, _MOST_INTERVALS, _LEVEL_ERROR = 5, 16, 0.015
+_USUAL_INTERVALS, _MOST_INTERVALS, _LEVEL_ERROR = 5, 12, 0.015
 _HAZARD_SPREAD = 0.7  # An interval's hazard is off by about this part of itself before it is measured.
 _HIGH_HAZARD, _LONGEST = 6.0, 2.5  # A row counts in full up to this relative hazard, or so many expected events.
 _TOLERANCE = 0.02  # Beyond that hazard, rows count for as long as the noise stays below this part of the events.
@@ -45,6 +45,7 @@ _TOLERANCE = 0.02  # Beyond that hazard, rows count for as long as the noise sta
 _REACH, _REACHES = 1.6, (0.2, 1.5)
 _CENTRE_REACH = 2.0  # The mean itself counts it up to this many times as far.
 _SLOPE_PRIOR, _SLOPE_STEPS = 0.4, (-0.7, 1.0)
+_SETTLED = 0.1  # After a shorter step of the slope, no second one is taken.
 _ALONE = 3.0  # Without a learner, the limits on the shares are this many times as high.
 _FEW_ROUNDS = 20  # With no more round trips than this, none is spent on a second look.
 
@@ -94,14 +95,15 @@ class NoisyBaseline:
     def refit(self, predictor: Predictor, stretch: bool, share: float) -> Hazards:
         """Spend `share` to fit the baseline under this predictor and, with `stretch`, the slope of its log hazard."""
         self.model, scale = attrs.evolve(self.model, predictor=predictor, slope=1.0), share / self.reserve(stretch)
+        left = self._population.remaining - share
         for _ in range(max(self._slope_steps(stretch), 1)):
             logs = np.log(Hazards(predictor, slope=self.model.slope).typical())
             reach = float(np.clip(_REACH * logs.std(), *_REACHES)) if len(logs) else _REACHES[1]
             farthest = _CENTRE_REACH * reach + (abs(float(logs.mean())) if len(logs) else reach)
             centres = self._expect(scale * self._share(*_EXPECTED_SHARES), farthest * stretch)
-            if stretch:
-                self._stretch(centres, reach, scale * self._share(*_SLOPE_SHARES))
-        error = self._level(min(scale * self._share(*_EXCESS_SHARES), self._population.remaining))
+            if stretch and abs(self._stretch(centres, reach, scale * self._share(*_SLOPE_SHARES))) < _SETTLED:
+                break
+        error = self._level(self._population.remaining - left)
         return Hazards(predictor, self.model.baseline, self._follow_up, self.model.slope, error)
 
     def _slope_steps(self, stretch: bool) -> int:
@@ -162,7 +164,7 @@ class NoisyBaseline:
         ratios = (events + prior) / (expected + prior / pooled)
         return Baseline.of(baseline.times, baseline.increments * ratios * pooled * expected.sum() / (ratios @ expected))
 
-    def _stretch(self, centres: Floats, reach: float, share: float) -> None:
+    def _stretch(self, centres: Floats, reach: float, share: float) -> float:
         """One Newton step of the slope, shrunk by its noise. The baseline moves so that it expects the same events."""
         model = self.model
         most = min(max(self._tolerated(share), 1.0), _LONGEST)
@@ -172,6 +174,7 @@ class NoisyBaseline:
         step = float(np.clip(gradient * curvature / (curvature**2 + (answer.sigma / _SLOPE_PRIOR) ** 2), *_SLOPE_STEPS))
         baseline = Baseline.of(model.baseline.times, model.baseline.increments * np.exp(-step * centres))
         self.model = attrs.evolve(model, baseline=baseline, slope=model.slope * (1 + step))
+        return step
 
     def _level(self, share: float) -> float:
         """Correct each interval by its excess of events, and give the relative error that is left in their sum.

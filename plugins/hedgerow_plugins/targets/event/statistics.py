@@ -75,6 +75,24 @@ class TimeCounts:
 
 
 @attrs.frozen(eq=False)
+class TimeCountsBy:
+    """The same `counts` in each band, between `cuts`, of the column of a context `role`."""
+
+    counts: TimeCounts
+    role: str
+    cuts: Floats
+
+    def layout(self) -> Layout:
+        layout = self.counts.layout()
+        return attrs.evolve(layout, nodes=layout.nodes * (len(self.cuts) + 1))
+
+    def contribute(self, rows: Rows) -> Contribution:
+        added, values = self.counts.contribute(rows), rows.context[self.role]
+        node = np.searchsorted(self.cuts, values) * self.counts.layout().nodes + added.node
+        return attrs.evolve(added, node=np.where(np.isnan(values), -1, node))
+
+
+@attrs.frozen(eq=False)
 class Multiples:
     """Counts the rows whose time lies between 0 and `below`, then those whose time is a multiple of each tick too."""
 

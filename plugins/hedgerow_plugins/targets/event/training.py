@@ -39,6 +39,7 @@ _SUMMARY_SHARE = 0.015
 _ADJUSTING = 4  # With no learner to pay for, the summary takes this many times as much.
 _LEAST_SLOPE = 0.01  # Adjusting keeps the order of the risks.
 _SPREAD = 0.6  # The exposure explains the rest of the events' spread.
+_TAIL = 0.8  # This sets the clip on an event's gradient. A tighter one blunts the ranking where events are rare.
 _FEWEST_EVENTS = 2.5  # There must be this many per standard deviation of their count's noise.
 
 
@@ -152,7 +153,7 @@ def _as_counts(summary: TargetSummary) -> TargetSummary:
         mean=np.array([rate]),
         spread=spread,
         median=0.0,
-        tail=max(size / each / spread / 2, 1.0),
+        tail=max(_TAIL * size / each / spread, 1.0),
         zeros=1 - rate,
         is_count=True,
         exposure=rate,

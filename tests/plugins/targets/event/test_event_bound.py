@@ -9,6 +9,8 @@ TEST = table(20_000, seed=1)
 QUANTILES = 100 * (-math.log(0.9) / TEST.hazard.to_numpy()) ** (1 / SHAPE)
 ANY = {"use": "survival", "censoring": "any"}
 
+pytestmark = pytest.mark.filterwarnings("ignore:on this table")
+
 
 @pytest.fixture(scope="module")
 def model():
@@ -59,6 +61,14 @@ def test_the_bound_holds_within_groups_that_the_model_gets_wrong(model):
     )
     overall, within = (risk(men, 3 * low).mean() for low in lows)
     assert overall > 0.13 and within < 0.115
+
+
+@pytest.mark.parametrize("epsilon", [2.0, math.inf])
+def test_the_bound_holds_in_a_group_that_is_followed_for_longer(model, epsilon):
+    frame = table(20_000, 2, 30)
+    frame.loc[frame.sex == "F", "died"], frame["time"] = 1, frame.time.where(frame.sex == "M", frame.true)
+    fitted = model.calibrate(frame, within=["sex"], new_users=True, privacy={"epsilon": epsilon, "noise_seed": 0})
+    assert risk(TEST, fitted.predict_interval(TEST)[:, 0])[TEST.sex == "F"].mean() < 0.107
 
 
 @pytest.mark.parametrize("follow_up", [100, 25])

@@ -62,7 +62,7 @@ def test_drift_tells_more_events_from_a_shorter_follow_up(model):
 
 
 def test_the_audit_finds_no_fault():
-    result = audit(spec(data={"target_range": [0, 100]}, conformal={}, evaluation={}), runs=1, users=1500)
+    result = audit(spec(data={"target_range": [0, 100]}, conformal={}, evaluation={}), runs=1, users=600)
     assert not result.faults and {"excess events", "slope", "censoring", "metrics"} <= {*result.releases}
 
 

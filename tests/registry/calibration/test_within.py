@@ -166,6 +166,12 @@ def test_a_small_or_unseen_group_gets_full_sets_and_is_named(epsilon):
         assert np.isinf(answers(predictor, new)[:, 1]).tolist() == [False, True, True, True]
 
 
+def test_a_private_evaluation_warns_of_none_of_its_rows():
+    with pytest.warns(HedgerowWarning, match="some groups") as caught:
+        fit(table(4000, 0), "value", [{"age": [21]}], evaluation={})
+    assert not [each for each in caught if "rows, since" in str(each.message)]
+
+
 def test_evaluation_gives_the_coverage_of_each_group():
     predictor, rows = calibrated(table(2000, 0)), TEST.assign(sex=TEST.sex.mask(TEST.index < 9, "X"))
     figures = predictor.evaluate(rows.x, rows.value, within=rows)["by"]
@@ -260,6 +266,16 @@ def test_a_model_is_calibrated_again_within_other_columns(epsilon):
     rates = by_group(holds(model.predict_interval(test), test.value), test, ["region", "age_band"])
     assert len(rates) == 7 and rates.min() > 0.88 and rates.mean() < 0.95
     assert model.calibrate(rows, within=[]).predict_interval(TEST[["x", "sex"]]).shape == (len(TEST), 2)
+
+
+@pytest.mark.parametrize("within", [[], ["sex"]])
+def test_a_bound_on_a_time_to_event_is_the_same_in_onnx(within, tmp_path):
+    rows = table(6000, 0).assign(days=lambda rows: np.exp(rows.value / 3).clip(0, 20), ill=np.arange(6000) % 3 > 0)
+    data = {"target": "days", "event": "ill", "features": FEATURES}
+    model = hedgerow.build({"data": data, "privacy": budget(2), "conformal": {"within": within}}).fit(rows)
+    model.to_onnx(tmp_path / "model.onnx")
+    ends = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(["lower", "upper"], model.onnx_inputs(rows))
+    assert np.column_stack(ends) == pytest.approx(model.predict_interval(rows), abs=1e-3) and np.std(ends[0]) > 0.1
 
 
 def test_sites_cover_their_groups_together(tmp_path):

@@ -95,9 +95,13 @@ def _calibrated_outputs(
     scorer = calibration.scorer
     if further := traits.Thresholds.of(calibration.thresholds).outputs:
         raise NotExportable(calibration.thresholds, f"it gives {', '.join(further)}")
+    outputs = predictions
     if model.schema.further:
-        raise NotExportable(scorer.score, "it reads a target of several columns")
-    outputs = predictions.columns(*scorer.columns(model.predictor)) if scorer.for_numbers else predictions
+        blank = model.predictor.predict(features := np.zeros((1, len(model.schema.features)), np.float32))
+        if scorer.for_numbers and scorer.intervals(scorer.cases(blank, features, {}), np.zeros((1, 1))).ndim > 2:
+            raise NotExportable(scorer.score, "it gives an interval for each of the target's several columns")
+    elif scorer.for_numbers:
+        outputs = predictions.columns(*scorer.columns(model.predictor))
     if traits.Score.of(scorer.score).reads_logits:
         outputs = onnx_op("Log", onnx_op("Max", outputs, 1e-300))
     if (constant := _constant_thresholds(model, calibration)) is None:

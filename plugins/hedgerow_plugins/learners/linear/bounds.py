@@ -16,7 +16,8 @@ _TIGHTEST, _LOOSEST = 0.5, 50.0  # A row keeps its full weight up to between the
 _INFORMATIVE = 2.5  # Under a curved link, the most informative rows have this many times a typical one's curvature.
 _EVENT_CURVATURE, _MOST_EVENTS = 1.2, 3.0  # Few rows are expected to have more events, and none is followed for more.
 _CLASS_GRADIENTS = 0.65, 1.3  # These are the typical squared bounds on the gradient, for two classes and for more.
-_CLIPPED = 2.0  # The bound on scores clips about this many users per standard deviation of their sum's noise.
+_CLIPPED = 2.0  # The bound on scores clips about this many users per standard deviation of their sum.
+_FAR = 10.0  # With a long tail, that bound is about this many times a typical score.
 _VISIBLE = 4.5  # A count is read only if it is this many times its noise.
 _TAILS = 0.4, 0.6  # This power of a score's length has an exponential tail: under a curved link, and under none.
 
@@ -82,7 +83,8 @@ class ScoreBound:
     def of(cls, problem: Problem, limits: Limits, terms: int, score_noise: float) -> Self:
         """A first guess, from the target's summary."""
         summary, reach, margins = problem.summary, limits.reach, problem.level[None]
-        tail = _CLIPPED * score_noise, _TAILS[problem.is_linear]
+        error = float(np.sqrt(score_noise**2 + summary.users / terms / _FAR**2))  # This is in units of the bound.
+        tail = _CLIPPED * error, _TAILS[problem.is_linear]
         if problem.classes or problem.hazards:
             most = reach * summary.row_cap * (limits.longest if problem.hazards else 1)
             return cls(reach * summary.row_cap**0.5, reach, most, *tail, 1.0)

@@ -68,7 +68,7 @@ class _Newton:
             steps = max(min(steps, rounds // (stages + 2)), 1)
         if stages == 1:  # No count shows the scores' tail, so its bound must be loose.
             self.bound = attrs.evolve(self.bound, value=min(2 * self.bound.value, self.bound.most))
-        tilt = 1 + _TILT * (min(blur, 1) if steps > 1 else max(1 - 1 / self.limits.evenness, 0) / 2)
+        tilt = 1 + _TILT * (min(blur, 1) if steps > 1 else max(1 - 1 / self.limits.evenness, 0))
         earlier = {of: share for of, share in _EARLIER.items() if of != "lengths" or self.bound.least < self.bound.most}
         parts = np.geomspace(1, _GROWTH, stages - 1)
         for part in parts / parts.sum() / tilt:

@@ -1,9 +1,14 @@
 """Under privacy, the intervals of `linear` hold the truth as often as they say."""
 
+import attrs
 import numpy as np
 import pytest
 
 import hedgerow
+from hedgerow_core import Query, Release
+from hedgerow_core.privacy.store import Secret
+from hedgerow_plugins.learners.linear.equation import EquationSums
+from hedgerow_plugins.parts import clipped_sum
 from samples import OFF
 
 pytestmark = pytest.mark.filterwarnings("ignore::hedgerow_core.HedgerowWarning")
@@ -107,3 +112,23 @@ def test_many_classes_are_learned_by_short_steps_where_noise_blurs_the_hessian()
         for privacy in ({"epsilon": 1.0, "delta": 1e-5, "noise_seed": 0}, OFF)
     )
     assert noisy > exact - 0.015
+
+
+@pytest.mark.parametrize("loss", ["hazards", "poisson"])
+def test_a_user_who_comes_first_moves_no_sum_by_more_than_its_sensitivity(loss, monkeypatch):
+    asked, contribute = {}, EquationSums.contribute
+
+    def noting(statistic, rows):
+        asked[statistic.of] = statistic, rows
+        return contribute(statistic, rows)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(EquationSums, "contribute", noting)
+        fit(loss, table(loss, 3000, 0), 0)
+    assert len(asked) >= 4
+    for statistic, rows in asked.values():
+        query = Query(statistic, Release("sums", "train", noise_multiplier=1.0), 0)
+        rows.features[0], rows.target[0] = [6, -6, 6], 1
+        fewer = attrs.evolve(rows.take(slice(1, None)), user=rows.user[:-1])
+        more, less = (clipped_sum(each.take(slice(None)), query, Secret()) for each in (rows, fewer))
+        assert 0 < np.linalg.norm((more - less).astype(float)) <= query.layout.sensitivity

@@ -65,19 +65,22 @@ def aligned(lines: dict[str, str]) -> str:
 
 
 def trained(model: ModelContents) -> str:
-    schema, offered = model.schema, traits.Predictor.of(model.predictor)
+    adjustment = getattr(model.predictor, "adjustment", "")
+    predictor = getattr(model.predictor, "predictor", model.predictor) if adjustment else model.predictor
+    schema, offered = model.schema, traits.Predictor.of(predictor)
     if offered.coefficients is not None:
         what = "A proportional hazards model" if schema.further else "A linear model"
         what += "" if schema.further else f" with {model._registry.describe(offered.loss)},"
     elif (forest := offered.forest) is None:
-        what = f"A model of {model._registry.describe(model.predictor)},"
+        what = f"A model of {model._registry.describe(predictor)},"
     else:
         what = _counted(len(forest.trees), "boosted tree")
     describe = traits.Target.of(model.kind).describe
     outcome = f": {describe(schema)}" if describe else ""
     outcome += "".join(f", in proportion to {column.name!r}" for column in schema.context.get(EXPOSURE, ()))
     targets = " and ".join(repr(column.name) for column in schema.targets)
-    return f"{what} on {_counted(len(schema.features), 'feature')}, to predict {targets}{outcome}."
+    moved = f" Its predictions were adjusted to later rows by {adjustment}." if adjustment else ""
+    return f"{what} on {_counted(len(schema.features), 'feature')}, to predict {targets}{outcome}.{moved}"
 
 
 def effects(model: ModelContents) -> str:

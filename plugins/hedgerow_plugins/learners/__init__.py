@@ -34,6 +34,7 @@ def hedgerow_statistics() -> Plugins:
     from hedgerow_plugins.learners.linear.equation import EquationSums
     from hedgerow_plugins.learners.linear.exact import Census, LikelihoodSums, RiskRows
     from hedgerow_plugins.learners.linear.learner import OnErrors
+    from hedgerow_plugins.learners.linear.scales import WindowCounts
 
     return {
         "fit": MeanError,
@@ -50,5 +51,6 @@ def hedgerow_statistics() -> Plugins:
         "likelihood_sums": LikelihoodSums,
         "census": Census,
         "risk_rows": RiskRows,
+        "window_counts": WindowCounts,
         "on_errors": OnErrors,
     }

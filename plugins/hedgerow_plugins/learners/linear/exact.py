@@ -108,7 +108,7 @@ class Census:
     features: int
 
     def layout(self) -> Layout:
-        return Layout(1.0, self.features + 2, resolution=1, exact_only=True, summed=True)
+        return Layout(1.0, self.features + 2, resolution=2**28, exact_only=True, summed=True)
 
     def contribute(self, rows: Rows) -> Contribution:
         held, missing = row_weights(rows, np.inf) > 0, np.zeros(self.features)
@@ -134,11 +134,17 @@ class RiskRows:
         return Contribution(np.column_stack([*leading, rows.features]))
 
 
+def _typical(problem: Problem) -> tuple[float, float]:
+    """A large gradient, and a row's Hessian. With exposure, even a constant target has gradients."""
+    gradient, curvature = problem.loss.scales(problem.summary)
+    return max(gradient, curvature * problem.scale), curvature
+
+
 def _likelihood(problem: Problem, population: Population, rows: float) -> Callable[[Floats, Need, int], Sums]:
     """The sums at some weights, both for the standardised terms."""
     design, basis, size = problem.design, contrasts(len(problem.level)), problem.start.size
     standardising = design.standardising()
-    unit, curvature = (each * problem.summary.rows / rows for each in problem.loss.scales(problem.summary))
+    unit, curvature = (each * problem.summary.rows / rows for each in _typical(problem))
     centring = np.kron(design.deviations[:, None] * standardising, np.eye(basis.shape[1]))
 
     def sums(weights: Floats, need: Need, stride: int) -> Sums:
@@ -191,7 +197,7 @@ def _partial_likelihood(problem: Problem, population: Population) -> Callable[[F
 def fit_exactly(problem: Problem, population: Population, rows: float, users: float) -> Estimate:
     """The estimate from this many `rows` of this many `users`. Predictions use it too, unless it is unstable."""
     sums = _partial_likelihood(problem, population) if problem.hazards else _likelihood(problem, population, rows)
-    gradient, curvature = problem.loss.scales(problem.summary)
+    gradient, curvature = _typical(problem)
     weight, start, size = problem.summary.rows / rows, problem.start.ravel(), problem.start.size
     dispersion = weight * (1.0 if problem.classes or problem.hazards else (gradient / 2.4) ** 2 / curvature)
     newton, stride = _Newton(problem, population, sums, dispersion), int(rows / (_SAMPLE * size))
@@ -204,10 +210,10 @@ def fit_exactly(problem: Problem, population: Population, rows: float, users: fl
     if 1 < users < rows and not problem.hazards:  # This is the usual correction for few clusters.
         covariance *= users / (users - 1) * (rows - 1) / max(rows - kept.sum(), 1)
     running = not problem.is_linear and np.abs(step).max() > _RUNNING
-    unknown = np.column_stack([np.eye(size)[:, ~kept | (users <= kept.sum())], step * running])
 
     summary, applied, count = problem.summary, value, kept.sum() / problem.start.shape[1]
     informative = users * (1 - float(summary.mean.max()) if problem.classes else 1 - summary.zeros)
+    unknown = np.column_stack([np.eye(size)[:, ~kept | (users <= kept.sum() or informative < 0.9)], step * running])
     few = informative < _USERS_PER_WEIGHT * count
     prior = count / (0.5 if problem.is_linear else 4.0) if few else _WEAK_PRIOR
     if running or users < 3 * count:

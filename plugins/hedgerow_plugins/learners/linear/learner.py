@@ -35,6 +35,7 @@ from hedgerow_plugins.learners.linear.exact import Census, fit_exactly
 from hedgerow_plugins.learners.linear.model import LinearModel, reported
 from hedgerow_plugins.learners.linear.noisy import fit_noisily
 from hedgerow_plugins.learners.linear.problem import Estimate, Problem, contrasts
+from hedgerow_plugins.learners.linear.scales import measure_scales
 from hedgerow_plugins.learners.linear.terms import SLOPE, Design
 from hedgerow_plugins.parts import (
     Head,
@@ -108,10 +109,10 @@ class Linear:
 
         census: list[float] = []
         if not users.private:
-            census = users.ask(Census(len(distributions)), 0.0, "row count").total.ravel().tolist()
+            census = users.ask(Census(len(distributions)), 0.0, "row count").total.ravel().round().tolist()
         missing = census or [each.missing for each in distributions]
-        design, offset = Design.of(schema.features, distributions, missing), weighting.offset(loss, summary)
-        level = loss.start(summary)
+        design = Design.of(schema.features, distributions, missing, measure_scales(users, distributions, summary.users))
+        level, offset = loss.start(summary), weighting.offset(loss, summary)
         start: Floats = np.zeros((len(design.chosen), len(level)))
         start[0] = level - np.log(summary.exposure)
         if earlier and users.private:  # Without noise, the answer does not depend on where the search starts.

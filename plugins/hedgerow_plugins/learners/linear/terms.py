@@ -11,8 +11,6 @@ from hedgerow_plugins.parts import kernel
 
 SLOPE, MISSING = -1, -2  # The level of any other term is the position of its category.
 _SEEN = 3.5  # Missing values get a term if their count is this many times its noise.
-_TAIL = 0.2  # A hidden tail is taken to lie at this part of the range.
-_CLEAR = 2.5  # A bin whose count is under this many times its noise would only blur a feature's spread.
 
 
 @attrs.frozen(eq=False)
@@ -131,16 +129,19 @@ class Design:
 
     @classmethod
     def of(
-        cls, columns: tuple[Column, ...], distributions: Sequence[FeatureDistribution], missing: Sequence[float]
+        cls,
+        columns: tuple[Column, ...],
+        distributions: Sequence[FeatureDistribution],
+        missing: Sequence[float],
+        scales: Floats,
     ) -> "Design":
-        """From the features' histograms, and their counts of `missing` values. Empty terms are left out."""
-        centres, dropped, rows, start = np.zeros(len(columns)), [], [(0, 0.0, 1.0)], 1
+        """From the features' histograms, counts of `missing` values and `scales`. Empty terms are left out."""
+        dropped, rows, start = [], [(0, 0.0, 1.0)], 1
         for j, (column, seen) in enumerate(zip(columns, distributions, strict=True)):
             counts = np.append(np.maximum(seen.counts, seen.noise), missing[j] * (missing[j] > _SEEN * seen.noise))
             shares = counts / (counts.sum() or 1.0)
             if column.categories is None:
-                centres[j], deviation = _moments(seen, column)
-                rows.append((start, 0.0, deviation))
+                rows.append((start, 0.0, scales[j, 1]))
                 shares = np.array([0.0, shares[-1]])
             else:
                 dropped.append(start + int(shares.argmax()))
@@ -148,7 +149,7 @@ class Design:
             rows += [each for each in indicators if each[1] and each[0] not in dropped[-1:]]
             start += len(shares)
         chosen, means, deviations = np.transpose(rows)
-        return cls(Terms(columns, centres), chosen.astype(np.int64), tuple(dropped), means, deviations)
+        return cls(Terms(columns, scales[:, 0].copy()), chosen.astype(np.int64), tuple(dropped), means, deviations)
 
     @property
     def is_slope(self) -> Bools:
@@ -165,17 +166,3 @@ class Design:
         whole = np.zeros((len(self.terms.levels), *weights.shape[1:]))
         whole[self.chosen] = weights
         return whole
-
-
-def _moments(seen: FeatureDistribution, column: Column) -> tuple[float, float]:
-    counts = np.where(seen.counts > _CLEAR * seen.noise, seen.counts, 0.0)
-    edges = np.clip(seen.edges.astype(np.float64), *column.bounds)
-    middles, widths = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
-    if seen.discrete:
-        middles = (seen.edges[1:].astype(np.float64) + seen.edges[:-1]) / 2
-    counts = counts if counts.any() else widths + 1e-300
-    mean = float(np.average(middles, weights=counts))
-    variance = float(np.average((middles - mean) ** 2 + widths**2 / 12, weights=counts))
-    if counts.max() > counts.sum() / 2:  # Most of such a feature's variance may come from a tail that noise hides.
-        variance += float(_TAIL * np.ptp(edges)) ** 2 * min(seen.noise / counts.sum(), 0.1)
-    return mean, variance**0.5 or 1.0

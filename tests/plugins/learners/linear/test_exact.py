@@ -97,6 +97,16 @@ def test_the_unit_of_sample_weights_changes_no_interval(unit):
     assert_equal(fit("squared", TABLE.assign(size=TABLE["size"] * unit), sample_weight="size"), theirs)
 
 
+def test_one_missing_value_is_seen_among_heavy_weights():
+    rows = TABLE.assign(size=TABLE["size"] * 300, a=TABLE["a"].mask(TABLE.index == 0))
+    assert "a is missing" in fit("squared", rows, sample_weight="size").coefficients
+
+
+def test_a_constant_count_still_has_errors_where_exposure_varies():
+    theirs = sm.GLM(np.full(len(TABLE), 3), design(TABLE), FAMILIES["poisson"], exposure=TABLE["size"])
+    assert_equal(fit("poisson", TABLE.assign(poisson=3), exposure="size"), theirs.fit(cov_type="HC0"))
+
+
 def test_hazards_equal_cox_with_tied_times():
     theirs = sm.PHReg(TABLE["days"], design(TABLE)[:, 1:], TABLE["died"]).fit()
     found = fit("days", event="died").coefficients

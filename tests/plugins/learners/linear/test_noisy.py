@@ -80,6 +80,15 @@ def test_a_found_range_does_not_cut_a_features_tail():
     assert np.diff(model.predict({"a": [300.0, 400.0]})) == pytest.approx(5, rel=0.05)
 
 
+@pytest.mark.parametrize(("shift", "low", "high"), [(0, -1e4, 1e4), (200, 0, 1000)])
+def test_a_loose_range_costs_little(shift, low, high):
+    rows = table("logistic", 4000, 0)
+    features = {name: {"min": -6, "max": 6} for name in NAMES} | {"a": {"min": low, "max": high}}
+    loose, tight = fit("logistic", rows | {"a": rows["a"] + shift}, 0, features=features), fit("logistic", rows, 0)
+    assert np.ptp(loose.coefficients["a"]["interval"]) < 1.3 * np.ptp(tight.coefficients["a"]["interval"])
+    assert np.abs(misses([loose])).max() < 3
+
+
 def test_many_users_pay_little_for_privacy():
     rows = table("logistic", 20_000, 0)
     noisy, exact = (np.ptp(fit("logistic", rows, 0, each).coefficients["a"]["interval"]) for each in (1.0, None))

@@ -116,7 +116,8 @@ def allowance(model: ModelContents) -> str:
     """What the coefficients' intervals allow for."""
     noisy = any(release.stage == "train" for release in model.privacy.releases)
     causes = ["sampling", *["several rows per user"] * bool(model.schema.user), *["the added noise"] * noisy]
-    return f"Each range is a 95% interval, which allows for {' and for '.join(causes)}."
+    weighted = " Rows with unusual features count for less, which moves an effect that is not linear." * noisy
+    return f"Each range is a 95% interval, which allows for {' and for '.join(causes)}.{weighted}"
 
 
 def effect_texts(value: float, interval: Iterable[float], ratio: bool) -> tuple[str, str]:

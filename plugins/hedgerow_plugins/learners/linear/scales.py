@@ -11,8 +11,8 @@ from hedgerow_plugins.parts import row_weights
 _CLEAR = 2.5  # A bin whose count is under this many times its noise would only blur a feature's spread.
 _TAIL = 0.2  # A tail that noise hides is taken to lie at this part of the range.
 _CROWDED = 0.9  # A number is counted again in finer bins if two of its bins hold this part of the users.
-_BINS, _ZOOMS = 32, 2
-_SIGNAL, _MOST_SHARE = 40, 0.02  # Such a count aims for this many users per deviation, for at most this share.
+_BINS, _ZOOMS = 12, 3
+_SIGNAL, _MOST_SHARE = 80, 0.02  # Such a count aims for this many users per deviation, for at most this share.
 _SPARE_ROUNDS = 6  # With no more round trips left than this, nothing is counted again.
 
 
@@ -68,7 +68,8 @@ def _crowded(column: Column, edges: Floats, counts: Floats, noise: float, users:
 
 def _moments(edges: Floats, counts: Floats, noise: float, hidden_tail: float = 0.0) -> tuple[float, float]:
     middles, widths = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
-    counts = np.where(counts > _CLEAR * noise, counts, 0.0)
+    clear = np.pad(counts > _CLEAR * noise, 1)  # A lone bin must stand higher, since noise makes such bins.
+    counts = counts * (clear[1:-1] & (clear[2:] | clear[:-2] | (counts > 2 * _CLEAR * noise)))
     counts = counts if counts.any() else widths + 1e-300
     mean = float(np.average(middles, weights=counts))
     variance = float(np.average((middles - mean) ** 2 + widths**2 / 12, weights=counts))

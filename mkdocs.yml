@@ -39,7 +39,10 @@ nav:
       - how-to/users.md
       - how-to/budget.md
       - how-to/costs.md
+      - how-to/survival.md
+      - how-to/linear.md
       - how-to/sets.md
+      - how-to/distributions.md
       - how-to/decisions.md
       - how-to/evaluate.md
       - how-to/explain.md

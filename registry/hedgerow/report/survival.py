@@ -40,7 +40,7 @@ def survival_curves(curves: Sequence[Curve], schema: Schema) -> h.Element:
                 [h.circle(cx=_x(time), cy=_y(value), r=3) for time, value in zip(times, observed, strict=True)],
             ]
 
-    ranks = ["All rows"] if len(curves) == 1 else ["Lowest risk", *["Middle"] * (len(curves) - 2), "Highest risk"]
+    ranks = ["Lowest risk", *["Higher"] * (len(curves) - 2), "Highest"] if len(curves) > 1 else ["One band"]
     labels = [f"{rank} ({curve['share'][0]:.0%})" for rank, curve in zip(ranks, curves, strict=True)]
     caption = [
         "The share who have not had the event (up) by each value of ",

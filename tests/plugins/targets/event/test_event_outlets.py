@@ -28,9 +28,9 @@ def model():
 
 def test_onnx_gives_the_hazard_and_the_bound(model, tmp_path):
     model.to_onnx(tmp_path / "model.onnx")
-    hazards, ends = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, model.onnx_inputs(TEST))
+    hazards, *ends = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, model.onnx_inputs(TEST))
     assert hazards == pytest.approx(model.predict(TEST), rel=1e-5)
-    assert ends == pytest.approx(model.predict_interval(TEST), rel=1e-4)
+    assert np.column_stack(ends) == pytest.approx(model.predict_interval(TEST), rel=1e-4)
 
 
 def test_an_export_to_xgboost_is_a_cox_model_that_keeps_its_baseline(model, tmp_path):

@@ -14,6 +14,7 @@ from hedgerow.drift.baseline import Baseline
 from hedgerow.drift.coverage import evidence_against
 from hedgerow.drift.features import moved_features
 from hedgerow_core import Column, FeatureDistribution, Rows
+from hedgerow_plugins.growers.smooth.survey import _pooled
 
 FEATURES = {"x": {"min": -5, "max": 5}, "cost": {"min": 0, "max": 1000}, "job": {"categories": ["a", "b", "rare"]}}
 DATA = {"target": "y", "target_range": [-12, 12], "features": FEATURES}
@@ -252,7 +253,7 @@ def test_pooled_counts_have_the_noise_that_they_state():
         for starts in ([0, 4, 8], [0, 2, 4, 8], range(9)):
             counts = np.add.reduceat(truth, starts) + rng.normal(0, 5, len(starts)) + spoilt * (kept is None)
             latest = FeatureDistribution.of(column, np.float32(starts[1:-1]), counts, 5.0)
-            kept = latest.pooled(kept) if kept else latest
+            kept = _pooled(latest, kept) if kept else latest
         return kept
 
     errors = np.array([np.append((each := pooled()).counts, each.missing) - truth for _ in range(1500)])

@@ -3,7 +3,7 @@
 import attrs
 import numpy as np
 
-from hedgerow_core import Floats, Population, Predictor, TargetSummary
+from hedgerow_core import Floats, Population, Predictor, Statistic, TargetSummary
 from hedgerow_plugins.targets.event.hazards import Baseline, Hazards
 from hedgerow_plugins.targets.event.statistics import (
     CURVATURE_WEIGHT,
@@ -72,7 +72,7 @@ class NoisyBaseline:
         knots = _knots(edges, counts, sigma, int(intervals), tick)
         # Under this first baseline no row expects more than a length of 1.
         first = Fitted(Baseline.of(knots, np.full(len(knots) - 1, (len(knots) - 1) ** -0.5)), tick)
-        questions = [
+        questions: list[tuple[Statistic, float]] = [
             (TimeCounts(knots[1:], self._row_cap), self._share(*_EVENT_SHARES)),
             (ExpectedEvents(first, 1.0, self._row_cap), self._share(*_EXPECTED_SHARES)),
         ]
@@ -138,7 +138,7 @@ class NoisyBaseline:
         if not len(ticks):
             return 0.0
         answer = self._population.ask(Multiples(ticks, float(edges[-2]), self._row_cap), share, "times", PURPOSE)
-        rows, *multiples = answer.total.ravel()
+        rows, *multiples = answer.total.ravel().tolist()
         return float(ticks[np.array(multiples) > max(_ROUNDED * rows, _SURE * answer.sigma)].max(initial=0))
 
     def _expect(self, share: float, reach: float) -> Floats:
@@ -169,7 +169,7 @@ class NoisyBaseline:
         model = self.model
         most = min(max(self._tolerated(share), 1.0), _LONGEST)
         answer = self._population.ask(SlopeSums(model, centres, reach, most, self._row_cap), share, "slope", PURPOSE)
-        gradient, curvature = answer.total.ravel()
+        gradient, curvature = answer.total.ravel().tolist()
         curvature = reach * max(curvature, answer.sigma) / CURVATURE_WEIGHT
         step = float(np.clip(gradient * curvature / (curvature**2 + (answer.sigma / _SLOPE_PRIOR) ** 2), *_SLOPE_STEPS))
         baseline = Baseline.of(model.baseline.times, model.baseline.increments * np.exp(-step * centres))

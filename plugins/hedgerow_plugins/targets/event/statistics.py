@@ -88,6 +88,7 @@ class TimeCountsBy:
 
     def contribute(self, rows: Rows) -> Contribution:
         added, values = self.counts.contribute(rows), rows.context[self.role]
+        assert added.node is not None
         node = np.searchsorted(self.cuts, values) * self.counts.layout().nodes + added.node
         return attrs.evolve(added, node=np.where(np.isnan(values), -1, node))
 

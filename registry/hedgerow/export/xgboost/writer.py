@@ -75,7 +75,7 @@ def to_xgboost(model: ModelContents, path: PathLike) -> None:
 
 
 def _labels(schema: Schema) -> dict[str, Any]:
-    labels = {
+    labels: dict[str, Any] = {
         "target": schema.target.name,
         "features": [column.name for column in schema.features],
         "classes": schema.classes,

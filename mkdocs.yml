@@ -5,6 +5,8 @@ theme:
   font: false  # Readers fetch nothing from other hosts.
   features: [navigation.sections, navigation.footer, content.code.copy, search.highlight]
 
+extra_css: [site.css]
+
 markdown_extensions:
   - tables
   - toc: { permalink: true, toc_depth: 3 }

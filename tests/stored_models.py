@@ -34,6 +34,11 @@ FURTHER = {
     "decision": (YES_NO, {"decision": {"positive": "yes", "recall": 0.9}, "evaluation": {}}),
     "risk": (COLOUR, {"conformal": {"calibrator": {"use": "risk", "loss": "class_cost"}}}),
     "online": (PAY, {"conformal": {"calibrator": "online"}}),
+    # Version 3 adds these.
+    "within": (YES_NO, {"conformal": {"within": ["job", {"age": [40]}]}, "evaluation": {}}),
+    "upper": (PAY, {"conformal": {"side": "upper"}}),
+    "linear": (YES_NO, {"model": "linear", "conformal": {}}),
+    "event": (PAY | {"event": {"column": "colour", "is": ["red", "green"]}}, {"conformal": {}}),
 }
 
 
@@ -77,6 +82,9 @@ def examples():
     for name, (target, sections) in FURTHER.items():
         whole = {"data": target | {"features": FEATURES}, "privacy": PRIVATE, "model": SMALL} | sections
         yield name, hedgerow.build(whole).fit(table(3000)), inputs
+    plain = hedgerow.build(spec("smooth")).fit(table(1500))
+    for adjust in ("platt", "venn_abers"):
+        yield adjust, plain.calibrate(table(1500, seed=2), adjust=adjust, privacy=PRIVATE), inputs
     rng = np.random.default_rng(0)
     prob, values = rng.dirichlet([1, 1, 1], 412).round(6), rng.normal(size=(2, 42)).round(3)
     labels = (prob.cumsum(axis=1)[:, :2] < rng.random((412, 1))).sum(axis=1)

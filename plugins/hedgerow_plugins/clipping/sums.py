@@ -73,8 +73,8 @@ def _sum(rows: Rows, query: Query, noise_key: Secret) -> Ints:
     if not len(rows):
         return np.zeros(layout.shape, np.int64)
     if layout.summed:
-        total = query.statistic.contribute(rows).values / layout.unit
-        return np.asarray(np.rint(total), np.int64).reshape(layout.shape)
+        own = query.statistic.contribute(rows).values / layout.unit
+        return np.asarray(np.rint(own), np.int64).reshape(layout.shape)
     if layout.products:
         return np.asarray(sum(_product_sum(chunk, query, noise_key) for chunk in kept_parts(rows, _CHUNK, len(rows))))
     rows.cache.pop(kept_parts, None)  # products come in runs, and their parts hold a second copy of the bins

@@ -17,7 +17,7 @@ def export(model: Path, /, *, output: Annotated[Path, Parameter(alias="-o")], un
     model
         A file from `hedgerow fit`.
     output
-        The file to write: .onnx, with sets, intervals and decisions; .csv, .csv.gz or .parquet; else XGBoost's .json.
+        The file to write: .onnx for ONNX; .csv, .csv.gz or .parquet for a linear model's tariff; .json for XGBoost.
     uncalibrated
         Leave sets, intervals and decisions out of an ONNX file.
     """

@@ -194,7 +194,7 @@ def test_an_imported_model_is_calibrated(classes, privacy):
     ("options", "cause"),
     [
         ({"booster": "gblinear"}, "gblinear"),
-        ({"objective": "survival:cox"}, "survival:cox"),
+        ({"objective": "binary:hinge"}, "binary:hinge"),
         ({"objective": "reg:quantileerror", "quantile_alpha": [0.1, 0.9]}, "several targets"),
         ({"missing": 0}, "missing=0"),
     ],

@@ -18,6 +18,7 @@ _MOST_GROUPS = 1000
 _NOISY_STEP = 3  # Under privacy, censoring is counted at every third quantile of the follow-up.
 _ALPHA = 0.1  # The horizon is chosen for this rate of misses. Any horizon is valid at any rate.
 _MARGIN = 1.0  # A threshold misses fewer users than it may, by about this many deviations of a count here.
+_GROUP_MARGIN = 2  # A group's threshold has less budget, and so this many times the margin.
 _LEVELS = np.geomspace(1e-3, 0.99, 64)
 _NUDGE = 1e-9  # This keeps rounding from lifting a bound past the time whose score is the threshold.
 
@@ -116,7 +117,8 @@ def _dropout(population: Population, model: Hazards) -> Baseline:
     cumulative = np.append(0.0, -np.cumsum(np.log1p(-np.clip(lost, -0.5, 0.999))))
     # Noise may make it fall, and the mean of its two monotone envelopes is not biased upwards.
     cumulative = (np.maximum.accumulate(cumulative) + np.minimum.accumulate(cumulative[::-1])[::-1].clip(0)) / 2
-    margins = (1 + _MARGIN * answer.sigma) * np.exp(cumulative) / max(at_risk[0], 1)
+    parts = max((_GROUP_MARGIN * (len(cuts) + 1) for cuts in columns.values()), default=1)
+    margins = parts * (1 + _MARGIN * answer.sigma) * np.exp(cumulative) / max(at_risk[0], 1)
     count = 2 + int(np.argmax(_typical_bounds(model, knots[1:], _ALPHA - margins[1:])))
     # Weights that are right for all users would count too few misses in a group that is censored less.
     least = min((_least_censored(each, len(knots), lost[: count - 1]) for each in groups), default=1.0)

@@ -21,7 +21,7 @@ from hedgerow_plugins.targets.event.statistics import log_hazards, observed
 
 _PURPOSE = "Measuring the model"
 _GRID = np.array([-7, -5, -4, -3, -2.5, *np.arange(-2, 2, 0.25), 2, 2.5, 3, 4, 6])  # Log hazards are counted on these.
-_BANDS_SHARE, _RISKS_PART = 0.12, 0.15
+_BANDS_SHARE, _RISKS_PART = 0.12, 0.3
 _FINER = 500, 2000, 8000  # Each of these numbers of users per deviation of noise adds to the bands and intervals.
 _DRAWS = 400
 
@@ -85,10 +85,10 @@ def measure(population: Population, predictor: Predictor, users: Answer, at: Any
     }
     asked = [(statistic, part * population.remaining) for statistic, part in questions.values()]
     tables = _Tables(
-        model, knots, at, dict(zip(questions, population.ask_all(asked, "metrics", _PURPOSE), strict=True))
+        model, edges, knots, at, dict(zip(questions, population.ask_all(asked, "metrics", _PURPOSE), strict=True))
     )
     constant = {"concordance": (0.5, 0.5, 0.5), "brier": _summary(tables.observed * (1 - tables.observed))}
-    by = questions, lambda answers, users: _Tables(model, knots, at, answers).metrics()
+    by = questions, lambda answers, users: _Tables(model, edges, knots, at, answers).metrics()
     return {"metrics": tables.metrics(), "constant": constant, "curves": tables.curves(), "by": by}
 
 
@@ -102,8 +102,9 @@ def _weighing(population: Population, model: Hazards) -> Any:
 class _Tables:
     """The noisy tables, followed along a first axis by others that noise and sampling could have given."""
 
-    def __init__(self, model: Hazards, knots: Floats, at: float, answers: Mapping[str, Answer]) -> None:
+    def __init__(self, model: Hazards, edges: Floats, knots: Floats, at: float, answers: Mapping[str, Answer]) -> None:
         self._model, self._knots, self._at, self._last = model, knots, at, int(np.searchsorted(knots, at))
+        self._limits = np.array([0.0, *model.risk(np.exp(edges), at), 1.0])
         errors = np.random.default_rng(0).standard_normal
         table, risks = answers["table"].total.reshape(-1, len(knots) + 1, 3), answers["risks"].total[:, 0]
         others = np.arange(_DRAWS)[:, None, None] > 0
@@ -115,7 +116,8 @@ class _Tables:
         self.observed = 1 - _survival(self._table.sum(axis=1))[:, self._last]
 
     def metrics(self) -> dict[str, tuple[float, float, float]]:
-        predicted = ratio(self._risks[..., 0].sum(axis=1), self._risks.sum(axis=(1, 2)))
+        sizes = self._table.sum(axis=(2, 3))
+        predicted = ratio((sizes * self._band_risks()).sum(axis=1), sizes.sum(axis=1))
         figures = {"concordance": self._concordance(), "brier": self._brier(), "predicted": predicted}
         found = {name: _summary(draws) for name, draws in (figures | {"observed": self.observed}).items()}
         return found | {"at": (self._at,) * 3}
@@ -136,7 +138,8 @@ class _Tables:
         return curves
 
     def _band_risks(self) -> Floats:
-        return ratio(self._risks[..., 0], self._risks.sum(axis=2)).clip(0, 1)
+        """Each band's mean risk, which must lie between the risks at its edges."""
+        return ratio(self._risks[..., 0], self._risks.sum(axis=2)).clip(self._limits[:-1], self._limits[1:])
 
     def _concordance(self) -> Floats:
         """Pairs within one band are ordered a third as well as those of neighbouring bands, as a smooth trend gives."""

@@ -25,7 +25,7 @@ from hedgerow_plugins.losses.classes import Logistic, Softmax
 from hedgerow_plugins.losses.means import Poisson
 from hedgerow_plugins.losses.values import Quantile, Squared
 
-_REACH = 1.2  # Under privacy, margins further from their centre than so many spreads weigh no more in the stretch.
+_REACH = 1.0  # Under privacy, margins further from their centre than so many spreads weigh no more in the stretch.
 _DAMPING = 0.8  # Amounts have errors nearly in proportion to their mean.
 
 

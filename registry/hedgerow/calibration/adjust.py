@@ -11,7 +11,7 @@ from hedgerow_plugins.adjusters.venn_abers import VennAbersModel, fit_steps
 
 ADJUSTMENTS = ("platt", "venn_abers")
 
-_SHARE = 0.5  # This part of the users fits the adjustment, and sets no threshold.
+_SHARE = 0.6  # This part of the users fits the adjustment, and sets no threshold.
 _GAP_ROUNDS = 2
 
 

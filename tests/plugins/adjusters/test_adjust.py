@@ -92,8 +92,8 @@ def test_each_user_weighs_the_same(adjust, epsilon):
 def test_platt_is_logistic_regression_on_users_who_set_no_threshold():
     model, rows = trained("two"), table("two", 3000, 2, 1.4)
     adjusted = model.calibrate(rows, adjust="platt", privacy=EXACT, calibrator="marginal")
-    stages = held_stages({"calibrate": 0.5, "adjust": 0.5})
-    fits = split_users(np.arange(3000, dtype=np.uint64), [0.5, 0.5], Secret.from_seed(0)) == stages.index("adjust")
+    stages = held_stages({"calibrate": 0.4, "adjust": 0.6})
+    fits = split_users(np.arange(3000, dtype=np.uint64), [0.6, 0.4], Secret.from_seed(0)) == stages.index("adjust")
     margins = logit(model.predict_proba(rows)[:, 1:])
     peer = LogisticRegression(C=1e9, tol=1e-10).fit(margins[fits], rows["y"][fits])
     prob = adjusted.predict_proba(rows)

@@ -89,9 +89,9 @@ class Absolute(Residual):
 
 @attrs.frozen
 class Signed(Residual):
-    """y - prediction. Each end is calibrated on its own at half of alpha, so it follows skew (Linusson et al. 2014).
+    """y - prediction. Each end is calibrated on its own at half of alpha, so it follows skew.
 
-    Its sorted values are also a predictive distribution (Vovk et al. 2018).
+    Its sorted values are also a predictive distribution (Vovk et al. 2020).
     """
 
     range: ClassVar = (-np.inf, np.inf)

@@ -6,18 +6,19 @@ import warnings
 from collections import defaultdict
 from unittest import mock
 
+import attrs
 import numpy as np
 
 import hedgerow
 import stored_models
 from hedgerow.discovery.registry import installed
-from hedgerow_plugins.adjusters.histograms import Histogram
 from hedgerow_plugins.backends.local import LocalStore
-from hedgerow_plugins.calibrators.source import OnOutputs
 from hedgerow_plugins.schedules.adaptive import Unclipped
 
 BUNDLED = {p.name: p.cls for p in installed().plugins if (p.kind, p.package) == ("statistic", "hedgerow")}
 SMOOTH, SMALL = {"trees": 12, "depth": 2}, stored_models.SMALL
+EVENT = {"target": "weight", "target_range": [0, 2], "event": {"column": "ill", "is": ["yes"]}}
+OPEN_EVENT = {"target": "weight", "event": "visits"}
 FITS = [
     ({"target": "visits", "features": {"age": "category"}}, math.inf, SMALL, {}),
     ({"target": "visits"}, 10, SMALL | {"grower": {"use": "greedy", "features_per_layer": 2}}, {}),
@@ -34,7 +35,19 @@ FITS = [
     (stored_models.COLOUR, math.inf, SMALL, {"calibrator": "risk"}),
     (stored_models.COLOUR, 10, SMALL, {"calibrator": "per_class", "cover": "user"}),
     (stored_models.YES_NO, 10, SMALL, {"calibrator": "online"}),
+    (stored_models.YES_NO, 1000, {"use": "linear"}, {"within": ["job", "weight"]}),
+    (stored_models.PAY, math.inf, {"use": "linear"}, {}),
+    (stored_models.PAY, 1000, {"use": "linear"}, {"score": "cqr"}),
+    (EVENT, 1000, {"use": "linear"}, {}),
+    (OPEN_EVENT, math.inf, {"use": "linear"}, {}),
+    (OPEN_EVENT, 1000, SMALL, {}),
 ]
+
+
+def _kinds(statistic):
+    """The class of a statistic, and those of any that it wraps."""
+    parts = (getattr(statistic, field.name) for field in attrs.fields(type(statistic)))
+    return {type(statistic)}.union(*(_kinds(part) for part in parts if type(part) in BUNDLED.values()))
 
 
 @functools.cache
@@ -45,8 +58,7 @@ def asked():
     def note(store, statistic, stage):
         if isinstance(statistic, Unclipped):
             note(store, statistic.gradients, stage)
-        inner = statistic.statistic if isinstance(statistic, OnOutputs) else statistic
-        for kind in {type(statistic), type(inner), type(inner.values if isinstance(inner, Histogram) else inner)}:
+        for kind in _kinds(statistic):
             seen[kind].append((statistic, stage, store.schema, store.blocks[stage][0].take(slice(30))))
 
     def noting_total(store, queries):

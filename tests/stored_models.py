@@ -38,7 +38,7 @@ FURTHER = {
     "within": (YES_NO, {"conformal": {"within": ["job", {"age": [40]}]}, "evaluation": {}}),
     "upper": (PAY, {"conformal": {"side": "upper"}}),
     "linear": (YES_NO, {"model": "linear", "conformal": {}}),
-    "event": (PAY | {"event": {"column": "colour", "is": ["red", "green"]}}, {"conformal": {}}),
+    "event": ({"target": "weight", "event": {"column": "ill", "is": ["yes"]}}, {"conformal": {}}),
 }
 
 

@@ -173,7 +173,7 @@ class _Newton:
     def _spreads(self) -> Floats:
         """The standard deviations of the standardised terms."""
         moments = self.curvature.moments
-        return np.sqrt(np.maximum(np.diag(moments) - moments[0] ** 2, 0))[: len(self.problem.start)]
+        return np.asarray(np.sqrt(np.maximum(np.diag(moments) - moments[0] ** 2, 0))[: len(self.problem.start)])
 
     def _rate(self, steps: int) -> float:
         return 1.0 if steps == 1 else float(_RATE / (1 + 2 * np.sqrt(self.curvature.doubt)))

@@ -1,18 +1,21 @@
 """adult dealt evenly to sites: the accuracy of shared noise and of local noise, and what a round trip costs.
 
 python benchmarks/flower_sites.py accuracy --data DIR [--sites 10 25] [--seeds 5] [--processes]
-python benchmarks/flower_sites.py trips --data DIR [--sites 3] [--processes]
+python benchmarks/flower_sites.py trips --data DIR [--sites 3] [--processes] [--latency MS]
 
 The sites run in this process, or with --processes each in its own, behind a real SuperLink on loopback.
+`trips` times a default fit with sets and metrics at epsilon 1. --latency delays each call of a site by so long.
 """
 
 import argparse
+import asyncio
 import json
 import tempfile
+import threading
 import time
 import tomllib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from unittest.mock import patch
 
@@ -26,8 +29,29 @@ from hedgerow_plugins.backends.flower import connections
 PRIVACY = {"epsilon": 0.3, "delta": 1e-5}
 
 
+def delayed(address: str, seconds: float) -> str:
+    """The address of a relay to this one on loopback, through which a call and its answer take so much longer."""
+    loop = asyncio.new_event_loop()
+
+    async def carry(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with suppress(ConnectionError):
+            while piece := await reader.read(2**20):
+                loop.call_later(seconds / 2, writer.write, piece)
+        loop.call_later(seconds, writer.close)
+
+    async def relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        answers, calls = await asyncio.open_connection(*address.split(":"))
+        await asyncio.gather(carry(reader, calls), carry(answers, writer))
+
+    server = loop.run_until_complete(asyncio.start_server(relay, "127.0.0.1"))
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
+
+
 @contextmanager
-def federation(train: pl.DataFrame, data: dict, count: int, honest: int, processes: bool) -> Iterator[Callable]:
+def federation(
+    train: pl.DataFrame, data: dict, count: int, honest: int, processes: bool, latency: float = 0.0
+) -> Iterator[Callable]:
     """A function that fits the default model across so many sites."""
     names = [f"site {number}" for number in range(count)]
     with tempfile.TemporaryDirectory() as temporary, ExitStack() as stack:
@@ -35,6 +59,8 @@ def federation(train: pl.DataFrame, data: dict, count: int, honest: int, process
         peers = {name: public_key(folder / f"{name}.ledger") for name in names}
         terms = {"data": data, "privacy": {"epsilon": 10.0}, "honest_sites": honest, "peers": peers}
         rehearsal = stack.enter_context(Rehearsal(folder)) if processes else None
+        if rehearsal and latency:
+            terms["backend"] = {"address": delayed(rehearsal.address, latency / 1000)}
         for number, name in enumerate(names):
             train.gather_every(count, number).write_csv(table := folder / f"{name}.csv")
             if rehearsal:
@@ -45,7 +71,7 @@ def federation(train: pl.DataFrame, data: dict, count: int, honest: int, process
                 (folder / "terms.json").write_text(json.dumps(terms | own))
                 sites.append(stack.enter_context(Site.open(folder / "terms.json")))
         spec = {"data": data, "privacy": PRIVACY, "backend": backend}
-        yield lambda seed=0, **options: hedgerow.build(spec | {"seed": seed}).fit(sites or None, **options)
+        yield lambda seed=0, **sections: hedgerow.build(spec | {"seed": seed} | sections).fit(sites or None)
 
 
 def split(table: pl.DataFrame, seed: int) -> list[pl.DataFrame]:
@@ -71,6 +97,7 @@ def accuracy(table: pl.DataFrame, data: dict, options: argparse.Namespace) -> No
 
 def trips(table: pl.DataFrame, data: dict, options: argparse.Namespace) -> None:
     ask, read = connections.Connections.ask, connections._read
+    sections, (train, test) = {"privacy": {"epsilon": 1.0}, "conformal": {}, "evaluation": {}}, split(table, 0)
     for count in options.sites:
         seconds, requests, replies = [], [], []
 
@@ -85,15 +112,15 @@ def trips(table: pl.DataFrame, data: dict, options: argparse.Namespace) -> None:
             return read(text, resolver)
 
         with (
-            federation(split(table, 0)[0], data, count, count, options.processes) as fit,
+            federation(train, data, count, count, options.processes, options.latency) as fit,
             patch.object(connections.Connections, "ask", timed),
             patch.object(connections, "_read", measured),
         ):
-            fit()
+            model = fit(**sections)
         # The greeting waits for the sites to start.
         print(
-            f"{count} sites: {len(seconds)} round trips; median {np.median(seconds[1:]):.3f} s, mean "
-            f"{np.mean(seconds[1:]):.3f} s. To each site {np.mean(requests) / 1e3:.1f} kB a trip (most "
+            f"{count} sites: {len(seconds)} round trips in {sum(seconds[1:]):.1f} s, median {np.median(seconds[1:]):.3f} s; "
+            f"AUC {model.evaluate(test)['auc']:.4f}. To each site {np.mean(requests) / 1e3:.1f} kB a trip (most "
             f"{max(requests) / 1e3:.0f}), and back {np.mean(replies) / 1e3:.1f} kB (most {max(replies) / 1e3:.0f})"
         )
 
@@ -105,6 +132,7 @@ def main() -> None:
     parser.add_argument("--sites", type=int, nargs="+")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--processes", action="store_true")
+    parser.add_argument("--latency", type=float, default=0.0)
     options = parser.parse_args()
     options.sites = options.sites or ([10, 25] if options.measure == "accuracy" else [3])
     data = tomllib.loads((options.data / "adult.toml").read_text())["data"]

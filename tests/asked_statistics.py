@@ -41,6 +41,8 @@ FITS = [
     (EVENT, 1000, {"use": "linear"}, {}),
     (OPEN_EVENT, math.inf, {"use": "linear"}, {}),
     (OPEN_EVENT, 1000, SMALL, {}),
+    (EVENT, 1000, SMALL, {"within": ["job"]}),
+    (stored_models.PAY | {"features": {"age": {"min": 0, "max": 1e6}}}, 1000, {"use": "linear"}, {}),
 ]
 
 

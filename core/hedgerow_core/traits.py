@@ -141,6 +141,8 @@ class Predictor(_Traits):
         coefficients: By name, each effect on the margin as {"value": ..., "interval": [low, high]}.
         tariff: A row for each term of a linear model: its "name", "class", "feature", kind of "term" and "category",
             its coefficient's "value" and "interval", the weight that is "applied", and what a gap "counts_as".
+        as_counts: For a time to event, `as_counts(hazards, target)` gives the events expected of rows, and those seen.
+        adjustment: What was done to the predictions after training, in words for the summary.
     """
 
     heads: tuple[float | str, ...] = ()
@@ -155,6 +157,8 @@ class Predictor(_Traits):
     heaviest_weight: float | None = None
     coefficients: Mapping[str, Any] | None = None
     tariff: Sequence[Mapping[str, Any]] | None = None
+    as_counts: Method = None
+    adjustment: str = ""
 
 
 @attrs.frozen
@@ -176,6 +180,8 @@ class Score(_Traits):
             to the calibration users, for a small part of their budget.
         weights: `weights(target)` gives how much each row counts in calibration and in coverage, from 0 to 1. It is
             for targets that are not always observed.
+        table_weights: The same from a whole table's own censoring, for exact figures.
+        side: Which ends of its interval are finite: "both", "lower" or "upper".
         assumption: What the guarantee rests on besides exchangeability, as a sentence that is printed after it.
     """
 
@@ -191,6 +197,8 @@ class Score(_Traits):
     sets: Method = None
     prepare: Method = None
     weights: Method = None
+    table_weights: Method = None
+    side: str = "both"
     assumption: str = ""
 
 
@@ -225,6 +233,7 @@ class Thresholds(_Traits):
         guarantee: `guarantee(promise)` gives the `Guarantee` that is printed. Without it, none is.
         bounded: `bounded(promise)` is false if a threshold is infinite. Calibration then warns.
         counts: `counts()` gives each threshold's calibration users, and the standard deviation of that count's noise.
+        short_groups: `short_groups(promise)` names the groups that have too few users, and so get full sets.
         loss: The `SetLoss` that it bounds, if that is not a miss.
         update: `update(sample)` gives the thresholds after one more batch of labelled rows.
         outputs: Further outputs by name, each a function of the rows' `Cases` and of any arguments. One that is named
@@ -234,6 +243,7 @@ class Thresholds(_Traits):
     guarantee: Method = None
     bounded: Callable[..., bool] = lambda promise: True
     counts: Callable[[], list[tuple[float, float]]] = list
+    short_groups: Callable[..., list[str]] = lambda promise: []
     loss: Any = None
     update: Method = None
     outputs: Mapping[str, Callable[..., Any]] = attrs.Factory(dict)

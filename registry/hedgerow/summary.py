@@ -65,7 +65,7 @@ def aligned(lines: dict[str, str]) -> str:
 
 
 def trained(model: ModelContents) -> str:
-    adjustment = getattr(model.predictor, "adjustment", "")
+    adjustment = traits.Predictor.of(model.predictor).adjustment
     predictor = getattr(model.predictor, "predictor", model.predictor) if adjustment else model.predictor
     schema, offered = model.schema, traits.Predictor.of(predictor)
     if offered.coefficients is not None:

@@ -7,13 +7,14 @@ import numpy as np
 
 from hedgerow_core import Answer, Array, Column, Contribution, Floats, Layout, Population, Purpose, Rows, Statistic
 from hedgerow_plugins.calibrators.running import code, running_sums
+from hedgerow_plugins.statistics.counts import row_weights
 
 VALUES = Layout(bound=1.0, width=3, exact_only=True)  # The layout of a statistic that `values_of` fills.
 
 
 def values_of(rows: Rows, values: Floats, bands: Array | int = 0) -> Contribution:
-    """Each row's value, band and weight. A user weighs 1 in all, and a band of -1 leaves the row out."""
-    return Contribution(np.stack(np.broadcast_arrays(values, bands, 1 / rows.user_sizes())).T)
+    """Each row's value, band and weight. A user weighs at most 1, and a band of -1 leaves the row out."""
+    return Contribution(np.stack(np.broadcast_arrays(values, bands, row_weights(rows, 1))).T)
 
 
 @attrs.frozen(eq=False)

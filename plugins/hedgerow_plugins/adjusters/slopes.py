@@ -24,6 +24,7 @@ from hedgerow_plugins.adjusters.predictor import TINY, Link, link_of, margins_of
 from hedgerow_plugins.losses.classes import Logistic, Softmax
 from hedgerow_plugins.losses.means import Poisson
 from hedgerow_plugins.losses.values import Quantile, Squared
+from hedgerow_plugins.statistics.counts import row_weights
 
 _REACH = 1.0  # Under privacy, margins further from their centre than so many spreads weigh no more in the stretch.
 _DAMPING = 0.8  # Amounts have errors nearly in proportion to their mean.
@@ -71,7 +72,7 @@ class Slopes:
         across, weights = (margins - self.centre) / self.spread, np.exp(-self.damping * margins.clip(-80, 80))
         margins = margins + self.shift + self.tilt * across
         exposure, target = rows.context.get(EXPOSURE), rows.target
-        if as_counts := getattr(self.predictor, "as_counts", None):  # A time to event is a count with an exposure.
+        if as_counts := traits.Predictor.of(self.predictor).as_counts:  # A time to event is a count with an exposure.
             exposure, target = as_counts(np.ones(len(rows)), target)
         if exposure is not None:
             margins += np.log(np.maximum(exposure, TINY))[:, None]
@@ -88,7 +89,7 @@ class Slopes:
             return values_of(rows, np.abs(gradients[:, 0]), np.where(empty, -1, 0))
         gradients = np.clip(gradients / self.error, -1, 1) if self.clipped else gradients / self.error
         columns = self._columns(margins, across, gradients, hessians)
-        return Contribution(np.column_stack(columns) * (known / rows.user_sizes())[:, None])
+        return Contribution(np.column_stack(columns) * (known * row_weights(rows, 1))[:, None])
 
     def _columns(self, margins: Floats, across: Floats, gradients: Floats, hessians: Floats) -> list[Floats]:
         classes, soft = self.link in ("logit", "softmax"), self.link == "softmax"
@@ -112,7 +113,7 @@ class Slopes:
 def slopes_of(schema: Schema, predictor: Predictor, private: bool) -> Slopes | None:
     """The loss and link to fit under. A model of a mean gets those that make its predicted total the observed one."""
     loss = traits.Predictor.of(predictor).loss
-    if hasattr(predictor, "as_counts"):
+    if traits.Predictor.of(predictor).as_counts:
         return Slopes(predictor, Poisson(), "log", np.zeros(1), clipped=private)
     width = predictor.predict(np.zeros((1, len(schema.features)), np.float32)).shape[1]
     if schema.classes is not None and not schema.further:

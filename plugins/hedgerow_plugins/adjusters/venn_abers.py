@@ -80,6 +80,7 @@ class Steps:
     @classmethod
     def exact(cls, prob: Floats, hits: Floats, weights: Floats) -> "Steps":
         order = np.argsort(prob)
+        order = order[weights[order] > 0]
         prob, weights = prob[order], weights[order]
         last = np.flatnonzero(np.diff(prob, append=np.inf))
         low, high = _both_fits(*(np.append(0.0, np.cumsum(each)[last]) for each in (weights, weights * hits[order])))
@@ -232,7 +233,7 @@ class WithProbabilities:
 
     guarantee = property(lambda self: traits.Thresholds.of(self.sets).guarantee)
     bounded = property(lambda self: traits.Thresholds.of(self.sets).bounded)
-    short_groups = property(lambda self: self.sets.short_groups)
+    short_groups = property(lambda self: traits.Thresholds.of(self.sets).short_groups)
     counts = property(lambda self: traits.Thresholds.of(self.sets).counts)
 
     @property

@@ -1,7 +1,6 @@
 """Intervals with a threshold for each end."""
 
 from collections.abc import Callable
-from typing import Any
 
 import attrs
 import numpy as np
@@ -49,7 +48,7 @@ class Ends:
         return [(users / 2, sigma) for users, sigma in traits.Thresholds.of(self.upper).counts()]
 
     def short_groups(self, promise: Promise) -> list[str]:
-        ends: list[Any] = [end for end in (self.lower, self.upper) if hasattr(end, "short_groups")]
+        ends = map(traits.Thresholds.of, (self.lower, self.upper))
         return list(dict.fromkeys(name for end in ends for name in end.short_groups(halved(promise))))
 
     @property

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal, cast
 import attrs
 import numpy as np
 
-from hedgerow_core import Contribution, Floats, HedgerowError, Layout, Rows, Score, Tensor, onnx_op
+from hedgerow_core import Contribution, Floats, HedgerowError, Layout, Rows, Score, Tensor, onnx_op, traits
 from hedgerow_plugins.adjusters.histograms import VALUES, values_of
 from hedgerow_plugins.kernels.intervals import Form, excess, spreads_are_positive, widen
 from hedgerow_plugins.scores import onnx
@@ -74,7 +74,7 @@ class Residual:
 
 def sided(score: Score | None, side: str | None) -> Any:
     """The score that bounds this `side`. Either may be None, which leaves the score as it is."""
-    if score is None or side is None or side == (own := getattr(score, "side", "both")):
+    if score is None or side is None or side == (own := traits.Score.of(score).side):
         return score
     if "side" not in attrs.fields_dict(cast(Any, type(score))):
         gives = "sets of classes" if not hasattr(score, "interval") else f"only side = {own!r}"

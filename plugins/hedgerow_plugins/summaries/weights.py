@@ -6,6 +6,7 @@ known factor that is undone at the end, as in case-control sampling (Prentice an
 mean, which needs only a few sums, counts the weights up to a higher cap.
 """
 
+from collections.abc import Callable
 from functools import partial
 
 import attrs
@@ -22,11 +23,13 @@ from hedgerow_core import (
     Layout,
     Loss,
     Population,
+    Predictor,
     Purpose,
     Rows,
     Schema,
     Statistic,
     TargetSummary,
+    traits,
 )
 from hedgerow_core.losses import has_log_link
 from hedgerow_plugins.losses.means import Tweedie
@@ -144,6 +147,18 @@ def weigh_users(population: Population) -> tuple[Population, Weighting]:
     return population.portion(population.remaining, through=through), weighting
 
 
+def weighing(population: Population, predictor: Predictor) -> Callable[[Statistic], Statistic]:
+    """What makes a statistic count any sample weights. The heaviest that training saw counts as 1."""
+    if SAMPLE_WEIGHT not in population.schema.context:
+        return lambda statistic: statistic
+    heaviest = traits.Predictor.of(predictor).heaviest_weight or _heaviest(_measure(population, SAMPLE_WEIGHT)[0])
+    return partial(OnWeights, units=(heaviest,))
+
+
+def _heaviest(histograms: list[Floats]) -> float:
+    return float(_EDGES[np.searchsorted(_EDGES[:-1], np.vstack(histograms)[:, 0].max())])
+
+
 def _weighting(population: Population) -> Weighting:
     """Classes whose weights are like the commonest's share a unit, since unequal caps would bend their odds."""
     histograms, sigma = _measure(population, SAMPLE_WEIGHT, len(population.schema.classes or ()) or 1)
@@ -159,8 +174,7 @@ def _weighting(population: Population) -> Weighting:
     common = unit(np.vstack([each for each, differs in zip(histograms, own, strict=True) if not differs]))
     units = tuple(unit(each) if differs else common for each, differs in zip(histograms, own, strict=True))
     totals = np.vstack([each / np.array([size, 1.0]) for each, size in zip(histograms, units, strict=True)])
-    heaviest = float(_EDGES[np.searchsorted(_EDGES[:-1], np.vstack(histograms)[:, 0].max())])
-    return Weighting(units if own.any() else (common,), totals, not _hides_weights(histograms), heaviest)
+    return Weighting(units if own.any() else (common,), totals, not _hides_weights(histograms), _heaviest(histograms))
 
 
 def _differ(histograms: list[Floats], users: Floats) -> Array:

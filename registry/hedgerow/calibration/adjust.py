@@ -1,6 +1,7 @@
 """The step of a recalibration that moves a model's predictions, or else says that they need moving."""
 
 import warnings
+from typing import cast
 
 from hedgerow.runner import Results, Step
 from hedgerow_core import HedgerowError, HedgerowWarning, Population, Predictor, Schema, Target, traits
@@ -8,6 +9,7 @@ from hedgerow_core.privacy.history import Holdouts
 from hedgerow_plugins.adjusters.gap import find_gap
 from hedgerow_plugins.adjusters.platt import fit_platt
 from hedgerow_plugins.adjusters.venn_abers import VennAbersModel, fit_steps
+from hedgerow_plugins.summaries.weights import weighing
 
 ADJUSTMENTS = ("platt", "venn_abers")
 
@@ -32,18 +34,26 @@ def with_adjustment(
         raise HedgerowError("adjust: this model has one class, so there is nothing to adjust")
 
     def fit(users: Population, done: Results) -> Predictor:
+        predictor: Predictor = done["predictor"]
+        if own := traits.Target.of(kind).adjust:
+            return cast(Predictor, own(users, predictor))
+        users = _weighted(users, predictor)
         if adjust == "venn_abers":
-            return VennAbersModel(done["predictor"], fit_steps(users, done["predictor"], users.remaining))
-        adjusted: Predictor = (traits.Target.of(kind).adjust or fit_platt)(users, done["predictor"])
-        return adjusted
+            return VennAbersModel(predictor, fit_steps(users, predictor, users.remaining))
+        return fit_platt(users, predictor)
 
     shares = {stage: share * (1 - _SHARE) for stage, share in holdouts.items()}
     return shares | {"adjust": _SHARE}, [Step("predictor", "adjust", fit), *steps]
 
 
+def _weighted(users: Population, predictor: Predictor) -> Population:
+    through = weighing(users, predictor)  # It may spend a little, so it comes first.
+    return users.portion(users.remaining, through=through)
+
+
 def _warn_of_gap(users: Population, done: Results) -> None:
     if users.rounds_left is not None and users.rounds_left < _GAP_ROUNDS:
         return
-    if gap := find_gap(users, done["predictor"]):
+    if gap := find_gap(_weighted(users, done["predictor"]), done["predictor"]):
         advice = 'calibrate leaves predictions as they are, unless it is given adjust="platt" (--adjust platt)'
         warnings.warn(f"on this table, {gap}; {advice}", HedgerowWarning, stacklevel=2)

@@ -85,7 +85,7 @@ class Calibration:
     @property
     def short_groups(self) -> list[str]:
         """The groups of `within` that had too few users, so that nothing is ruled out for their rows."""
-        return list(self.thresholds.short_groups(self.promise)) if hasattr(self.thresholds, "short_groups") else []
+        return self.traits.short_groups(self.promise)
 
     @property
     def guarantee(self) -> Guarantee | None:

@@ -12,7 +12,8 @@ from hedgerow.spec import PrivacySpec
 from hedgerow.spec.calibration import CalibrationPlan
 from hedgerow.spec.conformal import ROLES, ConformalSpec
 from hedgerow.spec.decision import DecisionSpec
-from hedgerow.tables import read_rows
+from hedgerow.tables import Labelled, TableFile, read_rows
+from hedgerow.tables.rows import has_columns
 from hedgerow_core import SAMPLE_WEIGHT, Column, HedgerowError, Schema, Score
 from hedgerow_plugins.calibrators.subgroups import WITHIN
 
@@ -69,3 +70,14 @@ def unweighted(schema: Schema, needs: Sequence[str]) -> Schema:
     """Without training's sample weights, which a later table may lack, unless the calibrator `needs` them."""
     context = {role: each for role, each in schema.context.items() if role != SAMPLE_WEIGHT or role in needs}
     return attrs.evolve(schema, context=context)
+
+
+def with_any_weights(table: Any, schema: Schema) -> tuple[Any, bool]:
+    """The table, read if it is a file, and whether it has training's sample weights. The sites' tables always do."""
+    if SAMPLE_WEIGHT not in schema.context or isinstance(table, Remote):
+        return table, SAMPLE_WEIGHT in schema.context
+    source = table.table if isinstance(table, Labelled) else table
+    if isinstance(source, TableFile):  # A pipe can be read only once.
+        source = source.read([*schema.features, *([] if isinstance(table, Labelled) else schema.targets)], others=True)
+    table = attrs.evolve(table, table=source) if isinstance(table, Labelled) else source
+    return table, has_columns(table, schema, schema.context[SAMPLE_WEIGHT])

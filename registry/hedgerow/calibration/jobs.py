@@ -93,16 +93,18 @@ def run_calibration(
     kind: Target | None = None,
     beside: str | None = None,
     adjust: str | None = None,
+    tests_gap: bool = False,
     encode: Callable[[Schema], Rows] | None = None,
 ) -> Calibrated:
     """Carry out the plan on all the users of a table. If that is `Rows`, `encode` gives them under another schema.
 
-    `adjust` names how some of the users move the predictor's predictions first.
+    `adjust` names how some of the users move the predictor's predictions first. Otherwise `tests_gap` warns if they
+    are off on average.
     """
     # Under privacy, nobody may know who is held out to tune the score.
     split, holdouts = Secret.from_seed(budget.noise_seed if budget.on else seed), plan.stages(1.0)
     steps = calibration_steps(plan, schema, seed, registry, kind)
-    if predictor is not None:
+    if adjust is not None or tests_gap:
         holdouts, steps = with_adjustment(adjust, schema, holdouts, steps, kind)
     with Runner("calibration", table, schema, budget, registry, split=split, beside=beside) as runner:
         if open_columns(schema):

@@ -64,7 +64,7 @@ def _completed(column: Column, counts: dict[Label, int], numeric: float, sigma: 
 
 
 def side_of(score: Score) -> str:
-    return str(getattr(score, "side", "both"))
+    return traits.Score.of(score).side
 
 
 def fitted_offsets(

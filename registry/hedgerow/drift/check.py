@@ -1,6 +1,5 @@
 """The drift check of a model on a table."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -15,7 +14,7 @@ from hedgerow.storage.contents import ModelContents
 from hedgerow.tables import Labelled, TableFile, open_table, read_rows
 from hedgerow.tables.encoding import open_categories
 from hedgerow.tables.frame import Frame
-from hedgerow.tables.rows import read_frame
+from hedgerow.tables.rows import has_columns, read_frame
 from hedgerow_core import EXPOSURE, SAMPLE_WEIGHT, Column, HedgerowError, Rows, Schema
 from hedgerow_core.schema import TRAINING_ROLES
 
@@ -67,7 +66,11 @@ def _read(model: ModelContents, table: Any, y: Any) -> tuple[Frame, Rows, bool]:
     if isinstance(table, TableFile):  # A pipe can be read only once.
         table = table.read(required, others=True)
     frame = read_frame(table, schema, required)
-    held = {role: each for role, each in schema.context.items() if role in TRAINING_ROLES and _has(table, schema, each)}
+    held = {
+        role: each
+        for role, each in schema.context.items()
+        if role in TRAINING_ROLES and has_columns(table, schema, each)
+    }
     needed = [EXPOSURE, *(calibration.needs if calibration and calibration.guarantee else ())]
     if y is not None or _has_labels(table, schema):
         context = held | {role: each for role, each in schema.context.items() if role in needed}
@@ -76,17 +79,9 @@ def _read(model: ModelContents, table: Any, y: Any) -> tuple[Frame, Rows, bool]:
     return frame, read_rows(Labelled(table, np.zeros(len(frame))), unlabelled), False
 
 
-def _has(table: Any, schema: Schema, columns: Sequence[Column]) -> bool:
-    try:
-        read_frame(table, schema, columns)
-    except HedgerowError:
-        return False
-    return True
-
-
 def _has_labels(table: Any, schema: Schema) -> bool:
     """A table that awaits its outcomes may already have an empty column for them."""
-    if not _has(table, schema, schema.targets):
+    if not has_columns(table, schema, schema.targets):
         return False
     parts = read_frame(table, schema, [schema.target]).slices(1000)
     return any(open_categories(part, schema.target.name)[1] for part in parts)

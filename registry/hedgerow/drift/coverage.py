@@ -10,7 +10,7 @@ import numpy as np
 from hedgerow.calibration.fitted import Calibration
 from hedgerow.evaluation.coverage import UserCoverage
 from hedgerow.evaluation.outcomes import Coverage
-from hedgerow_core import Array, Floats, Guarantee, Label, Rows, Schema
+from hedgerow_core import Array, Floats, Guarantee, Label, Rows, Schema, traits
 
 _BETS = 0.9 * 0.5 ** np.arange(9)  # Stakes stay under 1, so that no single user can take the wealth to 0.
 _UNLUCKY = 0.2  # the part of the false alarms that goes to a calibration that was unlucky from the start
@@ -24,7 +24,7 @@ def coverage_shift(
 
     If another loss than a miss is promised, coverage stands for one minus that loss.
     """
-    if weigh := getattr(calibration.scorer.score, "table_weights", None):
+    if weigh := traits.Score.of(calibration.scorer.score).table_weights:
         coverage = attrs.evolve(coverage, weights=weigh(rows.target))
         if coverage.weights is not None and not coverage.weights.any():  # Nobody was followed for long enough.
             return None

@@ -26,7 +26,7 @@ def means(schema: Schema, predictor: Predictor, outcomes: Outcomes) -> tuple[Col
 
     For a time to event, these are the events and how many were expected in the time that each row was followed.
     """
-    if as_counts := getattr(predictor, "as_counts", None):
+    if as_counts := traits.Predictor.of(predictor).as_counts:
         expected, events = as_counts(outcomes.predictions[:, 0], outcomes.rows.target)
         column = Column(schema.further[0].name, min=0.0, max=max(1.0, 2 * float(expected.mean())))
         return column, Outcomes(attrs.evolve(outcomes.rows, target=events), expected[:, None])

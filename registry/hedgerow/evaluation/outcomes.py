@@ -61,7 +61,7 @@ class Coverage:
 
     def of_table(self, calibration: Calibration, target: Floats) -> Self:
         """The same with weights from this table's own censoring. They depend on all rows, so are not private."""
-        weigh = getattr(calibration.scorer.score, "table_weights", None)
+        weigh = traits.Score.of(calibration.scorer.score).table_weights
         return attrs.evolve(self, weights=weigh(target)) if weigh else self
 
 

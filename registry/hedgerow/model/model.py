@@ -11,7 +11,7 @@ import numpy as np
 from hedgerow import summary
 from hedgerow.calibration import Calibration, jobs
 from hedgerow.calibration.fitted import Alpha, Smooth
-from hedgerow.calibration.fresh import fresh_schema, inherited_plan, unweighted
+from hedgerow.calibration.fresh import fresh_schema, inherited_plan, unweighted, with_any_weights
 from hedgerow.drift import drift
 from hedgerow.evaluation.exact import evaluate
 from hedgerow.evaluation.private import check_measurable, measure
@@ -32,7 +32,7 @@ from hedgerow.storage.model_file import model_text, write_model
 from hedgerow.tables import Labelled, open_table, read_context, read_features, read_rows
 from hedgerow.tables.names import listed
 from hedgerow.tables.rows import prediction_schema, read_frame
-from hedgerow_core import Array, Bools, Cases, Floats, HedgerowError, Label, traits
+from hedgerow_core import SAMPLE_WEIGHT, Array, Bools, Cases, Floats, HedgerowError, Label, traits
 from hedgerow_core.learning import predict_rows
 from hedgerow_core.privacy.accountant import compose
 
@@ -247,11 +247,14 @@ class Model(ModelContents):
         """
         budget = model_budget(self.spec, privacy, new_users, self._registry)
         table = self._users("calibration", table, y, backend, budget, new_users)
+        table, weighted = with_any_weights(table, self.schema)
         plan = inherited_plan(self.spec, self.calibration, self._naming_sites(conformal, table), self._registry)
         schema = fresh_schema(table, attrs.evolve(self.schema, user=user or self.schema.user), plan, budget)
-        read = unweighted(schema, plan.conformal.needs if plan.conformal else ())
+        read = schema if weighted else unweighted(schema, plan.conformal.needs if plan.conformal else ())
+        # Sample weights move a model's level on purpose, so a gap means nothing without them.
+        options: dict[str, Any] = {"adjust": adjust, "tests_gap": weighted or SAMPLE_WEIGHT not in schema.context}
         done = jobs.run_calibration(
-            table, read, plan, self.predictor, seed, budget, self._registry, kind=self.kind, adjust=adjust
+            table, read, plan, self.predictor, seed, budget, self._registry, kind=self.kind, **options
         )
         filled = self._registry.dump(plan, type(plan))
         # The metrics are of the old predictions, if those were adjusted.

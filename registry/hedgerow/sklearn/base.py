@@ -14,7 +14,7 @@ from hedgerow.model import Model
 from hedgerow.sklearn.columns import describe_features, find_column
 from hedgerow.sklearn.inputs import as_our_errors, read_seed, read_table, read_weights
 from hedgerow.tables.names import free_name, positional_names
-from hedgerow_core import Array, Floats, HedgerowError, Privacy, traits
+from hedgerow_core import SAMPLE_WEIGHT, Array, Floats, HedgerowError, Privacy, traits
 
 _MOST_COPIES = 10_000
 
@@ -43,12 +43,13 @@ class BaseHedgerow(BaseEstimator):  # type: ignore[misc]
             raise HedgerowError("epsilon is required: give a privacy budget, or epsilon=float('inf') to switch it off")
         return self._section("privacy", "epsilon", "delta", "noise_seed")
 
-    def calibrate(self, X: Any, y: Any, *, user: Any = None, **options: Any) -> Self:
+    def calibrate(self, X: Any, y: Any, sample_weight: Any = None, *, user: Any = None, **options: Any) -> Self:
         """Calibrate the fitted estimator again, on rows that had no part in its training.
 
         Args:
             X: A data frame or an array, as for `fit`.
             y: Each row's target.
+            sample_weight: Each row's weight in an adjustment, if `fit` had weights too.
             user: An id for each row. It is required if `fit` had one.
             options: Those of `Model.calibrate`, such as `adjust="platt"`, `within` or `new_users`.
         """
@@ -58,6 +59,10 @@ class BaseHedgerow(BaseEstimator):  # type: ignore[misc]
         if user is not None:
             options["user"] = unit or free_name("user", names)
             table = by_name(table, names) | {options["user"]: user}
+        if sample_weight is not None:
+            if not (weights := self.model_.schema.context.get(SAMPLE_WEIGHT)):
+                raise HedgerowError("this estimator was fitted without `sample_weight`, so its calibration takes none")
+            table = by_name(table, names) | {weights[0].name: read_weights(sample_weight, len(y))}
         if self.noise_seed is not None:
             options["privacy"] = {"noise_seed": self.noise_seed + len(self.privacy_.jobs), **options.get("privacy", {})}
         self.model_ = self.model_.calibrate(table, self._targets(y), **options)

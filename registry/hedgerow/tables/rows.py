@@ -98,6 +98,14 @@ def read_frame(table: Any, schema: Schema, wanted: Sequence[Column]) -> Frame:
     return as_frame(table, list(dict.fromkeys([column.name for column in wanted])), schema.features)
 
 
+def has_columns(table: Any, schema: Schema, columns: Sequence[Column]) -> bool:
+    try:
+        read_frame(table, schema, columns)
+    except HedgerowError:
+        return False
+    return True
+
+
 def parquet_files(table: Any, schema: Schema) -> Sequence[Any]:
     """The files of a Parquet table that needs no option to be read. Empty for any other table."""
     if isinstance(table := open_table(table), TableFile) and table.options == FileOptions():

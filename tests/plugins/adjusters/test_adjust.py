@@ -89,6 +89,27 @@ def test_each_user_weighs_the_same(adjust, epsilon):
     assert ratio(model, table("two", 10_000, 1, 1.4)) == pytest.approx(1, abs=0.1)
 
 
+@pytest.mark.parametrize("adjust", ["platt", "venn_abers"])
+@pytest.mark.parametrize("epsilon", [4, math.inf])
+def test_sample_weights_count_where_the_table_has_them(adjust, epsilon, tmp_path):
+    def weighted(seed):
+        return (rows := table("two", 10_000, seed)) | {"w": 1 + 2.0 * rows["y"]}
+
+    data = {"target": "y", "features": {name: {"min": -2, "max": 2} for name in "ab"}, "classes": [0, 1]}
+    privacy = {"epsilon": epsilon, "noise_seed": 0}
+    model = hedgerow.build({"data": data | {"sample_weight": "w"}, "privacy": privacy}).fit(weighted(0))
+    plain, test = table("two", 10_000, 1), table("two", 10_000, 2)
+    pl.DataFrame(weighted(1)).write_csv(tmp_path / "later.csv")
+    assert ratio(model, test) > 1.8
+    assert ratio(model.calibrate(tmp_path / "later.csv", adjust=adjust), test) == pytest.approx(ratio(model, test), 0.1)
+    assert ratio(model.calibrate(plain, adjust=adjust), test) == pytest.approx(1, abs=0.1)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "on this table")
+        model.calibrate(plain), model.calibrate(weighted(1))
+        with pytest.raises(HedgerowWarning, match="the model predicts"):
+            model.calibrate(plain | {"w": np.ones(10_000)})
+
+
 def test_platt_is_logistic_regression_on_users_who_set_no_threshold():
     model, rows = trained("two"), table("two", 3000, 2, 1.4)
     adjusted = model.calibrate(rows, adjust="platt", privacy=EXACT, calibrator="marginal")

@@ -63,7 +63,7 @@ def test_another_kind_trains_its_own_way_and_keeps_its_outputs_in_a_file(tmp_pat
     pipeline, y = doubled(conformal={}), arrays(600, classes=0)[1]
     pipeline.fit(X, y).calibrate(X, y).save(tmp_path / "model.json")
     model = hedgerow.load(tmp_path / "model.json", pipeline.registry)
-    assert (model.kind, model.outputs) == (Doubled(), ["point", "multiple", "interval"])
+    assert (model.kind, model.outputs) == (Doubled(), ["point", "multiple", "interval", "distribution", "quantiles"])
     assert len(model.predictor.forest.trees) == 1 and model.calibration.score == "absolute"
     assert np.array_equal(model.output("multiple", X, 2), 2 * model.predict(X))
     assert prediction_table(model, X).columns == ["prediction", "lower", "upper"]

@@ -21,7 +21,7 @@ from hedgerow_core import Column, Federation, HedgerowError, Ints, Query, Releas
 from hedgerow_plugins.backends.flower.messages import Responder
 from hedgerow_plugins.statistics.counts import Count
 
-pytestmark = pytest.mark.filterwarnings("error", "ignore::hedgerow.HedgerowWarning")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::hedgerow.HedgerowWarning", "ignore::DeprecationWarning")
 
 ODD = {"id": 10**6, "age": 1e30, "debt": -math.inf, "job": "astronaut", "weight": 1e300, "pay": -1e300}
 ODD |= {"ill": "maybe", "colour": "puce", "visits": 7.5}

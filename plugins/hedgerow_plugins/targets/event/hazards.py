@@ -142,7 +142,7 @@ class Hazards:
 
     @property
     def tariff(self) -> Any:
-        return getattr(self.inner, "tariff", None) if self.slope == 1 else None
+        return self._inner.tariff if self.slope == 1 else None
 
     @property
     def outside(self) -> tuple[str, ...]:

@@ -5,15 +5,14 @@ noisy one.
 """
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import attrs
 import numpy as np
 
-from hedgerow_core import SAMPLE_WEIGHT, Answer, Contribution, Floats, Layout, Population, Predictor, Rows
+from hedgerow_core import Answer, Contribution, Floats, Layout, Population, Predictor, Rows
 from hedgerow_plugins.statistics.counts import row_weights
-from hedgerow_plugins.summaries.weights import OnWeights, weigh_users
+from hedgerow_plugins.summaries.weights import weighing
 from hedgerow_plugins.targets.event.exact import ratio
 from hedgerow_plugins.targets.event.hazards import Hazards, hazards_of
 from hedgerow_plugins.targets.event.metrics import CURVES, chosen_time
@@ -70,7 +69,7 @@ class LifeTable:
 def measure(population: Population, predictor: Predictor, users: Answer, at: Any = None, **_: Any) -> dict[str, Any]:
     """The trait `measure` of a time to event."""
     (model := hazards_of(predictor)).require_baseline()
-    at, through = chosen_time(model, at), _weighing(population, model)
+    at, through = chosen_time(model, at), weighing(population, model)
     first = through(BandRisks(model, _GRID, at))
     answer = population.ask(first, _BANDS_SHARE * population.remaining, "metrics", _PURPOSE)
     counts = answer.total.sum(axis=(1, 2))
@@ -90,13 +89,6 @@ def measure(population: Population, predictor: Predictor, users: Answer, at: Any
     constant = {"concordance": (0.5, 0.5, 0.5), "brier": _summary(tables.observed * (1 - tables.observed))}
     by = questions, lambda answers, users: _Tables(model, edges, knots, at, answers).metrics()
     return {"metrics": tables.metrics(), "constant": constant, "curves": tables.curves(), "by": by}
-
-
-def _weighing(population: Population, model: Hazards) -> Any:
-    """What makes a statistic count the sample weights, up to the heaviest that training saw."""
-    if SAMPLE_WEIGHT not in population.schema.context:
-        return lambda statistic: statistic
-    return partial(OnWeights, units=(model.heaviest_weight or weigh_users(population)[1].heaviest or 1.0,))
 
 
 class _Tables:

@@ -39,7 +39,8 @@ def to_xgboost(model: ModelContents, path: PathLike) -> None:
     """Write the model's trees. Its calibration and its privacy ledger have no place in XGBoost's format."""
     trees, schema = traits.Predictor.of(model.predictor), model.schema
     if trees.forest is None or trees.loss is None:
-        name = model._registry.describe(model.predictor)
+        name, learner = model._registry.describe(model.predictor), model.spec.get("model", {}).get("use")
+        name += f" from the learner {learner!r}" if learner else ""
         raise HedgerowError(f"XGBoost can hold only boosted trees, not {name}; export it to ONNX instead")
     if schema.classes is not None and len(schema.classes) < 2:
         raise HedgerowError("XGBoost cannot hold a model of one class")

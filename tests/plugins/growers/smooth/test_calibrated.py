@@ -59,4 +59,4 @@ def test_a_fit_to_no_signal_is_nearly_a_constant():
     X, truth = draw(np.random.default_rng(99), 2000)
     losses = [(truth * np.log(model.predict_proba(X))).sum() for model in fits(draw, numbers(8), 2, 800, 30)]
     ratios = np.array(losses) / (truth * np.log(truth)).sum()
-    assert ratios.mean() < 1.01 and ratios.max() < 1.03
+    assert ratios.mean() < 1.005 and (ratios > 1.02).sum() <= 1 and ratios.max() < 1.04

@@ -119,7 +119,8 @@ def trips(table: pl.DataFrame, data: dict, options: argparse.Namespace) -> None:
             model = fit(**sections)
         # The greeting waits for the sites to start.
         print(
-            f"{count} sites: {len(seconds)} round trips in {sum(seconds[1:]):.1f} s, median {np.median(seconds[1:]):.3f} s; "
+            f"{count} sites: {len(seconds)} round trips in {sum(seconds[1:]):.1f} s, "
+            f"median {np.median(seconds[1:]):.3f} s; "
             f"AUC {model.evaluate(test)['auc']:.4f}. To each site {np.mean(requests) / 1e3:.1f} kB a trip (most "
             f"{max(requests) / 1e3:.0f}), and back {np.mean(replies) / 1e3:.1f} kB (most {max(replies) / 1e3:.0f})"
         )

@@ -85,12 +85,14 @@ class Task:
         start: A trained model to go on from.
         heads: Columns to predict after the point prediction: a quantile's level, or "spread" for the error's size.
         kind: The kind of target. Without one, it is classes or a number, as the schema's target is.
+        remote: Whether each round trip is slow, as it is to sites. A learner should then plan few.
     """
 
     seed: int = 0
     start: Predictor | None = None
     heads: tuple[float | Literal["spread"], ...] = ()
     kind: Target | None = None
+    remote: bool = False
 
 
 class Finder(Protocol):

@@ -32,6 +32,8 @@ from hedgerow_plugins.trees.predictor import AdditiveModel, Head
 
 _SUMMARY_SHARE = 0.02
 _HEAD_SUMMARY_SHARE = 0.15  # A head starts from its summary, and has little budget to correct it.
+# Training at sites plans for so many round trips, at these ratios of users to noise. More would gain next to nothing.
+_REMOTE_ROUNDS, _REMOTE_SIGNALS = (30, 60), (7e3, 2e4)
 _HEAD_PART = 0.3  # A head gets this much budget beside the point prediction's 1.
 
 
@@ -85,9 +87,11 @@ class Training:
             features = range(len(users.schema.features))
             distributions = count_features(users, features, counting_share(users, summary.users))
         rng = np.random.default_rng(task.seed)
-        whole = Boosting(
-            users, users.remaining, users.rounds_left, options, loss, summary, start, rng, [*distributions]
-        )
+        rounds, sized = users.rounds_left, traits.Grower.of(grower).sizes_itself and not options.trees
+        if rounds is None and task.remote and users.private and sized:
+            signal = summary.users / users.noise_multiplier(users.remaining)
+            rounds = round(np.interp(signal, _REMOTE_SIGNALS, _REMOTE_ROUNDS))
+        whole = Boosting(users, users.remaining, rounds, options, loss, summary, start, rng, [*distributions])
         self._corrector = Corrector.of(with_observers(whole), weighting)
         self.boosting = self._corrector.training()
 
@@ -127,7 +131,7 @@ class Training:
             options = attrs.evolve(options, trees=min(options.trees or most, most), depth=min(options.depth or 2, 2))
         for index, head in enumerate(self._task.heads, 1):
             level = None if head == "spread" else head
-            spread, task = summary.spread / summary.exposure, Task(self._task.seed + index)
+            spread, task = summary.spread / summary.exposure, Task(self._task.seed + index, remote=self._task.remote)
             residuals = on_residuals(self.population, next(self._shares), anchor, spread, level is None)
             known = self.boosting.distributions
             training = Training(residuals, task, self._grower, head_loss(head, private), options, distributions=known)

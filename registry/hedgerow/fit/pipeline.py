@@ -106,10 +106,11 @@ class Pipeline:
             spec = spec if shared.holdouts else _sized(spec, schema, runner)
             holdouts = shared.holdouts or spec.holdouts
             schema = _complete(spec, schema, holdouts, runner)
+            remote = traits.Backend.of(spec.backend).serve is not None
             kind = spec.data.target_type or registry.load(schema.target.kind, Target)
             if warm and kind != warm.model.kind:
                 raise HedgerowError("a warm start needs the earlier model's kind of target")
-            task = Task(spec.seed, warm.model.predictor if warm else None, kind=kind)
+            task = Task(spec.seed, warm.model.predictor if warm else None, kind=kind, remote=remote)
             steps = _steps(spec, schema, task, runner.cap(schema, holdouts), registry)
             known = {step.name: shared.results[step.name] for step in steps if step.name in shared.results}
             done = runner.run(schema, holdouts, [step for step in steps if step.name not in known], **known)
@@ -121,7 +122,7 @@ class Pipeline:
         parts = done["predictor"], calibration, done.get("evaluation"), decision
         model = Model(without_subgroups(schema), privacy, kept, *parts, kind=kind)
         model._entry = runner.entry
-        if traits.Backend.of(spec.backend).serve:
+        if remote:
             model.spec["backend"], model._backend = public_options(spec.backend, registry), spec.backend
             model.split = FitSplit(job_name(runner.split), holdouts)
         if lacking := caution(model.using(registry)):

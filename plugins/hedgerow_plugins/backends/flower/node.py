@@ -76,12 +76,14 @@ def make_key(path: Path) -> Path:
 
 
 def _answer_all(node: FleetNode, responder: Responder) -> None:
-    idle_since = time.monotonic()
+    idle_since, last_wait = time.monotonic(), 0.0
     while True:
         try:
             if (message := node.receive()) is None:
-                time.sleep(pause_after(time.monotonic() - idle_since))
+                # Round trips take about equally long, and early polls by many sites would only slow the SuperLink.
+                time.sleep(pause_after(max(time.monotonic() - idle_since, last_wait)))
                 continue
+            last_wait = time.monotonic() - idle_since
             if not node.send(reply := reply_to(message, responder)):
                 reason = f"its reply of {len(text_of(reply)):,} bytes is too large for the SuperLink, or its proxy"
                 node.send(Message(to_content(responder.refuse(reason)), reply_to=message))

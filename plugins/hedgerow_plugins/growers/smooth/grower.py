@@ -60,4 +60,4 @@ class SmoothStages:
     def interactions(self, model: BinnedModel) -> BinnedModel:
         """The model with the planned trees added."""
         trees = TreeFit(model, self.survey, self.estimator, self.plan)
-        return trees.grow(model, self.plan.trees, self.share * self.plan.interaction_part)
+        return trees.grow(model, self.plan.trees, self.share * self.plan.interaction_part, self.plan.tree_rounds)

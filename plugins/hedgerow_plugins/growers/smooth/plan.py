@@ -27,6 +27,7 @@ SETTINGS = {
     "cuts": (2, 3, 9),
 }
 _GRAM_PASSES = 3  # at most
+_TREE_ROUNDS = 0.42  # Where round trips are short, the trees get this part of them.
 _FEWEST_TREES, _LEAST_PART = 4, 0.1  # with less, interactions are left out
 
 
@@ -46,11 +47,17 @@ class Plan:
     depth: int
     candidates: int  # the features that a layer chooses among; with none, it is random
     cuts: int  # the questions of each candidate
+    tree_rounds: float  # the round trips that are left for the trees
+
+    @property
+    def searches(self) -> int:
+        """The round trips in which a tree's questions are chosen."""
+        return self.depth * bool(self.candidates)
 
     def trees_for(self, part: float, rounds: float) -> int:
         """How many trees this part of the budget pays for, at the planned share each, within these round trips."""
         wanted = math.ceil(self.trees * min(part / (self.interaction_part or 1), 1))
-        return int(min(wanted, rounds / (1 + self.depth * bool(self.candidates))))
+        return int(min(wanted, rounds / (1 + self.searches)))
 
 
 def setting(name: str, signal: float) -> float:
@@ -79,13 +86,16 @@ def make_plan(boosting: Boosting, user_size: float) -> Plan:
         trees = options.trees * trees // (steps + trees)
         steps = options.trees - trees
     gram_passes = _GRAM_PASSES if rounds is None else min(rounds // 12, _GRAM_PASSES)
+    left = math.inf
     if rounds is not None:
         left = rounds - passes - (boosting.schema.user is not None) - (options.questions is not None)
         left -= gram_passes
-        steps = max(min(steps, left), 1)
-        trees = min(trees, (left - steps) // (1 + depth * bool(candidates)))
-    if trees < _FEWEST_TREES:
-        steps, trees, part = steps + max(trees, 0), 0, 0.0
+        for_trees = min(trees * (1 + depth * bool(candidates)), int(left * _TREE_ROUNDS))
+        steps = max(min(steps, left - for_trees * (for_trees >= _FEWEST_TREES)), 1)
+        left -= steps
+        candidates *= left >= depth + _FEWEST_TREES
+    if min(trees, left) < _FEWEST_TREES:
+        steps, trees, part = steps + int(max(min(trees, left), 0)), 0, 0.0
 
     return Plan(
         signal=signal,
@@ -102,6 +112,7 @@ def make_plan(boosting: Boosting, user_size: float) -> Plan:
         depth=depth,
         candidates=candidates,
         cuts=cuts,
+        tree_rounds=left,
     )
 
 

@@ -45,7 +45,7 @@ class Hybrid:
         earlier: tuple[Network, ...] = ()
         if isinstance(task.start, AdditiveModel):
             earlier, task = task.start.networks, attrs.evolve(task, start=attrs.evolve(task.start, networks=()))
-        training = Training(population, task, Smooth(), self.loss)
+        training = Training(population, attrs.evolve(task, remote=False), Smooth(), self.loss)
         multiple = _best_multiple(training, earlier) if may_overfit(training.boosting) else 1.0
         model = _as_model(_between(*Stages(training.boosting).fit(earlier), multiple), training)
         return training.with_heads(training.correct(model))

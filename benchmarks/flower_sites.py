@@ -1,7 +1,7 @@
 """adult dealt evenly to sites: the accuracy of shared noise and of local noise, and what a round trip costs.
 
 python benchmarks/flower_sites.py accuracy --data DIR [--sites 10 25] [--seeds 5] [--processes]
-python benchmarks/flower_sites.py trips --data DIR [--sites 3] [--processes] [--latency MS]
+python benchmarks/flower_sites.py trips --data DIR [--sites 3] [--seeds 5] [--processes] [--latency MS]
 
 The sites run in this process, or with --processes each in its own, behind a real SuperLink on loopback.
 `trips` times a default fit with sets and metrics at epsilon 1. --latency delays each call of a site by so long.
@@ -9,6 +9,7 @@ The sites run in this process, or with --processes each in its own, behind a rea
 
 import argparse
 import asyncio
+import itertools
 import json
 import tempfile
 import threading
@@ -97,9 +98,9 @@ def accuracy(table: pl.DataFrame, data: dict, options: argparse.Namespace) -> No
 
 def trips(table: pl.DataFrame, data: dict, options: argparse.Namespace) -> None:
     ask, read = connections.Connections.ask, connections._read
-    sections, (train, test) = {"privacy": {"epsilon": 1.0}, "conformal": {}, "evaluation": {}}, split(table, 0)
-    for count in options.sites:
-        seconds, requests, replies = [], [], []
+    sections = {"privacy": {"epsilon": 1.0}, "conformal": {}, "evaluation": {}}
+    for count, seed in itertools.product(options.sites, range(options.seeds)):
+        (train, test), seconds, requests, replies = split(table, seed), [], [], []
 
         def timed(self, request, resolver, seconds=seconds, requests=requests):
             started, answer = time.perf_counter(), ask(self, request, resolver)
@@ -116,13 +117,15 @@ def trips(table: pl.DataFrame, data: dict, options: argparse.Namespace) -> None:
             patch.object(connections.Connections, "ask", timed),
             patch.object(connections, "_read", measured),
         ):
-            model = fit(**sections)
+            model = fit(seed, **sections)
+        pooled = hedgerow.build({"data": data, "seed": seed} | sections).fit(train)
         # The greeting waits for the sites to start.
         print(
             f"{count} sites: {len(seconds)} round trips in {sum(seconds[1:]):.1f} s, "
             f"median {np.median(seconds[1:]):.3f} s; "
-            f"AUC {model.evaluate(test)['auc']:.4f}. To each site {np.mean(requests) / 1e3:.1f} kB a trip (most "
-            f"{max(requests) / 1e3:.0f}), and back {np.mean(replies) / 1e3:.1f} kB (most {max(replies) / 1e3:.0f})"
+            f"AUC {model.evaluate(test)['auc']:.4f}, pooled {pooled.evaluate(test)['auc']:.4f}. "
+            f"To each site {np.mean(requests) / 1e3:.1f} kB a trip (most {max(requests) / 1e3:.0f}), "
+            f"and back {np.mean(replies) / 1e3:.1f} kB (most {max(replies) / 1e3:.0f})"
         )
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from hedgerow_core import Array, BackendContext, LabelCounts, LabelQuery, Query, Rows, Schema, Stage, Statistic, Sum
 from hedgerow_core.privacy.store import Secret
+from hedgerow_plugins.backends.ahead import compile_ahead
 from hedgerow_plugins.backends.fingerprint import fingerprint
 from hedgerow_plugins.clipping.sums import clipped_sum, dry_run
 from hedgerow_plugins.clipping.users import (
@@ -43,6 +44,8 @@ class LocalStore:
 
         if not queries:
             return []
+        if queries[0].private:
+            compile_ahead()
         blocks = self._turn_to(queries[0].release.stage)
         if len(blocks) == 1 and queries[0].layout.products:  # these take long enough for threads on fewer rows
             blocks = kept_parts(blocks[0], _ROWS_PER_THREAD, self.threads)

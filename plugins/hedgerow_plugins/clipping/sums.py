@@ -92,7 +92,9 @@ def _sum(rows: Rows, query: Query, noise_key: Secret) -> Ints:
     if np.isfortran(cells) and layout.nodes * max(layout.cells) <= histograms.NEAR_CELLS:
         histograms.sum_by_column(words, node, cells.T, np.array(layout.cells), run, total)
     else:
-        histograms.sum_by_cell(words, node, np.ascontiguousarray(cells), lookup.offsets(layout.cells), run, total)
+        cells = np.ascontiguousarray(cells).view()
+        cells.flags.writeable = False  # numba would compile the kernel again for an array that can be written to.
+        histograms.sum_by_cell(words, node, cells, lookup.offsets(layout.cells), run, total)
     return total
 
 

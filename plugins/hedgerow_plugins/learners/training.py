@@ -18,7 +18,6 @@ from hedgerow_core import (
     Tree,
     traits,
 )
-from hedgerow_plugins.learners.ahead import compile_ahead
 from hedgerow_plugins.learners.correction import Corrector
 from hedgerow_plugins.learners.residuals import anchor_of, head_loss, on_residuals
 from hedgerow_plugins.learners.stopping import grow_until_overfitted
@@ -62,8 +61,6 @@ class Training:
         spare: float = 0.0,
         distributions: Sequence[FeatureDistribution] = (),
     ) -> None:
-        if population.private:
-            compile_ahead()
         self.population, weighting = weigh_users(population)
         self._task, self._grower, self._options = task, grower, options
         parts = [1.0, *[_HEAD_PART] * len(task.heads)]

@@ -53,6 +53,8 @@ class Packed:
         """Add each tree's leaf to the (N, outputs) margins, in order, and return those."""
         if features.shape[1] < self.features:
             raise HedgerowError(f"the trees read {self.features} features, but there are only {features.shape[1]}")
+        if not self._trees:
+            return margins
         features, lanes = np.ascontiguousarray(features, np.float32), np.ascontiguousarray(margins.T)
         many = len(features) >= _BATCH and len(features) * len(self.roots) >= _WALKS
         if many and (sweep := self.sweep(features.shape[1])):

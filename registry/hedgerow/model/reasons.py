@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.special import softmax
+import scipy
 
 from hedgerow.model.explanation import Explainer, centred
 from hedgerow.model.model import Model
@@ -81,7 +81,9 @@ def _towards(parts: Floats, position: int) -> Floats:
     if parts.ndim == 2:
         return parts if position else -parts
     others = np.delete(parts, position, axis=2)
-    return np.asarray(parts[..., position] - (others * softmax(others.sum(axis=1), axis=1)[:, None]).sum(axis=2))
+    return np.asarray(
+        parts[..., position] - (others * scipy.special.softmax(others.sum(axis=1), axis=1)[:, None]).sum(axis=2)
+    )
 
 
 def _cells(frame: Frame, names: list[str], chosen: Ints) -> pl.Series:

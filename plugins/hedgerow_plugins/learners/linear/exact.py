@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import attrs
 import numpy as np
-from scipy.linalg.blas import dsyrk
+import scipy
 
 from hedgerow_core import EXPOSURE, Bools, Contribution, Floats, Ints, Layout, Loss, Population, Rows
 from hedgerow_plugins.learners.linear.equation import offsets
@@ -97,7 +97,7 @@ class LikelihoodSums:
 
 
 def _square(lanes: Floats) -> Floats:
-    upper = dsyrk(1.0, lanes.T, trans=1)
+    upper = scipy.linalg.blas.dsyrk(1.0, lanes.T, trans=1)
     return np.asarray(upper + upper.T - np.diag(np.diag(upper)))
 
 

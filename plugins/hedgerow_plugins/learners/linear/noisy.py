@@ -11,7 +11,7 @@ from typing import Any
 
 import attrs
 import numpy as np
-from scipy.linalg import block_diag
+import scipy
 
 from hedgerow_core import Answer, Floats, Population, Purpose
 from hedgerow_plugins.learners.linear.bounds import MATRIX_NOISE, Limits, ScoreBound
@@ -49,7 +49,7 @@ class _Newton:
     def __init__(self, problem: Problem, population: Population) -> None:
         self.problem, self.population, summary = problem, population, problem.summary
         extra = TIME_TERMS * problem.hazards
-        self.standardising = block_diag(problem.design.standardising(), np.eye(extra))
+        self.standardising = scipy.linalg.block_diag(problem.design.standardising(), np.eye(extra))
         self.weights: Floats = np.pad(problem.start, ((0, extra), (0, 0))).ravel()
         self.noise, terms = population.noise_multiplier(1.0) * summary.holders**0.5, len(self.standardising)
         score_noise, hessian_noise = (self.noise / _LAST[of] ** 0.5 for of in ("score", "hessian"))

@@ -5,8 +5,7 @@ from collections.abc import Callable
 
 import attrs
 import numpy as np
-from scipy.linalg import helmert
-from scipy.optimize import lsq_linear
+import scipy  # It imports its slow modules on first use.
 
 from hedgerow_core import Floats, Loss, TargetSummary
 from hedgerow_plugins.learners.linear.terms import Design
@@ -19,7 +18,7 @@ _NORMAL = 1.25  # A normal's standard deviation is this many mean absolute devia
 
 def contrasts(margins: int) -> Floats:
     """(K, free): the directions in which K margins matter. Adding to those of all classes changes nothing."""
-    return np.asarray(helmert(margins).T) if margins > 1 else np.ones((1, 1))
+    return np.asarray(scipy.linalg.helmert(margins).T) if margins > 1 else np.ones((1, 1))
 
 
 @attrs.frozen(eq=False)
@@ -127,7 +126,9 @@ class Problem:
         errors = np.sqrt(np.diag(covariance)[held]) + 1e-300
         correlations = covariance[np.ix_(held, held)] / np.outer(errors, errors) + 1e-10 * np.eye(len(held))
         whitening = np.linalg.inv(np.linalg.cholesky(correlations))
-        nearest = lsq_linear(whitening * signs, whitening @ (weights[held] / errors), (0, np.inf), "bvls").x
+        nearest = scipy.optimize.lsq_linear(
+            whitening * signs, whitening @ (weights[held] / errors), (0, np.inf), "bvls"
+        ).x
         nearest = np.maximum(nearest, 0) * signs * errors
         pull = np.linalg.solve(correlations, (nearest - weights[held]) / errors) / errors
         weights = weights + covariance[:, held] @ pull

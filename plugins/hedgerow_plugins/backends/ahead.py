@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from numba import b1, f4, f8, i4, i8, u1, u2, u4
+from numba.types import Array
 
 from hedgerow_plugins.clipping import bounds, histograms, products
 from hedgerow_plugins.kernels import branching, lookup, sweeping
@@ -17,16 +18,18 @@ from hedgerow_plugins.kernels.threads import all_cores
 
 _TREE = i4[::1], f4[::1], i4[::1], b1[::1], i4[::1], b1[:, ::1]
 _GRID = f4[::1], i8[::1]
-# The slowest to compile of those that a default private fit needs, and about the last first.
+_SHORTS = Array(u2, 2, "C", readonly=True)
+# These are the slowest to compile of those that a default private fit needs after its first counts.
 LATE_KERNELS: list[tuple[Any, tuple[Any, ...]]] = [
-    (histograms.sum_by_cell, (i8[:, ::1], i4[::1], u2[:, ::1], u4[::1], i8, i8[:, :, ::1])),
-    (sweeping.plan_moves, (*_TREE, *_GRID, i4[:, ::1], i4[::1])),
-    (sweeping.sweep_forest, (f4[:, ::1], *_GRID, u1[:, ::1], i8[:, ::1], i4[:, ::1], f8[::1], f8[:, ::1])),
+    (products.add_products, (f4[:, ::1], f8[::1], f4[:, ::1], f8[::1], f8[:, :, ::1], f8[:, ::1])),
     (branching.add_branches, (*_TREE, i4[::1], i8[:, ::1], b1[:, ::1], *_GRID, b1[::1])),
+    (sweeping.plan_moves, (*_TREE, *_GRID, i4[:, ::1], i4[::1])),
+    (histograms.sum_by_cell, (i8[:, ::1], i4[::1], _SHORTS, u4[::1], i8, i8[:, :, ::1])),
+    (sweeping.sweep_forest, (f4[:, ::1], *_GRID, u1[:, ::1], i8[:, ::1], i4[:, ::1], f8[::1], f8[:, ::1])),
     (histograms.sum_by_column, (i8[:, ::1], i4[::1], u1[:, ::1], i8[::1], i8, i8[:, :, ::1])),
     (lookup.regroup, (u1[:, ::1], i8[::1], i8[:, ::1])),
-    (products.add_products, (f4[:, ::1], f8[::1], f4[:, ::1], f8[::1], f8[:, :, ::1], f8[:, ::1])),
 ]
+_SCRIPT = f"from {__name__} import LATE_KERNELS\nfor kernel, signature in LATE_KERNELS: kernel.compile(signature)"
 
 
 @functools.cache
@@ -40,14 +43,9 @@ def compile_ahead() -> "subprocess.Popen[bytes] | None":
         with suppress(OSError):
             quiet, environment = subprocess.DEVNULL, os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__], stdin=quiet, stdout=quiet, stderr=quiet, env=environment
+                [sys.executable, "-P", "-c", _SCRIPT], stdin=quiet, stdout=quiet, stderr=quiet, env=environment
             )
             atexit.register(process.wait)
             atexit.register(process.terminate)
             return process
     return None
-
-
-if __name__ == "__main__":
-    for kernel, signature in LATE_KERNELS:
-        kernel.compile(signature)

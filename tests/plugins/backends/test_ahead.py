@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-START = "from hedgerow_plugins.learners.ahead import LATE_KERNELS, compile_ahead\n"
+START = "from hedgerow_plugins.backends.ahead import LATE_KERNELS, compile_ahead\n"
 
 
 def run(script, **environment):

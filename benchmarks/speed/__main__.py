@@ -6,7 +6,7 @@ from pathlib import Path
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument(
-    "parts", nargs="*", help="defaults, opacus, fit, real, predict, conformal, pfl, ebm, commands, scaling, growth"
+    "parts", nargs="*", help="defaults opacus fit real stopped predict conformal pfl ebm commands scaling growth"
 )
 parser.add_argument("--data", type=Path, required=True, help="the folder of the real tables")
 parser.add_argument("--pfl-python", type=Path, default=Path(".venv/pfl/bin/python"))
@@ -24,13 +24,14 @@ def main() -> None:
     from growth import growth
     from private import beside_ebm, beside_lightgbm, beside_opacus, beside_pfl
     from timing import row
-    from trees import fits, predictions, real_fits, scaling
+    from trees import fits, predictions, real_fits, scaling, stopped_fits
 
     parts = {
         "defaults": beside_lightgbm(options.threads),
         "opacus": beside_opacus(options.threads, options.opacus_python),
         "fit": fits(options.threads),
         "real": real_fits(options.threads, options.data),
+        "stopped": stopped_fits(options.threads, options.data),
         "predict": predictions(options.threads),
         "conformal": conformal(),
         "pfl": beside_pfl(options.threads, options.data, options.pfl_python),

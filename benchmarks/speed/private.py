@@ -28,8 +28,8 @@ DEPTH, QUESTIONS, TREES, PFL_USERS = 3, 10, 50, 1000
 
 def beside_lightgbm(threads: int) -> Iterator[Result]:
     """Default private fits with [conformal], from a data frame, beside `LGBMClassifier()`, which is not private."""
-    for rows in (30_000, 300_000, 3_000_000):
-        shape = Shape(rows, 20, 0, 0, 2)
+    for rows, width in (30_000, 20), (40_000, 15), (300_000, 20), (3_000_000, 20):
+        shape = Shape(rows, width, 0, 0, 2)
         X, y = shape.arrays()
         features = pd.DataFrame(X, columns=shape.names)
         table = features.assign(y=y, person=np.random.default_rng(0).integers(rows // 4, size=rows))
@@ -47,7 +47,7 @@ def beside_lightgbm(threads: int) -> Iterator[Result]:
                 pipeline.fit(table[:30_000])
             *ours, theirs = race(*(partial(pipeline.fit, table) for pipeline in pipelines), peer)
         for name, taken in zip(cases, ours, strict=True):
-            yield Result(f"{rows:,} x 20, {name}", taken, "LightGBM", theirs)
+            yield Result(f"{rows:,} x {width}, {name}", taken, "LightGBM", theirs)
 
 
 def beside_opacus(threads: int, opacus_python: Path) -> Iterator[Result]:

@@ -1,10 +1,13 @@
 """Fitting without privacy, and predicting, beside XGBoost and LightGBM."""
 
 import tracemalloc
+import warnings
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import lightgbm
 import numpy as np
@@ -15,6 +18,7 @@ from timing import Result, fastest, race
 
 import hedgerow
 from hedgerow.sklearn import HedgerowClassifier
+from hedgerow_plugins.learners import stopping
 from samples import Shape, load
 
 FITS = [
@@ -106,6 +110,39 @@ def real_fits(threads: int, folder: Path) -> Iterator[Result]:
         ours, *times = race(fit, *(partial(peer.fit, X, y) for peer in peers))
         task = f"{len(data['classes'])} classes" if "classes" in data else "regression"
         yield Result(f"{name}, {len(X):,} x {X.shape[1]}, {task}", ours, *fastest(["XGBoost", "LightGBM"], times))
+
+
+def stopped_fits(threads: int, folder: Path) -> Iterator[Result]:
+    """The default fit without privacy. The peers choose their rounds on the same number of folds, and then refit."""
+    for name, rows in product(("abalone", "spambase", "crash", "spending"), (1000, None)):
+        data, table = load(folder, name)
+        table = table.astype({column: "category" for column, each in data["features"].items() if "categories" in each})
+        table = table.sample(rows or len(table), random_state=0)
+        X, y, classes = table[list(data["features"])], table[data["target"]], len(data.get("classes", ()))
+        y = pd.factorize(y)[0] if classes else y.to_numpy()
+        fit = partial(
+            hedgerow.build({"data": data, "privacy": {"epsilon": np.inf}, "backend": {"threads": threads}}).fit, table
+        )
+        with mock.patch.object(stopping, "without_fold", wraps=stopping.without_fold) as trials:
+            fit()
+        folds = len({call.args[1] for call in trials.call_args_list})
+
+        def stopped(kind: type, folds: int = folds, X: pd.DataFrame = X, y: np.ndarray = y) -> None:
+            name, options = kind.__name__, {"max_depth": 6, "learning_rate": 0.1, "n_jobs": threads}
+            options |= {"enable_categorical": True} if "XGB" in name else {"num_leaves": 64, "verbose": -1}
+            quiet, best = {"verbose": False} if "XGB" in name else {}, []
+            for fold in range(folds):
+                held = np.arange(len(y)) % 4 == fold
+                trial = kind(early_stopping_rounds=24, **options)
+                trial.fit(X[~held], y[~held], eval_set=[(X[held], y[held])], **quiet)
+                best.append(trial.best_iteration + 1 if "XGB" in name else trial.best_iteration_)
+            kind(n_estimators=round(np.mean(best or 100)), **options).fit(X, y)
+
+        task = "Classifier" if classes else "Regressor"
+        peers = (partial(stopped, kind) for kind in (getattr(xgboost, f"XGB{task}"), getattr(lightgbm, f"LGBM{task}")))
+        with warnings.catch_warnings(action="ignore"):
+            ours, *times = race(fit, *peers)
+        yield Result(f"{name}, {len(y):,} rows, {folds} folds", ours, *fastest(["XGBoost", "LightGBM"], times))
 
 
 def predictions(threads: int) -> Iterator[Result]:

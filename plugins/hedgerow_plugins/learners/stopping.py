@@ -24,7 +24,6 @@ from hedgerow_core.privacy.split import split_users
 from hedgerow_core.privacy.store import Secret
 from hedgerow_plugins.statistics import progress
 from hedgerow_plugins.statistics.counts import RELATIVE_WEIGHT, row_weights
-from hedgerow_plugins.trees.predictor import AdditiveModel
 
 _FOLDS = 4
 _STRIDE = 4  # The held-out loss is measured after every so many boosting steps.
@@ -79,13 +78,12 @@ class LossChange:
     def contribute(self, rows: Rows) -> Contribution:
         weights = rows.context[_HELD_OUT] if _HELD_OUT in rows.context else row_weights(rows, np.inf)
         held, changes = np.flatnonzero(weights), np.zeros((len(rows), 1))
-        added = Forest(np.zeros_like(self.forest.base), self.forest.trees[-self.last :])
-        steps, after = (
-            AdditiveModel(added, self.loss).margins(rows.take(held).features),
-            progress.margins(rows, self.forest),
-        )
-        ends = [self.loss.gradients(after[held] - back, rows.target[held])[0] for back in (steps, 0)]
-        changes[held, 0] = ((ends[0] + ends[1]) * steps).sum(axis=1) * weights[held] / (2 * self.unit)
+        # These rows keep margins of their own, or they and the grower would each make the other start over.
+        own = rows.cache[LossChange] = rows.cache.get(LossChange) or rows.take(held)
+        before = progress.margins(own, Forest(self.forest.base, self.forest.trees[: -self.last])).copy()
+        after = progress.margins(own, self.forest)
+        slopes = sum(self.loss.gradients(margins, own.target)[0] for margins in (before, after))
+        changes[held, 0] = (slopes * (after - before)).sum(axis=1) * weights[held] / (2 * self.unit)
         return Contribution(changes)
 
 
@@ -96,13 +94,14 @@ def grow_until_overfitted(grower: Grower, boosting: Boosting) -> Iterable[Tree]:
     shows that the last still help. A spec that sets `trees` gets them all.
     """
     options, start, users = boosting.options, boosting.start, _informative_users(boosting)
-    trees = tuple(grower.grow(boosting))
+    trees: Iterable[Tree] = grower.grow(boosting)
     if options.trees or not may_overfit(boosting) or not (folds := folds_for(boosting)):
         return trees
-    forest = Forest(start.base, (*start.trees, *trees))
-    whole, late = (_change(boosting, forest, last) for last in (len(trees), len(trees) // 4))
-    if late >= _LATE_GAIN * whole and users > _MEMORISED:
-        return trees
+    if users > _MEMORISED:
+        forest = Forest(start.base, (*start.trees, *(trees := tuple(trees))))
+        whole, late = (_change(boosting, forest, last) for last in (len(trees), len(trees) // 4))
+        if late >= _LATE_GAIN * whole:
+            return trees
     first = _held_out_losses(grower, boosting, 0)
     if len(first) - 1 - first.argmin() < _PATIENCE // 2:
         return trees
@@ -111,7 +110,7 @@ def grow_until_overfitted(grower: Grower, boosting: Boosting) -> Iterable[Tree]:
         shallow = attrs.evolve(boosting, options=attrs.evolve(options, depth=_SHALLOW))
         if (others := _summed([_held_out_losses(grower, shallow, fold) for fold in folds])).min() < losses.min():
             return islice(grower.grow(shallow), int(others.argmin()) * _STRIDE * len(start.base))
-    return trees[: int(losses.argmin()) * _STRIDE * len(start.base)]
+    return islice(trees, int(losses.argmin()) * _STRIDE * len(start.base))
 
 
 def may_overfit(boosting: Boosting) -> bool:

@@ -61,7 +61,7 @@ class BaseHedgerow(BaseEstimator):  # type: ignore[misc]
             table = by_name(table, names) | {options["user"]: user}
         if sample_weight is not None:
             if not (weights := self.model_.schema.context.get(SAMPLE_WEIGHT)):
-                raise HedgerowError("this estimator was fitted without `sample_weight`, so its calibration takes none")
+                raise HedgerowError("this estimator was fitted with equal weights, so it takes no `sample_weight` here")
             table = by_name(table, names) | {weights[0].name: read_weights(sample_weight, len(y))}
         if self.noise_seed is not None:
             options["privacy"] = {"noise_seed": self.noise_seed + len(self.privacy_.jobs), **options.get("privacy", {})}

@@ -69,7 +69,7 @@ def splits(table: Table, seeds: range) -> Iterator[tuple[dict[str, float], pd.Se
         test, actual = table.rows[~trains], truth[~trains]
         model = hedgerow.build(spec | {"privacy": {"epsilon": 1.0, "noise_seed": seed}}).fit(table.rows[trains])
         if classes:  # A class that is too rare to be found has no column.
-            places = np.equal.outer(np.array(model.classes, str), np.array(classes, str))
+            places = np.array([[own == each or str(own) == str(each) for each in classes] for own in model.classes])
             predicted, sets = model.predict_proba(test) @ places + 1e-4, model.predict_set(test) @ places
             covered, size = sets[np.arange(len(test)), actual], sets.sum(axis=1).mean()
         else:

@@ -61,7 +61,8 @@ class BaseHedgerow(BaseEstimator):  # type: ignore[misc]
             table = by_name(table, names) | {options["user"]: user}
         if sample_weight is not None:
             if not (weights := self.model_.schema.context.get(SAMPLE_WEIGHT)):
-                raise HedgerowError("this estimator was fitted with equal weights, so it takes no `sample_weight` here")
+                reason = "it was fitted without any, or with whole ones, which count as copies of rows"
+                raise HedgerowError(f"sample_weight: this estimator's model has no weights; {reason}")
             table = by_name(table, names) | {weights[0].name: read_weights(sample_weight, len(y))}
         if self.noise_seed is not None:
             options["privacy"] = {"noise_seed": self.noise_seed + len(self.privacy_.jobs), **options.get("privacy", {})}

@@ -81,11 +81,11 @@ def test_adjust_moves_an_estimators_probabilities():
 
 def test_an_adjustment_follows_the_sample_weights():
     def mean(weights):
-        fitted = HedgerowClassifier(**EXACT).fit(X, Y > 0, 1.0 + X.wide)
+        fitted = HedgerowClassifier(**EXACT).fit(X, Y > 0, 0.5 + X.wide)
         return fitted.calibrate(NEW, TRUTH > 0, weights, adjust="platt").predict_proba(X)[:, 1].mean()
 
     assert mean(np.where(TRUTH > 0, 3.0, 1.0)) > mean(np.ones(len(TRUTH))) + 0.08
-    with pytest.raises(HedgerowError, match="fitted with equal weights"):
+    with pytest.raises(HedgerowError, match="has no weights"):
         HedgerowClassifier(**EXACT).fit(X, Y > 0).calibrate(NEW, TRUTH > 0, np.ones(len(TRUTH)))
 
 

@@ -41,6 +41,7 @@ class CurveFit:
             self._shapes.features, (_PRIOR * estimator.margin_scale) ** 2 * min(outputs, 2), outputs
         )
         self._coefficients, self._velocity = np.zeros((2, len(self._prior.variances), outputs))
+        self._mean = np.zeros(outputs)  # what `model` adds to the margins, on average over the users
         self._last: Floats = np.zeros_like(self._velocity)  # the last step
         self._correlations = Correlations(self._shapes, model.grid, estimator, share * plan.gram_part, plan.gram_passes)
         self._straightening = plan.straightening
@@ -66,11 +67,16 @@ class CurveFit:
             self._step, self._spent = self._step + 1, self._spent + share
             self.steps_left, self.share_left = self.steps_left - 1, self.share_left - share
             self._weight += self._step * share
-            self.model = self.model.towards(self._iterate, self._step * share / self._weight)
+            part, gram = self._step * share / self._weight, self._correlations.gram
+            self.model = self.model.towards(self._iterate, part)
+            self._mean += part * (gram[-1] @ self._coefficients[self._correlations.joint] / gram[-1, -1] - self._mean)
         if self.steps_left:
             return self.model
-        self._prior.revise()  # The model is averaged with a constant, by the chance that it found only noise.
-        return attrs.evolve(self.model, curves=self.model.curves * self._prior.chance_of_effects)
+        # The model is averaged with a constant, by the chance that it found only noise. The constant is the mean
+        # margin and not the shift, which may be there to cancel a curve that is nearly the same for all users.
+        self._prior.revise()
+        constant = attrs.evolve(self.model, curves=np.zeros_like(self.model.curves), shift=self._mean)
+        return constant.towards(self.model, self._prior.chance_of_effects)
 
     @property
     def signal_to_noise(self) -> float:

@@ -14,6 +14,7 @@ _NOISE, _MOST_NOISE = 0.65, 1.8
 _FEWEST, _MOST = 4, 32  # with fewer shapes the matrix is not worth buying, and more would be slow
 _LEAST_COVERED = 0.6  # of the measured shapes' prior variance
 _WEAK_DIRECTION = 0.3  # the matrix is measured again if a direction turned out to have this part of its variance
+_LEAST_VARIANCE = 0.6  # By the survey, each shape has a variance of 1.
 _INFLATED, _PART_INFLATED = 2.0, 0.3  # then only for shapes with this inflation, or this part of the most excess
 
 
@@ -53,5 +54,7 @@ class Correlations:
         measured = measure_gram(self._estimator, products, guess, self.share)
         slopes = np.linalg.solve(guess, self.gram[close])  # the other shapes keep their regression on these
         self.gram = self.gram + slopes.T @ (measured - guess) @ slopes
+        # Clipping hides the variance of a shape that a few users hold, and steps along it would then be far too long.
+        self.gram += np.diag(np.maximum(_LEAST_VARIANCE - np.diag(self.gram), 0))
         weakest = np.linalg.eigvalsh(whitening @ measured @ whitening)[0]
         self.passes = self.passes - 1 if weakest < _WEAK_DIRECTION else 0

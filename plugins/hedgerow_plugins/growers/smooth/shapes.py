@@ -16,6 +16,7 @@ _BY_VALUE = 0.35  # the trend of a skewed feature follows the value this much, a
 _SKEW = 0.52  # about where a feature counts as skewed, by Bowley's measure
 _TAILS = 2.3  # a trend goes on for this many times the distance between quantiles 0.15 and 0.85, beyond each
 _TREND, _BROWNIAN, _WHITE = 1.3, 1.5, 1.1  # the weights of the prior's three parts
+_KURTOSIS = 4.0  # A trend with heavier tails is scaled down. A normal variable has 3.
 _ORDER = 1.2  # the weight of a trend along categories that have an order
 _NUMBER = re.compile(r"((?<!\w)-)?[0-9][0-9,]*(\.[0-9]+)?(e-?[0-9]+)?")
 _RARE = 0.002  # a bin with less mass may differ freely from its neighbours: odd values often mean something
@@ -72,7 +73,7 @@ def find_shapes(marginal: Marginal) -> Shapes:
         middles = np.bincount(group[:-1], marginal.middles) / np.bincount(group[:-1])
         covariance[:-1, :-1] = _curve_covariance(middles, mass[:-1] / mass[:-1].sum())
     elif len(mass) == len(group) and (places := _places(marginal.column)) is not None:
-        order = standardised(places[np.argsort(group[:-1])], mass[:-1] / mass[:-1].sum())
+        order = _trend(places[np.argsort(group[:-1])], mass[:-1] / mass[:-1].sum())
         covariance[:-1, :-1] += _ORDER * np.outer(order, order)
     roots = np.sqrt(mass)[:, None]
     variances, vectors = np.linalg.eigh(roots * _centred(covariance, mass) * roots.T)
@@ -116,7 +117,7 @@ def _curve_covariance(middles: Floats, mass: Floats) -> Floats:
     mixed = (1 - by_value) * standardised(ranks(mass), mass) + by_value * standardised(
         np.clip(middles, low, high), mass
     )
-    trend = standardised(mixed, mass)
+    trend = _trend(mixed, mass)
     time = (ranks(mass) + ranks(np.sqrt(mass))) / 2
     return _centred(
         _TREND * np.outer(trend, trend)
@@ -124,6 +125,12 @@ def _curve_covariance(middles: Floats, mass: Floats) -> Floats:
         + np.diag(_WHITE / (1 + mass / _RARE)),
         mass,
     )
+
+
+def _trend(values: Floats, mass: Floats) -> Floats:
+    """Standardised, but less where a few users hold all the variance: a flag's effect does not grow as it gets rare."""
+    trend = standardised(values, mass)
+    return trend * min(_KURTOSIS / (mass @ trend**4 or 1.0), 1) ** 0.5
 
 
 def _centred(covariance: Floats, mass: Floats) -> Floats:

@@ -60,3 +60,24 @@ def test_a_fit_to_no_signal_is_nearly_a_constant():
     losses = [(truth * np.log(model.predict_proba(X))).sum() for model in fits(draw, numbers(8), 2, 800, 30)]
     ratios = np.array(losses) / (truth * np.log(truth)).sum()
     assert ratios.mean() < 1.005 and (ratios > 1.02).sum() <= 1 and ratios.max() < 1.04
+
+
+@pytest.mark.parametrize(
+    ("feature", "values"),
+    [
+        ({"min": 0, "max": 100}, lambda rng, rows: rng.normal([90, 5], 0.01, (rows, 2))),
+        ("boolean", lambda rng, rows: 1.0 * (rng.random((rows, 2)) < [0.01, 0.02])),
+    ],
+    ids=["numbers", "rare flags"],
+)
+def test_features_that_hardly_vary_leave_the_shares_of_the_classes(feature, values):
+    shares = np.array([0.35, 0.25, 0.2, 0.1, 0.1])
+
+    def draw(rng, rows):
+        return values(rng, rows), np.tile(shares, (rows, 1))
+
+    X = values(np.random.default_rng(99), 2000)
+    losses = [
+        np.log(model.predict_proba(X)).mean(axis=0) for model in fits(draw, dict.fromkeys("ab", feature), 5, 1000, 20)
+    ]
+    assert (np.array(losses) @ shares / (np.log(shares) @ shares)).max() < 1.1

@@ -37,9 +37,12 @@ FEATURES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "number": lambda z: 50 + 10 * z,
     "integer": lambda z: np.rint(2000 + 6 * z),
     "skewed": lambda z: np.exp(7 + z),
+    "mostly zero": lambda z: (z > 1.5) * np.exp(2 * z),
     "boolean": lambda z: z > 0.5,
+    "rare": lambda z: z > 2.2,
     "category": lambda z: np.array(list("abcde"))[np.digitize(z, [-1, -0.3, 0.3, 1])],
 }
+DECLARED = {"skewed": "number", "mostly zero": "number", "rare": "boolean"}
 
 
 def one_fit(seed: int) -> dict[str, Any]:
@@ -52,7 +55,7 @@ def one_fit(seed: int) -> dict[str, Any]:
     effect = hidden @ rng.laplace(size=width)
     truth = draw(strength * effect / effect.std(), rng)
     table = {f"x{j}": FEATURES[kind](hidden[:, j]) for j, kind in enumerate(kinds)} | {"y": truth}
-    data = {"target": "y", "features": {f"x{j}": kind.replace("skewed", "number") for j, kind in enumerate(kinds)}}
+    data = {"target": "y", "features": {f"x{j}": DECLARED.get(kind, kind) for j, kind in enumerate(kinds)}}
     data |= {"classes": list(range(classes))} if classes else {"target_type": "number"}
     result = {"seed": seed, "target": name, "rows": rows, "features": width, "effect": strength}
     spec = {"data": data, "privacy": {"epsilon": 1.0, "noise_seed": seed}, "conformal": {}}

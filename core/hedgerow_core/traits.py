@@ -140,7 +140,8 @@ class Predictor(_Traits):
         heaviest_weight: About the largest sample weight that training saw, which private metrics allow for.
         coefficients: By name, each effect on the margin as {"value": ..., "interval": [low, high]}.
         tariff: A row for each term of a linear model: its "name", "class", "feature", kind of "term" and "category",
-            its coefficient's "value" and "interval", the weight that is "applied", and what a gap "counts_as".
+            its coefficient's "value" and "interval", the weight that is "applied", the "range" within which a
+            number is held, and what a gap "counts_as".
         as_counts: For a time to event, `as_counts(hazards, target)` gives the events expected of rows, and those seen.
         adjustment: What was done to the predictions after training, in words for the summary.
     """

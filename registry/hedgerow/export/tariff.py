@@ -29,6 +29,7 @@ def to_tariff(model: ModelContents, path: PathLike) -> None:
     if model.schema.classes is not None or has_log_link(offered.loss):
         with np.errstate(over="ignore"):
             numbers |= zip(("ratio", "ratio_low", "ratio_high", "factor"), np.exp([*numbers.values()]), strict=True)
+    numbers |= zip(("min", "max"), np.transpose([each["range"] or (np.nan, np.nan) for each in entries]), strict=True)
     numbers["counts_as"] = [each["counts_as"] for each in entries]
     table = pl.DataFrame(labels | numbers, dict.fromkeys(labels, pl.String) | dict.fromkeys(numbers, pl.Float64))
     write_table([table.fill_nan(None)], as_path(path))

@@ -125,7 +125,7 @@ class Linear:
         weights = design.spread(design.standardising() @ estimate.applied.reshape(-1, basis.shape[1]) @ basis.T)
         weights[0] += offset
         model = LinearModel(
-            design.terms,
+            design.terms if estimate.support is None else design.held(estimate.support),
             weights,
             loss,
             *_coefficients(problem, estimate, offset + np.zeros(len(level))),

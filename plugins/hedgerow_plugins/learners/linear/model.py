@@ -106,6 +106,7 @@ class LinearModel:
                     "value": value,
                     "interval": [value - _Z * error, value + _Z * error] if error > 0 else None,
                     "applied": float(applied[term, k]),
+                    "range": terms.limits[j].tolist() if kind == "slope" else None,
                     "counts_as": float(terms.centres[j]) if level == MISSING and column.categories is None else None,
                 }
 

@@ -17,7 +17,7 @@ from hedgerow_core import Answer, Floats, Population, Purpose
 from hedgerow_plugins.learners.linear.bounds import MATRIX_NOISE, Limits, ScoreBound
 from hedgerow_plugins.learners.linear.curvature import Curvature
 from hedgerow_plugins.learners.linear.equation import TIME_TERMS, Equation, EquationSums
-from hedgerow_plugins.learners.linear.problem import Estimate, Problem
+from hedgerow_plugins.learners.linear.problem import THIN, Estimate, Problem
 
 # These are shares of the budget: in the last stage, and in the earlier ones together.
 _LAST = {"score": 0.42, "hessian": 0.13, "meat": 0.045, "trace": 0.025}
@@ -25,16 +25,14 @@ _EARLIER = {"score": 0.17, "hessian": 0.16, "lengths": 0.05}
 _GROWTH = 6.0  # The last of the earlier stages gets this many times the first's share.
 _TILT = 0.7  # The last scores get up to this much more of the budget, where the Hessian is either hidden or plain.
 _SIGNALS, _STAGES = (1, 30, 100, 1000), (3, 5, 6, 10)  # The number of stages follows the users per noise and term.
-_BLURRED = 0.25  # Beyond this much noise in the last Hessian, as a part of its size, steps are short.
-_STEPS = (
-    6,
-    20,
-)  # An earlier stage then takes up to so many, for few and for many weights, and the last three times that.
+_BLURRED = 0.25  # Beyond this much noise in the last Hessian, as a part of its size, over all margins, steps are short.
+_STEPS = 6, 20  # An earlier stage then takes up to so many, for few and for many weights. The last takes thrice that.
 _RATE, _MOMENTUM = 0.5, 0.7  # With an exact Hessian, a short step would go this part of the way.
 _ROOM = 1.3  # The steps' prior is this many times as wide as the likeliest, so that effects can grow.
 _LONGEST_STEP = 1.5  # Under a curved link, a step moves the margins by at most this root mean square.
 _CURVING = 0.4  # A step that moves the margins by 1 changes the Hessian by about this part.
 _INVERTING = 3.0  # To second order, an error in the Hessian adds this many times its square to the inverse's square.
+_SUPPORT = 6.0  # Rows that lie so many standard deviations from the mean have almost no weight in the equation.
 _WIDEST = 12_000  # A row's part in the Hessian has at most this many values for each term.
 
 
@@ -57,12 +55,14 @@ class _Newton:
         self.bound = ScoreBound.of(problem, limits, terms, score_noise)
         rows = summary.rows * min(limits.curvature / np.trace(limits.typical) / terms, 1.0)
         self.curvature = Curvature(np.kron(np.eye(terms), limits.typical) * rows, np.eye(terms), doubt=0.3)
+        self.leap = np.zeros_like(self.weights)  # This is the numbers' last long step under a curved link.
         self.effect_size = 2 / terms**0.5  # The steps are shrunk by a prior of this size.
 
     def run(self) -> Estimate:
         signal, rounds = self.problem.summary.users / self.noise / len(self.standardising), self.population.rounds_left
         stages, blur = round(float(np.interp(np.log(signal), np.log(_SIGNALS), _STAGES))), self._blur(_LAST["hessian"])
-        steps = round(np.clip(len(self.weights) / 3, *_STEPS) * min(blur, 1)) if blur > _BLURRED else 1
+        blurred = blur * self.curvature.free > _BLURRED
+        steps = round(np.clip(len(self.weights) / 3, *_STEPS) * min(blur, 1)) if blurred else 1
         if rounds:
             stages = min(stages, rounds)
             steps = max(min(steps, rounds // (stages + 2)), 1)
@@ -87,6 +87,9 @@ class _Newton:
         if "lengths" in answers:
             self.bound = self.bound.following(answers["lengths"], self.curvature.trace)
         self.curvature = self.curvature.whitened(_CURVING * self._movement(self.weights - first) / 2)
+        if steps == 1 and not self.problem.is_linear:
+            amounts = np.repeat(self.problem.design.is_amount, self.curvature.free)
+            self.leap[: len(amounts)] = amounts * (self.weights - first)[: len(amounts)]
 
     def _estimate(self, shares: dict[str, float], steps: int) -> Estimate:
         """The last stage."""
@@ -112,6 +115,7 @@ class _Newton:
             applied[:count],
             unknown=np.eye(count)[:, hidden[:count]],
             level_error=float(noise * curvature.free / curvature.gram[0, 0]),
+            support=self._support(spreads),
         )
 
     def _descend(self, first: Answer, share: float, steps: int, covariance: Floats) -> tuple[Floats, Floats]:
@@ -175,6 +179,11 @@ class _Newton:
         moments = self.curvature.moments
         return np.asarray(np.sqrt(np.maximum(np.diag(moments) - moments[0] ** 2, 0))[: len(self.problem.start)])
 
+    def _support(self, spreads: Floats) -> Floats:
+        """A straight line that the fit saw well goes on without end. Any other would be a guess far from the mean."""
+        reach = np.where(self.problem.is_linear & (spreads > THIN), np.inf, _SUPPORT * np.maximum(spreads, 1))
+        return np.asarray(self.curvature.moments[0, : len(spreads)] + np.outer([-1, 1], reach))
+
     def _rate(self, steps: int) -> float:
         return 1.0 if steps == 1 else float(_RATE / (1 + 2 * np.sqrt(self.curvature.doubt)))
 
@@ -183,4 +192,9 @@ class _Newton:
         return 0.0 if self.problem.is_linear else self.curvature.movement(change)
 
     def _trusted(self, change: Floats) -> Floats:
+        """A step of bounded length, which takes a number's weight back by at most half of its last long step.
+
+        A step that overshoots hides far rows from the Hessian, so each would otherwise undo the last by more.
+        """
+        change = np.where(change * self.leap < 0, np.clip(change, *np.outer([-0.5, 0.5], np.abs(self.leap))), change)
         return change / max(self._movement(change) / _LONGEST_STEP, 1)

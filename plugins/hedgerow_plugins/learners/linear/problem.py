@@ -13,6 +13,7 @@ from hedgerow_plugins.learners.linear.terms import Design
 _PRIOR_SIZES = 2.0 ** np.arange(-9, 5.1, 0.5)  # A typical effect is one of these, in units of the margin's scale.
 _USUAL, _UNUSUAL = 0.7, 1.0  # All effects together are about this large, give or take this much in the logarithm.
 _INDICATOR = 1.5  # An indicator's effect is typically that of this many standard deviations of a number.
+THIN = 0.7  # A sparse term with a lower spread has its variance in a few far rows, which the fit hardly sees.
 _NORMAL = 1.25  # A normal's standard deviation is this many mean absolute deviations.
 
 
@@ -31,6 +32,7 @@ class Estimate:
         applied: The weights to predict with.
         unknown: (weights, M): directions along which the data do not determine the weights.
         level_error: The standard error that noise leaves in the mean margin.
+        support: (2, terms): the lowest and highest values of the standardised terms about which it knows anything.
     """
 
     value: Floats
@@ -38,6 +40,7 @@ class Estimate:
     applied: Floats
     unknown: Floats = attrs.Factory(lambda self: np.zeros((len(self.value), 0)), takes_self=True)
     level_error: float = 0.0
+    support: Floats | None = None
 
 
 @attrs.frozen(eq=False)
@@ -79,10 +82,9 @@ class Problem:
 
     def prior(self, spreads: Floats, size: float) -> Floats:
         """The weights' prior variances, if effects have this `size` and the standardised terms these `spreads`."""
-        design = self.design
-        flags = np.array([column.integer and np.ptp(column.bounds) == 1 for column in design.terms.columns])
-        varied = design.is_slope & ~flags[design.terms.features[design.chosen]]
-        sizes = np.where(varied, 1 / np.maximum(spreads, 0.1), _INDICATOR * design.deviations)
+        design, thin = self.design, np.clip(spreads / THIN, 1e-3, 1) ** 2 / np.maximum(spreads, THIN)
+        amounts = np.where(design.is_sparse, thin, 1 / np.maximum(spreads, 0.1))
+        sizes = np.where(design.is_amount, amounts, _INDICATOR * design.deviations)
         sizes[0] = np.sqrt(len(sizes)) / 2 * (not self.is_linear) + 0.3  # Effects move the level under a curved link.
         variances = np.square(sizes * size * self.scale)
         variances[0] += self.level_error**2 + self.hazards

@@ -119,6 +119,7 @@ class Design:
     Attributes:
         chosen: Their positions, the intercept first.
         dropped: For each categorical feature, the term of its commonest category, which the intercept stands for.
+        is_sparse: Whether most users plainly share one bin of the term's feature, as with an amount that is mostly 0.
     """
 
     terms: Terms
@@ -126,6 +127,7 @@ class Design:
     dropped: tuple[int, ...]
     means: Floats
     deviations: Floats
+    is_sparse: Bools
 
     @classmethod
     def of(
@@ -149,17 +151,36 @@ class Design:
             rows += [each for each in indicators if each[1] and each[0] not in dropped[-1:]]
             start += len(shares)
         chosen, means, deviations = np.transpose(rows)
-        return cls(Terms(columns, scales[:, 0].copy()), chosen.astype(np.int64), tuple(dropped), means, deviations)
+        terms, chosen = Terms(columns, scales[:, 0].copy()), chosen.astype(np.int64)
+        sparse = np.array([seen.counts.max() > max(seen.counts.sum() / 2, 5 * seen.noise) for seen in distributions])
+        return cls(terms, chosen, tuple(dropped), means, deviations, sparse[terms.features[chosen]])
 
     @property
     def is_slope(self) -> Bools:
         return np.asarray(self.terms.levels[self.chosen] == SLOPE)
+
+    @property
+    def is_amount(self) -> Bools:
+        """The slopes of numbers with more than two values."""
+        flags = np.array([column.integer and np.ptp(column.bounds) == 1 for column in self.terms.columns])
+        return np.asarray(self.is_slope & ~flags[self.terms.features[self.chosen]])
 
     def standardising(self) -> Floats:
         """The matrix that takes weights of the standardised terms to weights of the terms themselves."""
         matrix = np.diag(1 / self.deviations)
         matrix[0] -= self.means / self.deviations
         return matrix
+
+    def held(self, support: Floats) -> Terms:
+        """The terms with each number held between the two standardised values of its `support`."""
+        terms, columns = self.terms, list(self.terms.columns)
+        for term in np.flatnonzero(self.is_amount):
+            j = terms.features[self.chosen[term]]
+            low, high = np.clip(
+                terms.centres[j] + support[:, term] * self.deviations[term], *columns[j].limits
+            ).tolist()
+            columns[j] = attrs.evolve(columns[j], min=low, max=high, found=False)
+        return Terms(tuple(columns), terms.centres)
 
     def spread(self, weights: Floats) -> Floats:
         """Weights of all terms from those of the chosen ones, along the first axis."""

@@ -3,6 +3,7 @@
 import attrs
 import numpy as np
 import pytest
+from scipy.special import expit
 
 import hedgerow
 from hedgerow_core import Query, Release
@@ -141,3 +142,17 @@ def test_a_user_who_comes_first_moves_no_sum_by_more_than_its_sensitivity(loss, 
         fewer = attrs.evolve(rows.take(slice(1, None)), user=rows.user[:-1])
         more, less = (clipped_sum(each.take(slice(None)), query, Secret()) for each in (rows, fewer))
         assert 0 < np.linalg.norm((more - less).astype(float)) <= query.layout.sensitivity
+
+
+@pytest.mark.parametrize("share", [0.03, 0.1])
+def test_amounts_that_are_mostly_zero_predict_no_worse_than_a_constant(share):
+    losses = []
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        some, z = rng.random((4000, 4)) < share, rng.normal(size=4000)
+        X, chance = np.column_stack([some * rng.lognormal(3, 1, some.shape), z]), expit(some @ [1, -1, 0.5, 0] + z)
+        data = {"target": "y", "classes": [False, True], "features": dict.fromkeys("abcde", "number")}
+        spec = {"data": data, "privacy": {"epsilon": 1.0, "noise_seed": seed}, "model": {"use": "linear"}}
+        logs = np.log(hedgerow.build(spec).fit(X[:1500], (rng.random(4000) < chance)[:1500]).predict_proba(X))
+        losses.append(-np.mean(chance * logs[:, 1] + (1 - chance) * logs[:, 0]))
+    assert max(losses) < 1.02 * np.log(2)

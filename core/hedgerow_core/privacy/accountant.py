@@ -48,6 +48,22 @@ def compose(
     return Privacy(_round_up(epsilon) if bounded else math.inf, delta, private, tuple(releases), tuple(jobs))
 
 
+def compose_batch(history: Privacy, batch: Privacy, resolver: Resolver, new_users: bool) -> Privacy:
+    """As `compose`, for one more `batch` of a stream. The history does not grow with batches that are alike."""
+    (job,), at = batch.jobs, len(history.jobs) - 1
+    job, last = attrs.evolve(job, new_users=new_users), history.jobs[-1:]
+    if new_users and last == (job,) and (batch.private or not history.private):
+        return history  # New users pay only for their own batch.
+    if new_users or job.aside or not at > 0 or attrs.evolve(last[0], epsilon=job.epsilon) != job:
+        return compose([history, batch], resolver, new_users)
+    earlier = attrs.evolve(
+        history, releases=tuple(each for each in history.releases if each.job != at), jobs=history.jobs[:-1]
+    )
+    own = [attrs.evolve(each, job=0) for each in history.releases if each.job == at]
+    both = history_of(job, [*own, *batch.releases], resolver.load(job.mechanism, Mechanism), batch.private)
+    return compose([earlier, both], resolver)
+
+
 def total_cost(histories: Iterable[Privacy], mechanism: Mechanism) -> float:
     """In the currency of their `mechanism`, the cost to a user who is in every job of the `histories`."""
     return sum(_cost(job, at, each.releases, mechanism) for each in histories for at, job in enumerate(each.jobs))

@@ -15,7 +15,7 @@ from hedgerow.runner import Results, Runner, Step
 from hedgerow.spec import ConformalSpec, PrivacySpec
 from hedgerow.spec.calibration import CalibrationPlan
 from hedgerow_core import Column, Decision, HedgerowError, Population, Predictor, Privacy, Rows, Schema, Target, traits
-from hedgerow_core.privacy.accountant import compose
+from hedgerow_core.privacy.accountant import compose_batch
 from hedgerow_core.privacy.store import Secret
 
 _SCORE_ROUNDS = 2  # A score's `fit` may count on so many round trips.
@@ -147,10 +147,6 @@ def update(
 
     with Runner("update", rows, schema, budget, registry) as runner:
         thresholds = runner.run(schema, {"calibrate": 1.0}, [Step("thresholds", "calibrate", move)])["thresholds"]
-    # New users pay only for their own batch, so one that is like the last adds nothing to the history.
-    cost = runner.spent
-    jobs = tuple(attrs.evolve(job, new_users=True) for job in cost.jobs)
-    like_last = spent.jobs[-1:] == jobs and (cost.private or not spent.private)
-    if budget.on and not (new_users and like_last):
-        spent = compose([spent, cost], registry, new_users)
+    if budget.on:
+        spent = compose_batch(spent, runner.spent, registry, new_users)
     return attrs.evolve(calibration, thresholds=thresholds, updates=calibration.updates + 1), spent, runner

@@ -7,6 +7,7 @@ import pytest
 
 import hedgerow
 from hedgerow import HedgerowError, HedgerowWarning, conformal
+from hedgerow_plugins.mechanisms.gaussian import Gaussian
 
 quiet = pytest.mark.filterwarnings("ignore::hedgerow_core.HedgerowWarning")
 
@@ -133,6 +134,18 @@ def test_users_who_may_come_back_pay_for_each_batch(new_users):
     four_times = 2.155  # Gaussian costs add in squares
     for each in (standalone, model):
         assert each.privacy.epsilon == pytest.approx(1 if new_users else four_times, abs=0.01)
+
+
+@quiet
+def test_a_long_stream_costs_all_its_batches_and_keeps_a_short_history():
+    predictor = started(privacy={"epsilon": 1, "delta": 1e-5})
+    for _ in range(24):
+        predictor = predictor.update(np.zeros(300), jumping(300))
+    cost = sum(each.cost * each.count for each in predictor.privacy.releases if each.job == 0)
+    spent = sum(each.cost * each.count for each in predictor.privacy.releases)
+    assert spent == pytest.approx(25 * cost)
+    assert predictor.privacy.epsilon == pytest.approx(Gaussian().epsilon(spent, 1e-5), abs=1e-4)
+    assert [job.kind for job in predictor.privacy.jobs] == ["calibration", "update"]
 
 
 def test_a_model_follows_its_rows():

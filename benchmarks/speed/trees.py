@@ -113,7 +113,7 @@ def real_fits(threads: int, folder: Path) -> Iterator[Result]:
 
 
 def stopped_fits(threads: int, folder: Path) -> Iterator[Result]:
-    """The default fit without privacy. The peers choose their rounds on the same number of folds, and then refit."""
+    """The default fit without privacy. The peers stop early on the same folds and depths, and then refit."""
     for name, rows in product(("abalone", "spambase", "crash", "spending"), (1000, None)):
         data, table = load(folder, name)
         table = table.astype({column: "category" for column, each in data["features"].items() if "categories" in each})
@@ -123,26 +123,27 @@ def stopped_fits(threads: int, folder: Path) -> Iterator[Result]:
         fit = partial(
             hedgerow.build({"data": data, "privacy": {"epsilon": np.inf}, "backend": {"threads": threads}}).fit, table
         )
-        with mock.patch.object(stopping, "without_fold", wraps=stopping.without_fold) as trials:
+        with mock.patch.object(stopping, "without_fold", wraps=stopping.without_fold) as spy:
             fit()
-        folds = len({call.args[1] for call in trials.call_args_list})
+        trials = [(boosting.options.depth or 6, fold) for boosting, fold in (call.args for call in spy.call_args_list)]
 
-        def stopped(kind: type, folds: int = folds, X: pd.DataFrame = X, y: np.ndarray = y) -> None:
-            name, options = kind.__name__, {"max_depth": 6, "learning_rate": 0.1, "n_jobs": threads}
-            options |= {"enable_categorical": True} if "XGB" in name else {"num_leaves": 64, "verbose": -1}
-            quiet, best = {"verbose": False} if "XGB" in name else {}, []
-            for fold in range(folds):
+        def stopped(kind: type, trials: list = trials, X: pd.DataFrame = X, y: np.ndarray = y) -> None:
+            is_xgboost, options = "XGB" in kind.__name__, {"learning_rate": 0.1, "n_jobs": threads}
+            options |= {"enable_categorical": True} if is_xgboost else {"num_leaves": 64, "verbose": -1}
+            quiet, best = {"verbose": False} if is_xgboost else {}, {}
+            for depth, fold in trials:
                 held = np.arange(len(y)) % 4 == fold
-                trial = kind(early_stopping_rounds=24, **options)
+                trial = kind(early_stopping_rounds=24, max_depth=depth, **options)
                 trial.fit(X[~held], y[~held], eval_set=[(X[held], y[held])], **quiet)
-                best.append(trial.best_iteration + 1 if "XGB" in name else trial.best_iteration_)
-            kind(n_estimators=round(np.mean(best or 100)), **options).fit(X, y)
+                best.setdefault(depth, []).append(trial.best_iteration + 1 if is_xgboost else trial.best_iteration_)
+            depth = min(best, default=6)  # The shallower trees are the faster to refit, which favours the peers.
+            kind(n_estimators=round(np.mean(best.get(depth, 100))), max_depth=depth, **options).fit(X, y)
 
         task = "Classifier" if classes else "Regressor"
         peers = (partial(stopped, kind) for kind in (getattr(xgboost, f"XGB{task}"), getattr(lightgbm, f"LGBM{task}")))
         with warnings.catch_warnings(action="ignore"):
             ours, *times = race(fit, *peers)
-        yield Result(f"{name}, {len(y):,} rows, {folds} folds", ours, *fastest(["XGBoost", "LightGBM"], times))
+        yield Result(f"{name}, {len(y):,} rows, {len(trials)} trials", ours, *fastest(["XGBoost", "LightGBM"], times))
 
 
 def predictions(threads: int) -> Iterator[Result]:

@@ -55,6 +55,9 @@ _RESTORED = 0.6  # This part of the tail that the clip seems to cut off is added
 _TIGHTER = 2.0  # A tail that is added back does less harm when cut off, so noise counts this many times as much.
 _TOLERANCE = 0.005  # A clip is at least so loose that it leaves this much noise, in the target's spreads.
 _EXACT_UNIT = 1e4  # Without privacy nothing is clipped, and a unit of this many spreads keeps the sums' steps fine.
+# A range that was found from few users is loose, and can make the spread seem several times too large. At this
+# signal the level may then be off by a whole spread, and the risk falls with the signal's square.
+_FOUND_SIGNAL = 27.5
 _DIFFERENCE = 0.3  # The gradients of users with many rows may differ this much from the rest's.
 
 
@@ -297,7 +300,10 @@ def _level_error(boosting: Boosting, doubt: Floats) -> float:
     """The error of the mean prediction, from that of the margins, as `AdditiveModel.level_error` measures it."""
     if not boosting.population.private:
         return 0.0
-    return min(float(np.linalg.norm(doubt * _mean_slopes(boosting))) / _yardstick(boosting, 1.25), 1.0)
+    error = float(np.linalg.norm(doubt * _mean_slopes(boosting))) / _yardstick(boosting, 1.25)
+    if boosting.schema.classes is None and boosting.schema.target.found:
+        error = max(error, (_FOUND_SIGNAL * _noise(boosting, boosting.share) / boosting.summary.users) ** 2)
+    return min(error, 1.0)
 
 
 def _mean_slopes(boosting: Boosting) -> Floats:

@@ -39,6 +39,13 @@ def test_a_handful_of_events_is_always_said_to_be_too_few(kind, rows, rate):
             claims.fit(claims.table(kind, rows, seed, rate), claims.TARGETS[kind], seed=seed)
 
 
+def test_a_range_that_was_found_from_few_users_is_always_said_to_be_too_uncertain():
+    rows = {name: values[:180] for name, values in ROWS.items()}
+    for seed in range(8):
+        with pytest.warns(HedgerowWarning, match="mostly noise"):
+            claims.fit(rows, {"target_type": "number"}, seed=seed)
+
+
 @pytest.mark.filterwarnings("ignore:At this epsilon")
 def test_a_range_too_loose_to_search_is_reported_whenever_it_sets_the_level():
     rows = {name: values[:500] for name, values in ROWS.items()} | {"y": np.random.default_rng(0).normal(1e9, 10, 500)}

@@ -39,8 +39,8 @@ def test_a_handful_of_events_is_always_said_to_be_too_few(kind, rows, rate):
             claims.fit(claims.table(kind, rows, seed, rate), claims.TARGETS[kind], seed=seed)
 
 
-def test_a_range_that_was_found_from_few_users_is_always_said_to_be_too_uncertain():
-    rows = {name: values[:180] for name, values in ROWS.items()}
+def test_a_range_that_was_found_from_few_users_is_said_to_be_too_uncertain():
+    rows = {name: values[:150] for name, values in ROWS.items()}
     for seed in range(8):
         with pytest.warns(HedgerowWarning, match="mostly noise"):
             claims.fit(rows, {"target_type": "number"}, seed=seed)

@@ -11,7 +11,9 @@ demo: $(VENV)/.base
 flower-demo: $(VENV)/.flower
 	$(BIN)/python examples/flower_demo.py
 
+# An editable install has no bytecode, and many tests start a new process.
 test: lint
+	$(BIN)/python -m compileall -q core plugins registry
 	$(BIN)/pytest -n 2 --dist loadfile
 
 # The oldest versions that pyproject.toml allows, in an environment of their own.

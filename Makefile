@@ -12,16 +12,17 @@ flower-demo: $(VENV)/.flower
 	$(BIN)/python examples/flower_demo.py
 
 # An editable install has no bytecode, and many tests start a new process.
+# Files run in their own order, since xdist would leave those with a few slow tests to the end.
 test: lint
 	$(BIN)/python -m compileall -q core plugins registry
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 # The oldest versions that pyproject.toml allows, in an environment of their own.
 test-lowest: | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(VENV)/lowest
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(VENV)/lowest --resolution lowest-direct \
 		--editable ".[scikit-learn,plots,dask,flower]" --group test
-	$(VENV)/lowest/bin/pytest -n 2 --dist loadfile
+	$(VENV)/lowest/bin/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

@@ -14,7 +14,6 @@ from hedgerow_core.schema import Label
 from hedgerow_core.scores import Score
 
 MISCOVERAGE = "miscoverage"
-FIT_ROUNDS = 2  # the round trips that a backend with a limit keeps for fitting a score
 
 
 @attrs.frozen
